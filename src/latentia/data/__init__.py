@@ -1,0 +1,1 @@
+"""From anything that a user holds to tiles."""

@@ -1,0 +1,71 @@
+"""What each column's distinct values say about it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from latentia.data.rows import Rows
+from latentia.errors import InputError
+from latentia.kernels import sketch
+from latentia.tree import Array
+
+SMALLEST_RANGE = 1e-100
+ROUNDING_UNITS = 8  # values this close, such as 0.3 and 0.1 × 3, are one value
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One entry for each column. None of them depends on the order of the rows."""
+
+    low: Array
+    high: Array
+    middle: Array
+    """A central value that outliers do not move."""
+    n_distinct: Array
+    """Exact for small tables and for few values; otherwise a few thousand."""
+    step: Array
+    """The smallest gap between distinct values: the rounding, if any. 0 for a constant."""
+    spread: Array
+    """The range that the values would cover if all gaps were the typical one. 0 for a constant.
+
+    Unlike a standard deviation, it ignores outliers and the distance between groups.
+    """
+
+    def select(self, columns: Array) -> "Profile":
+        return Profile(**{name: values[columns] for name, values in vars(self).items()})
+
+
+def profile(rows: Rows) -> Profile:
+    """Read every row once."""
+    values = np.sort(rows.block().values[:, : rows.n_rows] if _is_small(rows) else _sketched(rows))
+    gaps = np.diff(values)
+    size = np.maximum(np.abs(values[:, 1:]), np.abs(values[:, :-1]))
+    gaps[gaps <= ROUNDING_UNITS * np.finfo(float).eps * size] = np.inf
+    n_gaps = np.isfinite(gaps).sum(axis=1)
+    columns = np.arange(len(values))
+    middle = values[columns, np.argmax(2 * np.isfinite(gaps).cumsum(1) >= n_gaps[:, None], axis=1)]
+    gaps.sort()
+    gaps[n_gaps == 0] = 0.0
+    low, high = values[:, 0], values[:, -1]
+    if (tiny := np.flatnonzero((n_gaps > 0) & (high - low < SMALLEST_RANGE))).size:
+        raise InputError(
+            f"The values in {rows.table.name_columns(tiny)} differ by less than the limit of "
+            f"{SMALLEST_RANGE:g}. Use smaller units."
+        )
+    typical = gaps[columns, np.maximum(n_gaps - 1, 0) // 2]
+    return Profile(low, high, middle, n_gaps + 1, gaps[:, 0], typical * n_gaps)
+
+
+def _is_small(rows: Rows) -> bool:
+    return rows.n_rows <= sketch.CAPACITY
+
+
+def _sketched(rows: Rows) -> Array:
+    """Each column's extremes and a sample of its distinct values."""
+    d = rows.table.n_columns
+    kept, low, high = sketch.empty(d), np.full(d, np.inf), np.full(d, -np.inf)
+    for index in range(rows.n_tiles):
+        values = rows.tile(index).values
+        sketch.insert(values.view(np.uint64), kept)
+        low, high = np.minimum(low, values.min(axis=1)), np.maximum(high, values.max(axis=1))
+    return np.column_stack([sketch.values(kept, low), low, high])

@@ -1,0 +1,43 @@
+"""Rows in the one layout that the kernels take."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from latentia.kernels import ROW_MULTIPLE
+from latentia.tree import Array
+
+CACHE_CELLS = 1 << 17  # a tile and its responsibilities stay near the processor
+TASK_COST = 150_000  # cheaper tiles than this spend their time waiting for the GIL
+
+
+@dataclass(frozen=True, slots=True)
+class Tile:
+    """A run of rows, padded with weightless copies of one of them."""
+
+    values: Array
+    """(columns, padded rows)"""
+    weights: Array
+    """(1, padded rows), or one line for each member of a stack"""
+    n_rows: int
+
+
+def aligned(lines: int, length: int) -> Array:
+    """An uninitialised matrix that starts on a cache line."""
+    room = np.empty(lines * length + 8)
+    skip = -(room.__array_interface__["data"][0] // 8) % 8
+    return room[skip : skip + lines * length].reshape(lines, length)
+
+
+def padded(n_rows: int) -> int:
+    """An odd multiple, so that a tile's columns do not compete for the same cache sets."""
+    return (-(-n_rows // ROW_MULTIPLE) | 1) * ROW_MULTIPLE
+
+
+def tile_rows(n_rows: int, cells_per_row: int, row_cost: float) -> int:
+    """How many rows make a tile. It never depends on the threads, so neither do the sums."""
+    for_cache = math.ceil(n_rows / max(CACHE_CELLS // cells_per_row, 512))
+    for_threads = min(8, int(n_rows * row_cost / TASK_COST))
+    n_tiles = max(for_cache, for_threads, 1)
+    return padded(math.ceil(n_rows / (n_tiles if n_tiles == 1 else n_tiles + n_tiles % 2)))

@@ -1,0 +1,1 @@
+"""EM, written once. Nothing here knows any model, or loads Numba."""

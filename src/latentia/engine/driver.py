@@ -1,0 +1,68 @@
+"""The one loop. It owns accepting, history, stopping and reporting progress."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+from latentia.engine.problem import Problem
+from latentia.engine.rules import Outlook, Rule
+from latentia.engine.stopping import Reason, resolution
+from latentia.protocols import Model
+from latentia.tree import Tree
+
+
+class Step(NamedTuple):
+    """An accepted step, as a callback sees it."""
+
+    iteration: int
+    log_likelihood: float
+    remaining: float
+    """An estimate of the nats still to come; infinite until there is one."""
+    params: Tree
+    n_rows: int
+    """Fewer than the data's while the search works on a sample."""
+    tol: float
+    max_iter: int
+
+
+Callback: TypeAlias = Callable[[Step], object]
+"""Called after each step of each climb. Returning True stops the fit."""
+
+
+class Climb:
+    """An ascent from one start. It can be run again, to a tighter tolerance."""
+
+    def __init__(self, problem: Problem[Model], rule: Rule, start: Tree) -> None:
+        self.problem, self.rule = problem, rule
+        self.point = problem.evaluate(start)
+        self.history = [self.point.log_likelihood]
+        self._outlook = Outlook(math.inf, math.inf)
+        rule.start(self.point)
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.history) - 1
+
+    def run(self, tol: float, max_iter: int, callback: Callback | None = None) -> Reason:
+        while self.n_iter < max_iter:
+            if self._is_within(tol):
+                return Reason.CONVERGED
+            for params in self.rule.propose():  # the M-step, or a bolder guess
+                trial = self.problem.evaluate(params)  # the E-step
+                if trial.log_likelihood >= self.point.log_likelihood:
+                    break
+            self.point, self._outlook = trial, self.rule.accept(trial)
+            self.history.append(trial.log_likelihood)
+            if callback and callback(self._step(tol, max_iter)) is True:
+                return Reason.CALLBACK
+        return Reason.MAX_ITER
+
+    def _step(self, tol: float, max_iter: int) -> Step:
+        params, _, log_likelihood = self.point
+        remaining, n_rows = self._outlook.remaining, self.problem.data.n_rows
+        return Step(self.n_iter, log_likelihood, remaining, params, n_rows, tol, max_iter)
+
+    def _is_within(self, tol: float) -> bool:
+        data = self.problem.data
+        noise = resolution(self.point.log_likelihood, data.n_rows * data.row_weight)
+        return tol > 0 and (self._outlook.remaining <= tol or self._outlook.next_gain <= noise)

@@ -1,0 +1,85 @@
+"""Race a stack of starts with short runs of plain EM, to find the few worth finishing."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from latentia import tree
+from latentia.engine.problem import Problem
+from latentia.engine.reduce import Workers
+from latentia.protocols import SearchableModel
+from latentia.tree import Array, Tree
+
+HEATS = (3, 5, 8)  # steps before each cut
+OPTIMISM = 10  # a runner is ranked as if its last gain would repeat this often
+SAME_DENSITY = 1.0  # runners this close, in summed squared log-density, are one runner
+GROUP_COST = 250_000  # of one step of the runners that share a thread
+
+
+class Runner(NamedTuple):
+    params: Tree
+    n_starts: int
+    """The starts that have come together in it."""
+    hope: float
+    """An optimistic guess at its final score."""
+
+
+class _Heat(NamedTuple):
+    stack: Tree
+    hopes: Array
+    row_scores: Array
+
+
+def race(problem: Problem[SearchableModel], stack: Tree, n_finalists: int) -> list[Runner]:
+    """The best distinct runners, best first."""
+    n_starts = np.ones(len(next(iter(stack.values()))), int)
+    for n_steps in HEATS:
+        heat = _run_heat(problem, stack, len(n_starts), n_steps)
+        places = n_finalists if n_steps == HEATS[-1] else max(n_finalists, len(n_starts) // 2)
+        kept, n_starts = _best_distinct(heat, n_starts, places)
+        stack, hopes = tree.take(heat.stack, kept), heat.hopes[kept]
+        if len(kept) == 1:
+            break
+    return [Runner(tree.take(stack, i), int(n), hopes[i]) for i, n in enumerate(n_starts)]
+
+
+def score_rows(problem: Problem[SearchableModel], params: Tree) -> Array:
+    def score(index: int) -> Array:
+        return problem.model.score_rows(params, problem.data.tile(index))
+
+    return np.concatenate(problem.workers.map(score, problem.data.n_tiles), axis=-1)
+
+
+def _run_heat(problem: Problem[SearchableModel], stack: Tree, count: int, n_steps: int) -> _Heat:
+    model, data = problem.model, problem.data
+    n_groups = int(np.clip(count * data.n_rows * model.row_cost // GROUP_COST, 1, count))
+    bounds = [count * group // n_groups for group in range(n_groups + 1)]
+
+    def run_group(group: int) -> _Heat:
+        alone = Problem(model, data, problem.workers if n_groups == 1 else Workers())
+        params, history = tree.take(stack, slice(*bounds[group : group + 2])), []
+        for _ in range(n_steps):
+            statistics, log_likelihoods = alone.expect(params)
+            history.append(log_likelihoods)
+            params = model.m_step(statistics, params)
+        hopes = history[-1] + OPTIMISM * (history[-1] - history[-2]) - model.charge(params, data)
+        return _Heat(params, hopes, score_rows(alone, params))
+
+    stacks, hopes, row_scores = zip(*problem.workers.map(run_group, n_groups), strict=True)
+    problem.meter.rows += count * (n_steps + 1) * data.n_rows
+    return _Heat(tree.concatenate(stacks), np.concatenate(hopes), np.concatenate(row_scores))
+
+
+def _best_distinct(heat: _Heat, n_starts: Array, places: int) -> tuple[Array, Array]:
+    """Rows' log-densities tell runners apart whatever the order of their hidden states."""
+    order = np.argsort(-heat.hopes, kind="stable")
+    offsets = heat.row_scores - heat.row_scores[order[0]]
+    products = offsets @ offsets.T
+    norms = products.diagonal()
+    same = (norms[:, None] + norms - 2 * products < SAME_DENSITY).tolist()
+    totals: dict[int, int] = {}
+    for runner in order.tolist():
+        twin = next((kept for kept in totals if same[runner][kept]), runner)
+        if twin in totals or len(totals) < places:
+            totals[twin] = totals.get(twin, 0) + n_starts[runner]
+    return np.array(list(totals)), np.array(list(totals.values()))

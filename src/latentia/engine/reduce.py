@@ -1,0 +1,124 @@
+"""The one reduction: work spread over threads, and summed in a fixed order."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Result = TypeVar("Result")
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """None and -1 mean every core that the process may use, -2 all but one, and so on."""
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    allowed = getattr(os, "sched_getaffinity", None)
+    cores = len(allowed(0)) if allowed else os.cpu_count() or 1
+    return max(1, cores + 1 + (n_jobs or -1))
+
+
+class _Fold(Generic[Result]):
+    """Hands out tasks to any thread that asks, and combines their results in task order."""
+
+    def __init__(
+        self, task: Callable[[int], Result], count: int, combine: Callable[[Result, Result], Result]
+    ) -> None:
+        self._task, self._combine, self._unclaimed = task, combine, iter(range(count))
+        self._lock, self._early, self._next = threading.Lock(), dict[int, Result](), 0
+        self._stopped = False
+        self.failures: dict[int, Exception] = {}
+        self.total: Result
+
+    def work(self) -> None:
+        while not self._stopped:
+            with self._lock:
+                index = next(self._unclaimed, None)
+            if index is None:
+                return
+            try:
+                result = self._task(index)
+            except Exception as error:
+                self.failures[index], self._stopped = error, True
+                return
+            with self._lock:
+                self._early[index] = result
+                while self._next in self._early:
+                    result = self._early.pop(self._next)
+                    self.total = self._combine(self.total, result) if self._next else result
+                    self._next += 1
+
+    def stop(self) -> None:
+        self._stopped = True
+
+
+class Workers:
+    """The calling thread and its helpers."""
+
+    def __init__(self, pool: ThreadPoolExecutor | None = None, n_helpers: int = 0) -> None:
+        self._pool, self._n_helpers = pool, n_helpers
+
+    def fold(
+        self, task: Callable[[int], Result], count: int, combine: Callable[[Result, Result], Result]
+    ) -> Result:
+        """Combine task(0), task(1), … from left to right, so any threads give the same bits."""
+        if count == 1:
+            return task(0)
+        fold, pool = _Fold(task, count, combine), self._pool
+        try:
+            n_helpers = min(self._n_helpers, count - 1)
+            helpers = [pool.submit(fold.work) for _ in range(n_helpers)] if pool else []
+            fold.work()
+        finally:
+            fold.stop()  # on Ctrl-C, helpers finish the tile in hand and no more
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+        if fold.failures:
+            raise fold.failures[min(fold.failures)]
+        return fold.total
+
+    def map(self, task: Callable[[int], Result], count: int) -> list[Result]:
+        return self.fold(lambda index: [task(index)], count, list.__iadd__)
+
+
+@contextmanager
+def open_workers(n_jobs: int | None) -> Iterator[Workers]:
+    """Threads for one job. A pool that outlived it would hang in a forked child."""
+    n_helpers = count_threads(n_jobs) - 1
+    with _SINGLE_BLAS.held(), ThreadPoolExecutor(max(n_helpers, 1), "latentia") as pool:
+        yield Workers(pool, n_helpers)
+
+
+class _SingleThreadedBlas:
+    """BLAS threads would fight ours. The limit is global, so the last job out lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders = threading.Lock(), 0
+        self._limit: Any = None
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if self._holders == 0:
+                self._limit = _libraries().limit(limits=1)
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if self._holders == 0:
+                    self._limit.restore_original_limits()
+
+
+@cache
+def _libraries() -> Any:
+    return ThreadpoolController().select(user_api="blas")  # looking for them takes milliseconds
+
+
+_SINGLE_BLAS = _SingleThreadedBlas()

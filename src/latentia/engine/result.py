@@ -1,0 +1,49 @@
+"""What a fit returns."""
+
+from dataclasses import dataclass, field
+
+from latentia.engine.stopping import Reason
+from latentia.tree import Array, Tree
+
+
+@dataclass(frozen=True)
+class OtherMaximum:
+    shortfall: float
+    """Nats below the fit returned. Negative for a degenerate fit that was passed over."""
+    n_starts: int
+    degenerate: bool
+    estimated: bool
+    """Whether it was left behind on a sample, so that `shortfall` is an estimate."""
+
+
+@dataclass(frozen=True)
+class SearchReport:
+    n_starts: int = 1
+    n_reached: int = 1
+    """The starts that led to the fit returned. 0 if only a move did."""
+    n_moves: int = 0
+    """The split-and-merge moves that improved on the best start."""
+    others: tuple[OtherMaximum, ...] = ()
+    restarted: bool = False
+    """Whether part of the model emptied, and was started again."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    params: Tree = field(repr=False)
+    log_likelihood: float
+    """The total, in nats, at `params`."""
+    reason: Reason
+    history: Array = field(repr=False)
+    """The log-likelihood of all the rows at the last start, and after each accepted step."""
+    n_passes: float
+    """Rows read by all E-steps, the search's included, over the rows in the data."""
+    search: SearchReport
+
+    @property
+    def converged(self) -> bool:
+        return self.reason is Reason.CONVERGED
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.history) - 1

@@ -1,0 +1,76 @@
+"""The engine's door: a model, data and settings go in, and a `Fit` comes out."""
+
+import numpy as np
+
+from latentia import tree
+from latentia.engine.driver import Climb
+from latentia.engine.problem import Problem
+from latentia.engine.race import race
+from latentia.engine.result import Fit, SearchReport
+from latentia.engine.rules import RULES
+from latentia.engine.search import MOST_MOVE_ROUNDS, N_MOVES, Search, first_sample
+from latentia.engine.settings import Settings, generator
+from latentia.engine.stopping import Reason
+from latentia.protocols import SearchableModel
+from latentia.tree import Tree
+
+
+def solve(problem: Problem[SearchableModel], settings: Settings, start: Tree | None = None) -> Fit:
+    """Climb from `start`, or from one start if `n_init` is 1. Otherwise search."""
+    rng = generator(settings.random_state)
+    if start is None and settings.n_init != 1:
+        climb, reason, report = Search(problem, settings, rng).run()
+    else:
+        climb, reason, report = _follow(
+            problem, settings, start or one_start(problem, settings), rng
+        )
+    n_passes = problem.meter.rows / problem.data.n_rows
+    params, _, log_likelihood = climb.point
+    return Fit(params, log_likelihood, reason, np.array(climb.history), n_passes, report)
+
+
+def one_start(problem: Problem[SearchableModel], settings: Settings) -> Tree:
+    block, rng = first_sample(problem).block(), generator(settings.random_state)
+    return tree.take(problem.model.starts(block, 1, settings.start_kinds, rng), 0)
+
+
+def _follow(
+    problem: Problem[SearchableModel], settings: Settings, start: Tree, rng: np.random.Generator
+) -> tuple[Climb, Reason, SearchReport]:
+    """One climb, and another only where it ends on a saddle or with a dead part."""
+    model, restarted = problem.model, False
+
+    def climb_from(params: Tree) -> tuple[Climb, Reason]:
+        climb = Climb(problem, RULES[settings.algorithm](model), params)
+        return climb, climb.run(settings.tol, settings.max_iter, settings.callback)
+
+    def try_from(params: Tree | None) -> bool:
+        nonlocal best, reason
+        if params is None:
+            return False
+        rival, its_reason = climb_from(params)
+        if improved := score(rival) > score(best) + 10 * settings.tol:
+            best, reason = rival, its_reason
+        return improved
+
+    def score(climb: Climb) -> float:
+        return climb.point.log_likelihood - float(model.charge(climb.point.params, problem.data))
+
+    best, reason = climb_from(start)
+    for _ in range(MOST_MOVE_ROUNDS):
+        params = best.point.params
+        if reason is not Reason.CONVERGED or not model.has_dead_parts(params, problem.data.n_rows):
+            break
+        if not try_from(_best_move(problem, params)):
+            break
+        restarted = True
+    # A start can sit exactly on a symmetry of the data, which no EM step will ever break.
+    if reason is Reason.CONVERGED and settings.algorithm != "em":
+        try_from(model.nudge(best.point.params, rng))
+    return best, reason, SearchReport(restarted=restarted)
+
+
+def _best_move(problem: Problem[SearchableModel], params: Tree) -> Tree | None:
+    sample = first_sample(problem)
+    moves = problem.model.moves(params, sample.block(), N_MOVES, sample.row_weight)
+    return moves and race(problem.on(sample), moves, 1)[0].params

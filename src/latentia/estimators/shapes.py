@@ -1,0 +1,85 @@
+"""Between scikit-learn's shapes for covariances and the family's."""
+
+from typing import Any
+
+import numpy as np
+
+from latentia.errors import InputError
+from latentia.families.gaussian import STRUCTURES
+from latentia.tree import Array, Tree
+
+
+def public_shape(covariance_type: str, k: int, d: int) -> tuple[int, ...]:
+    return {"full": (k, d, d), "tied": (d, d), "diag": (k, d), "spherical": (k,)}[covariance_type]
+
+
+def to_public(leaf: Array, covariance_type: str, k: int, d: int) -> Array:
+    values = leaf[:, 0] if STRUCTURES[covariance_type].spherical else leaf
+    return values.reshape(public_shape(covariance_type, k, d)).copy()
+
+
+def from_public(values: Any, covariance_type: str, d: int) -> Array:
+    structure, values = STRUCTURES[covariance_type], np.array(values, np.float64, order="C")
+    if structure.spherical:
+        return np.repeat(values[:, None], d, axis=1)
+    return values.reshape((-1, d, d) if structure.correlated and d > 1 else (-1, d))
+
+
+def transposed(leaf: Array) -> Array:
+    return np.ascontiguousarray(leaf.swapaxes(1, 2)) if leaf.ndim == 3 else leaf
+
+
+def checked_start(
+    weights: Any, means: Any, precisions: Any, covariance_type: str, k: int, d: int
+) -> Tree:
+    """The parts of a start that the user gave."""
+    start = {}
+    if weights is not None:
+        weights = numbers("weights_init", weights, (k,))
+        if weights.min() < 0 or abs(weights.sum() - 1) > 1e-6:
+            raise InputError(f"weights_init must be at least 0 and add up to 1, not {weights}.")
+        start["weights"] = np.maximum(weights / weights.sum(), 1e-300)
+    if means is not None:
+        start["means"] = numbers("means_init", means, (k, d))
+    if precisions is not None:
+        precisions = numbers("precisions_init", precisions, public_shape(covariance_type, k, d))
+        start["covariances"] = _invert(from_public(precisions, covariance_type, d))
+    return start
+
+
+def checked_factors(factors: Any, covariance_type: str, k: int, d: int) -> Array:
+    """Upper-triangular U with U Uᵀ equal to the precision, from any such factor."""
+    shape = public_shape(covariance_type, k, d)
+    factors = from_public(numbers("precisions_cholesky_", factors, shape), covariance_type, d)
+    if factors.ndim == 3 and np.tril(factors, -1).any():
+        reversed_precisions = (factors @ transposed(factors))[:, ::-1, ::-1]
+        return np.linalg.cholesky(reversed_precisions)[:, ::-1, ::-1]
+    return factors
+
+
+def numbers(name: str, values: Any, shape: tuple[int, ...]) -> Array:
+    try:
+        array = np.array(values, np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from None
+    if array.shape != shape and not (array.ndim == 1 and array.size == shape[0] == np.prod(shape)):
+        raise InputError(f"{name} must have the shape {shape}, not {array.shape}.")
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} must be finite.")
+    return array.reshape(shape)
+
+
+def _invert(precisions: Array) -> Array:
+    diagonals = precisions.diagonal(0, 1, 2) if precisions.ndim == 3 else precisions
+    if diagonals.min() <= 0:
+        raise InputError("precisions_init must be positive definite.")
+    if precisions.ndim == 2:
+        return 1 / precisions
+    scales = np.sqrt(diagonals[:, :, None] * diagonals[:, None, :])
+    if (np.abs(precisions - transposed(precisions)) > 1e-5 * scales).any():
+        raise InputError("precisions_init must be symmetric.")
+    try:
+        inverse_factors = np.linalg.inv(np.linalg.cholesky(precisions))
+    except np.linalg.LinAlgError:
+        raise InputError("precisions_init must be positive definite.") from None
+    return transposed(inverse_factors) @ inverse_factors

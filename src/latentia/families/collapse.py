@@ -1,0 +1,59 @@
+"""The guard against collapse: a floor under variances, and the tests for a degenerate component.
+
+A Gaussian mixture's likelihood is unbounded, so these rules decide the answer. None of them
+depends on the units.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from latentia.families.forms import Form
+from latentia.tree import Array, Tree
+
+PRECISION = 1e-12  # a variance below this share of the moment that it came from is rounding
+SMALL = 3  # times the rows that a component needs
+THIN = 100  # times less variance, in some direction, than the average component
+
+
+def rounding_variance(step: Array) -> Array:
+    return np.maximum(step**2 / 12, 1e-280)  # type: ignore[no-any-return]
+
+
+def floors(floor: Array, second_moments: Array) -> Array:
+    return np.maximum(floor, PRECISION * second_moments)  # type: ignore[no-any-return]
+
+
+class Flaws(NamedTuple):
+    """One entry for each component."""
+
+    starved: Array
+    """It has fewer rows than it needs, or few rows that happen to line up."""
+    floored: Array
+    """In some direction, its variance is no more than the rounding's."""
+    spurious_gain: Array
+    """Nats a row that it would lose if it were as wide as the others. NaN if it is sound."""
+
+
+def examine(
+    form: Form, floor: Array, rows_needed: int, params: Tree, shares: Array, n_rows: Array
+) -> Flaws:
+    """`n_rows` counts each component's rows as they were seen, whatever their weights."""
+    covariances, whiteners = params["covariances"], params["whiteners"]
+    floor = floors(floor, form.diagonal(covariances))
+    small = n_rows < SMALL * rows_needed
+    # The trace of floor × precision is under 1 unless a variance is near the floor.
+    traces = form.apply(whiteners**2, floor).sum(axis=-1)
+    if not (small.any() or traces.max() > 0.99):
+        return Flaws(small, small, np.full(small.shape, np.nan))
+    root = np.sqrt(floor)
+    n_floored = (form.eigenvalues(covariances / form.outer(root, root)) < 1.01).sum(axis=-1)
+    average = (form.spread(shares) * covariances).sum(axis=-1 - form.rank, keepdims=True)
+    narrowing = form.eigenvalues(
+        form.product(form.product(whiteners, average), form.transpose(whiteners))
+    )
+    starved = (n_rows < rows_needed - 0.5) | (small & (narrowing.max(axis=-1) > THIN))
+    floored = np.broadcast_to(n_floored > 0, small.shape)
+    # On the floor, rows also sit at the very peak of the density, which is worth half a nat.
+    gain = 0.5 * (np.log(np.maximum(narrowing, 1)).sum(axis=-1) + n_floored)
+    return Flaws(starved, floored, np.where(starved | floored, gain, np.nan))

@@ -1,0 +1,218 @@
+"""The Gaussian family.
+
+Parameters are "means", "covariances" and their "whiteners". A tied covariance is held once,
+on a component axis of length 1. Statistics are each component's "count", and its "sum" and
+"scatter" about the mean at which they were taken.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from latentia.data.tiles import Tile, aligned
+from latentia.errors import InfeasibleStatistics
+from latentia.families import collapse
+from latentia.families.forms import Diagonal, Form, Matrix
+from latentia.kernels.gaussian import HALF_LOG_TWO_PI
+from latentia.tree import Array, Tree
+
+LEAST_COUNT = 1e-290
+NUDGE = 0.3  # standard deviations
+FAR = 1e4  # squared standard deviations; moments about a point this far off lose four digits
+
+
+@dataclass(frozen=True)
+class Structure:
+    """The constraints on the covariances."""
+
+    correlated: bool
+    tied: bool = False
+    spherical: bool = False
+
+
+STRUCTURES = {
+    "full": Structure(correlated=True),
+    "tied": Structure(correlated=True, tied=True),
+    "diag": Structure(correlated=False),
+    "spherical": Structure(correlated=False, spherical=True),
+}
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    structure: Structure
+    floor: Array
+    """The least variance of each column: that of its rounding error."""
+    spread: Array
+    """Each column's scale within groups. See `Profile.spread`."""
+    ridge: float = 0.0
+    """Added to every variance after each M-step."""
+
+    @cached_property
+    def form(self) -> Form:
+        return Matrix() if self.structure.correlated and self.n_columns > 1 else Diagonal()
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.floor)
+
+    @property
+    def rows_needed(self) -> int:
+        if self.structure.tied:
+            return 1
+        return self.n_columns + 1 if self.structure.correlated else 2
+
+    @property
+    def cell_cost(self) -> float:
+        return 0.1 * self.n_columns + 0.035 * self.form.cells(self.n_columns)
+
+    @property
+    def step_cost(self) -> float:
+        return 200 + self.form.cells(self.n_columns) * (20 + self.form.rank * self.n_columns / 20)
+
+    def n_parameters(self, n_components: int) -> int:
+        each = 1 if self.structure.spherical else self.form.cells(self.n_columns)
+        return n_components * self.n_columns + each * (1 if self.structure.tied else n_components)
+
+    def log_density(self, params: Tree, tile: Tile) -> Array:
+        form, means, whiteners = self.form, params["means"], params["whiteners"]
+        d, length = tile.values.shape
+        out = aligned(means.size // d, length)
+        if (centre := self._common_centre(params)) is None:
+            whiteners = whiteners.reshape(-1, *whiteners.shape[-form.rank :])
+            form.log_density(tile.values, means.reshape(-1, d), whiteners, out)
+        else:
+            # Whiten the rows once. What is left is spherical, with the same determinant.
+            scale = np.exp(np.log(whiteners[0].diagonal()).mean())
+            whitener, white = whiteners[0] / scale, aligned(d, length)
+            np.matmul(whitener, tile.values - centre[:, None], out=white)
+            Diagonal.log_density(white, (means - centre) @ whitener.T, np.full((1, d), scale), out)
+        return out.reshape(*means.shape[:-1], length)
+
+    def accumulate(self, params: Tree, tile: Tile, responsibilities: Array) -> Tree:
+        means, (d, length) = params["means"], tile.values.shape
+        r = responsibilities.reshape(-1, length)
+        if (centre := self._common_centre(params)) is None:
+            count, sums, scatter = self.form.moments(tile.values, means.reshape(-1, d), r)
+            scatter = self._pool(scatter.reshape(means.shape[:-1] + scatter.shape[1:]))
+        else:
+            # One scatter of all the rows, less the part that lies between the components.
+            count, sums, _ = Diagonal.moments(tile.values, means, r)
+            scatter = Matrix.moments(tile.values, centre[None], r.sum(axis=0, keepdims=True))[2]
+            scatter -= self._scatter_of_move(count, sums, means - centre)
+        return {
+            "count": count.reshape(means.shape[:-1]),
+            "sum": sums.reshape(means.shape),
+            "scatter": scatter,
+        }
+
+    def _common_centre(self, params: Tree) -> Array | None:
+        """A point near all the means, where one tied matrix makes working about it cheaper."""
+        if not (self.structure.tied and self.n_columns >= 8 and "whiteners" in params):
+            return None
+        means = params["means"]
+        if means.ndim > 2 or len(means) < 3:
+            return None
+        centre: Array = means.sum(axis=0) / len(means)
+        white = (means - centre) @ params["whiteners"][0].T
+        return centre if np.vdot(white, white) < FAR * len(means) else None
+
+    def _pool(self, values: Array) -> Array:
+        """Sum, over the components that share a covariance, anything shaped like one."""
+        return values.sum(-1 - self.form.rank, keepdims=True) if self.structure.tied else values
+
+    def _scatter_of_move(self, count: Array, sums: Array, offset: Array) -> Array:
+        """What the scatter gains when each centre moves by -`offset`."""
+        halfway = sums + 0.5 * count[..., None] * offset
+        half = self._pooled_outer(offset, halfway)
+        return half + self.form.transpose(half)
+
+    def _pooled_outer(self, left: Array, right: Array) -> Array:
+        if self.structure.tied and self.form.rank == 2:
+            return (left.swapaxes(-1, -2) @ right)[..., None, :, :]
+        return self._pool(self.form.outer(left, right))
+
+    def m_step(self, statistics: Tree, params: Tree) -> Tree:
+        form, count, sums = self.form, statistics["count"], statistics["sum"]
+        if not count.min() >= LEAST_COUNT:
+            if not count.min() >= 0:
+                raise InfeasibleStatistics("a negative count")
+            count = np.maximum(count, LEAST_COUNT)
+        shift = sums / count[..., None]
+        rows = self._pool(form.spread(count))
+        about_old_means = statistics["scatter"] / rows
+        half = self._pooled_outer(shift, sums) / (2 * rows)
+        covariances = about_old_means - (half + form.transpose(half))
+        floors = collapse.floors(self.floor, form.diagonal(about_old_means))
+        if self.structure.spherical:
+            ones = np.ones(self.n_columns)
+            covariances, floors = (a.mean(-1, keepdims=True) * ones for a in (covariances, floors))
+        if self.ridge:
+            covariances += form.from_diagonal(np.full(self.n_columns, self.ridge))
+        covariances, whiteners = form.clip(covariances, floors)
+        return {
+            "means": params["means"] + shift,
+            "covariances": covariances,
+            "whiteners": whiteners,
+        }
+
+    def estimate(self, tile: Tile, responsibilities: Array) -> Tree:
+        origin = tile.values[:, :1]
+        count = np.maximum(responsibilities.sum(axis=-1, keepdims=True), LEAST_COUNT)
+        sums = responsibilities.reshape(-1, tile.values.shape[1]) @ (tile.values - origin).T
+        rough = {"means": origin[:, 0] + sums.reshape(*count.shape[:-1], -1) / count}
+        return self.m_step(self.accumulate(rough, tile, responsibilities), rough)
+
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree | None:
+        offset = params["means"] - anchor["means"]
+        white = self.form.apply(params["whiteners"], offset)
+        if np.vdot(white, white) > FAR:
+            return None
+        count, sums = statistics["count"], statistics["sum"]
+        return {
+            "count": count,
+            "sum": sums + count[..., None] * offset,
+            "scatter": statistics["scatter"] + self._scatter_of_move(count, sums, offset),
+        }
+
+    def natural(self, params: Tree, anchor: Tree) -> Tree:
+        form, whiteners, offset = self.form, params["whiteners"], params["means"] - anchor["means"]
+        precisions = form.product(form.transpose(whiteners), whiteners)
+        pull = form.apply(precisions, offset)
+        constants = np.log(form.diagonal(whiteners)) - 0.5 * pull * offset - HALF_LOG_TWO_PI
+        return {"count": constants.sum(axis=-1), "sum": pull, "scatter": -0.5 * precisions}
+
+    def nudge(self, params: Tree, rng: np.random.Generator) -> Tree:
+        form, means = self.form, params["means"]
+        noise = rng.normal(0, NUDGE / np.sqrt(self.n_columns), means.shape)
+        shift = form.apply(
+            params["covariances"], form.apply(form.transpose(params["whiteners"]), noise)
+        )
+        return {**params, "means": means + shift}
+
+    def coordinates(self, tile: Tile) -> list[Array]:
+        """Columns scaled by their deviations, by their spreads within groups, and whitened."""
+        shares = tile.weights[0] / tile.weights.sum()
+        centred = tile.values - tile.values[:, :1]
+        centred -= (centred @ shares)[:, None]
+        variances = np.maximum(centred**2 @ shares, self.floor)
+        if self.structure.spherical:  # the one structure whose answer depends on the units
+            return [centred / np.sqrt(variances.mean())]
+        standard = centred / np.sqrt(variances)[:, None]
+        if self.n_columns == 1:
+            return [standard]
+        stretch = np.sqrt(variances) / np.maximum(self.spread, np.sqrt(self.floor))
+        geometries = [standard, standard * (stretch / np.sqrt(np.mean(stretch**2)))[:, None]]
+        if self.structure.correlated:
+            correlations = (standard * shares) @ standard.T
+            whitener = self.form.clip(correlations, np.full(self.n_columns, 1e-10))[1]
+            geometries.append(whitener @ standard)
+        return geometries
+
+    def flaws(self, params: Tree, shares: Array, n_rows: Array) -> collapse.Flaws:
+        floor = self.floor.mean() + 0 * self.floor if self.structure.spherical else self.floor
+        return collapse.examine(self.form, floor, self.rows_needed, params, shares, n_rows)
+
+    def spurious_gain(self, params: Tree, shares: Array, n_rows: Array) -> Array:
+        return self.flaws(params, shares, n_rows).spurious_gain

@@ -1,0 +1,106 @@
+"""Constant and collinear columns, in which a Gaussian has no density.
+
+The mixture is fitted to the other columns, and then put back among all of them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from latentia.data.profile import Profile
+from latentia.data.rows import Rows
+from latentia.families.forms import Form
+from latentia.tree import Array, Tree
+
+SUSPECT = 1e-8  # of a column's variance left unexplained by the columns before it
+EXACT = 1e-5  # of its spread within groups: a smaller residual is rounding
+WIDTH = 1e-5  # of a dropped column's scale: its deviation in the model of all the columns
+
+
+@dataclass(frozen=True)
+class Subspace:
+    """Each dropped column is its centre plus `slopes` times the kept columns less theirs."""
+
+    kept: Array
+    dropped: Array
+    centre: Array
+    slopes: Array
+    """(dropped, kept), and zero for kept columns that come later than the dropped one."""
+    variances: Array
+
+    def sources(self, index: int, deviations: Array) -> Array:
+        """The kept columns that determine the `index`th dropped one."""
+        effects = np.abs(self.slopes[index]) * deviations[self.kept]
+        return self.kept[effects > 1e-4 * effects.max(initial=0)]  # type: ignore[no-any-return]
+
+    def embed(self, params: Tree, into: Form) -> Tree:
+        """Parameters for all the columns, in the form `into`, from those for the kept ones."""
+        kept, dropped, d = self.kept, self.dropped, len(self.centre)
+        lift = np.zeros((d, len(kept)))
+        lift[kept], lift[dropped] = np.eye(len(kept)), self.slopes
+        means = self.centre + (params["means"] - self.centre[kept]) @ lift.T
+        means[:, kept] = params["means"]
+        covariances, whiteners = params["covariances"], params["whiteners"]
+        noise, scale = np.zeros(d), np.zeros(d)
+        noise[dropped], scale[dropped] = self.variances, self.variances**-0.5
+        all_whiteners = np.repeat(into.from_diagonal(scale)[None], len(whiteners), axis=0)
+        if into.rank == 1:
+            covariances, all_whiteners[:, kept] = covariances @ lift.T + noise, whiteners
+        else:
+            square = (len(whiteners), len(kept), len(kept))  # one kept column is held as a diagonal
+            covariances = lift @ covariances.reshape(square) @ lift.T
+            covariances = (covariances + into.transpose(covariances)) / 2 + np.diag(noise)
+            all_whiteners[:, kept[:, None], kept] = whiteners.reshape(square)
+            all_whiteners[:, dropped[:, None], kept] = -self.slopes * scale[dropped, None]
+        return {**params, "means": means, "covariances": covariances, "whiteners": all_whiteners}
+
+
+def find_subspace(
+    rows: Rows, columns: Profile, mean: Array, covariance: Array, *, collinear: bool
+) -> Subspace:
+    """Drop the constant columns, and if asked each one that those before it determine."""
+    constant = columns.n_distinct == 1
+    slopes = np.zeros((len(mean), len(mean) if collinear else 0))
+    dependent = np.zeros(len(mean), bool)
+    size = np.where(columns.low == 0, 1.0, np.abs(columns.low))
+    variances = np.maximum(WIDTH * size, 1e-100) ** 2
+    if collinear and (suspects := _regress(covariance, ~constant, slopes)).size:
+        left = _residual_variances(rows, mean, np.eye(len(mean))[suspects] - slopes[suspects])
+        dependent[suspects] = left < (EXACT * columns.spread[suspects]) ** 2
+        variances[suspects] = np.maximum(left, WIDTH**2 * covariance.diagonal()[suspects])
+    kept, dropped = np.flatnonzero(~(constant | dependent)), np.flatnonzero(constant | dependent)
+    slopes = slopes[dropped][:, kept] if collinear else np.zeros((len(dropped), len(kept)))
+    return Subspace(
+        kept, dropped, np.where(constant, columns.low, mean), slopes, variances[dropped]
+    )
+
+
+def _regress(covariance: Array, varying: Array, slopes: Array) -> Array:
+    """Sweep the columns in order. Fills in `slopes` for, and returns, those with nothing left."""
+    columns = np.flatnonzero(varying)
+    scale = np.sqrt(covariance.diagonal()[columns])
+    correlations = covariance[np.ix_(columns, columns)] / np.outer(scale, scale)
+    try:
+        if (np.linalg.cholesky(correlations).diagonal() ** 2 > SUSPECT).all():
+            return columns[:0]
+    except np.linalg.LinAlgError:
+        pass
+    whitener, suspects = np.zeros_like(correlations), []
+    for j in range(len(columns)):
+        explained = whitener[:j, :j] @ correlations[:j, j]
+        fitted, left = explained @ whitener[:j, :j], 1 - explained @ explained
+        if left > SUSPECT:
+            whitener[j, : j + 1] = np.r_[-fitted, 1] / np.sqrt(left)
+        else:
+            slopes[columns[j], columns[:j]] = fitted * scale[j] / scale[:j]
+            suspects.append(j)
+    return columns[suspects]
+
+
+def _residual_variances(rows: Rows, mean: Array, contrasts: Array) -> Array:
+    """From the rows themselves, since a covariance matrix has lost half of the digits."""
+    squares = np.zeros(len(contrasts))
+    for index in range(rows.n_tiles):
+        tile = rows.tile(index)
+        squares += (contrasts @ (tile.values - mean[:, None])) ** 2 @ tile.weights[0]
+    return squares / rows.n_rows

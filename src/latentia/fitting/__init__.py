@@ -1,0 +1,1 @@
+"""Whole jobs, from a table to a fitted model. The estimators and the command both call these."""

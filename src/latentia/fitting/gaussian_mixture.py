@@ -1,0 +1,208 @@
+"""Fit a Gaussian mixture to a table: look at the columns, run the engine, and check the answer."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from latentia import tree
+from latentia.data.profile import Profile, profile
+from latentia.data.rows import Rows
+from latentia.data.table import Table
+from latentia.engine.problem import Problem
+from latentia.engine.reduce import Workers, open_workers
+from latentia.engine.result import Fit
+from latentia.engine.search import first_sample
+from latentia.engine.settings import Settings, check_choice, check_number
+from latentia.engine.solve import one_start, solve
+from latentia.errors import InputError
+from latentia.families.collapse import rounding_variance
+from latentia.families.forms import Form
+from latentia.families.gaussian import STRUCTURES, Gaussian
+from latentia.families.subspace import Subspace, find_subspace
+from latentia.fitting import findings
+from latentia.fitting.density import GaussianDensity, bare_model, rows_for
+from latentia.models.mixture import Mixture
+from latentia.tree import Array, Tree
+
+MOST_COMPONENTS = 2_000
+MOST_COVARIANCE_CELLS = 50_000_000
+
+
+@dataclass(frozen=True)
+class GaussianMixtureFit:
+    density: GaussianDensity
+    result: Fit
+    n_rows: int
+    n_parameters: int
+    labels: tuple[str, ...]
+    """The columns' headings."""
+    warnings: tuple[str, ...]
+    """What the user must know, apart from a failure to converge."""
+
+    @property
+    def bic(self) -> float:
+        return bic(self.result.log_likelihood, self.n_parameters, self.n_rows)
+
+    @property
+    def aic(self) -> float:
+        return aic(self.result.log_likelihood, self.n_parameters)
+
+
+def bic(log_likelihood: float, n_parameters: int, n_rows: int) -> float:
+    return n_parameters * math.log(n_rows) - 2 * log_likelihood
+
+
+def aic(log_likelihood: float, n_parameters: int) -> float:
+    return 2 * n_parameters - 2 * log_likelihood
+
+
+def check_request(table: Table, n_components: int, covariance_type: str) -> None:
+    check_number("n_components", n_components, 1)
+    check_choice("covariance_type", covariance_type, STRUCTURES)
+    n, d = table.n_rows, table.n_columns
+    if n < 2:
+        raise InputError("The data has 1 sample, and a spread takes at least 2 rows.")
+    if n_components > n:
+        raise InputError(f"{n_components:,} components need at least as many rows, not {n:,}.")
+    if n_components > MOST_COMPONENTS:
+        raise InputError(f"{n_components:,} components are past the limit of {MOST_COMPONENTS:,}.")
+    if STRUCTURES[covariance_type].correlated and n_components * d * d > MOST_COVARIANCE_CELLS:
+        raise InputError(
+            f"{n_components:,} covariance matrices of {d:,} columns are past the limit of "
+            f"{MOST_COVARIANCE_CELLS:,} cells. Use fewer columns, or a 'diag' covariance."
+        )
+
+
+def fit_gaussian_mixture(
+    table: Table,
+    n_components: int,
+    covariance_type: str,
+    settings: Settings,
+    *,
+    ridge: float = 0.0,
+    given: Tree | None = None,
+) -> GaussianMixtureFit:
+    """`given` holds any of "weights", "means" and "covariances" to start from."""
+    check_request(table, n_components, covariance_type)
+    whole = bare_model(covariance_type, int(n_components), table.n_columns)
+    form, structure = _family(whole).form, STRUCTURES[covariance_type]
+    with open_workers(settings.n_jobs) as workers:
+        all_rows = rows_for(whole, table)
+        columns = profile(all_rows)
+        if (columns.n_distinct == 1).all() and not ridge:
+            raise InputError("Every row is the same, so there is nothing to fit.")
+        mean, covariance = _moments(all_rows, columns, form, workers)
+        deviations = np.sqrt(np.maximum(form.diagonal(covariance), 0))
+        collinear = form.rank == 2 and table.n_rows > table.n_columns
+        space = find_subspace(all_rows, columns, mean, covariance, collinear=collinear)
+        # With a ridge, or one variance for all columns, the density exists as it is.
+        reduce = space.dropped.size > 0 and not (ridge or structure.spherical)
+        kept = space.kept if reduce else np.arange(table.n_columns)
+
+        used = columns.select(kept)
+        family = Gaussian(structure, rounding_variance(used.step), used.spread, float(ridge))
+        model = Mixture(family, whole.n_components)
+        rows = rows_for(model, table.select(kept.tolist())) if reduce else all_rows
+        rows.standardiser = mean[kept], _orientation(used, mean[kept], deviations[kept])
+        if table.n_rows < model.n_components * family.rows_needed and settings.n_init is None:
+            settings = replace(settings, n_init=1)  # all fits are degenerate: k-means is as good
+        problem = Problem(model, rows, workers)
+        start = _complete(_restrict(given, kept), problem, settings) if given else None
+        result = solve(problem, settings, start)
+        if not given:
+            result = replace(result, params=_in_order(result.params))
+
+        inner = GaussianDensity(
+            covariance_type, result.params, np.arange(len(kept)), settings.n_jobs
+        )
+        warnings = (
+            *findings.about_columns(table, columns, space, deviations, left_out=reduce),
+            *findings.about_outliers(table, columns, mean, deviations),
+            *findings.about_components(rows.table, family, inner, result),
+        )
+        if reduce:
+            result = _embed(result, space, Problem(whole, all_rows, workers))
+    density = GaussianDensity(covariance_type, result.params, kept, settings.n_jobs)
+    labels = tuple(map(table.label, range(table.n_columns)))
+    return GaussianMixtureFit(density, result, table.n_rows, model.n_parameters, labels, warnings)
+
+
+def _family(model: Mixture) -> Gaussian:
+    assert isinstance(model.family, Gaussian)
+    return model.family
+
+
+def _moments(rows: Rows, columns: Profile, form: Form, workers: Workers) -> tuple[Array, Array]:
+    """The mean and the covariance of all the rows."""
+
+    def about_middle(index: int) -> Tree:
+        tile = rows.tile(index)
+        _, sums, scatters = form.moments(tile.values, columns.middle[None], tile.weights)
+        return {"sum": sums[0], "scatter": scatters[0]}
+
+    moments = workers.fold(about_middle, rows.n_tiles, tree.add)
+    shift = moments["sum"] / rows.n_rows
+    return columns.middle + shift, moments["scatter"] / rows.n_rows - form.outer(shift, shift)
+
+
+def _orientation(columns: Profile, mean: Array, deviations: Array) -> Array:
+    """Reciprocal scales, signed so that negating a column changes nothing."""
+    lopsided = (columns.high - mean) - (mean - columns.low)
+    sign = np.where(lopsided < -1e-6 * deviations, -1.0, 1.0)
+    return sign / np.where(columns.n_distinct > 1, np.maximum(deviations, 1e-150), np.inf)
+
+
+def _restrict(given: Tree, kept: Array) -> Tree:
+    """A start for the kept columns."""
+    start = dict(given)
+    if "means" in start:
+        start["means"] = np.ascontiguousarray(start["means"][:, kept])
+    if "covariances" in start:
+        covariances = start["covariances"][:, kept]
+        if covariances.ndim == 3:
+            covariances = covariances[..., kept] if len(kept) > 1 else covariances[..., kept[0]]
+        start["covariances"] = np.ascontiguousarray(covariances)
+    return start
+
+
+def _complete(start: Tree, problem: Problem[Mixture], settings: Settings) -> Tree:
+    """Fill in what the user left out."""
+    model = problem.model
+    family = _family(model)
+    if "covariances" in start:
+        floor = family.floor.mean() if family.structure.spherical else family.floor
+        floors = floor * np.ones(family.form.diagonal(start["covariances"]).shape)
+        start["covariances"], start["whiteners"] = family.form.clip(start["covariances"], floors)
+    if {"weights", "means", "covariances"} <= start.keys():
+        return start
+    if "means" in start:
+        return {**_around(start["means"], problem), **start}
+    return {**one_start(problem, settings), **start}
+
+
+def _around(means: Array, problem: Problem[Mixture]) -> Tree:
+    """Equal shares, each with the scatter of the rows about their nearest mean."""
+    family, block = _family(problem.model), first_sample(problem).block()
+    k, d = means.shape
+    scale = 1 / np.sqrt(np.maximum(block.values[:, : block.n_rows].var(axis=1), family.floor))
+    unit = {"weights": np.full(k, 1 / k), "means": means, "whiteners": scale[None]}
+    members = np.zeros((k, block.values.shape[1]))
+    members[bare_model("diag", k, d).labels(unit, block).astype(int), np.arange(block.n_rows)] = 1
+    tied = replace(family, structure=replace(family.structure, tied=True))
+    shared = tied.estimate(block, members * block.weights)
+    copies = 1 if family.structure.tied else k
+    return unit | {name: shared[name].repeat(copies, 0) for name in ("covariances", "whiteners")}
+
+
+def _in_order(params: Tree) -> Tree:
+    order = np.lexsort(params["means"].T[::-1])
+    return {name: leaf[order] if len(leaf) > 1 else leaf for name, leaf in params.items()}
+
+
+def _embed(result: Fit, space: Subspace, whole: Problem[Mixture]) -> Fit:
+    """The dropped columns add one constant to the log-likelihood at every step."""
+    params = space.embed(result.params, _family(whole.model).form)
+    log_likelihood = whole.evaluate(params).log_likelihood
+    history = result.history - result.log_likelihood + log_likelihood
+    return replace(result, params=params, log_likelihood=log_likelihood, history=history)

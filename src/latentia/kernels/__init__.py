@@ -1,0 +1,7 @@
+"""Compiled inner loops. Nothing else imports Numba.
+
+Kernels take C-ordered, writeable float64 arrays only, so that each is compiled once. A tile
+is (columns, rows), and its rows are a multiple of `ROW_MULTIPLE`.
+"""
+
+ROW_MULTIPLE = 32

@@ -1,0 +1,51 @@
+"""The one place for compiler settings."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Not all of fastmath: its other flags let the compiler assume that nothing is NaN or infinite.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    "error_model": "numpy",
+}
+_SHARED_SOURCE = hashlib.sha256(
+    b"".join((files(__package__) / name).read_bytes() for name in ("jit.py", "simd.py"))
+).hexdigest()[:8]
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, release the GIL, and keep the machine code on disk."""
+    # Numba notices edits to a kernel's own file only, and names its cache after the function.
+    function.__qualname__ += f"_{_SHARED_SOURCE}"
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # neither the package folder nor the user's cache folder is writeable
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+class _FirstCompilation(event.Listener):  # type: ignore[misc]
+    def __init__(self, announce: Callable[[], None]) -> None:
+        self._pending = [announce]
+
+    def on_start(self, _: object) -> None:
+        if self._pending:
+            self._pending.pop()()
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+@contextmanager
+def on_first_compilation(announce: Callable[[], None]) -> Iterator[None]:
+    """Call `announce` once if a kernel has to be compiled, and not if all come from the cache."""
+    with event.install_listener("numba:compile", _FirstCompilation(announce)):
+        yield

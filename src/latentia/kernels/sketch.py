@@ -1,0 +1,43 @@
+"""A bounded sample of each column's distinct values that does not depend on the row order.
+
+Values fall into buckets by an invertible hash, and each bucket keeps its least and its greatest
+hash. Two values therefore never hide one another.
+"""
+
+import numpy as np
+
+from latentia.kernels.jit import kernel
+from latentia.tree import Array
+
+BUCKET_BITS = 11
+CAPACITY = 2 << BUCKET_BITS
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_INVERSE = np.uint64(pow(int(_MULTIPLIER), -1, 1 << 64))
+_HALF, _TO_BUCKET = np.uint64(32), np.uint64(64 - BUCKET_BITS)
+
+
+def empty(n_columns: int) -> Array:
+    sketch = np.zeros((n_columns, 1 << BUCKET_BITS, 2), np.uint64)
+    sketch[..., 0] = np.iinfo(np.uint64).max
+    return sketch
+
+
+@kernel
+def insert(bits: Array, sketch: Array) -> None:
+    """Add a tile, given as the bit patterns of its values."""
+    for j in range(bits.shape[0]):
+        for i in range(bits.shape[1]):
+            code = (bits[j, i] ^ (bits[j, i] >> _HALF)) * _MULTIPLIER
+            bucket = code >> _TO_BUCKET
+            if code < sketch[j, bucket, 0]:  # noqa: PLR1730 - most rows must write nothing
+                sketch[j, bucket, 0] = code
+            if code > sketch[j, bucket, 1]:  # noqa: PLR1730
+                sketch[j, bucket, 1] = code
+
+
+def values(sketch: Array, filler: Array) -> Array:
+    """The kept values, (columns, CAPACITY), with each column's `filler` in its empty buckets."""
+    mixed = sketch * _INVERSE
+    kept = (mixed ^ (mixed >> _HALF)).view(np.float64)
+    unused = sketch[..., :1] > sketch[..., 1:]
+    return np.where(unused, filler[:, None, None], kept).reshape(len(sketch), -1)

@@ -1,0 +1,1 @@
+"""Latent structures. None of them knows any particular family."""

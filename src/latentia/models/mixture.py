@@ -1,0 +1,99 @@
+"""A finite mixture of any family: Bayes' rule between the family's two halves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from latentia.data.rows import Rows
+from latentia.data.tiles import Tile, tile_rows
+from latentia.families.family import Family
+from latentia.kernels import softmax
+from latentia.models import moves, partitions
+from latentia.models.posterior import charges, estimate, expect, posterior, shares_of
+from latentia.tree import Array, Tree
+
+EMPTY = 1e-3  # rows
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Its parameters are the family's, and the components' shares as "weights"."""
+
+    family: Family
+    n_components: int
+
+    @property
+    def n_parameters(self) -> int:
+        return self.n_components - 1 + self.family.n_parameters(self.n_components)
+
+    @property
+    def sample_size(self) -> int:
+        return max(1000, self.n_components * (100 + 5 * self.family.rows_needed))
+
+    @property
+    def row_cost(self) -> float:
+        return 0.5 + self.n_components * (0.5 + self.family.cell_cost)
+
+    @property
+    def step_cost(self) -> float:
+        return self.n_components * self.family.step_cost
+
+    def tile_rows(self, n_rows: int, n_columns: int) -> int:
+        return tile_rows(n_rows, max(self.n_components, n_columns // 2), self.row_cost)
+
+    def e_step(self, params: Tree, tile: Tile) -> tuple[Tree, Array]:
+        responsibilities, log_likelihood = expect(self.family, params, tile)
+        return self.family.accumulate(params, tile, responsibilities), log_likelihood
+
+    def m_step(self, statistics: Tree, params: Tree) -> Tree:
+        updated = self.family.m_step(statistics, params)
+        updated["weights"] = shares_of(statistics["count"])
+        return updated
+
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree | None:
+        return self.family.restate(statistics, params, anchor)
+
+    def natural(self, params: Tree, anchor: Tree) -> Tree:
+        natural = self.family.natural(params, anchor)
+        natural["count"] += np.log(params["weights"])
+        return natural
+
+    def starts(
+        self, block: Tile, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
+    ) -> Tree:
+        geometries = self.family.coordinates(block)
+        responsibilities = partitions.draw(geometries, block, self.n_components, count, kinds, rng)
+        return estimate(self.family, block, responsibilities)
+
+    def moves(self, params: Tree, block: Tile, count: int, row_weight: float) -> Tree | None:
+        return moves.split_and_merge(self.family, params, block, count, row_weight)
+
+    def nudge(self, params: Tree, rng: np.random.Generator) -> Tree:
+        return self.family.nudge(params, rng)
+
+    def probabilities(self, params: Tree, tile: Tile) -> Array:
+        """p(z | x), as (components, rows)."""
+        return posterior(self.family, params, tile)[0][..., : tile.n_rows]
+
+    def score_rows(self, params: Tree, tile: Tile) -> Array:
+        return posterior(self.family, params, tile)[1][..., : tile.n_rows]
+
+    def labels(self, params: Tree, tile: Tile) -> Array:
+        with np.errstate(divide="ignore"):
+            log_shares = np.log(params["weights"])
+        densities = self.family.log_density(params, tile)
+        return softmax.most_probable(densities, log_shares)[0, : tile.n_rows]
+
+    def charge(self, params: Tree, data: Rows) -> Array:
+        shares = params["weights"]
+        if data.row_weight == 1:
+            seen, weighed = shares * data.n_rows, shares * data.n_rows
+        else:
+            tiles = [data.tile(index) for index in range(data.n_tiles)]
+            seen = sum(self.probabilities(params, tile).sum(axis=-1) for tile in tiles)
+            weighed = shares * sum(tile.weights.sum() for tile in tiles)
+        return charges(self.family, params, seen, weighed).sum(axis=-1)
+
+    def has_dead_parts(self, params: Tree, n_rows: int) -> bool:
+        return bool(params["weights"].min() * n_rows < EMPTY)

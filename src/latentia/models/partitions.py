@@ -1,0 +1,58 @@
+"""First guesses at who belongs to which component. No one kind finds every maximum."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from itertools import cycle, islice
+
+import numpy as np
+
+from latentia.data.tiles import Tile, aligned
+from latentia.kernels import gaussian, kmeans
+from latentia.models.posterior import normalise
+from latentia.tree import Array
+
+KINDS = ("kmeans", "k-means++", "random_from_data", "random")
+DEFAULT_KINDS = ("kmeans", "random_from_data", "kmeans", "k-means++")
+LLOYD_MOVES = 10
+
+
+def draw(
+    geometries: Sequence[Array],
+    block: Tile,
+    n_components: int,
+    count: int,
+    kinds: Sequence[str] | None,
+    rng: np.random.Generator,
+) -> Array:
+    """Weighted responsibilities, (count, components, padded rows), of each kind and geometry."""
+    kinds = kinds or DEFAULT_KINDS
+    # Shifting the geometries by one on each round pairs every kind with every geometry.
+    recipes = [
+        (kind, (first + offset) % len(geometries))
+        for first in range(len(geometries))
+        for offset, kind in enumerate(kinds)
+    ]
+    out, done = aligned(count * n_components, block.values.shape[1]), 0
+    for (kind, geometry), runs in Counter(islice(cycle(recipes), count)).items():
+        part = out[done * n_components : (done + runs) * n_components]
+        _fill(part, kind, geometries[geometry], block, (runs, n_components), rng)
+        done += runs
+    return out.reshape(count, n_components, -1)
+
+
+def _fill(
+    out: Array, kind: str, x: Array, block: Tile, shape: tuple[int, int], rng: np.random.Generator
+) -> None:
+    runs, n_components = shape
+    if kind in ("kmeans", "k-means++"):
+        n_trials = 2 + int(math.log(n_components)) if kind == "kmeans" else 1
+        centres = kmeans.seed(x, block.weights, rng.random((*shape, n_trials)))
+        kmeans.lloyd(x, block.weights, centres, LLOYD_MOVES if kind == "kmeans" else 0, out)
+        return
+    if kind == "random_from_data":  # rows as means, each with the variance of all the data
+        rows = [rng.choice(block.n_rows, n_components, replace=False) for _ in range(runs)]
+        gaussian.diagonal_log_density(x, x.T[np.concatenate(rows)], np.ones((1, len(x))), out)
+    else:
+        out[:] = -rng.standard_exponential(out.shape)
+    normalise(out, np.ones(shape), block.weights)

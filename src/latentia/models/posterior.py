@@ -1,0 +1,58 @@
+"""The posterior of a mixture's components, for one set of parameters or a stack."""
+
+import math
+
+import numpy as np
+
+from latentia.data.tiles import Tile, aligned
+from latentia.families.family import Family
+from latentia.kernels import softmax
+from latentia.tree import Array, Tree
+
+LEAST_SHARE = 1e-300
+_NO_SCORES = np.empty((0, 0))
+
+
+def normalise(densities: Array, shares: Array, weights: Array, scores: Array = _NO_SCORES) -> Array:
+    """Turn log-densities into weighted responsibilities, in place. Returns log-likelihoods."""
+    flat = densities.reshape(-1, densities.shape[-1])
+    totals = softmax.normalise(flat, shares.reshape(-1, shares.shape[-1]), weights, scores)
+    return totals.reshape(shares.shape[:-1])
+
+
+def expect(family: Family, params: Tree, tile: Tile) -> tuple[Array, Array]:
+    """Responsibilities times the row weights, and the log-likelihood."""
+    responsibilities = family.log_density(params, tile)
+    return responsibilities, normalise(responsibilities, params["weights"], tile.weights)
+
+
+def posterior(family: Family, params: Tree, tile: Tile) -> tuple[Array, Array]:
+    """p(z | x) and log p(x) of each row, padding included, with no regard to row weights."""
+    probabilities = family.log_density(params, tile)
+    *stack, _, length = probabilities.shape
+    scores = aligned(math.prod(stack), length)
+    normalise(probabilities, params["weights"], np.ones((1, length)), scores)
+    return probabilities, scores.reshape(*stack, length)
+
+
+def shares_of(counts: Array) -> Array:
+    return np.maximum(counts / counts.sum(axis=-1, keepdims=True), LEAST_SHARE)  # type: ignore[no-any-return]
+
+
+def estimate(family: Family, tile: Tile, responsibilities: Array) -> Tree:
+    """A mixture's parameters from weighted responsibilities alone."""
+    weights = shares_of(responsibilities.sum(axis=-1))
+    return {**family.estimate(tile, responsibilities), "weights": weights}
+
+
+def charges(family: Family, params: Tree, seen: Array, weighed: Array) -> Array:
+    """What each degenerate component forfeits when fits are ranked, in nats; 0 for a sound one.
+
+    It gives back what it gained by collapsing, and pays twice BIC's price for its parameters.
+    A veto would go too far: where rounding is coarser than the groups, or a group really is one
+    point, the right fit is degenerate. `seen` counts rows, and `weighed` sums their weights.
+    """
+    gain = family.spurious_gain(params, params["weights"], seen)
+    price = (family.n_parameters(2) - family.n_parameters(1) + 1) * np.log(seen.sum(axis=-1) + 2)
+    row_weight = np.maximum(weighed / np.maximum(seen, LEAST_SHARE), 1)
+    return np.where(np.isnan(gain), 0.0, weighed * gain + price[..., None] * row_weight)

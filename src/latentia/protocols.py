@@ -1,0 +1,95 @@
+"""What the engine asks of data and of a model. It knows nothing else about either."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from latentia.tree import Array, Tree
+
+
+class Data(Protocol):
+    """Rows, cut into tiles whose statistics add up."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def n_tiles(self) -> int: ...
+
+    @property
+    def row_weight(self) -> float:
+        """How many of the original rows a typical one of these stands for."""
+
+    def tile(self, index: int) -> Any: ...
+
+    def block(self) -> Any:
+        """All the rows as one tile. Only asked of small samples."""
+
+    def sample(self, size: int, keep: Array | None = None) -> Self:
+        """About `size` weighted rows and those in `keep`, whatever the rows' order and units."""
+
+
+class Model(Protocol):
+    """The two steps of EM.
+
+    Both also take a stack of parameter sets, with one more leading axis on every leaf, so that
+    many starts cost one round of Python calls.
+    """
+
+    def e_step(self, params: Tree, tile: Any) -> tuple[Tree, Array]:
+        """Expected statistics and the log-likelihood. Both add over tiles."""
+
+    def m_step(self, statistics: Tree, params: Tree) -> Tree:
+        """The parameters that maximise Q, given statistics that were taken at `params`.
+
+        Raises `InfeasibleStatistics` if no data could give them.
+        """
+
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree | None:
+        """Statistics taken at `params`, in the form that they would have if taken at `anchor`.
+
+        Only statistics in one form can be blended. None if the change would lose precision.
+        """
+
+    def natural(self, params: Tree, anchor: Tree) -> Tree:
+        """The coefficients of the statistics, in their form at `anchor`, in Q(params)."""
+
+
+class SearchableModel(Model, Protocol):
+    """A model with many maxima, which knows where to look for them."""
+
+    @property
+    def n_parameters(self) -> int: ...
+
+    @property
+    def sample_size(self) -> int:
+        """The fewest rows on which good and bad starts can be told apart."""
+
+    @property
+    def row_cost(self) -> float:
+        """The rough cost of one row's E-step, in units of about a nanosecond on one core."""
+
+    @property
+    def step_cost(self) -> float:
+        """The rough cost of one M-step, in the same units."""
+
+    def starts(
+        self, block: Any, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
+    ) -> Tree:
+        """A stack of `count` starts."""
+
+    def moves(self, params: Tree, block: Any, count: int, row_weight: float) -> Tree | None:
+        """A stack of at most `count` promising jumps away from a maximum, if there are any."""
+
+    def nudge(self, params: Tree, rng: np.random.Generator) -> Tree:
+        """Parameters nearby, with any symmetry broken."""
+
+    def score_rows(self, params: Tree, tile: Any) -> Array:
+        """Each row's log-likelihood."""
+
+    def charge(self, params: Tree, data: Any) -> Array:
+        """The part of the log-likelihood that is spurious: 0 unless the fit is degenerate."""
+
+    def has_dead_parts(self, params: Tree, n_rows: int) -> bool:
+        """Whether part of the model explains no rows, so that EM cannot bring it back."""

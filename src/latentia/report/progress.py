@@ -1,0 +1,69 @@
+"""Progress on standard error: a bar for long fits in a terminal, or lines on request."""
+
+import math
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from latentia.engine.driver import Callback, Step
+
+QUIET_SECONDS = 1.0
+
+
+@contextmanager
+def progress(line_every: int = 0) -> Iterator[Callback | None]:
+    """A callback that prints a line every `line_every` steps, or else draws the bar if it can."""
+    if line_every:
+        yield lambda step: step.iteration % line_every or print(_describe(step))
+    elif sys.stderr is not None and sys.stderr.isatty():
+        bar = _Bar()
+        try:
+            yield bar.update
+        finally:
+            bar.close()
+    else:
+        yield None
+
+
+def _describe(step: Step) -> str:
+    text = f"{step.n_rows:,} rows, iteration {step.iteration}, log-likelihood {step.log_likelihood:,.3f}"
+    return text + (f", up to {step.remaining:.2g} to come" if math.isfinite(step.remaining) else "")
+
+
+class _Bar:
+    """Fills as the nats still to come fall towards the tolerance, on a log scale."""
+
+    def __init__(self) -> None:
+        self._shown_from = time.monotonic() + QUIET_SECONDS
+        self._display: Any = None
+        self._worst = 0.0
+
+    def update(self, step: Step) -> None:
+        if time.monotonic() < self._shown_from:
+            return
+        if self._display is None:
+            self._open()
+        done = 0.0
+        if step.tol < step.remaining < math.inf and step.tol:
+            decades = math.log(step.remaining / step.tol)
+            self._worst = max(self._worst, decades)
+            done = 1 - decades / self._worst
+        done = max(done, step.iteration / step.max_iter, float(step.remaining <= step.tol))
+        self._display.update(self._task, completed=done, description=_describe(step))
+
+    def _open(self) -> None:
+        from rich import console, progress  # noqa: PLC0415 - short fits need not load it
+
+        columns = progress.BarColumn(12), progress.TextColumn("{task.description}")
+        terminal = console.Console(stderr=True)
+        self._display = progress.Progress(
+            *columns, console=terminal, transient=True, redirect_stdout=False
+        )
+        self._task = self._display.add_task("", total=1.0)
+        self._display.start()
+
+    def close(self) -> None:
+        if self._display is not None:
+            self._display.stop()

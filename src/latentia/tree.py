@@ -1,0 +1,36 @@
+"""Parameters and statistics are trees: flat dicts of arrays. This is their arithmetic."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Tree: TypeAlias = dict[str, Array]
+
+
+def add(left: Tree, right: Tree) -> Tree:
+    return {name: leaf + right[name] for name, leaf in left.items()}
+
+
+def take(stack: Tree, index: int | slice | Array) -> Tree:
+    """Members of a stack: a tree whose every leaf has one more, leading, axis."""
+    return {name: leaf[index] for name, leaf in stack.items()}
+
+
+def concatenate(stacks: Sequence[Tree]) -> Tree:
+    return {name: np.concatenate([stack[name] for stack in stacks]) for name in stacks[0]}
+
+
+def flatten(tree: Tree) -> Array:
+    return np.concatenate([tree[name] for name in sorted(tree)], axis=None)
+
+
+def unflatten(vector: Array, like: Tree) -> Tree:
+    tree, start = {}, 0
+    for name in sorted(like):
+        leaf = like[name]
+        tree[name] = vector[start : start + leaf.size].reshape(leaf.shape)
+        start += leaf.size
+    return tree
