@@ -1,11 +1,23 @@
 """What the engine asks of data and of a model. It knows nothing else about either."""
 
 from collections.abc import Sequence
+from enum import Flag, auto
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from latentia.tree import Array, Tree
+
+
+class Moves(Flag):
+    """Which jumps from a maximum to look for."""
+
+    OBVIOUS = auto()
+    """Those that gain more than chance could, before any EM step."""
+    IDLE = auto()
+    """Those that reuse a part of the model that gains little more than chance."""
+    PLAUSIBLE = auto()
+    """All that lose little at first."""
 
 
 class Data(Protocol):
@@ -79,7 +91,7 @@ class SearchableModel(Model, Protocol):
     ) -> Tree:
         """A stack of `count` starts."""
 
-    def moves(self, params: Tree, block: Any, count: int, row_weight: float) -> Tree | None:
+    def moves(self, params: Tree, sample: Any, count: int, which: Moves) -> Tree | None:
         """A stack of at most `count` promising jumps away from a maximum, if there are any."""
 
     def nudge(self, params: Tree, rng: np.random.Generator) -> Tree:

@@ -3,27 +3,29 @@
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from latentia.engine.driver import Climb, Step
 from latentia.engine.problem import Problem
 from latentia.engine.race import score_rows
 from latentia.engine.result import OtherMaximum
 from latentia.engine.rules import RULES, Rule
-from latentia.engine.settings import DEFAULT_TOL, Settings
+from latentia.engine.settings import Settings
 from latentia.protocols import Data, SearchableModel
-from latentia.tree import Tree
+from latentia.tree import Array, Tree
 
-# On a sample, in nats of that sample: its maximum is only a start for the next one.
-SAMPLE_TOL, SAMPLE_SAME, SAMPLE_MAX_ITER = 2.0, 0.1, 100
-SAME = 5 * DEFAULT_TOL
+SAMPLE_MAX_ITER = 200
+LEAST_DISTANCE = 0.02
 
 
 @dataclass(eq=False)
 class Summit:
     climb: Climb
-    charge: float
     n_starts: int
+    charge: float
+    row_scores: Array
+
+    @property
+    def params(self) -> Tree:
+        return self.climb.point.params
 
     @property
     def log_likelihood(self) -> float:
@@ -35,10 +37,17 @@ class Summit:
 
 
 class Field:
-    def __init__(self, problem: Problem[SearchableModel], settings: Settings) -> None:
-        self.problem, self._settings = problem, settings
+    """`tol` is how closely each maximum is climbed, in nats of the rows in hand.
+
+    Maxima are told apart by the log-densities that they give to the rows of `probe`.
+    """
+
+    def __init__(
+        self, problem: Problem[SearchableModel], settings: Settings, probe: Data, tol: float
+    ) -> None:
+        self.problem, self.tol, self._settings, self._probe = problem, tol, settings, probe
         self.summits: list[Summit] = []
-        """Distinct maxima of the present rows, best first."""
+        """Distinct maxima of the rows in hand, best first."""
         self.stopped = False
         """Once the callback has asked to stop, no climb takes another step."""
         self._left_behind: list[OtherMaximum] = []
@@ -51,56 +60,63 @@ class Field:
     def on_sample(self) -> bool:
         return self.problem.data.row_weight > 1
 
+    @property
+    def blur(self) -> float:
+        """Two climbs to one maximum usually end within this many nats, and this distance."""
+        return max(self.tol / 5, LEAST_DISTANCE)
+
     def enter(self, start: Tree, n_starts: int, rule: Rule | None = None) -> bool:
         """Climb from `start`. True if that finds a new leader."""
-        problem, settings = self.problem, self._settings
-        climb = Climb(problem, rule or RULES[settings.algorithm](problem.model), start)
-        if self.on_sample:
-            unit = problem.data.row_weight
-            tol, same, max_iter = SAMPLE_TOL * unit, SAMPLE_SAME * unit, SAMPLE_MAX_ITER
-        else:
-            tol, max_iter = max(settings.tol, DEFAULT_TOL), settings.max_iter
-            same = max(SAME, tol)
-        to_beat = self.leader.score if self.summits else -math.inf
+        rule = rule or RULES[self._settings.algorithm](self.problem.model)
+        return self._rank(Climb(self.problem, rule, start), n_starts)
+
+    def _rank(self, climb: Climb, n_starts: int) -> bool:
+        problem, callback = self.problem, self._settings.callback
 
         def should_stop(step: Step) -> bool:
-            self.stopped |= bool(settings.callback and settings.callback(step) is True)
-            hopeless = step.iteration > 2 and step.log_likelihood + step.remaining < to_beat - same
-            return self.stopped or (hopeless and self.on_sample)
+            self.stopped |= bool(callback and callback(step) is True)
+            return self.stopped
 
-        climb.run(tol, 0 if self.stopped else max_iter, should_stop)
-        charge = float(problem.model.charge(climb.point.params, problem.data))
-        summit = Summit(climb, charge, n_starts)
-        for index, known in enumerate(self.summits):
-            if abs(known.score - summit.score) <= same:
-                better = max(
-                    known, summit, key=lambda each: each.score - same / 100 * (each is summit)
-                )
-                self.summits[index] = replace(better, n_starts=known.n_starts + n_starts)
-                return False
-        self.summits.append(summit)
+        max_iter = SAMPLE_MAX_ITER if self.on_sample else self._settings.max_iter
+        if not self.stopped:
+            climb.run(self.tol * problem.data.row_weight, max_iter, callback and should_stop)
+        params = climb.point.params
+        charge = float(problem.model.charge(params, problem.data))
+        summit = Summit(climb, n_starts, charge, score_rows(problem.on(self._probe), params))
+        twin = next((s for s in self.summits if self._distance(s, summit) < self.blur), None)
+        if twin:
+            self.summits.remove(twin)
+            better = summit if summit.score > twin.score + self.blur / 100 else twin
+            self.summits.append(replace(better, n_starts=twin.n_starts + n_starts))
+        else:
+            self.summits.append(summit)
         self.summits.sort(key=lambda each: -each.score)
         return self.leader is summit
 
-    def contenders(self) -> list[Summit]:
-        """The leader, and any maximum that more rows might yet rank above it."""
-        if not self.on_sample or len(self.summits) == 1:
-            return self.summits[:1]
-        best, *others = (score_rows(self.problem, s.climb.point.params) for s in self.summits)
-        unit = self.problem.data.row_weight
-        return [self.leader] + [
-            summit
-            for summit, scores in zip(self.summits[1:], others, strict=True)
-            if self.leader.score - summit.score < unit * (1 + 2 * np.linalg.norm(scores - best))
-        ]
+    def _distance(self, one: Summit, other: Summit) -> float:
+        """The squared gaps in log-density, summed over the rows in hand: twice a KL divergence."""
+        gaps = one.row_scores - other.row_scores
+        return float(gaps @ gaps) * self.problem.data.n_rows / len(gaps)
 
-    def advance(self, data: Data, places: int) -> None:
-        """Take the contenders to more rows, each with the curvature that it has learned."""
-        going = self.contenders()[:places]
+    def contenders(self) -> list[Summit]:
+        """The leader, and any maximum that more rows or more steps might yet rank above it."""
+
+        def doubt(summit: Summit) -> float:
+            noise = 2 * math.sqrt(self._distance(summit, self.leader)) if self.on_sample else 0
+            return self.problem.data.row_weight * (self.blur + noise)
+
+        return [s for s in self.summits if self.leader.score - s.score <= doubt(s)]
+
+    def advance(self, data: Data, places: int, tol: float | None = None) -> None:
+        """Take the contenders to more rows or a finer `tol`, each with what it has learned."""
+        going, same_rows = self.contenders()[:places], data is self.problem.data
         self._left_behind += self._describe([s for s in self.summits if s not in going])
-        self.problem, self.summits = self.problem.on(data), []
+        self.problem, self.summits, self.tol = self.problem.on(data), [], tol or self.tol
         for summit in going:
-            self.enter(summit.climb.point.params, summit.n_starts, summit.climb.rule)
+            if same_rows:
+                self._rank(summit.climb, summit.n_starts)
+            else:
+                self.enter(summit.params, summit.n_starts, summit.climb.rule)
 
     def note_improvement(self, nats: float) -> None:
         self._left_behind = [replace(m, shortfall=m.shortfall + nats) for m in self._left_behind]
@@ -110,8 +126,8 @@ class Field:
         return tuple(sorted(seen, key=lambda maximum: maximum.shortfall))
 
     def _describe(self, summits: list[Summit]) -> list[OtherMaximum]:
-        best = self.leader.log_likelihood
+        best, estimated = self.leader.log_likelihood, self.on_sample or self.blur > LEAST_DISTANCE
         return [
-            OtherMaximum(best - s.log_likelihood, s.n_starts, s.charge > 0, self.on_sample)
+            OtherMaximum(best - s.log_likelihood, s.n_starts, s.charge > 0, estimated)
             for s in summits
         ]

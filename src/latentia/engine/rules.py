@@ -62,13 +62,13 @@ class _Slope(NamedTuple):
 class _Curvature:
     """Limited-memory BFGS, in compact form, whose first guess at a step is EM's."""
 
-    MEMORY = 24
+    MEMORY = 40
     MOST_CELLS = 1 << 22
 
     def __init__(self, size: int) -> None:
         self._capacity = min(self.MEMORY, max(4, self.MOST_CELLS // size))
         self._steps, self._gradients, self._em_steps = np.empty((3, self._capacity, size))
-        self._diagonal = np.empty(self._capacity)
+        self._diagonal, self._stretches = np.empty((2, self._capacity))
         # The inverse of triu(steps @ gradients.T) in order of age, stored in order of slot.
         self._inverse = np.zeros((self._capacity, self._capacity))
         self.n_pairs = 0
@@ -86,12 +86,15 @@ class _Curvature:
         inverse[slot], inverse[:, slot] = 0.0, 0.0
         inverse[:, slot] = inverse @ products / -products[slot]
         inverse[slot, slot], self._diagonal[slot] = 1 / products[slot], products[slot]
+        self._stretches[slot] = products[slot] / max(fall.gradient @ fall.em_step, products[slot] / 100)
 
     def newton_step(self, slope: _Slope) -> Array:
         used = slice(min(self.n_pairs, self._capacity))
         steps, inverse = self._steps[used], self._inverse[used, used]
         shares = inverse @ (steps @ slope.gradient)
         step: Array = slope.em_step - shares @ self._em_steps[used]
+        if self.n_pairs:  # in directions not yet seen, expect EM to be as slow as in those seen
+            step *= max(1.0, self._stretches[used].sum() / len(steps))
         step += ((self._diagonal[used] * shares - self._gradients[used] @ step) @ inverse) @ steps
         return step
 

@@ -1,6 +1,7 @@
 """From nothing to the best maximum: race starts, try moves, and grow the sample to all rows."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,18 +10,20 @@ from latentia.engine.field import Field
 from latentia.engine.problem import Problem
 from latentia.engine.race import race, score_rows
 from latentia.engine.result import SearchReport
-from latentia.engine.settings import Settings
+from latentia.engine.settings import DEFAULT_TOL, Settings
 from latentia.engine.stopping import Reason
-from latentia.protocols import Data, SearchableModel
+from latentia.protocols import Data, Moves, SearchableModel
+from latentia.tree import Array
 
+ROWS_PER_PARAMETER = 60  # on fewer, the highest maximum of overlapping groups is one of noise
+FREE_COST = 50_000  # of a pass that takes less time than the Python around it
 GROWTH = 8  # at most, from one sample to the next
 FEWEST_STARTS, MOST_STARTS, MOST_ROUNDS = 8, 64, 4
 ROUND_COST = 300_000  # of one step of one round of starts
 AGREEMENT = 4  # starts that must lead to the best maximum before the rounds end
 N_FINALISTS, N_MOVES, MOST_MOVE_ROUNDS = 4, 6, 50
-# Searching stops after the cost of this many passes over all the rows, or this cost if more.
-BUDGET_PASSES, LEAST_BUDGET = 10, 1e8
-LARGEST_BLOCK_COST = 3e5  # moves hold many numbers for each row, so are tried on small samples
+# Optional searching ends after this many passes over all the rows, or this cost if it is more.
+BUDGET_PASSES, LEAST_BUDGET = 100, 1e8
 
 
 def first_sample(problem: Problem[SearchableModel]) -> Data:
@@ -33,71 +36,91 @@ class Search:
         self, problem: Problem[SearchableModel], settings: Settings, rng: np.random.Generator
     ) -> None:
         self._problem, self._settings, self._rng = problem, settings, rng
-        self._field = Field(problem.on(first_sample(problem)), settings)
+        self._scouts = first_sample(problem)
         self._n_starts = self._n_moves = 0
 
     def run(self) -> tuple[Climb, Reason, SearchReport]:
-        field, data = self._field, self._problem.data
-        self._race_starts()
-        if not field.on_sample:
-            self._try_moves()
-        else:
-            # The rows that fit worst join every later sample, so that no rare group is missed.
-            first = field.problem.data.n_rows
-            scores = score_rows(self._problem, field.leader.climb.point.params)
-            worst = np.flatnonzero(scores <= np.partition(scores, first // 4)[first // 4])[:first]
-            unsettled = True
-            for size in _ladder(first, data.n_rows):
-                field.advance(data.sample(size, worst), places=3 if size == first else 2)
-                if size == first or (unsettled and self._moves_are_cheap()):
-                    unsettled = self._try_moves()
-            field.advance(data, places=2)
-            if unsettled and self._moves_are_cheap():
-                self._try_moves()
-        climb, settings = field.leader.climb, self._settings
-        reason = Reason.CALLBACK
+        field = self._search_large() if self._scouts.row_weight > 1 else self._search_small()
+        climb, settings, reason = field.leader.climb, self._settings, Reason.CALLBACK
         if not field.stopped:
             reason = climb.run(settings.tol, settings.max_iter, settings.callback)
         report = SearchReport(self._n_starts, field.leader.n_starts, self._n_moves, field.others())
         return climb, reason, report
 
-    def _race_starts(self) -> None:
-        field, model, wanted = self._field, self._problem.model, self._settings.n_init
-        sample = field.problem.data
-        affordable = ROUND_COST // (sample.n_rows * model.row_cost + model.step_cost)
+    def _search_small(self) -> Field:
+        """Passes are cheap, so every finalist is climbed to the top and every move is tried."""
+        rows = self._scouts
+        field = Field(self._problem.on(rows), self._settings, rows, DEFAULT_TOL)
+        self._race_starts(field, [rows], ROUND_COST, N_FINALISTS)
+        self._try_moves(field, [rows], Moves.PLAUSIBLE | Moves.IDLE)
+        return field
+
+    def _search_large(self) -> Field:
+        model, data, few = self._problem.model, self._problem.data, self._scouts.n_rows
+        enough = max(few, ROWS_PER_PARAMETER * model.n_parameters)
+        working = max(enough, round(FREE_COST / model.row_cost))
+        # A sample's maximum is half a nat a parameter from the truth, so climbs can be as rough.
+        tol = model.n_parameters / 2
+        field = Field(self._problem.on(self._sample(working)), self._settings, self._scouts, tol)
+        self._race_starts(field, self._heats(self._scouts, enough), ROUND_COST // 4, 3)
+
+        # The rows that fit worst join every later sample, so that no rare group is missed.
+        scores = score_rows(self._problem, field.leader.params)
+        worst = np.flatnonzero(scores <= np.partition(scores, few // 4)[few // 4])[:few]
+        field.advance(self._sample(working, worst), places=3)
+        self._try_moves(field, self._heats(data.sample(few, worst), enough, worst), Moves.OBVIOUS)
+
+        unsettled = self._try_moves(field, [field.problem.data], Moves.IDLE)
+        for size in _ladder(field.problem.data.n_rows, data.n_rows):
+            field.advance(self._sample(size, worst), places=2)
+            if unsettled and not self._is_spent():
+                unsettled = self._try_moves(field, [field.problem.data], Moves.IDLE)
+        if len(field.contenders()) > 1:
+            field.advance(data, places=2, tol=DEFAULT_TOL)
+        return field
+
+    def _sample(self, size: int, keep: Array | None = None) -> Data:
+        data = self._problem.data
+        return data if 2 * size > data.n_rows else data.sample(size, keep)
+
+    def _heats(self, first: Data, last: int, keep: Array | None = None) -> list[Data]:
+        if last < 1.5 * first.n_rows:
+            return [first]
+        last = min(last, self._problem.data.n_rows)
+        return [first, self._sample(math.isqrt(first.n_rows * last), keep), self._sample(last, keep)]
+
+    def _race_starts(
+        self, field: Field, heats: Sequence[Data], round_cost: float, n_finalists: int
+    ) -> None:
+        model, wanted, block = self._problem.model, self._settings.n_init, self._scouts.block()
+        affordable = round_cost // (self._scouts.n_rows * model.row_cost + model.step_cost)
         per_round = MOST_STARTS if wanted else int(np.clip(affordable, FEWEST_STARTS, MOST_STARTS))
         for _ in range(math.ceil(wanted / per_round) if wanted else MOST_ROUNDS):
             count = min(per_round, wanted - self._n_starts) if wanted else per_round
             self._n_starts += count
-            stack = model.starts(sample.block(), count, self._settings.start_kinds, self._rng)
-            for runner in race(field.problem, stack, N_FINALISTS):
+            stack = model.starts(block, count, self._settings.start_kinds, self._rng)
+            for runner in race(self._problem, heats, stack, n_finalists, field.blur):
                 field.enter(runner.params, runner.n_starts)
             agreed = sum(summit.n_starts for summit in field.contenders()) >= AGREEMENT
+            agreed |= len(field.summits) == 1
             if field.stopped or (not wanted and (agreed or self._is_spent())):
                 return
 
-    def _try_moves(self) -> bool:
-        """Move while that helps. False if no move was even worth trying."""
-        field, model, sample = self._field, self._problem.model, self._field.problem.data
+    def _try_moves(self, field: Field, heats: Sequence[Data], which: Moves) -> bool:
+        """Move while that helps. False if, in the end, no move was even worth trying."""
         for _ in range(MOST_MOVE_ROUNDS):
+            before = field.leader
             if field.stopped:
                 break
-            before = field.leader
-            moves = model.moves(
-                before.climb.point.params, sample.block(), N_MOVES, sample.row_weight
-            )
+            moves = self._problem.model.moves(before.params, heats[0], N_MOVES, which)
             if moves is None:
                 return False
-            runners = race(field.problem, moves, 2)
+            runners = race(self._problem, heats, moves, 2, field.blur)
             if not any(field.enter(runner.params, 0) for runner in runners):
                 break
             self._n_moves += 1
             field.note_improvement(field.leader.log_likelihood - before.log_likelihood)
         return True
-
-    def _moves_are_cheap(self) -> bool:
-        cost = self._field.problem.data.n_rows * self._problem.model.row_cost
-        return cost <= LARGEST_BLOCK_COST and not self._is_spent()
 
     def _is_spent(self) -> bool:
         problem = self._problem
@@ -106,6 +129,6 @@ class Search:
 
 
 def _ladder(first: int, n_rows: int) -> list[int]:
-    """Sample sizes from `first`, in equal ratios that lead up to `n_rows`."""
+    """Sample sizes after `first`, in equal ratios, up to and with `n_rows`."""
     n_rungs = math.ceil(math.log(n_rows / first, GROWTH))
-    return [round(first * (n_rows / first) ** (rung / n_rungs)) for rung in range(n_rungs)]
+    return [round(first * (n_rows / first) ** (rung / n_rungs)) for rung in range(1, n_rungs + 1)]

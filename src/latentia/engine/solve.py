@@ -11,7 +11,7 @@ from latentia.engine.rules import RULES
 from latentia.engine.search import MOST_MOVE_ROUNDS, N_MOVES, Search, first_sample
 from latentia.engine.settings import Settings, generator
 from latentia.engine.stopping import Reason
-from latentia.protocols import SearchableModel
+from latentia.protocols import Moves, SearchableModel
 from latentia.tree import Tree
 
 
@@ -72,5 +72,5 @@ def _follow(
 
 def _best_move(problem: Problem[SearchableModel], params: Tree) -> Tree | None:
     sample = first_sample(problem)
-    moves = problem.model.moves(params, sample.block(), N_MOVES, sample.row_weight)
-    return moves and race(problem.on(sample), moves, 1)[0].params
+    moves = problem.model.moves(params, sample, N_MOVES, Moves.IDLE)
+    return moves and race(problem, [sample], moves, 1)[0].params

@@ -11,6 +11,7 @@ from latentia.families.family import Family
 from latentia.kernels import softmax
 from latentia.models import moves, partitions
 from latentia.models.posterior import charges, estimate, expect, posterior, shares_of
+from latentia.protocols import Moves
 from latentia.tree import Array, Tree
 
 EMPTY = 1e-3  # rows
@@ -66,8 +67,8 @@ class Mixture:
         responsibilities = partitions.draw(geometries, block, self.n_components, count, kinds, rng)
         return estimate(self.family, block, responsibilities)
 
-    def moves(self, params: Tree, block: Tile, count: int, row_weight: float) -> Tree | None:
-        return moves.split_and_merge(self.family, params, block, count, row_weight)
+    def moves(self, params: Tree, sample: Rows, count: int, which: Moves) -> Tree | None:
+        return moves.split_and_merge(self.family, params, sample, count, which)
 
     def nudge(self, params: Tree, rng: np.random.Generator) -> Tree:
         return self.family.nudge(params, rng)

@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentia.data.rows import Rows
 from latentia.data.tiles import Tile, aligned
 from latentia.families.family import Family
-from latentia.models.posterior import charges, estimate, expect, posterior, shares_of
+from latentia.models.posterior import charges, component_size, estimate, expect, posterior, shares_of
+from latentia.protocols import Moves
 from latentia.tree import Array, Tree
 
 LOCAL_STEPS = 3
+IDLE = 2  # times what chance gains
 # Prices ignore how the other components would adapt, so a move may seem to lose this much.
 SLACK_NATS, SLACK_PER_ROW = 20.0, 0.1
 
@@ -27,12 +30,13 @@ class _Splits(NamedTuple):
 
 
 def split_and_merge(
-    family: Family, params: Tree, block: Tile, count: int, row_weight: float
+    family: Family, params: Tree, sample: Rows, count: int, which: Moves
 ) -> Tree | None:
     """A stack of the most promising moves, if any promises."""
-    k, weights = len(params["weights"]), block.weights[0]
+    block, k = sample.block(), len(params["weights"])
     if k == 1:
         return None
+    weights = block.weights[0]
     probabilities, row_scores = posterior(family, params, block)
     first, second = _pairs(probabilities, weights)
     # The possible parents: each component, then each merged pair.
@@ -47,13 +51,23 @@ def split_and_merge(
     apart = (members[k:] * pair_density) @ weights - forfeit[first] - forfeit[second]
     merge_cost = apart - single[k:]
 
+    # What one more component gains on pure noise, once it has been searched for.
+    chance = sample.row_weight * (component_size(family) + 3)
+    bar = np.full(len(first), chance if Moves.OBVIOUS in which else np.inf)
+    if Moves.PLAUSIBLE in which:
+        bar = -(SLACK_NATS * sample.row_weight + SLACK_PER_ROW * weighed[k:])
+    if Moves.IDLE in which:
+        bar[merge_cost < IDLE * chance] = -np.inf
+    if bar.min() == np.inf:
+        return None
+
     splits = _splits(family, block, members, row_scores)
     promise = (splits.scores - single[splits.parents])[None] - merge_cost[:, None]
     promise += np.r_[forfeit, np.zeros(len(first))][splits.parents]
     parents, own_pair = splits.parents[None], k + np.arange(len(first))[:, None]
     allowed = (parents < k) & (parents != first[:, None]) & (parents != second[:, None])
     allowed |= (parents == own_pair) & _is_new(splits, members, weights, first, k)
-    allowed &= promise > -(SLACK_NATS * row_weight + SLACK_PER_ROW * weighed[k:, None])
+    allowed &= promise > bar[:, None]
     if not allowed.any():
         return None
 

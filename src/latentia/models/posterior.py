@@ -45,6 +45,11 @@ def estimate(family: Family, tile: Tile, responsibilities: Array) -> Tree:
     return {**family.estimate(tile, responsibilities), "weights": weights}
 
 
+def component_size(family: Family) -> int:
+    """The parameters that one more component brings, its share among them."""
+    return family.n_parameters(2) - family.n_parameters(1) + 1
+
+
 def charges(family: Family, params: Tree, seen: Array, weighed: Array) -> Array:
     """What each degenerate component forfeits when fits are ranked, in nats; 0 for a sound one.
 
@@ -53,6 +58,6 @@ def charges(family: Family, params: Tree, seen: Array, weighed: Array) -> Array:
     point, the right fit is degenerate. `seen` counts rows, and `weighed` sums their weights.
     """
     gain = family.spurious_gain(params, params["weights"], seen)
-    price = (family.n_parameters(2) - family.n_parameters(1) + 1) * np.log(seen.sum(axis=-1) + 2)
+    price = component_size(family) * np.log(seen.sum(axis=-1) + 2)
     row_weight = np.maximum(weighed / np.maximum(seen, LEAST_SHARE), 1)
     return np.where(np.isnan(gain), 0.0, weighed * gain + price[..., None] * row_weight)
