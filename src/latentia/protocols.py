@@ -1,7 +1,7 @@
 """What the engine asks of data and of a model. It knows nothing else about either."""
 
 from collections.abc import Sequence
-from enum import Flag, auto
+from enum import Enum, auto
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -9,15 +9,14 @@ import numpy as np
 from latentia.tree import Array, Tree
 
 
-class Moves(Flag):
-    """Which jumps from a maximum to look for."""
+class Moves(Enum):
+    """When to look for jumps from a maximum."""
 
-    OBVIOUS = auto()
-    """Those that gain more than chance could, before any EM step."""
-    IDLE = auto()
-    """Those that reuse a part of the model that gains little more than chance."""
-    PLAUSIBLE = auto()
-    """All that lose little at first."""
+    ALWAYS = auto()
+    IF_STRAINED = auto()
+    """Only if the data asks for more parts than the model has, which makes for many maxima."""
+    IF_IDLE = auto()
+    """Only to reuse a part of the model that gains little more than chance."""
 
 
 class Data(Protocol):
@@ -91,7 +90,7 @@ class SearchableModel(Model, Protocol):
     ) -> Tree:
         """A stack of `count` starts."""
 
-    def moves(self, params: Tree, sample: Any, count: int, which: Moves) -> Tree | None:
+    def moves(self, params: Tree, sample: Any, count: int, when: Moves) -> Tree | None:
         """A stack of at most `count` promising jumps away from a maximum, if there are any."""
 
     def nudge(self, params: Tree, rng: np.random.Generator) -> Tree:

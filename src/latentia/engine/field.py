@@ -22,6 +22,8 @@ class Summit:
     n_starts: int
     charge: float
     row_scores: Array
+    n_visits: int = 0
+    """The rounds of the search that have ended here."""
 
     @property
     def params(self) -> Tree:
@@ -65,12 +67,12 @@ class Field:
         """Two climbs to one maximum usually end within this many nats, and this distance."""
         return max(self.tol / 5, LEAST_DISTANCE)
 
-    def enter(self, start: Tree, n_starts: int, rule: Rule | None = None) -> bool:
-        """Climb from `start`. True if that finds a new leader."""
+    def enter(self, start: Tree, n_starts: int, rule: Rule | None = None) -> Summit:
+        """Climb from `start`, to a new summit or a known one."""
         rule = rule or RULES[self._settings.algorithm](self.problem.model)
         return self._rank(Climb(self.problem, rule, start), n_starts)
 
-    def _rank(self, climb: Climb, n_starts: int) -> bool:
+    def _rank(self, climb: Climb, n_starts: int) -> Summit:
         problem, callback = self.problem, self._settings.callback
 
         def should_stop(step: Step) -> bool:
@@ -84,49 +86,52 @@ class Field:
         charge = float(problem.model.charge(params, problem.data))
         summit = Summit(climb, n_starts, charge, score_rows(problem.on(self._probe), params))
         twin = next((s for s in self.summits if self._distance(s, summit) < self.blur), None)
-        if twin:
-            self.summits.remove(twin)
-            better = summit if summit.score > twin.score + self.blur / 100 else twin
-            self.summits.append(replace(better, n_starts=twin.n_starts + n_starts))
-        else:
+        if twin is None:
             self.summits.append(summit)
+        else:
+            twin.n_starts += n_starts
+            if summit.score > twin.score + self.blur / 100:
+                twin.climb, twin.charge, twin.row_scores = climb, charge, summit.row_scores
         self.summits.sort(key=lambda each: -each.score)
-        return self.leader is summit
+        return twin or summit
 
     def _distance(self, one: Summit, other: Summit) -> float:
         """The squared gaps in log-density, summed over the rows in hand: twice a KL divergence."""
         gaps = one.row_scores - other.row_scores
         return float(gaps @ gaps) * self.problem.data.n_rows / len(gaps)
 
+    def beats(self, one: Summit, other: Summit) -> bool:
+        """Whether `one` is higher by more than further rows or further steps could undo."""
+        noise = 2 * math.sqrt(self._distance(one, other)) if self.on_sample else 0
+        return one.score - other.score > self.problem.data.row_weight * (self.blur + noise)
+
     def contenders(self) -> list[Summit]:
-        """The leader, and any maximum that more rows or more steps might yet rank above it."""
-
-        def doubt(summit: Summit) -> float:
-            noise = 2 * math.sqrt(self._distance(summit, self.leader)) if self.on_sample else 0
-            return self.problem.data.row_weight * (self.blur + noise)
-
-        return [s for s in self.summits if self.leader.score - s.score <= doubt(s)]
+        return [summit for summit in self.summits if not self.beats(self.leader, summit)]
 
     def advance(self, data: Data, places: int, tol: float | None = None) -> None:
         """Take the contenders to more rows or a finer `tol`, each with what it has learned."""
-        going, same_rows = self.contenders()[:places], data is self.problem.data
-        self._left_behind += self._describe([s for s in self.summits if s not in going])
-        self.problem, self.summits, self.tol = self.problem.on(data), [], tol or self.tol
+        problem, going = self.problem.on(data), self.contenders()
+        if data is self.problem.data:
+            climbs = {summit: summit.climb for summit in going}
+        else:
+            # New rows choose among them, since the highest may only have fitted the most noise.
+            climbs = {s: Climb(problem, s.climb.rule, s.params) for s in going[: 4 * places]}
+            going = sorted(climbs, key=lambda s: s.charge - climbs[s].point.log_likelihood)
+        going = going[:places]
+        self._left_behind += self._describe([s for s in self.summits if s not in going], going[0])
+        self.problem, self.summits, self.tol = problem, [], tol or self.tol
         for summit in going:
-            if same_rows:
-                self._rank(summit.climb, summit.n_starts)
-            else:
-                self.enter(summit.params, summit.n_starts, summit.climb.rule)
+            self._rank(climbs[summit], summit.n_starts)
 
     def note_improvement(self, nats: float) -> None:
         self._left_behind = [replace(m, shortfall=m.shortfall + nats) for m in self._left_behind]
 
     def others(self) -> tuple[OtherMaximum, ...]:
-        seen = self._left_behind + self._describe(self.summits[1:])
+        seen = self._left_behind + self._describe(self.summits[1:], self.leader)
         return tuple(sorted(seen, key=lambda maximum: maximum.shortfall))
 
-    def _describe(self, summits: list[Summit]) -> list[OtherMaximum]:
-        best, estimated = self.leader.log_likelihood, self.on_sample or self.blur > LEAST_DISTANCE
+    def _describe(self, summits: list[Summit], kept: Summit) -> list[OtherMaximum]:
+        best, estimated = kept.log_likelihood, self.on_sample or self.blur > LEAST_DISTANCE
         return [
             OtherMaximum(best - s.log_likelihood, s.n_starts, s.charge > 0, estimated)
             for s in summits

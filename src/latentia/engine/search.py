@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from latentia.engine.driver import Climb
-from latentia.engine.field import Field
+from latentia.engine.field import Field, Summit
 from latentia.engine.problem import Problem
 from latentia.engine.race import race, score_rows
 from latentia.engine.result import SearchReport
@@ -18,12 +18,13 @@ from latentia.tree import Array
 ROWS_PER_PARAMETER = 60  # on fewer, the highest maximum of overlapping groups is one of noise
 FREE_COST = 50_000  # of a pass that takes less time than the Python around it
 GROWTH = 8  # at most, from one sample to the next
-FEWEST_STARTS, MOST_STARTS, MOST_ROUNDS = 8, 64, 4
+FEWEST_STARTS, MOST_STARTS, MOST_ROUNDS = 8, 64, 8
 ROUND_COST = 300_000  # of one step of one round of starts
-AGREEMENT = 4  # starts that must lead to the best maximum before the rounds end
-N_FINALISTS, N_MOVES, MOST_MOVE_ROUNDS = 4, 6, 50
+AGREEMENT = 3  # rounds that must end on the best maximum
+N_FINALISTS, N_CARRIED = 3, 2
+N_MOVES, N_MOVE_FINALISTS, MOST_MOVE_ROUNDS = 12, 3, 50
 # Optional searching ends after this many passes over all the rows, or this cost if it is more.
-BUDGET_PASSES, LEAST_BUDGET = 100, 1e8
+BUDGET_PASSES, LEAST_BUDGET = 100, 3e8
 
 
 def first_sample(problem: Problem[SearchableModel]) -> Data:
@@ -48,11 +49,12 @@ class Search:
         return climb, reason, report
 
     def _search_small(self) -> Field:
-        """Passes are cheap, so every finalist is climbed to the top and every move is tried."""
+        """Passes are cheap, so every finalist is climbed to the top, and moves are always tried."""
         rows = self._scouts
         field = Field(self._problem.on(rows), self._settings, rows, DEFAULT_TOL)
-        self._race_starts(field, [rows], ROUND_COST, N_FINALISTS)
-        self._try_moves(field, [rows], Moves.PLAUSIBLE | Moves.IDLE)
+        self._improve(field, self._race_starts(field, [rows], ROUND_COST), [rows], Moves.ALWAYS)
+        if 2 * field.leader.n_starts < self._n_starts or len(field.summits) > 1:
+            self._persist(field, [rows])
         return field
 
     def _search_large(self) -> Field:
@@ -62,21 +64,23 @@ class Search:
         # A sample's maximum is half a nat a parameter from the truth, so climbs can be as rough.
         tol = model.n_parameters / 2
         field = Field(self._problem.on(self._sample(working)), self._settings, self._scouts, tol)
-        self._race_starts(field, self._heats(self._scouts, enough), ROUND_COST // 4, 3)
+        self._race_starts(field, self._heats(self._scouts, enough), ROUND_COST / 4)
 
         # The rows that fit worst join every later sample, so that no rare group is missed.
         scores = score_rows(self._problem, field.leader.params)
         worst = np.flatnonzero(scores <= np.partition(scores, few // 4)[few // 4])[:few]
-        field.advance(self._sample(working, worst), places=3)
-        self._try_moves(field, self._heats(data.sample(few, worst), enough, worst), Moves.OBVIOUS)
+        field.advance(self._sample(working, worst), places=N_FINALISTS)
+        heats = self._heats(data.sample(few, worst), enough, worst)
+        if self._improve(field, field.leader, heats, Moves.IF_STRAINED):
+            self._persist(field, heats)
 
-        unsettled = self._try_moves(field, [field.problem.data], Moves.IDLE)
+        idle = self._improve(field, field.leader, [field.problem.data], Moves.IF_IDLE)
         for size in _ladder(field.problem.data.n_rows, data.n_rows):
-            field.advance(self._sample(size, worst), places=2)
-            if unsettled and not self._is_spent():
-                unsettled = self._try_moves(field, [field.problem.data], Moves.IDLE)
+            field.advance(self._sample(size, worst), places=N_CARRIED)
+            if idle and not self._is_spent():
+                idle = self._improve(field, field.leader, [field.problem.data], Moves.IF_IDLE)
         if len(field.contenders()) > 1:
-            field.advance(data, places=2, tol=DEFAULT_TOL)
+            field.advance(data, places=N_CARRIED, tol=DEFAULT_TOL)
         return field
 
     def _sample(self, size: int, keep: Array | None = None) -> Data:
@@ -89,38 +93,45 @@ class Search:
         last = min(last, self._problem.data.n_rows)
         return [first, self._sample(math.isqrt(first.n_rows * last), keep), self._sample(last, keep)]
 
-    def _race_starts(
-        self, field: Field, heats: Sequence[Data], round_cost: float, n_finalists: int
-    ) -> None:
-        model, wanted, block = self._problem.model, self._settings.n_init, self._scouts.block()
-        affordable = round_cost // (self._scouts.n_rows * model.row_cost + model.step_cost)
-        per_round = MOST_STARTS if wanted else int(np.clip(affordable, FEWEST_STARTS, MOST_STARTS))
-        for _ in range(math.ceil(wanted / per_round) if wanted else MOST_ROUNDS):
-            count = min(per_round, wanted - self._n_starts) if wanted else per_round
-            self._n_starts += count
-            stack = model.starts(block, count, self._settings.start_kinds, self._rng)
-            for runner in race(self._problem, heats, stack, n_finalists, field.blur):
-                field.enter(runner.params, runner.n_starts)
-            agreed = sum(summit.n_starts for summit in field.contenders()) >= AGREEMENT
-            agreed |= len(field.summits) == 1
-            if field.stopped or (not wanted and (agreed or self._is_spent())):
+    def _persist(self, field: Field, heats: Sequence[Data]) -> None:
+        """Among many maxima, search afresh until several rounds have ended on the best."""
+        for _ in range(0 if self._settings.n_init else MOST_ROUNDS):
+            if field.leader.n_visits >= AGREEMENT or field.stopped or self._is_spent():
                 return
+            self._improve(field, self._race_starts(field, heats, ROUND_COST), heats, Moves.ALWAYS)
 
-    def _try_moves(self, field: Field, heats: Sequence[Data], which: Moves) -> bool:
-        """Move while that helps. False if, in the end, no move was even worth trying."""
+    def _race_starts(self, field: Field, heats: Sequence[Data], cost: float) -> Summit:
+        """One round of starts, or the number that the user asked for. Returns where the best led."""
+        model, block, reached = self._problem.model, self._scouts.block(), []
+        affordable = cost // (self._scouts.n_rows * model.row_cost + model.step_cost)
+        count = self._settings.n_init or int(np.clip(affordable, FEWEST_STARTS, MOST_STARTS))
+        self._n_starts += count
+        for done in range(0, count, MOST_STARTS):
+            size, kinds = min(MOST_STARTS, count - done), self._settings.start_kinds
+            stack = model.starts(block, size, kinds, self._rng)
+            runners = race(self._problem, heats, stack, N_FINALISTS, field.blur)
+            reached += [field.enter(runner.params, runner.n_starts) for runner in runners]
+        return max(reached, key=lambda summit: summit.score)
+
+    def _improve(self, field: Field, summit: Summit, heats: Sequence[Data], when: Moves) -> bool:
+        """Move from `summit` while that helps. False if in the end there was no move to try."""
+        moves, best_before = None, field.leader.log_likelihood
         for _ in range(MOST_MOVE_ROUNDS):
-            before = field.leader
-            if field.stopped:
+            if field.stopped or (summit.n_visits and when is Moves.ALWAYS):
                 break
-            moves = self._problem.model.moves(before.params, heats[0], N_MOVES, which)
+            moves = self._problem.model.moves(summit.params, heats[0], N_MOVES, when)
             if moves is None:
-                return False
-            runners = race(self._problem, heats, moves, 2, field.blur)
-            if not any(field.enter(runner.params, 0) for runner in runners):
                 break
+            runners = race(self._problem, heats, moves, N_MOVE_FINALISTS, field.blur)
+            reached = (field.enter(runner.params, 0) for runner in runners)
+            higher = next((s for s in reached if field.beats(s, summit)), None)
+            if higher is None:
+                break
+            summit = higher
             self._n_moves += 1
-            field.note_improvement(field.leader.log_likelihood - before.log_likelihood)
-        return True
+        summit.n_visits += 1
+        field.note_improvement(field.leader.log_likelihood - best_before)
+        return moves is not None
 
     def _is_spent(self) -> bool:
         problem = self._problem

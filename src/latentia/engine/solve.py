@@ -72,5 +72,5 @@ def _follow(
 
 def _best_move(problem: Problem[SearchableModel], params: Tree) -> Tree | None:
     sample = first_sample(problem)
-    moves = problem.model.moves(params, sample, N_MOVES, Moves.IDLE)
+    moves = problem.model.moves(params, sample, N_MOVES, Moves.IF_IDLE)
     return moves and race(problem, [sample], moves, 1)[0].params

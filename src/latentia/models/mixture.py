@@ -67,8 +67,8 @@ class Mixture:
         responsibilities = partitions.draw(geometries, block, self.n_components, count, kinds, rng)
         return estimate(self.family, block, responsibilities)
 
-    def moves(self, params: Tree, sample: Rows, count: int, which: Moves) -> Tree | None:
-        return moves.split_and_merge(self.family, params, sample, count, which)
+    def moves(self, params: Tree, sample: Rows, count: int, when: Moves) -> Tree | None:
+        return moves.split_and_merge(self.family, params, sample, count, when)
 
     def nudge(self, params: Tree, rng: np.random.Generator) -> Tree:
         return self.family.nudge(params, rng)

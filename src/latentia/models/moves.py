@@ -5,6 +5,7 @@ pair and splits one component. It is built from responsibilities, so it suits an
 merge and each split is first priced alone, which finds the few moves worth a race.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +18,8 @@ from latentia.protocols import Moves
 from latentia.tree import Array, Tree
 
 LOCAL_STEPS = 3
-IDLE = 2  # times what chance gains
-# Prices ignore how the other components would adapt, so a move may seem to lose this much.
-SLACK_NATS, SLACK_PER_ROW = 20.0, 0.1
+IDLE, STRAINED = 2, 1  # times what chance gains
+MOST_PAIRS = 15
 
 
 class _Splits(NamedTuple):
@@ -30,7 +30,7 @@ class _Splits(NamedTuple):
 
 
 def split_and_merge(
-    family: Family, params: Tree, sample: Rows, count: int, which: Moves
+    family: Family, params: Tree, sample: Rows, count: int, when: Moves
 ) -> Tree | None:
     """A stack of the most promising moves, if any promises."""
     block, k = sample.block(), len(params["weights"])
@@ -53,21 +53,20 @@ def split_and_merge(
 
     # What one more component gains on pure noise, once it has been searched for.
     chance = sample.row_weight * (component_size(family) + 3)
-    bar = np.full(len(first), chance if Moves.OBVIOUS in which else np.inf)
-    if Moves.PLAUSIBLE in which:
-        bar = -(SLACK_NATS * sample.row_weight + SLACK_PER_ROW * weighed[k:])
-    if Moves.IDLE in which:
-        bar[merge_cost < IDLE * chance] = -np.inf
-    if bar.min() == np.inf:
+    idle = merge_cost < IDLE * chance
+    if when is Moves.IF_IDLE and not idle.any():
+        return None
+    splits = _splits(family, block, members, row_scores)
+    gain = splits.scores - single[splits.parents] + np.r_[forfeit, 0 * first][splits.parents]
+    if when is Moves.IF_STRAINED and gain[splits.parents < k].max() < STRAINED * chance:
         return None
 
-    splits = _splits(family, block, members, row_scores)
-    promise = (splits.scores - single[splits.parents])[None] - merge_cost[:, None]
-    promise += np.r_[forfeit, np.zeros(len(first))][splits.parents]
+    promise = gain - merge_cost[:, None]
     parents, own_pair = splits.parents[None], k + np.arange(len(first))[:, None]
     allowed = (parents < k) & (parents != first[:, None]) & (parents != second[:, None])
     allowed |= (parents == own_pair) & _is_new(splits, members, weights, first, k)
-    allowed &= promise > bar[:, None]
+    if when is Moves.IF_IDLE:
+        allowed &= idle[:, None]
     if not allowed.any():
         return None
 
@@ -85,7 +84,9 @@ def split_and_merge(
 
 
 def _pairs(probabilities: Array, weights: Array) -> tuple[Array, Array]:
-    """Each component with the one that takes the most of its rows."""
+    """Every pair if they are few, or each component with the one that takes most of its rows."""
+    if math.comb(len(probabilities), 2) <= MOST_PAIRS:
+        return np.triu_indices(len(probabilities), 1)  # type: ignore[return-value]
     overlap = (probabilities * weights) @ probabilities.T
     np.fill_diagonal(overlap, -1)
     pairs = {(min(i, j), max(i, j)) for i, j in enumerate(overlap.argmax(axis=1).tolist())}
