@@ -1,22 +1,11 @@
 """What the engine asks of data and of a model. It knows nothing else about either."""
 
 from collections.abc import Sequence
-from enum import Enum, auto
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from latentia.tree import Array, Tree
-
-
-class Moves(Enum):
-    """When to look for jumps from a maximum."""
-
-    ALWAYS = auto()
-    IF_STRAINED = auto()
-    """Only if the data asks for more parts than the model has, which makes for many maxima."""
-    IF_IDLE = auto()
-    """Only to reuse a part of the model that gains little more than chance."""
 
 
 class Data(Protocol):
@@ -78,6 +67,10 @@ class SearchableModel(Model, Protocol):
         """The fewest rows on which good and bad starts can be told apart."""
 
     @property
+    def largest_block(self) -> int:
+        """The most rows on which `moves` fit in memory."""
+
+    @property
     def row_cost(self) -> float:
         """The rough cost of one row's E-step, in units of about a nanosecond on one core."""
 
@@ -90,8 +83,14 @@ class SearchableModel(Model, Protocol):
     ) -> Tree:
         """A stack of `count` starts."""
 
-    def moves(self, params: Tree, sample: Any, count: int, when: Moves) -> Tree | None:
-        """A stack of at most `count` promising jumps away from a maximum, if there are any."""
+    def moves(self, params: Tree, sample: Any, count: int, *, only_idle: bool) -> Tree | None:
+        """A stack of at most `count` promising jumps away from a maximum, if there are any.
+
+        With `only_idle`, only those that reuse a part that gains little more than chance would.
+        """
+
+    def is_strained(self, params: Tree, sample: Any) -> bool:
+        """Whether the rows ask for more parts than the model has, which makes for many maxima."""
 
     def nudge(self, params: Tree, rng: np.random.Generator) -> Tree:
         """Parameters nearby, with any symmetry broken."""

@@ -41,3 +41,9 @@ def tile_rows(n_rows: int, cells_per_row: int, row_cost: float) -> int:
     for_threads = min(8, int(n_rows * row_cost / TASK_COST))
     n_tiles = max(for_cache, for_threads, 1)
     return padded(math.ceil(n_rows / (n_tiles if n_tiles == 1 else n_tiles + n_tiles % 2)))
+
+
+def batches(count: int, cells_each: int) -> list[slice]:
+    """Runs of the members of a stack, few enough to stay in cache together."""
+    size = max(1, CACHE_CELLS // cells_each)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

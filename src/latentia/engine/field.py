@@ -12,7 +12,8 @@ from latentia.engine.settings import Settings
 from latentia.protocols import Data, SearchableModel
 from latentia.tree import Array, Tree
 
-SAMPLE_MAX_ITER = 200
+SAMPLE_MAX_ITER = 50
+PACE_STEPS, CATCH_UP_STEPS = 5, 50
 LEAST_DISTANCE = 0.02
 
 
@@ -77,11 +78,11 @@ class Field:
 
         def should_stop(step: Step) -> bool:
             self.stopped |= bool(callback and callback(step) is True)
-            return self.stopped
+            return self.stopped or self._lags(climb.history)
 
         max_iter = SAMPLE_MAX_ITER if self.on_sample else self._settings.max_iter
         if not self.stopped:
-            climb.run(self.tol * problem.data.row_weight, max_iter, callback and should_stop)
+            climb.run(self.tol * problem.data.row_weight, max_iter, should_stop)
         params = climb.point.params
         charge = float(problem.model.charge(params, problem.data))
         summit = Summit(climb, n_starts, charge, score_rows(problem.on(self._probe), params))
@@ -94,6 +95,14 @@ class Field:
                 twin.climb, twin.charge, twin.row_scores = climb, charge, summit.row_scores
         self.summits.sort(key=lambda each: -each.score)
         return twin or summit
+
+    def _lags(self, history: list[float]) -> bool:
+        """Whether a rough climb is too far behind the leader to catch up at its present pace."""
+        if not self.summits or self.blur == LEAST_DISTANCE or len(history) <= PACE_STEPS:
+            return False
+        pace = (history[-1] - history[-1 - PACE_STEPS]) / PACE_STEPS
+        gap = self.leader.score - history[-1] - self.blur * self.problem.data.row_weight
+        return gap > CATCH_UP_STEPS * pace
 
     def _distance(self, one: Summit, other: Summit) -> float:
         """The squared gaps in log-density, summed over the rows in hand: twice a KL divergence."""
@@ -108,8 +117,8 @@ class Field:
     def contenders(self) -> list[Summit]:
         return [summit for summit in self.summits if not self.beats(self.leader, summit)]
 
-    def advance(self, data: Data, places: int, tol: float | None = None) -> None:
-        """Take the contenders to more rows or a finer `tol`, each with what it has learned."""
+    def advance(self, data: Data, places: int) -> None:
+        """Take the contenders to more rows, or to a finer `tol` on the same, each with what it has learned."""
         problem, going = self.problem.on(data), self.contenders()
         if data is self.problem.data:
             climbs = {summit: summit.climb for summit in going}
@@ -119,7 +128,7 @@ class Field:
             going = sorted(climbs, key=lambda s: s.charge - climbs[s].point.log_likelihood)
         going = going[:places]
         self._left_behind += self._describe([s for s in self.summits if s not in going], going[0])
-        self.problem, self.summits, self.tol = problem, [], tol or self.tol
+        self.problem, self.summits = problem, []
         for summit in going:
             self._rank(climbs[summit], summit.n_starts)
 

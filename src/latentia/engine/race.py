@@ -38,11 +38,14 @@ def race(
     stack: Tree,
     n_finalists: int,
     same: float = SAME_DENSITY,
+    *,
+    hurry: bool = False,
 ) -> list[Runner]:
     """The best distinct runners, best first.
 
     Each heat takes the next of `samples`, if there is one, so a runner that has only fitted the
-    noise of one sample falls behind on the next.
+    noise of one sample falls behind on the next. With `hurry`, a leader that several starts
+    have reached, and that has come to rest, wins at once.
     """
     n_starts = np.ones(len(next(iter(stack.values()))), int)
     for index, n_steps in enumerate(HEATS):
@@ -52,6 +55,10 @@ def race(
         margin = sample.row_weight * (MARGIN + problem.model.n_parameters)
         nearness = max(same, SAME_DENSITY) * samples[0].n_rows / sample.n_rows
         kept, n_starts = _best_distinct(heat, n_starts, places, margin, nearness)
+        leader = heat.scores[kept].argmax()
+        at_rest = heat.hopes[kept[leader]] - heat.scores[kept[leader]] < same * sample.row_weight
+        if hurry and at_rest and n_starts[leader] > 1 and index:
+            kept, n_starts = kept[[leader]], n_starts[[leader]]
         stack = tree.take(heat.stack, kept)
         if len(kept) == 1:
             break
@@ -65,7 +72,9 @@ def score_rows(problem: Problem[SearchableModel], params: Tree) -> Array:
     return np.concatenate(problem.workers.map(score, problem.data.n_tiles), axis=-1)
 
 
-def _run_heat(problem: Problem[SearchableModel], probe: Data, stack: Tree, count: int, n_steps: int) -> _Heat:
+def _run_heat(
+    problem: Problem[SearchableModel], probe: Data, stack: Tree, count: int, n_steps: int
+) -> _Heat:
     model, data = problem.model, problem.data
     n_groups = int(np.clip(count * data.n_rows * model.row_cost // GROUP_COST, 1, count))
     bounds = [count * group // n_groups for group in range(n_groups + 1)]
@@ -86,7 +95,9 @@ def _run_heat(problem: Problem[SearchableModel], probe: Data, stack: Tree, count
     return _Heat(tree.concatenate(stacks), *map(np.concatenate, arrays))
 
 
-def _best_distinct(heat: _Heat, n_starts: Array, places: int, margin: float, nearness: float) -> tuple[Array, Array]:
+def _best_distinct(
+    heat: _Heat, n_starts: Array, places: int, margin: float, nearness: float
+) -> tuple[Array, Array]:
     """Rows' log-densities tell runners apart whatever the order of their hidden states."""
     order = np.argsort(-heat.hopes, kind="stable")
     offsets = heat.row_scores - heat.row_scores[order[0]]

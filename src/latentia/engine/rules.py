@@ -86,7 +86,9 @@ class _Curvature:
         inverse[slot], inverse[:, slot] = 0.0, 0.0
         inverse[:, slot] = inverse @ products / -products[slot]
         inverse[slot, slot], self._diagonal[slot] = 1 / products[slot], products[slot]
-        self._stretches[slot] = products[slot] / max(fall.gradient @ fall.em_step, products[slot] / 100)
+        self._stretches[slot] = products[slot] / max(
+            fall.gradient @ fall.em_step, products[slot] / 100
+        )
 
     def newton_step(self, slope: _Slope) -> Array:
         used = slice(min(self.n_pairs, self._capacity))

@@ -8,10 +8,11 @@ from latentia.engine.problem import Problem
 from latentia.engine.race import race
 from latentia.engine.result import Fit, SearchReport
 from latentia.engine.rules import RULES
-from latentia.engine.search import MOST_MOVE_ROUNDS, N_MOVES, Search, first_sample
+from latentia.engine.samples import first_sample
+from latentia.engine.search import MOST_MOVES_IN_A_ROW, N_MOVES, Search
 from latentia.engine.settings import Settings, generator
 from latentia.engine.stopping import Reason
-from latentia.protocols import Moves, SearchableModel
+from latentia.protocols import SearchableModel
 from latentia.tree import Tree
 
 
@@ -57,7 +58,7 @@ def _follow(
         return climb.point.log_likelihood - float(model.charge(climb.point.params, problem.data))
 
     best, reason = climb_from(start)
-    for _ in range(MOST_MOVE_ROUNDS):
+    for _ in range(MOST_MOVES_IN_A_ROW):
         params = best.point.params
         if reason is not Reason.CONVERGED or not model.has_dead_parts(params, problem.data.n_rows):
             break
@@ -72,5 +73,5 @@ def _follow(
 
 def _best_move(problem: Problem[SearchableModel], params: Tree) -> Tree | None:
     sample = first_sample(problem)
-    moves = problem.model.moves(params, sample, N_MOVES, Moves.IF_IDLE)
+    moves = problem.model.moves(params, sample, N_MOVES, only_idle=True)
     return moves and race(problem, [sample], moves, 1)[0].params

@@ -12,7 +12,7 @@ from latentia.data.table import Table
 from latentia.engine.problem import Problem
 from latentia.engine.reduce import Workers, open_workers
 from latentia.engine.result import Fit
-from latentia.engine.search import first_sample
+from latentia.engine.samples import first_sample
 from latentia.engine.settings import Settings, check_choice, check_number
 from latentia.engine.solve import one_start, solve
 from latentia.errors import InputError

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from latentia import tree
 from latentia.data.rows import Rows
 from latentia.data.tiles import Tile, tile_rows
 from latentia.families.family import Family
 from latentia.kernels import softmax
-from latentia.models import moves, partitions
+from latentia.models import partitions
+from latentia.models.moves import MOST_PAIRS, Neighbourhood
 from latentia.models.posterior import charges, estimate, expect, posterior, shares_of
-from latentia.protocols import Moves
 from latentia.tree import Array, Tree
 
+BLOCK_CELLS = 1 << 21  # of one set of responsibilities, for starts and moves
 EMPTY = 1e-3  # rows
 
 
@@ -30,7 +32,12 @@ class Mixture:
 
     @property
     def sample_size(self) -> int:
-        return max(1000, self.n_components * (100 + 5 * self.family.rows_needed))
+        k, need = self.n_components, self.family.rows_needed
+        return max(1000, k * (5 + 3 * need), min(k * (100 + 5 * need), self.largest_block // 2))
+
+    @property
+    def largest_block(self) -> int:
+        return BLOCK_CELLS // (self.n_components + MOST_PAIRS // 2)
 
     @property
     def row_cost(self) -> float:
@@ -64,11 +71,19 @@ class Mixture:
         self, block: Tile, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
     ) -> Tree:
         geometries = self.family.coordinates(block)
-        responsibilities = partitions.draw(geometries, block, self.n_components, count, kinds, rng)
-        return estimate(self.family, block, responsibilities)
+        drawn = partitions.draw(geometries, block, self.n_components, count, kinds, rng)
+        return tree.concatenate([estimate(self.family, block, stack) for stack in drawn])
 
-    def moves(self, params: Tree, sample: Rows, count: int, when: Moves) -> Tree | None:
-        return moves.split_and_merge(self.family, params, sample, count, when)
+    def moves(self, params: Tree, sample: Rows, count: int, *, only_idle: bool) -> Tree | None:
+        if not self._can_move(sample):
+            return None
+        return Neighbourhood(self.family, params, sample).best_moves(count, only_idle)
+
+    def is_strained(self, params: Tree, sample: Rows) -> bool:
+        return self._can_move(sample) and Neighbourhood(self.family, params, sample).is_strained()
+
+    def _can_move(self, sample: Rows) -> bool:
+        return self.n_components > 1 and sample.n_rows <= 1.5 * self.largest_block
 
     def nudge(self, params: Tree, rng: np.random.Generator) -> Tree:
         return self.family.nudge(params, rng)

@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 
 import numpy as np
 
-from latentia.data.tiles import Tile, aligned
+from latentia.data.tiles import Tile, aligned, batches
 from latentia.kernels import gaussian, kmeans
 from latentia.models.posterior import normalise
 from latentia.tree import Array
@@ -24,8 +24,8 @@ def draw(
     count: int,
     kinds: Sequence[str] | None,
     rng: np.random.Generator,
-) -> Array:
-    """Weighted responsibilities, (count, components, padded rows), of each kind and geometry."""
+) -> Iterator[Array]:
+    """Stacks of weighted responsibilities, `count` in all, of each kind and geometry."""
     kinds = kinds or DEFAULT_KINDS
     # Shifting the geometries by one on each round pairs every kind with every geometry.
     recipes = [
@@ -33,12 +33,13 @@ def draw(
         for first in range(len(geometries))
         for offset, kind in enumerate(kinds)
     ]
-    out, done = aligned(count * n_components, block.values.shape[1]), 0
+    length = block.values.shape[1]
     for (kind, geometry), runs in Counter(islice(cycle(recipes), count)).items():
-        part = out[done * n_components : (done + runs) * n_components]
-        _fill(part, kind, geometries[geometry], block, (runs, n_components), rng)
-        done += runs
-    return out.reshape(count, n_components, -1)
+        for batch in batches(runs, n_components * length):
+            shape = (batch.stop - batch.start, n_components)
+            out = aligned(math.prod(shape), length)
+            _fill(out, kind, geometries[geometry], block, shape, rng)
+            yield out.reshape(*shape, length)
 
 
 def _fill(

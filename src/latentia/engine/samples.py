@@ -1,0 +1,65 @@
+"""The samples on which a search works, from the smallest that can rank starts up to all rows."""
+
+import math
+
+import numpy as np
+
+from latentia.engine.problem import Problem
+from latentia.engine.race import score_rows
+from latentia.protocols import Data, SearchableModel
+from latentia.tree import Array, Tree
+
+ROWS_PER_PARAMETER = 120  # on fewer, the highest maximum of overlapping groups is one of noise
+FREE_COST = 50_000  # of a pass that takes less time than the Python around it
+GROWTH = 8  # at most, from one sample to the next
+
+
+def first_sample(problem: Problem[SearchableModel]) -> Data:
+    """A small table is its own first sample, in an order that does not depend on the user's."""
+    size, n_rows = problem.model.sample_size, problem.data.n_rows
+    return problem.data.sample(n_rows if n_rows <= 3 * size else size)
+
+
+class Samples:
+    def __init__(self, problem: Problem[SearchableModel]) -> None:
+        self._problem, self.first = problem, first_sample(problem)
+        self._enough = max(self.first.n_rows, ROWS_PER_PARAMETER * problem.model.n_parameters)
+        self._worst: Array | None = None
+        self._drawn = {self.first.n_rows: self.first}
+
+    def keep_worst_rows(self, params: Tree) -> None:
+        """Put the rows that fit worst in every later sample, so that no rare group is missed."""
+        scores, count = score_rows(self._problem, params), self.first.n_rows // 4
+        self._worst = np.flatnonzero(scores < np.partition(scores, count)[count] - 1e-9)
+        self._drawn.clear()
+
+    def heats(self) -> list[Data]:
+        """For a race: from the first size to one that can tell weak structure from noise."""
+        few, enough = self.first.n_rows, min(self._enough, self._problem.data.n_rows)
+        sizes = [few] if enough < 1.5 * few else [few, math.isqrt(few * enough), enough]
+        return [self._draw(size) for size in sizes]
+
+    def ladder(self) -> list[Data]:
+        """For climbs: in equal ratios, from enough rows up to all of them."""
+        data = self._problem.data
+        first = max(self._enough, round(FREE_COST / self._problem.model.row_cost))
+        if 2 * first > data.n_rows:
+            return [data]
+        ratio = data.n_rows / first
+        n_samples = math.ceil(math.log(ratio, GROWTH))
+        return [self._draw(round(first * ratio ** (i / n_samples))) for i in range(n_samples)] + [
+            data
+        ]
+
+    def block_of(self, rows: Data) -> Data:
+        """`rows`, or a sample if they are too many for moves."""
+        most = self._problem.model.largest_block
+        return rows if rows.n_rows <= most else self._draw(most)
+
+    def _draw(self, size: int) -> Data:
+        data = self._problem.data
+        if 1.5 * size > data.n_rows:
+            return data
+        if size not in self._drawn:
+            self._drawn[size] = data.sample(size, self._worst)
+        return self._drawn[size]
