@@ -22,7 +22,7 @@ class Profile:
     middle: Array
     """A central value that outliers do not move."""
     n_distinct: Array
-    """Exact for small tables and for few values; otherwise a few thousand."""
+    """Exact for small tables and for a few values, and otherwise at most about a thousand."""
     step: Array
     """The smallest gap between distinct values: the rounding, if any. 0 for a constant."""
     spread: Array

@@ -8,7 +8,7 @@ import numpy as np
 from latentia.kernels import ROW_MULTIPLE
 from latentia.tree import Array
 
-CACHE_CELLS = 1 << 17  # a tile and its responsibilities stay near the processor
+CACHE_CELLS = 1 << 18  # a tile and its responsibilities stay near the processor
 TASK_COST = 150_000  # cheaper tiles than this spend their time waiting for the GIL
 
 
@@ -45,5 +45,5 @@ def tile_rows(n_rows: int, cells_per_row: int, row_cost: float) -> int:
 
 def batches(count: int, cells_each: int) -> list[slice]:
     """Runs of the members of a stack, few enough to stay in cache together."""
-    size = max(1, CACHE_CELLS // cells_each)
+    size = max(1, CACHE_CELLS // 2 // cells_each)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]

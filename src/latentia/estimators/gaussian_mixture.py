@@ -212,11 +212,13 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     def plot(self, X: Any = None) -> "Figure":
         """A picture of the components, over the rows of `X` if it is given."""
-        from latentia.report.plots import plot_mixture  # noqa: PLC0415 - Matplotlib is slow to load
+        from matplotlib import pyplot  # noqa: PLC0415 - Matplotlib is slow to load
+
+        from latentia.report.plots import draw_mixture  # noqa: PLC0415
 
         self._require("result_")
         table = None if X is None else self._like_training(X)
-        return plot_mixture(self._fit.density, self._fit.labels, table)
+        return draw_mixture(pyplot.figure(), self._fit.density, self._fit.labels, table)
 
     def _n_parameters(self) -> int:
         fitted = getattr(self, "n_parameters_", None)

@@ -109,10 +109,10 @@ class Gaussian:
 
     def _common_centre(self, params: Tree) -> Array | None:
         """A point near all the means, where one tied matrix makes working about it cheaper."""
+        means = params["means"]
         if not (self.structure.tied and self.n_columns >= 8 and "whiteners" in params):
             return None
-        means = params["means"]
-        if means.ndim > 2 or len(means) < 3:
+        if means.ndim > 2 or means.size - self.n_columns < 64:
             return None
         centre: Array = means.sum(axis=0) / len(means)
         white = (means - centre) @ params["whiteners"][0].T

@@ -9,7 +9,7 @@ import numpy as np
 from latentia.kernels.jit import kernel
 from latentia.tree import Array
 
-BUCKET_BITS = 11
+BUCKET_BITS = 9
 CAPACITY = 2 << BUCKET_BITS
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _INVERSE = np.uint64(pow(int(_MULTIPLIER), -1, 1 << 64))

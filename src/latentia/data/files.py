@@ -1,0 +1,113 @@
+"""From a file to a table of numbers: which columns, and how their numbers are written."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from latentia.data.sheet import Sheet, read_sheet
+from latentia.data.table import Table, listing
+from latentia.errors import InputError
+
+MISSING = ["na", "n/a", "#n/a", "nan", "null"]
+_GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{marks}'’ \u00a0\u202f]\d{{3}})+([{decimal}]\d*)?$"
+
+
+def read_table(
+    path: Path, columns: str | None = None, decimal: str | None = None
+) -> tuple[Table, list[str]]:
+    """The table, and notes on all that was left out of it. `columns` are separated by commas."""
+    wanted = [name.strip() for name in (columns or "").split(",") if name.strip()]
+    sheet = read_sheet(path, [name.casefold() for name in wanted])
+    if columns in sheet.names:  # one name with a comma in it
+        wanted = [columns]
+    chosen = [_find(sheet, name) for name in wanted]
+    if len(set(chosen)) < len(chosen):
+        raise InputError(f"A column is named twice in {columns!r}.")
+    candidates = chosen or range(len(sheet.names))
+    decimal = decimal or _decimal_mark(sheet, candidates)
+    numbers = {j: _numbers(sheet.cells[j], decimal) for j in candidates}
+    notes = list(sheet.notes)
+    if not chosen:
+        chosen = _measurements(sheet, numbers, notes)
+    names = tuple(_name(sheet, j) for j in chosen)
+    table = Table(tuple(numbers[j].to_numpy()[:, None] for j in chosen), names, sheet.lines)
+    for position, j in enumerate(chosen):
+        if (unread := _is_filled(sheet.cells[j], among=numbers[j].is_null())).len():
+            place = f"{table.name_columns([position])}, {table.name_rows([unread[0]])}"
+            raise InputError(f"{sheet.cells[j][unread[0]]!r:.60} in {place} is not a number.")
+    return table, notes
+
+
+def _name(sheet: Sheet, column: int) -> str:
+    return sheet.names[column] or str(column + 1)
+
+
+def _find(sheet: Sheet, name: str) -> int:
+    names = [_name(sheet, j) for j in range(len(sheet.names))]
+    matches = [j for j, own in enumerate(names) if own == name]
+    matches = matches or [j for j, own in enumerate(names) if own.casefold() == name.casefold()]
+    if not matches:
+        known = listing("column", [repr(own) for own in names], most=30)
+        raise InputError(f"There is no column {name!r}. The file has the {known}.")
+    if len(matches) > 1:
+        raise InputError(f"The file has {len(matches)} columns called {name!r}. Rename them.")
+    return matches[0]
+
+
+def _is_filled(cells: pl.Series, among: pl.Series) -> pl.Series:
+    """The positions, of those marked, that hold neither nothing nor a word for nothing."""
+    positions = among.arg_true()
+    marked = cells.gather(positions)
+    return positions.filter(marked.is_not_null() & ~marked.str.to_lowercase().is_in(MISSING))
+
+
+def _numbers(cells: pl.Series, decimal: str) -> pl.Series:
+    """Null where a cell is not a number."""
+    if decimal == "." and (plain := cells.cast(pl.Float64, strict=False)).null_count() == cells.null_count():
+        return plain
+    other = "," if decimal == "." else "."
+    cell = pl.first().str.replace("−", "-", literal=True)
+    bare = (
+        pl.when(cell.str.contains(_GROUPED.format(marks=other, decimal=decimal)))
+        .then(cell.str.replace_all(rf"[^-\d{decimal}]", ""))
+        .when(~cell.str.contains(other, literal=True))
+        .then(cell)
+    )
+    number = bare.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    return cells.to_frame().select(number).to_series()
+
+
+def _decimal_mark(sheet: Sheet, columns: Sequence[int]) -> str:
+    """The mark under which more cells are numbers. "1,234" is a number under either."""
+    if not any(sheet.cells[j].str.contains(r"^[-+−\d][\d.' ]*,\d").any() for j in columns):
+        return "."
+    point, comma = (sum(_numbers(sheet.cells[j], mark).count() for j in columns) for mark in ".,")
+    if point != comma:
+        return "." if point > comma else ","
+    if sheet.separator in ",;":  # spreadsheets use semicolons where the comma is taken
+        return "." if sheet.separator == "," else ","
+    raise InputError(
+        "A comma in this file's numbers could mark decimals or thousands. "
+        "Say which is the decimal mark, with --decimal , or --decimal ."
+    )
+
+
+def _measurements(sheet: Sheet, numbers: dict[int, pl.Series], notes: list[str]) -> list[int]:
+    """The columns that are mostly numbers, apart from any that only number the rows."""
+    chosen: list[int] = []
+    left_out: dict[str, list[str]] = {}
+    for j, values in numbers.items():
+        if values.count() <= _is_filled(sheet.cells[j], among=values.is_null()).len():
+            left_out.setdefault("not numbers", []).append(repr(_name(sheet, j)))
+        elif len(numbers) > 1 and len(values) > 4 and (np.diff(values.to_numpy()) == 1).all():
+            left_out.setdefault("row numbers", []).append(repr(_name(sheet, j)))
+        elif j == 0 and not sheet.names[0] and any(sheet.names):
+            left_out.setdefault("unnamed row labels", []).append("'1'")
+        else:
+            chosen.append(j)
+    notes += [f"Left out {listing('column', names)}: {why}." for why, names in left_out.items()]
+    if not chosen:
+        raise InputError(" ".join(["The file has no column of measurements.", *notes]))
+    return chosen
