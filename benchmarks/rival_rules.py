@@ -31,7 +31,8 @@ class _Extrapolation:
         raise NotImplementedError
 
     def propose(self) -> Iterator[Tree]:
-        for self.position in self.guesses():
+        for guess in self.guesses():
+            self.position = guess
             try:
                 statistics = tree.unflatten(self.position, self.point.statistics)
                 yield self.model.m_step(statistics, self.anchor)

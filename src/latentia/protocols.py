@@ -37,6 +37,10 @@ class Model(Protocol):
     many starts cost one round of Python calls.
     """
 
+    @property
+    def monotone(self) -> bool:
+        """Whether the M-step raises Q, so that only rounding can lower the log-likelihood."""
+
     def e_step(self, params: Tree, tile: Any) -> tuple[Tree, Array]:
         """Expected statistics and the log-likelihood. Both add over tiles."""
 
@@ -102,4 +106,4 @@ class SearchableModel(Model, Protocol):
         """The part of the log-likelihood that is spurious: 0 unless the fit is degenerate."""
 
     def has_dead_parts(self, params: Tree, n_rows: int) -> bool:
-        """Whether part of the model explains no rows, so that EM cannot bring it back."""
+        """Whether a part explains no rows, or copies another, so that EM cannot put it to use."""

@@ -38,7 +38,9 @@ def run_fit(
     table, notes = read_table(file, columns, decimal)
     for note in notes:
         _tell(note)
-    with on_first_compilation(lambda: _tell("Compiling for this machine, which takes a few seconds.")):
+    with on_first_compilation(
+        lambda: _tell("Compiling for this machine, which takes a few seconds.")
+    ):
         with progress() as callback:
             fit = fit_gaussian_mixture(table, k, covariance, Settings(callback=callback))
         if plot is not None:

@@ -47,7 +47,8 @@ def fit(
         str, typer.Option(metavar="TYPE", help="full, tied, diag or spherical.")
     ] = "full",
     decimal: Annotated[
-        str | None, typer.Option(metavar="MARK", help="The decimal mark, where the file is unclear.")
+        str | None,
+        typer.Option(metavar="MARK", help="The decimal mark, where the file is unclear."),
     ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     plot: Annotated[

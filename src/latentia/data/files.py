@@ -10,6 +10,7 @@ from latentia.data.sheet import Sheet, read_sheet
 from latentia.data.table import Table, listing
 from latentia.errors import InputError
 
+_WITH_UNIT = r"^([$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]*( ?[%€°]| [\pL/]{1,4}|[ckm]?[mg]))$"
 MISSING = ["na", "n/a", "#n/a", "nan", "null"]
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{marks}'’ \u00a0\u202f]\d{{3}})+([{decimal}]\d*)?$"
 
@@ -65,7 +66,10 @@ def _is_filled(cells: pl.Series, among: pl.Series) -> pl.Series:
 
 def _numbers(cells: pl.Series, decimal: str) -> pl.Series:
     """Null where a cell is not a number."""
-    if decimal == "." and (plain := cells.cast(pl.Float64, strict=False)).null_count() == cells.null_count():
+    if (
+        decimal == "."
+        and (plain := cells.cast(pl.Float64, strict=False)).null_count() == cells.null_count()
+    ):
         return plain
     other = "," if decimal == "." else "."
     cell = pl.first().str.replace("−", "-", literal=True)
@@ -99,7 +103,9 @@ def _measurements(sheet: Sheet, numbers: dict[int, pl.Series], notes: list[str])
     chosen: list[int] = []
     left_out: dict[str, list[str]] = {}
     for j, values in numbers.items():
-        if values.count() <= _is_filled(sheet.cells[j], among=values.is_null()).len():
+        unread = sheet.cells[j].gather(_is_filled(sheet.cells[j], among=values.is_null()))
+        with_units = unread.str.contains(_WITH_UNIT).sum()  # kept, to be refused by line
+        if values.count() + with_units <= len(unread) - with_units:
             left_out.setdefault("not numbers", []).append(repr(_name(sheet, j)))
         elif len(numbers) > 1 and len(values) > 4 and (np.diff(values.to_numpy()) == 1).all():
             left_out.setdefault("row numbers", []).append(repr(_name(sheet, j)))

@@ -37,27 +37,29 @@ class Profile:
 
 def profile(rows: Rows) -> Profile:
     """Read every row once."""
-    values = np.sort(rows.block().values[:, : rows.n_rows] if _is_small(rows) else _sketched(rows))
-    gaps = np.diff(values)
-    size = np.maximum(np.abs(values[:, 1:]), np.abs(values[:, :-1]))
-    gaps[gaps <= ROUNDING_UNITS * np.finfo(float).eps * size] = np.inf
-    n_gaps = np.isfinite(gaps).sum(axis=1)
-    columns = np.arange(len(values))
-    middle = values[columns, np.argmax(2 * np.isfinite(gaps).cumsum(1) >= n_gaps[:, None], axis=1)]
-    gaps.sort()
-    gaps[n_gaps == 0] = 0.0
-    low, high = values[:, 0], values[:, -1]
-    if (tiny := np.flatnonzero((n_gaps > 0) & (high - low < SMALLEST_RANGE))).size:
+    small = rows.n_rows <= sketch.CAPACITY
+    columns = profile_of(rows.block().values[:, : rows.n_rows] if small else _sketched(rows))
+    tiny = np.flatnonzero((columns.n_distinct > 1) & (columns.high - columns.low < SMALLEST_RANGE))
+    if tiny.size:
         raise InputError(
             f"The values in {rows.table.name_columns(tiny)} differ by less than the limit of "
             f"{SMALLEST_RANGE:g}. Use smaller units."
         )
+    return columns
+
+
+def profile_of(values: Array) -> Profile:
+    """Of values held as (columns, rows)."""
+    values, columns = np.sort(values), np.arange(len(values))
+    gaps = np.diff(values)
+    size = np.maximum(np.abs(values[:, 1:]), np.abs(values[:, :-1]))
+    is_gap = gaps > ROUNDING_UNITS * np.finfo(float).eps * size
+    n_gaps = is_gap.sum(axis=1)
+    middle = values[columns, np.argmax(2 * is_gap.cumsum(axis=1) >= n_gaps[:, None], axis=1)]
+    gaps = np.sort(np.where(is_gap, gaps, np.inf))
+    gaps[n_gaps == 0] = 0.0
     typical = gaps[columns, np.maximum(n_gaps - 1, 0) // 2]
-    return Profile(low, high, middle, n_gaps + 1, gaps[:, 0], typical * n_gaps)
-
-
-def _is_small(rows: Rows) -> bool:
-    return rows.n_rows <= sketch.CAPACITY
+    return Profile(values[:, 0], values[:, -1], middle, n_gaps + 1, gaps[:, 0], typical * n_gaps)
 
 
 def _sketched(rows: Rows) -> Array:

@@ -17,7 +17,9 @@ from latentia.errors import InputError
 from latentia.tree import Array
 
 SEPARATORS = "\t;|,"  # in order of preference: a comma may be a decimal mark
-HEAD_ROWS = 200
+_COMMA_NUMBER = re.compile(r"-?\d+(,\d+)?\s*")
+HEAD_ROWS, LONGEST_UNIT = 200, 12
+_DAMAGED = re.compile(r"^#|(?<![\w^-])\d")  # a spreadsheet's error, or a number among words
 _DATUM = re.compile(r"[-+−]?[.,]?\d[\d.,'\s]*(e[-+]?\d+)?|[-+]?inf|nan?|#?n/a|null", re.IGNORECASE)
 
 
@@ -64,6 +66,8 @@ def _decode(path: Path) -> str:
 def _sniff(text: str) -> str:
     """From the last lines of the head, which are past any title."""
     lines = [line for line in text.split("\n", HEAD_ROWS)[:HEAD_ROWS] if line.strip()]
+    if lines and "," not in lines[0] and all(_COMMA_NUMBER.fullmatch(line) for line in lines[1:]):
+        return "\t"  # one column, whose commas belong to its numbers
     sniffer = csv.Sniffer()
     sniffer.preferred = list(SEPARATORS)
     try:
@@ -96,7 +100,8 @@ def _find_header(
     ]
 
     def is_data(row: list[str]) -> bool:
-        return any(_DATUM.fullmatch(row[j]) for j in numeric if j < len(row))
+        found = [j for j in numeric if j < len(row) and _DATUM.fullmatch(row[j])]
+        return bool(found) and (len(found) == len(numeric) or not any(row[width:]))
 
     def is_named(row: list[str]) -> bool:
         return bool(wanted) and set(wanted) <= {cell.casefold() for cell in row}
@@ -108,15 +113,21 @@ def _find_header(
     if start == 0:
         notes = [f"Found no header, so line {lines[0]} is data."]
         return [str(j + 1) for j in range(width)], lines[0], notes
-    above = lines[:start]
-    header = max(
-        above,
-        key=lambda n: (is_named(head[n]), len(head[n]) == width, sum(map(bool, head[n]))),
+    *titles, header = lines[:start]
+    below = []
+    if titles and not is_named(head[header]):
+        last, before = head[header], head[titles[-1]]
+        if len(before) == width and sum(map(bool, before)) >= sum(map(bool, last)):
+            if any(_DAMAGED.search(cell) for cell in last):  # keep it, to be refused by line
+                header, start = titles.pop(), start - 1
+            elif is_named(before) or all(len(cell) <= LONGEST_UNIT for cell in last):
+                header, below = titles.pop(), [header]
+    skipped = [str(line) for line in titles + below]
+    notes = (
+        [f"Took line {header} as the header, and skipped {listing('line', skipped)}."]
+        if skipped
+        else []
     )
-    if len(below := [line for line in above if line > header]) > 1:  # more than a row of units
-        above, start = above[: -len(below)], start - len(below)
-    skipped = [str(line) for line in above if line != header]
-    notes = [f"Took line {header} as the header, and skipped {listing('line', skipped)}."] if skipped else []
     return head[header], lines[start] if start < len(lines) else lines[-1] + 1, notes
 
 
@@ -144,14 +155,16 @@ def _parse(
         )
     except pl.exceptions.PolarsError:
         odd = (i for i, line in enumerate(body.split("\n"), first_line) if line.count('"') % 2)
-        raise InputError(f"A quotation mark is out of place near line {next(odd, first_line)}.") from None
+        raise InputError(
+            f"A quotation mark is out of place near line {next(odd, first_line)}."
+        ) from None
     heights = 1 + pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True).fill_null(0))
     lines = frame.select(heights.cum_sum() - heights + first_line).to_series()
     frame = frame.select(pl.all().str.strip_chars().replace("", None))
     if (too_long := frame[:, width].is_not_null() | frame[:, -1].is_not_null()).any():
         raise InputError(
-            f"Line {lines.filter(too_long)[0]} has more cells than the {width} that the header names. "
-            f"If {separator!r} is part of a value, put the value in quotation marks."
+            f"Line {lines.filter(too_long)[0]} has more cells than the {width} that the header "
+            f"names. If {separator!r} is part of a value, put the value in quotation marks."
         )
     filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     cells = frame.filter(filled).get_columns()[:width]

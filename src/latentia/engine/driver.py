@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from latentia.engine.problem import Problem
+from latentia.engine.problem import Point, Problem
 from latentia.engine.rules import Outlook, Rule
 from latentia.engine.stopping import Reason, resolution
 from latentia.protocols import Model
@@ -51,6 +51,8 @@ class Climb:
                 trial = self.problem.evaluate(params)  # the E-step
                 if trial.log_likelihood >= self.point.log_likelihood:
                     break
+            if tol > 0 and self._has_fallen_to(trial):
+                return Reason.CONVERGED  # the steps have sunk into the rounding of the parameters
             self.point, self._outlook = trial, self.rule.accept(trial)
             self.history.append(trial.log_likelihood)
             if callback and callback(self._step(tol, max_iter)) is True:
@@ -62,7 +64,14 @@ class Climb:
         remaining, n_rows = self._outlook.remaining, self.problem.data.n_rows
         return Step(self.n_iter, log_likelihood, remaining, params, n_rows, tol, max_iter)
 
-    def _is_within(self, tol: float) -> bool:
+    def _noise(self) -> float:
         data = self.problem.data
-        noise = resolution(self.point.log_likelihood, data.n_rows * data.row_weight)
-        return tol > 0 and (self._outlook.remaining <= tol or self._outlook.next_gain <= noise)
+        return resolution(self.point.log_likelihood, data.n_rows * data.row_weight)
+
+    def _is_within(self, tol: float) -> bool:
+        next_gain, remaining = self._outlook
+        return tol > 0 and (remaining <= tol or next_gain <= self._noise())
+
+    def _has_fallen_to(self, trial: Point) -> bool:
+        fall = self.point.log_likelihood - trial.log_likelihood
+        return self.problem.model.monotone and not fall <= self._noise()

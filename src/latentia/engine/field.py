@@ -118,7 +118,7 @@ class Field:
         return [summit for summit in self.summits if not self.beats(self.leader, summit)]
 
     def advance(self, data: Data, places: int) -> None:
-        """Take the contenders to more rows, or to a finer `tol` on the same, each with what it has learned."""
+        """Take the contenders to more rows, or to a finer `tol`, with the curvature they know."""
         problem, going = self.problem.on(data), self.contenders()
         if data is self.problem.data:
             climbs = {summit: summit.climb for summit in going}

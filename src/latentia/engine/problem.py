@@ -10,7 +10,7 @@ from latentia.engine.reduce import Workers
 from latentia.protocols import Data, Model
 from latentia.tree import Array, Tree
 
-AnyModel = TypeVar("AnyModel", bound=Model, covariant=True)
+Model_co = TypeVar("Model_co", bound=Model, covariant=True)
 
 
 class Point(NamedTuple):
@@ -29,8 +29,8 @@ class Meter:
 
 
 @dataclass(frozen=True)
-class Problem(Generic[AnyModel]):
-    model: AnyModel
+class Problem(Generic[Model_co]):
+    model: Model_co
     data: Data
     workers: Workers = field(default_factory=Workers)
     meter: Meter = field(default_factory=Meter)

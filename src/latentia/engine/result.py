@@ -25,7 +25,7 @@ class SearchReport:
     """The split-and-merge moves that improved on the best start."""
     others: tuple[OtherMaximum, ...] = ()
     restarted: bool = False
-    """Whether part of the model emptied, and was started again."""
+    """Whether part of the model was dead, and was started again."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Update rules. They only propose parameters: the driver evaluates, accepts and stops."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -113,6 +113,9 @@ class QuasiNewton:
     LEAST_CURVATURE = 0.1  # of the curvature expected, which bounds how fast steps lengthen
     LENGTHS = (1.0, 0.3, 0.1)
 
+    _position: Array
+    _direction: Array
+
     def __init__(self, model: Model) -> None:
         self._model = model
         self._curvature: _Curvature | None = None
@@ -137,8 +140,8 @@ class QuasiNewton:
     def propose(self) -> Iterator[Tree]:
         assert self._anchor is not None
         if self._slope and self._curvature and self._curvature.n_pairs:
-            for self._length in self.LENGTHS:
-                self._proposed = self._position + self._length * self._direction
+            for length in self.LENGTHS:
+                self._proposed, self._length = self._position + length * self._direction, length
                 try:
                     statistics = tree.unflatten(self._proposed, self._layout)
                     yield self._model.m_step(statistics, self._anchor)
@@ -181,4 +184,4 @@ class QuasiNewton:
         curvature.learn(step, _Slope(gradient, em_step))
 
 
-RULES = {"auto": QuasiNewton, "em": Plain}
+RULES: dict[str, Callable[[Model], Rule]] = {"auto": QuasiNewton, "em": Plain}

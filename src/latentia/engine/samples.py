@@ -23,7 +23,9 @@ def first_sample(problem: Problem[SearchableModel]) -> Data:
 class Samples:
     def __init__(self, problem: Problem[SearchableModel]) -> None:
         self._problem, self.first = problem, first_sample(problem)
-        self._enough = max(self.first.n_rows, ROWS_PER_PARAMETER * problem.model.n_parameters)
+        self._free = round(FREE_COST / problem.model.row_cost)
+        needed = ROWS_PER_PARAMETER * problem.model.n_parameters
+        self._enough = max(self.first.n_rows, needed, self._free // 4)
         self._worst: Array | None = None
         self._drawn = {self.first.n_rows: self.first}
 
@@ -42,7 +44,7 @@ class Samples:
     def ladder(self) -> list[Data]:
         """For climbs: in equal ratios, from enough rows up to all of them."""
         data = self._problem.data
-        first = max(self._enough, round(FREE_COST / self._problem.model.row_cost))
+        first = max(self._enough, self._free)
         if 2 * first > data.n_rows:
             return [data]
         ratio = data.n_rows / first
@@ -50,6 +52,13 @@ class Samples:
         return [self._draw(round(first * ratio ** (i / n_samples))) for i in range(n_samples)] + [
             data
         ]
+
+    def screen(self) -> Data:
+        """For a quick look that should still see weak structure where it can."""
+        return self._draw(max(self.first.n_rows, self._free // 4))
+
+    def is_cheap(self, rows: Data) -> bool:
+        return rows.n_rows * self._problem.model.row_cost < 2.5 * FREE_COST
 
     def block_of(self, rows: Data) -> Data:
         """`rows`, or a sample if they are too many for moves."""

@@ -19,7 +19,7 @@ ROUND_COST = 300_000  # of one step of all of a round's starts
 MOST_ROUNDS, AGREEMENT = 8, 3  # rounds in all, and rounds that must end on the best maximum
 N_FINALISTS, N_CARRIED = 3, 2  # climbs after a race, and on each larger sample
 N_MOVES, MOST_MOVES_IN_A_ROW = 12, 50
-SLOW_CLIMB = 8  # iterations
+SLOW_CLIMB, POLISH = 8, 20  # iterations
 # Optional searching ends after this many passes over all the rows, or this cost if it is more.
 BUDGET_PASSES, LEAST_BUDGET = 100, 3e8
 
@@ -37,6 +37,9 @@ class Search:
         climb, settings, reason = field.leader.climb, self._settings, Reason.CALLBACK
         if not field.stopped:
             reason = climb.run(settings.tol, settings.max_iter, settings.callback)
+        if reason is Reason.CONVERGED and self._samples.is_cheap(self._problem.data):
+            # A few more steps are free, and keep rows on a boundary from turning on the path.
+            climb.run(settings.tol / 1000, min(climb.n_iter + POLISH, settings.max_iter - 1))
         report = SearchReport(self._n_starts, field.leader.n_starts, self._n_moves, field.others())
         return climb, reason, report
 
@@ -53,7 +56,9 @@ class Search:
         """Spend more than a few passes only on a sign that there are many maxima."""
         problem, samples = self._problem, self._samples
         # A sample's maximum is half a nat a parameter from the truth, so climbs can be as rough.
-        field = Field(problem, self._settings, samples.first, problem.model.n_parameters / 2)
+        # With few parameters they are finer, which costs little and carries them over plateaus.
+        size = problem.model.n_parameters
+        field = Field(problem, self._settings, samples.first, size / 2 * min(1, size / 50))
         runners = self._race_starts(samples.heats(), field.blur, hurry=True)
         samples.keep_worst_rows(runners[0].params)
         working, *larger = samples.ladder()
@@ -62,7 +67,7 @@ class Search:
             field.enter(runner.params, runner.n_starts)
 
         heats = samples.heats()
-        if self._is_strained(field, heats[0]) and self._is_strained(field, working):
+        if self._is_strained(field, samples.screen()) and self._is_strained(field, working):
             self._improve(field, field.leader, heats)
             if self._is_strained(field, working):
                 self._persist(field, heats)
@@ -70,7 +75,11 @@ class Search:
             if rows is not working:
                 field.advance(rows, N_CARRIED)
             # A part that has only fitted a sample's noise shows itself by a slow climb.
-            if field.leader.climb.n_iter >= SLOW_CLIMB or field.leader.charge:
+            if (
+                field.leader.climb.n_iter >= SLOW_CLIMB
+                or field.leader.charge
+                or samples.is_cheap(rows)
+            ):
                 self._improve(field, field.leader, [samples.block_of(rows)], only_idle=True)
         while len(field.contenders()) > 1 and field.tol > DEFAULT_TOL:
             field.tol /= 10

@@ -45,6 +45,8 @@ def _follow(
         climb = Climb(problem, RULES[settings.algorithm](model), params)
         return climb, climb.run(settings.tol, settings.max_iter, settings.callback)
 
+    best, reason = climb_from(start)
+
     def try_from(params: Tree | None) -> bool:
         nonlocal best, reason
         if params is None:
@@ -57,7 +59,6 @@ def _follow(
     def score(climb: Climb) -> float:
         return climb.point.log_likelihood - float(model.charge(climb.point.params, problem.data))
 
-    best, reason = climb_from(start)
     for _ in range(MOST_MOVES_IN_A_ROW):
         params = best.point.params
         if reason is not Reason.CONVERGED or not model.has_dead_parts(params, problem.data.n_rows):

@@ -256,9 +256,10 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         self.lower_bound_ = result.log_likelihood / table.n_rows
         self.lower_bounds_ = (result.history[1:] / table.n_rows).tolist()
         self.n_features_in_ = table.n_columns
-        vars(self).pop("feature_names_in_", None)
         if table.names:
             self.feature_names_in_ = np.array(table.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
     def _density(self) -> GaussianDensity:
         """From the public attributes, which scikit-learn's users are used to setting by hand."""

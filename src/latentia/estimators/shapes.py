@@ -19,10 +19,10 @@ def to_public(leaf: Array, covariance_type: str, k: int, d: int) -> Array:
 
 
 def from_public(values: Any, covariance_type: str, d: int) -> Array:
-    structure, values = STRUCTURES[covariance_type], np.array(values, np.float64, order="C")
+    structure, array = STRUCTURES[covariance_type], np.array(values, np.float64, order="C")
     if structure.spherical:
-        return np.repeat(values[:, None], d, axis=1)
-    return values.reshape((-1, d, d) if structure.correlated and d > 1 else (-1, d))
+        return np.repeat(array[:, None], d, axis=1)
+    return array.reshape((-1, d, d) if structure.correlated and d > 1 else (-1, d))
 
 
 def transposed(leaf: Array) -> Array:
@@ -53,7 +53,7 @@ def checked_factors(factors: Any, covariance_type: str, k: int, d: int) -> Array
     factors = from_public(numbers("precisions_cholesky_", factors, shape), covariance_type, d)
     if factors.ndim == 3 and np.tril(factors, -1).any():
         reversed_precisions = (factors @ transposed(factors))[:, ::-1, ::-1]
-        return np.linalg.cholesky(reversed_precisions)[:, ::-1, ::-1]
+        return np.flip(np.linalg.cholesky(reversed_precisions), (1, 2))
     return factors
 
 
@@ -82,4 +82,4 @@ def _invert(precisions: Array) -> Array:
         inverse_factors = np.linalg.inv(np.linalg.cholesky(precisions))
     except np.linalg.LinAlgError:
         raise InputError("precisions_init must be positive definite.") from None
-    return transposed(inverse_factors) @ inverse_factors
+    return np.asarray(transposed(inverse_factors) @ inverse_factors)

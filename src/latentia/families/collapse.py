@@ -13,15 +13,16 @@ from latentia.tree import Array, Tree
 
 PRECISION = 1e-12  # a variance below this share of the moment that it came from is rounding
 SMALL = 3  # times the rows that a component needs
+COINCIDENT = 0.02  # standard deviations between means, and relative gap between covariances
 THIN = 100  # times less variance, in some direction, than the average component
 
 
 def rounding_variance(step: Array) -> Array:
-    return np.maximum(step**2 / 12, 1e-280)  # type: ignore[no-any-return]
+    return np.asarray(np.maximum(step**2 / 12, 1e-280))
 
 
 def floors(floor: Array, second_moments: Array) -> Array:
-    return np.maximum(floor, PRECISION * second_moments)  # type: ignore[no-any-return]
+    return np.asarray(np.maximum(floor, PRECISION * second_moments))
 
 
 class Flaws(NamedTuple):
@@ -57,3 +58,20 @@ def examine(
     # On the floor, rows also sit at the very peak of the density, which is worth half a nat.
     gain = 0.5 * (np.log(np.maximum(narrowing, 1)).sum(axis=-1) + n_floored)
     return Flaws(starved, floored, np.where(starved | floored, gain, np.nan))
+
+
+def twins(form: Form, params: Tree) -> list[tuple[int, int]]:
+    means = params["means"]
+    covariances = np.broadcast_to(
+        params["covariances"], means.shape[:1] + means.shape[1:] * form.rank
+    )
+    deviations = np.sqrt(form.diagonal(covariances))
+
+    def gap(a: int, b: int) -> float:
+        in_shape = np.abs(covariances[a] - covariances[b]) / form.outer(
+            deviations[a], deviations[a]
+        )
+        return float(max(in_shape.max(), (np.abs(means[a] - means[b]) / deviations[a]).max()))
+
+    near = np.abs(means[:, :1] - means[:, 0]) < COINCIDENT * deviations[:, 0]
+    return [(a, b) for a, b in np.argwhere(np.triu(near, 1)).tolist() if gap(a, b) < COINCIDENT]

@@ -4,6 +4,7 @@ Leaves have the components on their first axis, or on their second in a stack. D
 responsibilities are (…, components, padded rows).
 """
 
+from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
@@ -13,6 +14,9 @@ from latentia.tree import Array, Tree
 
 
 class Family(Protocol):
+    @property
+    def monotone(self) -> bool: ...
+
     @property
     def rows_needed(self) -> int:
         """The fewest rows that determine one component."""
@@ -44,8 +48,11 @@ class Family(Protocol):
 
     def nudge(self, params: Tree, rng: np.random.Generator) -> Tree: ...
 
-    def coordinates(self, tile: Tile) -> list[Array]:
+    def coordinates(self, tile: Tile) -> Iterator[Array]:
         """The rows as points, free of units, in each geometry where groups might stand apart."""
+
+    def twins(self, params: Tree) -> list[tuple[int, int]]:
+        """Pairs of components that are all but identical."""
 
     def spurious_gain(self, params: Tree, shares: Array, n_rows: Array) -> Array:
         """For each degenerate component, the nats a row that it owes to collapse; else NaN."""

@@ -26,7 +26,7 @@ class Diagonal:
         return values[..., None]
 
     def outer(self, left: Array, right: Array) -> Array:
-        return np.multiply(left, right)  # type: ignore[no-any-return]
+        return left * right
 
     def transpose(self, matrices: Array) -> Array:
         return matrices
@@ -66,7 +66,7 @@ class Matrix:
         return values[..., None, None]
 
     def outer(self, left: Array, right: Array) -> Array:
-        return left[..., :, None] * right[..., None, :]  # type: ignore[no-any-return]
+        return left[..., :, None] * right[..., None, :]
 
     def transpose(self, matrices: Array) -> Array:
         return matrices.swapaxes(-1, -2)

@@ -5,11 +5,13 @@ on a component axis of length 1. Statistics are each component's "count", and it
 "scatter" about the mean at which they were taken.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from latentia.data.profile import profile_of
 from latentia.data.tiles import Tile, aligned
 from latentia.errors import InfeasibleStatistics
 from latentia.families import collapse
@@ -44,8 +46,6 @@ class Gaussian:
     structure: Structure
     floor: Array
     """The least variance of each column: that of its rounding error."""
-    spread: Array
-    """Each column's scale within groups. See `Profile.spread`."""
     ridge: float = 0.0
     """Added to every variance after each M-step."""
 
@@ -56,6 +56,10 @@ class Gaussian:
     @property
     def n_columns(self) -> int:
         return len(self.floor)
+
+    @property
+    def monotone(self) -> bool:
+        return not self.ridge
 
     @property
     def rows_needed(self) -> int:
@@ -191,24 +195,27 @@ class Gaussian:
         )
         return {**params, "means": means + shift}
 
-    def coordinates(self, tile: Tile) -> list[Array]:
-        """Columns scaled by their deviations, by their spreads within groups, and whitened."""
+    def coordinates(self, tile: Tile) -> Iterator[Array]:
+        """Columns scaled by their deviations, then by their spreads in groups, then whitened."""
         shares = tile.weights[0] / tile.weights.sum()
         centred = tile.values - tile.values[:, :1]
         centred -= (centred @ shares)[:, None]
         variances = np.maximum(centred**2 @ shares, self.floor)
         if self.structure.spherical:  # the one structure whose answer depends on the units
-            return [centred / np.sqrt(variances.mean())]
-        standard = centred / np.sqrt(variances)[:, None]
+            yield centred / np.sqrt(variances.mean())
+            return
+        yield (standard := centred / np.sqrt(variances)[:, None])
         if self.n_columns == 1:
-            return [standard]
-        stretch = np.sqrt(variances) / np.maximum(self.spread, np.sqrt(self.floor))
-        geometries = [standard, standard * (stretch / np.sqrt(np.mean(stretch**2)))[:, None]]
+            return
+        spread = profile_of(tile.values).spread
+        stretch = np.sqrt(variances) / np.where(spread > 0, spread, np.sqrt(variances))
+        yield standard * (stretch / np.sqrt(np.mean(stretch**2)))[:, None]
         if self.structure.correlated:
             correlations = (standard * shares) @ standard.T
-            whitener = self.form.clip(correlations, np.full(self.n_columns, 1e-10))[1]
-            geometries.append(whitener @ standard)
-        return geometries
+            yield self.form.clip(correlations, np.full(self.n_columns, 1e-10))[1] @ standard
+
+    def twins(self, params: Tree) -> list[tuple[int, int]]:
+        return collapse.twins(self.form, params)
 
     def flaws(self, params: Tree, shares: Array, n_rows: Array) -> collapse.Flaws:
         floor = self.floor.mean() + 0 * self.floor if self.structure.spherical else self.floor

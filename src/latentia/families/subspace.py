@@ -31,7 +31,7 @@ class Subspace:
     def sources(self, index: int, deviations: Array) -> Array:
         """The kept columns that determine the `index`th dropped one."""
         effects = np.abs(self.slopes[index]) * deviations[self.kept]
-        return self.kept[effects > 1e-4 * effects.max(initial=0)]  # type: ignore[no-any-return]
+        return np.asarray(self.kept[effects > 1e-4 * effects.max(initial=0)])
 
     def embed(self, params: Tree, into: Form) -> Tree:
         """Parameters for all the columns, in the form `into`, from those for the kept ones."""

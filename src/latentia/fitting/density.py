@@ -21,8 +21,7 @@ def rows_for(model: Mixture, table: Table, *, reused: bool = True) -> Rows:
 
 def bare_model(covariance_type: str, n_components: int, n_columns: int) -> Mixture:
     """A model with no floor, which can evaluate parameters but should not fit them."""
-    nothing = np.zeros(n_columns)
-    return Mixture(Gaussian(STRUCTURES[covariance_type], nothing, nothing), n_components)
+    return Mixture(Gaussian(STRUCTURES[covariance_type], np.zeros(n_columns)), n_components)
 
 
 @dataclass(frozen=True)

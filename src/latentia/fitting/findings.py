@@ -16,7 +16,6 @@ from latentia.fitting.density import GaussianDensity
 from latentia.tree import Array
 
 GROSS = 8.0  # standard deviations
-COINCIDENT = 0.02  # standard deviations between means, and relative gap between covariances
 MOST_NAMED = 5
 
 
@@ -66,7 +65,8 @@ def about_outliers(table: Table, columns: Profile, mean: Array, deviations: Arra
     for row, where in list(culprits.items())[:MOST_NAMED]:
         yield (
             f"There is a gross outlier in {table.name_rows([row])}, which alone makes most of the "
-            f"variance of {table.name_columns(where)}. Check it: it distorts a component, or takes one."
+            f"variance of {table.name_columns(where)}. Check it: it distorts a component, or "
+            "takes one for itself."
         )
 
 
@@ -76,24 +76,25 @@ def about_components(
     params, n, d = result.params, table.n_rows, table.n_columns
     k = len(params["weights"])
     if result.search.restarted:
-        yield "A component lost all of its rows, and was restarted. Check the starting values."
+        yield "A component emptied or became a copy of another, and was restarted. Check the start."
     if family.structure.correlated and not family.ridge and d > 1:
         needed = k + d if family.structure.tied else k * family.rows_needed
         if n < needed:
             yield (
-                f"{n:,} rows are too few to estimate {density.covariance_type} covariances of {d:,} "
-                f"columns for {k} components, which takes at least {needed:,}. Use a 'diag' "
-                "covariance, fewer columns or fewer components."
+                f"{n:,} rows are too few to estimate {density.covariance_type} covariances of "
+                f"{d:,} columns for {k} components, which takes at least {needed:,}. Use a "
+                "'diag' covariance, fewer columns or fewer components."
             )
             return
     counts = params["weights"] * n
     flaws = family.flaws(params, params["weights"], counts)
     if (degenerate := np.flatnonzero(flaws.starved | flaws.floored)).size:
         yield from _about_collapse(table, family, density, degenerate, flaws.starved)
-    if twins := _coincident(density):
+    if twins := family.twins(params):
+        pairs = "; ".join(f"{a} and {b}" for a, b in twins[:MOST_NAMED])
         yield (
-            f"The fit has identical components ({'; '.join(f'{a} and {b}' for a, b in twins[:5])}), "
-            f"so the data supports fewer than {k}. Use fewer components."
+            f"The fit has identical components ({pairs}), so the data supports fewer than {k}. "
+            "Use fewer components."
         )
 
 
@@ -111,17 +112,13 @@ def _about_collapse(
     by_place: dict[str, list[str]] = {}
     for component in degenerate.tolist():
         members = np.flatnonzero(labels == component)
-        if starved[component] and not members.size:
+        if not members.size:
             yield f"Component {component} is empty. Use fewer components, or another start."
         elif starved[component] or (table.read(members) == table.read(members[:1])).all():
             yield (
-                (
-                    f"Component {component} rests on only {table.name_rows(members)}, too few or too "
-                    "alike to give it a spread. If these are errors or outliers, remove them; "
-                    "otherwise use fewer components."
-                )
-                if members.size
-                else f"Component {component} has collapsed. Use fewer components."
+                f"Component {component} rests on only {table.name_rows(members)}, too few or "
+                "too alike to give it a spread. If these are errors or outliers, remove them; "
+                "otherwise use fewer components."
             )
         else:
             flat = np.flatnonzero(at_floor[component])
@@ -133,17 +130,3 @@ def _about_collapse(
             "data's rounding, and is held at that. The values may be tied or coarsely rounded. "
             "Use finer data or fewer components, and do not trust this spread."
         )
-
-
-def _coincident(density: GaussianDensity) -> list[tuple[int, int]]:
-    means, deviations = density.params["means"], density.deviations()
-    covariances, twins = density.params["covariances"], []
-    close = np.abs(means[:, :1] - means[:, 0]) < COINCIDENT * deviations[:, 0]
-    for a, b in np.argwhere(np.triu(close, 1)).tolist():
-        scale = deviations[a] * (deviations[a, :, None] if covariances.ndim == 3 else deviations[a])
-        apart = (
-            np.abs(covariances[a % len(covariances)] - covariances[b % len(covariances)]) / scale
-        )
-        if max(apart.max(), (np.abs(means[a] - means[b]) / deviations[a]).max()) < COINCIDENT:
-            twins.append((a, b))
-    return twins

@@ -101,7 +101,7 @@ def fit_gaussian_mixture(
         kept = space.kept if reduce else np.arange(table.n_columns)
 
         used = columns.select(kept)
-        family = Gaussian(structure, rounding_variance(used.step), used.spread, float(ridge))
+        family = Gaussian(structure, rounding_variance(used.step), float(ridge))
         model = Mixture(family, whole.n_components)
         rows = rows_for(model, table.select(kept.tolist())) if reduce else all_rows
         rows.standardiser = mean[kept], _orientation(used, mean[kept], deviations[kept])

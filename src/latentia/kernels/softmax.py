@@ -50,7 +50,7 @@ def normalise(densities: Array, shares: Array, row_weights: Array, row_scores: A
 
 @kernel
 def most_probable(densities: Array, log_shares: Array) -> Array:
-    """The first component with the largest log p(x, z) in each row, as floats of shape (1, rows)."""
+    """Each row's first component with the largest log p(x, z), as floats of shape (1, rows)."""
     labels = np.empty((1, densities.shape[1]))
     for i in range(0, densities.shape[1], WIDE):
         top, label = wide(-np.inf), wide(0.0)

@@ -27,6 +27,10 @@ class Mixture:
     n_components: int
 
     @property
+    def monotone(self) -> bool:
+        return self.family.monotone
+
+    @property
     def n_parameters(self) -> int:
         return self.n_components - 1 + self.family.n_parameters(self.n_components)
 
@@ -70,7 +74,7 @@ class Mixture:
     def starts(
         self, block: Tile, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
     ) -> Tree:
-        geometries = self.family.coordinates(block)
+        geometries = list(self.family.coordinates(block))
         drawn = partitions.draw(geometries, block, self.n_components, count, kinds, rng)
         return tree.concatenate([estimate(self.family, block, stack) for stack in drawn])
 
@@ -102,14 +106,12 @@ class Mixture:
         return softmax.most_probable(densities, log_shares)[0, : tile.n_rows]
 
     def charge(self, params: Tree, data: Rows) -> Array:
-        shares = params["weights"]
-        if data.row_weight == 1:
-            seen, weighed = shares * data.n_rows, shares * data.n_rows
-        else:
+        seen = weighed = params["weights"] * data.n_rows
+        if data.row_weight > 1:
             tiles = [data.tile(index) for index in range(data.n_tiles)]
-            seen = sum(self.probabilities(params, tile).sum(axis=-1) for tile in tiles)
-            weighed = shares * sum(tile.weights.sum() for tile in tiles)
-        return charges(self.family, params, seen, weighed).sum(axis=-1)
+            seen = np.sum([self.probabilities(params, tile).sum(axis=-1) for tile in tiles], axis=0)
+            weighed = params["weights"] * sum(tile.weights.sum() for tile in tiles)
+        return np.asarray(charges(self.family, params, seen, weighed).sum(axis=-1))
 
     def has_dead_parts(self, params: Tree, n_rows: int) -> bool:
-        return bool(params["weights"].min() * n_rows < EMPTY)
+        return bool(params["weights"].min() * n_rows < EMPTY or self.family.twins(params))

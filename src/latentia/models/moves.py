@@ -109,7 +109,7 @@ class Neighbourhood:
 
     @cached_property
     def _points(self) -> Array:
-        return self._family.coordinates(self._block)[0]
+        return next(self._family.coordinates(self._block))
 
     def _split(self, parents: Array) -> _Splits:
         runs = batches(len(parents), 2 * N_CUTS * len(self._weights))

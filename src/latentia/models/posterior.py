@@ -36,7 +36,8 @@ def posterior(family: Family, params: Tree, tile: Tile) -> tuple[Array, Array]:
 
 
 def shares_of(counts: Array) -> Array:
-    return np.maximum(counts / counts.sum(axis=-1, keepdims=True), LEAST_SHARE)  # type: ignore[no-any-return]
+    counts = counts + LEAST_SHARE
+    return np.asarray(np.maximum(counts / counts.sum(axis=-1, keepdims=True), LEAST_SHARE))
 
 
 def estimate(family: Family, tile: Tile, responsibilities: Array) -> Tree:

@@ -1,6 +1,7 @@
 """A mixture as a picture."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -40,7 +41,7 @@ def draw_mixture(
     return figure
 
 
-def _style(k: int) -> dict[str, str]:
+def _style(k: int) -> dict[str, Any]:
     lap, colour = divmod(k, len(COLOURS))
     return {"color": str(COLOURS[colour]), "linestyle": DASHES[lap % len(DASHES)]}
 
@@ -65,17 +66,19 @@ def _draw_curves(axes: Axes, density: GaussianDensity, label: str, table: Table 
 
 
 def _bin_edges(values: Array) -> Array:
-    """Bins hold a whole number of the data's rounding steps, or the bars would show a false comb."""
+    """A bin spans whole steps of the data's rounding, or the bars would show a false comb."""
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) == 1:
-        return distinct + np.array([-0.5, 0.5])
+        return np.array([distinct[0] - 0.5, distinct[0] + 0.5])
     n_bins = np.clip(2 * len(values) ** (1 / 3), 10, 100)
     favoured = distinct[counts >= counts.mean()]  # whole inches, say, among some tenths
     step = np.median(np.diff(favoured if len(favoured) >= 10 else distinct))
     width = np.ptp(distinct) / n_bins
     step = min(step, np.ptp(distinct) / 4)
     width = step * max(1, round(width / step))
-    return distinct[0] - step / 2 + width * np.arange((np.ptp(distinct) + step / 2) // width + 2)  # type: ignore[no-any-return]
+    return np.asarray(
+        distinct[0] - step / 2 + width * np.arange((np.ptp(distinct) + step / 2) // width + 2)
+    )
 
 
 def _draw_pairs(
@@ -91,7 +94,9 @@ def _draw_pairs(
         points = table.read(rows)
         colours = COLOURS[density.labels(Table((points.T,))) % len(COLOURS)]
         title += f"\n{len(rows):,} of {table.n_rows:,} rows" * (len(rows) < table.n_rows)
-    title += f"\nThe {len(shown)} of {len(labels)} columns that differ most" * (size + 1 < len(labels))
+    title += f"\nThe {len(shown)} of {len(labels)} columns that differ most" * (
+        size + 1 < len(labels)
+    )
     figure.suptitle(title)
     angles = np.linspace(0, 2 * np.pi, 100)
     circle = RADIUS_95 * np.stack([np.cos(angles), np.sin(angles)])

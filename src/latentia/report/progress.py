@@ -28,7 +28,8 @@ def progress(line_every: int = 0) -> Iterator[Callback | None]:
 
 
 def _describe(step: Step) -> str:
-    text = f"{step.n_rows:,} rows, iteration {step.iteration}, log-likelihood {step.log_likelihood:,.3f}"
+    text = f"{step.n_rows:,} rows, iteration {step.iteration}, "
+    text += f"log-likelihood {step.log_likelihood:,.3f}"
     return text + (f", up to {step.remaining:.2g} to come" if math.isfinite(step.remaining) else "")
 
 

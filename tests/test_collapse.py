@@ -1,0 +1,171 @@
+"""Awkward data gives the right groups, or a message that names the cause."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logsumexp
+from scipy.stats import norm
+from sklearn.metrics import adjusted_rand_score
+
+import latentia as lt
+from support import (
+    TYPES,
+    fit_and_listen,
+    groups,
+    log_likelihood,
+    matrices,
+    maximum_near,
+    start_for,
+    three_groups,
+)
+
+pytestmark = pytest.mark.parametrize("seed", range(3))
+
+
+def agreement(model, x, labels):
+    return adjusted_rand_score(labels, model.predict(x)[: len(labels)])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda x: x, lambda x: x * 1e-7, lambda x: x + 1.7e9, lambda x: (x / 90 + 51).astype("f4")],
+    ids=["healthy", "tiny units", "timestamps", "float32"],
+)
+def test_the_guard_leaves_a_healthy_fit_alone(change, seed):
+    x, labels = three_groups(seed)
+    x = change(x)
+    model = lt.GaussianMixture(3).fit(x)
+    assert model.log_likelihood_ == pytest.approx(maximum_near(x.astype(float), labels), abs=2e-3)
+
+
+@pytest.mark.parametrize("n", [500, 20_000])
+@pytest.mark.parametrize("twins", [False, True])
+def test_rounding_makes_no_spikes(n, twins, seed):
+    x, labels = groups([n, n // 2], [20, 26], [1.0, 1.4], seed)
+    x = x.round() / 10
+    if twins:  # the same tenths, a rounding error apart
+        x[::2] = (x[::2] * 10).round() * 0.1
+    assert lt.GaussianMixture(2).fit(x).log_likelihood_ == pytest.approx(
+        maximum_near(x, labels), abs=0.01
+    )
+
+
+def test_answers_on_a_five_point_scale_make_no_spikes(seed):
+    x, labels = groups([550, 450], [[2.1] * 4, [3.9] * 4], 0.8, seed)
+    x = x.round().clip(1, 5)
+    model = lt.GaussianMixture(2).fit(x)
+    assert model.log_likelihood_ == pytest.approx(maximum_near(x, labels), abs=0.01)
+
+
+def test_rounding_coarser_than_the_groups_still_finds_them(seed):
+    x, labels = groups([500, 300], [1, 6], 0.2, seed)
+    model, said = fit_and_listen(x.round(), 2)
+    assert agreement(model, x.round(), labels) == 1
+    assert model.covariances_.ravel() == pytest.approx([1 / 12, 1 / 12])
+    assert "column 0" in said
+    assert "rounding" in said
+
+
+def test_copies_of_one_row_do_not_take_a_component(seed):
+    x, labels = three_groups(seed)
+    x = np.r_[x, np.tile([-1.5, 2.0], (50, 1))]
+    assert agreement(lt.GaussianMixture(3).fit(x), x, labels) > 0.95
+
+
+def test_a_few_rows_in_a_line_do_not_take_a_component(seed):
+    x, _ = groups([40, 40], [[0, 0], [3.5, 0]], seed=seed)
+    x[:4] = np.linspace(-1, 1, 4)[:, None] + 1e-5 * np.random.default_rng(seed).normal(size=(4, 2))
+    spike = start_for(x, 2) | {"means_init": [[0, 0], [1.7, 0]], "weights_init": [0.05, 0.95]}
+    spike["precisions_init"][0] = np.linalg.inv(np.cov(x[:4].T))
+    spurious, said = fit_and_listen(x, 2, algorithm="em", **spike)
+    model = lt.GaussianMixture(2).fit(x)
+    assert "rows 0, 1, 2 and 3" in said
+    assert spurious.log_likelihood_ > model.log_likelihood_
+    assert model.weights_.min() > 0.3
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_a_constant_column_is_named_and_does_not_move_the_groups(kind, seed):
+    x, labels = three_groups(seed)
+    table = pd.DataFrame({"a": x[:, 0], "batch": 4.2, "b": x[:, 1]})
+    model, said = fit_and_listen(table, 3, covariance_type=kind)
+    assert "column 'batch'" in said
+    assert agreement(model, table, labels) > 0.95
+    deviations = np.sqrt(matrices(model).diagonal(0, 1, 2))
+    if kind != "spherical":
+        without = lt.GaussianMixture(3, covariance_type=kind).fit(x)
+        np.testing.assert_allclose(model.means_[:, ::2], without.means_, atol=1e-9)
+        constant = len(x) * norm.logpdf(0, scale=deviations[0, 1])
+        assert model.log_likelihood_ == pytest.approx(without.log_likelihood_ + constant)
+        np.testing.assert_array_equal(model.predict(table.assign(batch=1e9)), without.predict(x))
+
+
+@pytest.mark.parametrize("kind", ["full", "tied"])
+def test_collinear_columns_are_named_and_do_not_move_the_groups(kind, seed):
+    x, _ = three_groups(seed)
+    noise = np.random.default_rng(seed).normal(size=len(x))
+    table = pd.DataFrame({"net": x[:, 0], "tax": x[:, 1], "gross": x.sum(axis=1), "c": noise}) * 1e4
+    model, said = fit_and_listen(table, 3, covariance_type=kind)
+    assert "rank 3: column 'gross' follows from columns 'net' and 'tax'" in said
+    without = lt.GaussianMixture(3, covariance_type=kind).fit(rest := table.drop(columns="gross"))
+    np.testing.assert_array_equal(model.predict(table), without.predict(rest))
+    white = np.linalg.solve(
+        factors := np.linalg.cholesky(matrices(model)), table.to_numpy().T - model.means_[..., None]
+    )
+    constants = np.log(model.weights_ / factors.diagonal(0, 1, 2).prod(axis=1))
+    recomputed = logsumexp(norm.logpdf(white).sum(axis=1) + constants[:, None], axis=0).sum()
+    assert model.log_likelihood_ == pytest.approx(recomputed, abs=0.01)
+
+
+def test_groups_far_apart_on_a_diagonal_are_not_taken_for_collinear_columns(seed):
+    x, labels = groups([200, 200], [[0, 0], [1e4, 1e4]], 1e-2, seed)
+    model = lt.GaussianMixture(2).fit(x)
+    assert log_likelihood(model, x) == pytest.approx(maximum_near(x, labels), abs=1e-3)
+
+
+def test_more_columns_than_rows_fits_with_a_warning(seed):
+    x, labels = groups([15, 15], [[0] * 50, [2.5] * 50], seed=seed)
+    model, said = fit_and_listen(x, 2)
+    assert "30 rows are too few" in said
+    assert "'diag'" in said
+    assert agreement(model, x, labels) == 1
+    assert agreement(lt.GaussianMixture(2, covariance_type="diag").fit(x), x, labels) == 1
+
+
+def test_fewer_distinct_rows_than_components(seed):
+    x = np.array([[1.0, 1], [2, 5], [6, 2]])[np.random.default_rng(seed).integers(3, size=80)]
+    model, said = fit_and_listen(x, 4)
+    assert "only 3 distinct rows" in said
+    assert np.isfinite(model.log_likelihood_)
+
+
+@pytest.mark.parametrize("size", [1e3, 1e12])
+def test_a_gross_outlier_is_named(size, seed):
+    x, _ = three_groups(seed)
+    x[123] = size
+    assert "row 123" in fit_and_listen(x, 3)[1]
+
+
+def test_a_column_of_two_values_is_named(seed):
+    x, _ = three_groups(seed)
+    flag = np.random.default_rng(seed).random(len(x)) < 0.04
+    assert "two distinct values in column 2" in fit_and_listen(np.c_[x, flag], 3)[1]
+
+
+@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize("algorithm", ["auto", "em"])
+def test_an_emptied_component_is_restarted(kind, algorithm, seed):
+    x, labels = three_groups(seed)
+    start = start_for(x, 3, kind) | {"means_init": [[0, 0], [6, 0], [1e5, 1e5]]}
+    model, said = fit_and_listen(x, 3, algorithm=algorithm, **start)
+    assert "restarted" in said
+    assert agreement(model, x, labels) > 0.95
+
+
+def test_exact_iterations_leave_an_empty_component_finite(seed):
+    x, _ = three_groups(seed)
+    start = start_for(x, 2) | {"means_init": [[0, 0], [1e5, 1e5]]}
+    model, said = fit_and_listen(x, 2, algorithm="em", tol=0, max_iter=5, **start)
+    assert "Component 1 is empty" in said
+    assert np.isfinite(model.covariances_).all()
+    assert np.isfinite(model.score_samples(x)).all()

@@ -1,0 +1,102 @@
+"""The command, run as a user runs it."""
+
+import json
+import os
+import subprocess
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+from matplotlib.image import imread
+from typer.testing import CliRunner
+
+from latentia.cli.main import app
+
+HEIGHTS, FAITHFUL = (str(files("latentia.datasets") / f"{n}.csv") for n in ("heights", "faithful"))
+COMMAND = str(Path(sys.executable).with_name("latentia"))
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, ["fit", *map(str, arguments)], catch_exceptions=False)
+
+
+def test_the_table_of_heights():
+    result = run(HEIGHTS, "--columns", "height_cm", "-k", 2)
+    assert (result.exit_code, result.stderr) == (0, "") or "Compiling" in result.stderr
+    cells = [line.split() for line in result.stdout.splitlines()]
+    assert cells[2] == ["component", "share", "rows", "height_cm", "mean", "sd"]
+    assert [float(cell) for cell in cells[3][3:]] == pytest.approx([163.2, 5.97], abs=0.06)
+    assert "-3369.79" in result.stdout
+
+
+def test_json_is_all_that_is_printed(tmp_path):
+    result = run(FAITHFUL, "-k", 2, "--json", "--plot", tmp_path / "geyser.png")
+    record = json.loads(result.stdout)
+    assert (record["n_rows"], record["n_components"], record["converged"]) == (272, 2, True)
+    assert record["log_likelihood"] == pytest.approx(-1130.2640, abs=1e-3)
+    assert record["bic"] == pytest.approx(2322.19, abs=0.01)
+    assert record["weights"] == pytest.approx([0.356, 0.644], abs=1e-3)
+    assert record["means"][1] == pytest.approx([4.29, 79.97], abs=0.01)
+    assert [path.name for path in tmp_path.iterdir()] == ["geyser.png"]
+    assert imread(tmp_path / "geyser.png").std() > 0.01
+
+
+def test_warnings_name_lines_of_the_file(tmp_path):
+    rows = Path(FAITHFUL).read_text().splitlines()
+    rows[99] = "3.5,70000"
+    (path := tmp_path / "typo.csv").write_text("\n".join(rows))
+    assert "outlier in line 100" in " ".join(run(path, "-k", 2).stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["absent.csv", "-k", 2], "Cannot read absent.csv"),
+        ([HEIGHTS, "-k", 2, "--columns", "weight"], "no column 'weight'"),
+        ([HEIGHTS, "-k", 2, "--columns", "sex"], "'male' in column 'sex', line 2"),
+        ([FAITHFUL, "-k", 300], "300 components need at least as many rows, not 272"),
+        ([FAITHFUL, "-k", 0], "-k"),
+        ([FAITHFUL, "-k", 2, "--covariance", "round"], "'full', 'tied'"),
+        ([FAITHFUL, "-k", 2, "--plot", "picture.doc"], "'.png'"),
+        ([FAITHFUL, "-k", 2, "--plot", "absent/picture.png"], "no folder absent"),
+    ],
+)
+def test_bad_input_exits_with_2_and_one_message(arguments, message):
+    result = run(*arguments)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+def test_only_the_first_run_compiles_and_no_run_loads_the_slow_libraries(tmp_path):
+    settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPROFILEIMPORTTIME": "1"}
+    command = [COMMAND, "fit", HEIGHTS, "-k", "2"]
+    first, second = (
+        subprocess.run(command, env=settings, capture_output=True, text=True, check=True)
+        for _ in range(2)
+    )
+    assert "Compiling" in first.stderr
+    assert "Compiling" not in second.stderr
+    assert first.stdout == second.stdout
+    assert not list(tmp_path.rglob("*full_*")), "one column needs no matrix kernels"
+    assert "numba" in second.stderr
+    for library in "sklearn", "scipy.stats", "matplotlib":
+        assert f" {library}\n" not in second.stderr
+
+
+def test_it_works_where_no_cache_can_be_written():
+    program = (
+        "import tempfile\n"
+        "def refuse(*_, **__): raise PermissionError\n"
+        "tempfile.TemporaryFile = refuse\n"  # how Numba tries a folder; the superuser ignores modes
+        "from latentia.cli.main import run; run()"
+    )
+    command = [sys.executable, "-c", program, "fit", HEIGHTS, "-k", "2"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "Compiling" in result.stderr
+    assert "-3369.79" in result.stdout
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    program = "import sys, latentia; print({'numpy', 'numba', 'sklearn'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

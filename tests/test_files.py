@@ -1,0 +1,98 @@
+"""Files as people save them give the clean file's numbers, or an error that names the line."""
+
+import numpy as np
+import pytest
+
+from latentia import InputError
+from latentia.data.files import read_table
+
+ROWS = [(171.5, 48210), (158.25, 31007), (183.0, 120450), (166.75, 905), (175.5, 39000)] * 3
+CLEAN = "size,pay\n" + "".join(f"{size},{pay}\n" for size, pay in ROWS)
+BODY = CLEAN.split("\n", 1)[1]
+
+
+def read(tmp_path, content, *arguments):
+    path = tmp_path / "table.csv"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    table, notes = read_table(path, *arguments)
+    table.refuse_unusable(table.read(), 0)
+    return table, " ".join(notes)
+
+
+def lines(form):
+    return "".join(form(index, *row) + "\n" for index, row in enumerate(ROWS))
+
+
+SAVED = {
+    "clean": (CLEAN, ""),
+    "windows": ("\ufeff" + CLEAN.replace("\n", "\r\n"), ""),
+    "old mac": (CLEAN.replace("\n", "\r"), ""),
+    "utf-16 tabs": (CLEAN.replace(",", "\t").encode("utf-16"), ""),
+    "gb18030": (("身高（厘米）,每年收入（元）\n" + BODY).encode("gb18030"), ""),
+    "spaces": (CLEAN.replace(",", " , "), ""),
+    "bars": (CLEAN.replace(",", "|"), ""),
+    "decimal comma": (CLEAN.replace(",", ";").replace(".", ","), ""),
+    "thousands": ("size,pay\n" + lines(lambda _, size, pay: f'{size},"{pay:,}"'), ""),
+    "german": (
+        "size;pay\n" + lines(lambda _, s, p: f"{s};{p:,}").translate(str.maketrans(".,", ",.")),
+        "",
+    ),
+    "blank lines": (CLEAN.replace("905\n", "905\n\n  \n,\n", 1) + "\n\n", "Skipped 3 empty lines"),
+    "title": ("Survey, 2026, north\n\n" + CLEAN, "line 3 as the header"),
+    "padded title": ("Survey,\n" + CLEAN, "line 2 as the header"),
+    "units": ("size,pay\ncm,EUR\n" + BODY, "skipped line 2"),
+    "no header": (BODY, "no header"),
+    "pandas' numbered header": ("0,1\n" + BODY, ""),
+    "row numbers": (",size,pay\n" + lines(lambda i, s, p: f"{i},{s},{p}"), "row numbers"),
+    "text": ("size,note,pay\n" + lines(lambda _, s, p: f'{s},"a;b,\nc",{p}'), "'note'"),
+}
+
+
+@pytest.mark.parametrize(("content", "note"), SAVED.values(), ids=SAVED)
+def test_every_way_of_saving_gives_the_same_numbers(tmp_path, content, note):
+    table, notes = read(tmp_path, content)
+    np.testing.assert_array_equal(table.read().T, ROWS)
+    assert note in notes
+    assert bool(notes) == bool(note)
+
+
+def test_columns_are_chosen_in_any_letter_case_and_order(tmp_path):
+    table, _ = read(tmp_path, CLEAN, "PAY, Size")
+    assert table.names == ("pay", "size")
+    np.testing.assert_array_equal(table.read()[::-1].T, ROWS)
+
+
+def test_one_column_with_decimal_commas(tmp_path):
+    table, _ = read(tmp_path, "size\n" + lines(lambda _, size, __: str(size).replace(".", ",")))
+    np.testing.assert_array_equal(table.read().T, np.array(ROWS)[:, :1])
+
+
+def test_an_unclear_comma_is_settled_by_a_flag(tmp_path):
+    content = "a\tb\n1,250\t3\n2,500\t9\n"
+    with pytest.raises(InputError, match="--decimal"):
+        read(tmp_path, content)
+    assert read(tmp_path, content, None, ",")[0].read()[0].tolist() == [1.25, 2.5]
+    assert read(tmp_path, content, None, ".")[0].read()[0].tolist() == [1250, 2500]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("size,pay\n", "no rows"),
+        (b"PK\3\4\0\0\xff\xfe" + bytes(range(256)), "not a text file"),
+        ("name\nann\nbob\n", "no column of measurements"),
+        (CLEAN.replace("183.0", "tall", 1), "'tall' in column 'size', line 4"),
+        ("Title\n\n" + CLEAN.replace("905", "#DIV/0!", 1), "'#DIV/0!' in column 'pay', line 7"),
+        (CLEAN.replace("183.0", "", 1), "column 'size', line 4 is missing"),
+        (CLEAN.replace("183.0", "N/A", 1), "column 'size', line 4 is missing"),
+        (CLEAN.replace("183.0", "inf", 1), "line 4 is inf"),
+        (CLEAN.replace("120450", "120,450", 1), "Line 4 has more cells"),
+        ('note,size\n"a\nb",1\nc,x\nd,3\ne,4\n', "'x' in column 'size', line 4"),
+        ("size\nabout 170\n171\n182\n160\n", "'about 170' in column 'size', line 2"),
+        ("size,pay\n" + lines(lambda _, s, p: f"{s} cm,{p}"), "'171.5 cm' in column 'size'"),
+    ],
+)
+def test_bad_files_are_refused_by_line(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content)

@@ -1,0 +1,114 @@
+"""Each kernel against NumPy or SciPy."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import logsumexp, softmax
+from scipy.stats import multivariate_normal
+
+from latentia.kernels import ROW_MULTIPLE, gaussian, kmeans, sketch
+from latentia.kernels.softmax import most_probable, normalise
+
+seeds = st.integers(0, 2**31)
+lengths = st.integers(1, 40).map(lambda blocks: blocks * ROW_MULTIPLE)
+
+
+@given(seeds, st.integers(1, 14), st.integers(1, 5), lengths)
+def test_densities_match_scipy(seed, d, k, n):
+    rng = np.random.default_rng(seed)
+    x, means, roots = rng.normal(size=(d, n)), rng.normal(size=(k, d)), rng.normal(size=(k, d, d))
+    covariances = roots @ roots.transpose(0, 2, 1) + np.eye(d)
+    whiteners, traces = gaussian.factorise(covariances, np.ones((k, d)))
+    np.testing.assert_allclose(traces, np.linalg.inv(covariances).trace(0, 1, 2))
+    out = np.empty((k, n))
+    gaussian.full_log_density(x, means, whiteners, out)
+    for line, mean, covariance in zip(out, means, covariances, strict=True):
+        np.testing.assert_allclose(line, multivariate_normal(mean, covariance).logpdf(x.T))
+    variances = rng.uniform(0.5, 2, (1, d))
+    gaussian.diagonal_log_density(x, means, variances**-0.5, out)
+    for line, mean in zip(out, means, strict=True):
+        np.testing.assert_allclose(line, multivariate_normal(mean, variances[0]).logpdf(x.T))
+
+
+def test_a_matrix_that_is_not_positive_definite_is_flagged():
+    assert gaussian.factorise(np.array([[[1.0, 2], [2, 1]]]), np.ones((1, 2)))[1] == np.inf
+
+
+@given(seeds, st.integers(1, 14), st.integers(1, 5), lengths)
+def test_moments_match_numpy(seed, d, k, n):
+    rng = np.random.default_rng(seed)
+    x, means, r = rng.normal(size=(d, n)), rng.normal(size=(k, d)), rng.random((k, n))
+    centred = x - means[..., None]
+    scatters = np.einsum("kn,kin,kjn->kij", r, centred, centred)
+    first = [r.sum(axis=1), np.einsum("kn,kin->ki", r, centred)]
+    for kernel, last in [
+        (gaussian.full_moments, scatters),
+        (gaussian.diagonal_moments, scatters.diagonal(0, 1, 2)),
+    ]:
+        for found, expected in zip(kernel(x, means, r), [*first, last], strict=True):
+            np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@given(seeds, st.integers(1, 3), st.integers(1, 40), lengths, st.sampled_from([0.01, 1, 30, 1e4]))
+def test_bayes_rule_matches_scipy_to_the_last_digits(seed, stacks, k, n, spread):
+    rng = np.random.default_rng(seed)
+    densities, weights = rng.normal(0, spread, (stacks, k, n)), rng.random((stacks, n))
+    shares, scores = rng.dirichlet(np.ones(k), stacks), np.empty((stacks, n))
+    joint = densities + np.log(shares)[..., None]
+    labels = most_probable(densities[0], np.log(shares[0]))
+    np.testing.assert_array_equal(labels[0], joint[0].argmax(axis=0))
+    totals = normalise(densities.reshape(-1, n), shares, weights, scores)
+    close = {"rtol": 1e-14 * max(spread, 1), "atol": 1e-14}
+    np.testing.assert_allclose(scores, logsumexp(joint, axis=1), **close)
+    np.testing.assert_allclose(densities, softmax(joint, axis=1) * weights[:, None], **close)
+    np.testing.assert_allclose(totals, (scores * weights).sum(axis=1), atol=1e-9 * spread)
+
+
+def test_impossible_rows_and_empty_components_give_no_nan():
+    densities = np.zeros((2, ROW_MULTIPLE))
+    densities[:, 0] = -np.inf
+    total = normalise(densities, np.array([[1.0, 0]]), np.ones((1, ROW_MULTIPLE)), np.empty((0, 0)))
+    assert total < -1e299
+    assert densities[:, :2].tolist() == [[0, 1], [0, 0]]
+
+
+def test_kmeans_finds_plain_groups_and_ignores_weightless_rows():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(4, size=640)
+    x, weights = rng.normal(0, 0.1, (2, 640)) + 5.0 * labels, np.ones((1, 640))
+    x[:, -40:], weights[:, -40:] = 1e6, 0
+    centres, members = kmeans.seed(x, weights, rng.random((1, 4, 3))), np.empty((4, 640))
+    kmeans.lloyd(x, weights, centres, 10, members)
+    expected = [x[0, :600][labels[:600] == k].mean() for k in range(4)]
+    np.testing.assert_allclose(np.sort(centres[0, :, 0]), expected)
+    np.testing.assert_array_equal(members.sum(axis=0), weights[0])
+
+
+@given(seeds, st.sampled_from([2, 7, 100_000]))
+def test_the_sketch_holds_real_values_whatever_their_order(seed, n_values):
+    rng = np.random.default_rng(seed)
+    values = rng.choice(rng.normal(size=n_values), (1, 5000))
+    kept = []
+    for order in values, rng.permuted(values, axis=1):
+        summary = sketch.empty(1)
+        sketch.insert(order.view(np.uint64), summary)
+        kept.append(set(sketch.values(summary, values[:, 0])[0]))
+    assert kept[0] == kept[1] <= set(values[0])
+    assert len(kept[0]) >= min(n_values, sketch.CAPACITY // 2)
+
+
+@pytest.mark.skipif("NUMBA_BOUNDSCHECK" in os.environ, reason="this is the inner run")
+def test_narrow_vectors_agree_and_stay_in_bounds(tmp_path):
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_BOUNDSCHECK": "1"}
+    run = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__],
+        env=os.environ | settings | {"NUMBA_CACHE_DIR": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stdout
