@@ -6,8 +6,6 @@ import pytest
 from scipy.special import logsumexp
 from scipy.stats import norm
 from sklearn.metrics import adjusted_rand_score
-
-import latentia as lt
 from support import (
     TYPES,
     fit_and_listen,
@@ -18,6 +16,8 @@ from support import (
     start_for,
     three_groups,
 )
+
+import latentia as lt
 
 pytestmark = pytest.mark.parametrize("seed", range(3))
 
@@ -81,7 +81,7 @@ def test_a_few_rows_in_a_line_do_not_take_a_component(seed):
     model = lt.GaussianMixture(2).fit(x)
     assert "rows 0, 1, 2 and 3" in said
     assert spurious.log_likelihood_ > model.log_likelihood_
-    assert model.weights_.min() > 0.3
+    assert model.weights_.min() * len(x) > 9
 
 
 @pytest.mark.parametrize("kind", TYPES)

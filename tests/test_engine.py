@@ -12,13 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import mixture
 from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import threadpool_info
-
-import latentia as lt
-from latentia.data.table import as_table
-from latentia.engine.reduce import open_workers
-from latentia.engine.settings import Settings
-from latentia.fitting.gaussian_mixture import fit_gaussian_mixture
 from support import (
     TYPES,
     fit_and_listen,
@@ -28,6 +21,13 @@ from support import (
     start_for,
     start_from,
 )
+from threadpoolctl import threadpool_info
+
+import latentia as lt
+from latentia.data.table import as_table
+from latentia.engine.reduce import open_workers
+from latentia.engine.settings import Settings
+from latentia.fitting.gaussian_mixture import fit_gaussian_mixture
 
 problems = st.tuples(
     st.sampled_from([200, 1500, 6000]),

@@ -15,10 +15,10 @@ from sklearn import mixture
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import TYPES, matrices, random_mixture, three_groups
 
 import latentia as lt
 from latentia.data import rows
-from support import TYPES, matrices, random_mixture, three_groups
 
 X = three_groups()[0]
 FRAME = pd.DataFrame(X, columns=["a", "b"])

@@ -1,9 +1,10 @@
 import io
 import sys
 
+from support import groups
+
 import latentia as lt
 from latentia.report import progress
-from support import groups
 
 X, _ = groups([900, 700], [0, 2])
 

@@ -6,8 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_iris
 from sklearn.metrics import adjusted_rand_score
-
-import latentia as lt
 from support import (
     fit_and_listen,
     groups,
@@ -17,6 +15,8 @@ from support import (
     start_for,
     three_groups,
 )
+
+import latentia as lt
 
 
 def test_galtons_heights():

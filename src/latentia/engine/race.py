@@ -14,7 +14,7 @@ from latentia.tree import Array, Tree
 HEATS = (3, 5, 8)  # steps before each cut
 CUT = 2
 MARGIN = 20  # nats, and one for each parameter: a runner further behind than this is out
-OPTIMISM = 10  # a runner is ranked as if its last gain would repeat this often
+OPTIMISM = 6  # a runner is ranked as if its last gain would repeat this often
 SAME_DENSITY = 1.0  # runners this close, in summed squared log-density, are one runner
 GROUP_COST = 250_000  # of one step of the runners that share a thread
 
@@ -99,14 +99,16 @@ def _best_distinct(
     heat: _Heat, n_starts: Array, places: int, margin: float, nearness: float
 ) -> tuple[Array, Array]:
     """Rows' log-densities tell runners apart whatever the order of their hidden states."""
-    order = np.argsort(-heat.hopes, kind="stable")
+    # Take in turn the highest and the fastest risers: each ranking alone misses some maxima.
+    rankings = np.argsort([-heat.scores, -heat.hopes], kind="stable")
+    order = list(dict.fromkeys(rankings.T.ravel().tolist()))
     offsets = heat.row_scores - heat.row_scores[order[0]]
     products = offsets @ offsets.T
     norms = products.diagonal()
     same = (norms[:, None] + norms - 2 * products < nearness).tolist()
     hopeful = heat.hopes > heat.scores.max() - margin
     totals: dict[int, int] = {}
-    for runner in order.tolist():
+    for runner in order:
         twin = next((kept for kept in totals if same[runner][kept]), runner)
         if twin in totals or (len(totals) < places and (hopeful[runner] or not totals)):
             totals[twin] = totals.get(twin, 0) + n_starts[runner]

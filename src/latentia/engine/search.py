@@ -67,7 +67,10 @@ class Search:
             field.enter(runner.params, runner.n_starts)
 
         heats = samples.heats()
-        if self._is_strained(field, samples.screen()) and self._is_strained(field, working):
+        doubtful = len(field.summits) > 1 and field.leader.climb.n_iter >= SLOW_CLIMB
+        if (doubtful or self._is_strained(field, samples.screen())) and self._is_strained(
+            field, working
+        ):
             self._improve(field, field.leader, heats)
             if self._is_strained(field, working):
                 self._persist(field, heats)

@@ -32,13 +32,18 @@ MOST_COVARIANCE_CELLS = 50_000_000
 @dataclass(frozen=True)
 class GaussianMixtureFit:
     density: GaussianDensity
+    model: Mixture
+    """As it was fitted: of the informative columns, with their floors."""
     result: Fit
     n_rows: int
-    n_parameters: int
     labels: tuple[str, ...]
     """The columns' headings."""
     warnings: tuple[str, ...]
     """What the user must know, apart from a failure to converge."""
+
+    @property
+    def n_parameters(self) -> int:
+        return self.model.n_parameters
 
     @property
     def bic(self) -> float:
@@ -125,7 +130,7 @@ def fit_gaussian_mixture(
             result = _embed(result, space, Problem(whole, all_rows, workers))
     density = GaussianDensity(covariance_type, result.params, kept, settings.n_jobs)
     labels = tuple(map(table.label, range(table.n_columns)))
-    return GaussianMixtureFit(density, result, table.n_rows, model.n_parameters, labels, warnings)
+    return GaussianMixtureFit(density, model, result, table.n_rows, labels, warnings)
 
 
 def _family(model: Mixture) -> Gaussian:

@@ -85,7 +85,7 @@ def lloyd(x: Array, weights: Array, centres: Array, n_moves: int, members: Array
                     store(
                         members, first + k, i, if_greater(gap * gap, wide(0.5), wide(0.0), weight)
                     )
-            if move == n_moves or total(inertia) >= previous * (1 - 1e-3):
+            if move == n_moves or total(inertia) >= previous * (1 - 1e-4):
                 break
             previous = total(inertia)
             for k in range(n_centres):

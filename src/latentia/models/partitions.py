@@ -14,7 +14,7 @@ from latentia.tree import Array
 
 KINDS = ("kmeans", "k-means++", "random_from_data", "random")
 DEFAULT_KINDS = ("kmeans", "random_from_data", "kmeans", "k-means++")
-LLOYD_MOVES = 10
+LLOYD_MOVES = 25
 
 
 def draw(

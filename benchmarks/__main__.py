@@ -1,0 +1,32 @@
+"""Run the benchmarks, and print their tables as Markdown. Nothing else should be running."""
+
+import argparse
+import os
+import platform
+from importlib.metadata import version
+
+from benchmarks import acceleration, interfaces, maximum, passes, peers
+
+SUITES = {
+    "passes": passes.against_peers,
+    "types": passes.other_types,
+    "maximum": maximum.time_to_maximum,
+    "defaults": maximum.default_against_default,
+    "interfaces": interfaces.methods,
+    "command": interfaces.command,
+    "memory": interfaces.memory,
+    "acceleration": acceleration.rules,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
+    chosen = parser.parse_args().suites or list(SUITES)
+    if unknown := set(chosen) - set(SUITES):
+        parser.error(f"unknown suites: {', '.join(unknown)}")
+    tools = [f"{name} {version(name)}" for name in peers.available() if name != "mclust"]
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+    print(", ".join(tools))
+    for suite in chosen:
+        print(f"\n## {suite}\n", flush=True)
+        SUITES[suite]()

@@ -1,0 +1,40 @@
+"""Passes that each update rule needs from one k-means start, on 20,000 overlapping rows."""
+
+from statistics import geometric_mean
+
+from benchmarks.measure import figure, row
+from benchmarks.problems import OVERLAPPING, Shape, mixture
+from benchmarks.rival_rules import Anderson, Squarem
+from latentia.data.table import as_table
+from latentia.engine.driver import Climb
+from latentia.engine.problem import Problem
+from latentia.engine.rules import Plain, QuasiNewton
+from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
+from latentia.fitting.density import rows_for
+from latentia.fitting.gaussian_mixture import fit_gaussian_mixture
+
+RULES = {"quasi-Newton": QuasiNewton, "Anderson": Anderson, "SQUAREM": Squarem, "plain": Plain}
+CASES = [(1, 2, 2), (2, 4, 4), (4, 5, 5), (8, 8, 8), (16, 4, 4), (1, 2, 4), (4, 3, 5)]
+SEEDS = range(5)
+
+
+def rules() -> None:
+    row(["columns, groups, K", "parameters", *RULES], heading=True)
+    for d, n_groups, k in CASES:
+        passes: dict[str, list[float]] = {name: [] for name in RULES}
+        lower = dict.fromkeys(RULES, 0)
+        for seed in SEEDS:
+            table = as_table(mixture(Shape(20_000, d, n_groups), OVERLAPPING, seed))
+            start = fit_gaussian_mixture(table, k, "full", Settings(n_init=1, max_iter=0))
+            model, ends = start.model, {}
+            for name, rule in RULES.items():
+                problem = Problem(model, rows_for(model, table))
+                climb = Climb(problem, rule(model), start.result.params)
+                climb.run(DEFAULT_TOL, DEFAULT_MAX_ITER)
+                passes[name].append(problem.meter.rows / table.n_rows)
+                ends[name] = climb.point.log_likelihood
+            for name, end in ends.items():
+                lower[name] += end < max(ends.values()) - 0.01
+        cells = (f"{figure(geometric_mean(passes[name]))} ({lower[name]})" for name in RULES)
+        row([f"{d}, {n_groups}, {k}", model.n_parameters, *cells])
+    print(f"\nIn brackets: runs of {len(SEEDS)} that ended over 0.01 nats below another rule's.")

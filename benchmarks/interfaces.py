@@ -1,0 +1,72 @@
+"""The other things that users wait for: predictions, the command, and memory."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn import mixture as scikit_learn
+
+import latentia as lt
+from benchmarks.measure import best_time, figure, isolated, peak_megabytes, row
+from benchmarks.problems import SEPARATED, Shape, mixture
+
+METHODS = ["predict", "predict_proba", "score_samples"]
+
+
+def _method_times(tool: str, shape: Shape) -> list[float]:
+    x = mixture(shape._replace(n=max(shape.n, 1000)), SEPARATED)
+    make = lt.GaussianMixture if tool == "latentia" else scikit_learn.GaussianMixture
+    start = make(shape.k, max_iter=0, n_init=1, init_params="kmeans", random_state=0)
+    model, rows = start.fit(x), x[: shape.n]
+    jobs = [partial(getattr(model, method), rows) for method in METHODS] + [partial(start.fit, x)]
+    return [best_time(job)[0] for job in jobs * 2][len(jobs) :]
+
+
+def methods() -> None:
+    row(["ours, and scikit-learn's over it", *METHODS, "k-means start"], heading=True)
+    for shape in Shape(1, 4, 3), Shape(1_000_000, 1, 2), Shape(300_000, 7, 9), Shape(30_000, 50, 5):
+        ours, theirs = (isolated(_method_times, t, shape) for t in ("latentia", "scikit-learn"))
+        pairs = zip(ours, theirs, strict=True)
+        row([shape, *(f"{a * 1e3:.2g} ms, {figure(b / a)}x" for a, b in pairs)])
+
+
+def command() -> None:
+    row(["latentia fit", "seconds"], heading=True)
+    program = [str(Path(sys.executable).with_name("latentia")), "fit"]
+    heights = [str(files("latentia.datasets") / "heights.csv"), "-k", "2"]
+    with tempfile.TemporaryDirectory() as folder:
+        settings = os.environ | {"NUMBA_CACHE_DIR": folder}
+        run = partial(subprocess.run, env=settings, capture_output=True, check=True)
+        jobs = {"heights, first run": heights, "heights": heights}
+        jobs["heights, with a picture"] = [*heights, "--plot", f"{folder}/picture.png"]
+        for n in 500_000, 5_000_000:
+            x = mixture(Shape(n, 4, 5), SEPARATED)
+            pl.DataFrame(x.round(4), list("abcd")).write_csv(path := f"{folder}/{n}.csv")
+            jobs[f"{n:,} × 4, K=5"] = [path, "-k", "5"]
+        for name, arguments in jobs.items():
+            seconds, _ = best_time(partial(run, program + arguments), 0.1 if "first" in name else 8)
+            row([name, f"{seconds:.2f}"])
+
+
+def _fit_large(shape: Shape) -> tuple[float, float, float]:
+    lt.GaussianMixture(shape.k).fit(mixture(shape._replace(n=30_000), SEPARATED))
+    x = np.empty(shape[:2])
+    centres, rng = mixture(shape._replace(n=shape.k), SEPARATED), np.random.default_rng(0)
+    for part in np.array_split(x, 200):  # in place, so that making it does not raise the peak
+        part[:] = 2 * centres[rng.integers(shape.k, size=len(part))] + rng.normal(size=part.shape)
+    before, start = peak_megabytes(), time.perf_counter()
+    lt.GaussianMixture(shape.k).fit(x)
+    return time.perf_counter() - start, x.nbytes / 1e6, peak_megabytes() - before
+
+
+def memory() -> None:
+    row(["default fit", "seconds", "input, MB", "peak beyond it, MB"], heading=True)
+    for shape in Shape(1_000_000, 8, 32), Shape(10_000_000, 8, 32):
+        row([shape, *map(figure, isolated(_fit_large, shape))])
