@@ -14,7 +14,7 @@ import polars as pl
 from sklearn import mixture as scikit_learn
 
 import latentia as lt
-from benchmarks.measure import best_time, figure, isolated, peak_megabytes, row
+from benchmarks.measure import best_time, figure, isolated, row, watch_memory
 from benchmarks.problems import SEPARATED, Shape, mixture
 
 METHODS = ["predict", "predict_proba", "score_samples"]
@@ -59,11 +59,11 @@ def _fit_large(shape: Shape) -> tuple[float, float, float]:
     lt.GaussianMixture(shape.k).fit(mixture(shape._replace(n=30_000), SEPARATED))
     x = np.empty(shape[:2])
     centres, rng = mixture(shape._replace(n=shape.k), SEPARATED), np.random.default_rng(0)
-    for part in np.array_split(x, 200):  # in place, so that making it does not raise the peak
+    for part in np.array_split(x, 200):
         part[:] = 2 * centres[rng.integers(shape.k, size=len(part))] + rng.normal(size=part.shape)
-    before, start = peak_megabytes(), time.perf_counter()
+    megabytes, start = watch_memory(), time.perf_counter()
     lt.GaussianMixture(shape.k).fit(x)
-    return time.perf_counter() - start, x.nbytes / 1e6, peak_megabytes() - before
+    return time.perf_counter() - start, x.nbytes / 1e6, megabytes()
 
 
 def memory() -> None:

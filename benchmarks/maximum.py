@@ -8,7 +8,6 @@ from sklearn import mixture as scikit_learn
 import latentia as lt
 from benchmarks import peers
 from benchmarks.measure import best_time, figure, isolated, row
-from benchmarks.passes import run_alone
 from benchmarks.problems import OVERLAPPING, SEPARATED, Array, Shape, Start, mixture
 
 SEED = 2027
@@ -73,9 +72,11 @@ def time_to_maximum() -> None:
         start, n_iter, theirs = isolated(_plain_route, x, shape.k, ours - CLOSE)
         cells = []
         for tool in tools:
-            pace = run_alone(tool, x, start, 3).seconds / 3
+            pace = isolated(peers.iterate, tool, x, start, 3).seconds / 3
             n_run = min(n_iter, max(20, int(PATIENCE_SECONDS / pace)))
-            ratios[tool].append(run_alone(tool, x, start, n_run).seconds * n_iter / n_run / seconds)
+            ratios[tool].append(
+                isolated(peers.iterate, tool, x, start, n_run).seconds * n_iter / n_run / seconds
+            )
             cells.append(f"{figure(ratios[tool][-1])}x" + "†" * (n_run < n_iter))
         row([shape, f"{figure(seconds * 1e3)} ms", f"{n_iter:,}", *cells, f"{ours - theirs:z.3f}"])
     row(["geometric mean", "", "", *(f"{figure(geometric_mean(r))}x" for r in ratios.values()), ""])

@@ -1,12 +1,12 @@
 """Timing, memory and tables."""
 
 import multiprocessing
-import resource
 import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
@@ -29,9 +29,17 @@ def best_time(job: Callable[[], Result], enough: float = 1.5) -> tuple[float, Re
     return min(times), result
 
 
-def peak_megabytes() -> float:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+def watch_memory() -> Callable[[], float]:
+    """Returns a function for the peak since now, in MB above the present. NaN except on Linux."""
+    if sys.platform != "linux":
+        return lambda: float("nan")
+
+    def peak() -> float:
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+    Path("/proc/self/clear_refs").write_text("5")  # lowers the recorded peak to the present use
+    before = peak()
+    return lambda: peak() - before
 
 
 def figure(value: float) -> str:

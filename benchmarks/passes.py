@@ -1,14 +1,12 @@
 """The cost of one EM iteration: a whole call of 20 from one start, divided by 20."""
 
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks import peers
 from benchmarks.measure import figure, isolated, row
-from benchmarks.problems import OVERLAPPING, Array, Shape, Start, mixture, rough_start
+from benchmarks.problems import OVERLAPPING, Shape, mixture, rough_start
 
 N_ITER = 20
 SHAPES = [
@@ -27,23 +25,13 @@ ODD_SHAPES = [
 AGREEMENT = {"gmmx": 0.02}  # it works in float32; the others must agree to 1e-6
 
 
-def _from_file(tool: str, path: Path, start: Start, n_iter: int) -> peers.Run:
-    return peers.iterate(tool, np.load(path), start, n_iter)
-
-
-def run_alone(tool: str, x: Array, start: Start, n_iter: int) -> peers.Run:
-    with tempfile.TemporaryDirectory() as folder:
-        np.save(path := Path(folder, "x.npy"), x)  # receiving it by pipe would raise the peak
-        return isolated(_from_file, tool, path, start, n_iter)
-
-
 def _compare(shape: Shape, kind: str, tools: Sequence[str]) -> tuple[peers.Run, list[str]]:
     """Our run, and a cell for each of the other tools."""
     x = mixture(shape, 2 * OVERLAPPING)
     start = rough_start(x, shape.k, kind)
-    ours, cells = run_alone("latentia", x, start, N_ITER), []
+    ours, cells = isolated(peers.iterate, "latentia", x, start, N_ITER), []
     for tool in tools:
-        theirs = run_alone(tool, x, start, N_ITER)
+        theirs = isolated(peers.iterate, tool, x, start, N_ITER)
         gap = np.abs(theirs.means - ours.means).max()
         cell = f"{figure(theirs.seconds / ours.seconds)}x, {theirs.megabytes:,.0f} MB"
         if tool == "scikit-learn" and not gap < 1e-6:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.measure import best_time, peak_megabytes
+from benchmarks.measure import best_time, watch_memory
 from benchmarks.problems import Array, Start
 
 
@@ -101,8 +101,8 @@ def iterate(tool: str, x: Array, start: Start, n_iter: int) -> Run:
         return _mclust(x, start, n_iter)
     job = _IN_PYTHON[tool]
     job(x[: 40 * len(start.weights) * x.shape[1]][: len(x) // 4], start, 1)
-    before = peak_megabytes()
+    megabytes = watch_memory()
     if tool == "gmmx":  # it compiles again for each size and each number of iterations
         job(x, start, n_iter)
     seconds, means = best_time(lambda: job(x, start, n_iter))
-    return Run(seconds, peak_megabytes() - before, means)
+    return Run(seconds, megabytes(), means)
