@@ -5,18 +5,19 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
 
-def isolated(job: Callable[..., Result], *arguments: Any) -> Result:
-    """In a process of its own, so that no tool inherits another's threads or memory."""
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, warnings.simplefilter, ("ignore",)) as pool:
-        return pool.submit(job, *arguments).result()
+def isolated(job: Callable[..., Result], *arguments: Any, patience: float = 600) -> Result:
+    """In a process of its own, so that no tool inherits another's threads or memory.
+
+    Raises `multiprocessing.TimeoutError` after `patience` seconds.
+    """
+    with multiprocessing.get_context("spawn").Pool(1, warnings.simplefilter, ("ignore",)) as pool:
+        return pool.apply_async(job, arguments).get(patience)
 
 
 def best_time(job: Callable[[], Result], enough: float = 1.5) -> tuple[float, Result]:

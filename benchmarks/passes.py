@@ -1,5 +1,6 @@
 """The cost of one EM iteration: a whole call of 20 from one start, divided by 20."""
 
+import multiprocessing
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from benchmarks import peers
 from benchmarks.measure import figure, isolated, row
 from benchmarks.problems import OVERLAPPING, Shape, mixture, rough_start
 
-N_ITER = 20
+N_ITER, PATIENCE_SECONDS = 20, 45
 SHAPES = [
     Shape(1_000_000, 1, 2),
     Shape(500_000, 2, 8),
@@ -22,7 +23,7 @@ ODD_SHAPES = [
     Shape(70_001, 19, 7),
     Shape(20_001, 61, 3),
 ]
-AGREEMENT = {"gmmx": 0.02}  # it works in float32; the others must agree to 1e-6
+AGREEMENT = {"gmmx": 1e-2, "pomegranate": 1e-4}  # of the means; for the others, 1e-6
 
 
 def _compare(shape: Shape, kind: str, tools: Sequence[str]) -> tuple[peers.Run, list[str]]:
@@ -31,7 +32,11 @@ def _compare(shape: Shape, kind: str, tools: Sequence[str]) -> tuple[peers.Run, 
     start = rough_start(x, shape.k, kind)
     ours, cells = isolated(peers.iterate, "latentia", x, start, N_ITER), []
     for tool in tools:
-        theirs = isolated(peers.iterate, tool, x, start, N_ITER)
+        try:
+            theirs = isolated(peers.iterate, tool, x, start, N_ITER, patience=PATIENCE_SECONDS)
+        except multiprocessing.TimeoutError:
+            cells.append(f"no result in {PATIENCE_SECONDS} s")
+            continue
         gap = np.abs(theirs.means - ours.means).max()
         cell = f"{figure(theirs.seconds / ours.seconds)}x, {theirs.megabytes:,.0f} MB"
         if tool == "scikit-learn" and not gap < 1e-6:

@@ -8,7 +8,7 @@ import polars as pl
 def heights() -> pl.DataFrame:
     """Francis Galton's heights of 934 adult children (1886): `height_cm` and `sex`.
 
-    Transcribed by Beverley Shipley and James Hanley, and exported from `GaltonFamilies` in the
+    Exported from `GaltonFamilies` in the
     R package HistData, with inches times 2.54.
     """
     return _read("heights")

@@ -1,0 +1,34 @@
+"""The manual's commands run, and its links lead somewhere. Its Python runs as doctests."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from latentia.cli.main import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+COMMANDS = [
+    command
+    for page in [*PAGES, ROOT / "Makefile"]
+    for command in re.findall(r"^(?:\t\$\(BIN\)/)?latentia (\w+ \S+\.csv .*)$", page.read_text("utf-8"), re.M)
+]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_commands(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    arguments = [str(ROOT / w) if w.startswith("src/") else w for w in shlex.split(command)]
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        text = (page.parent / (target or page.name)).read_text("utf-8")
+        headings = re.findall(r"^#+ (.*)$", text, re.M)
+        assert not anchor or anchor in [h.lower().replace(" ", "-") for h in headings]
