@@ -5,7 +5,7 @@ import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import acceleration, interfaces, maximum, passes, peers
+from benchmarks import acceleration, general, interfaces, maximum, passes, peers
 
 SUITES = {
     "passes": passes.against_peers,
@@ -16,6 +16,8 @@ SUITES = {
     "command": interfaces.command,
     "memory": interfaces.memory,
     "acceleration": acceleration.rules,
+    "coverage": general.coverage,
+    "own": general.own_model,
 }
 
 if __name__ == "__main__":

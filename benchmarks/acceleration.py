@@ -1,19 +1,28 @@
 """Passes that each update rule needs from one k-means start, on 20,000 overlapping rows."""
 
+from functools import partial
 from statistics import geometric_mean
 
 from benchmarks.measure import figure, row
 from benchmarks.problems import OVERLAPPING, Shape, mixture
-from benchmarks.rival_rules import Anderson, Squarem
+from benchmarks.rival_rules import Squarem
 from latentia.data.table import as_table
+from latentia.engine.algorithms import make_rule
+from latentia.engine.anderson import Anderson
 from latentia.engine.driver import Climb
 from latentia.engine.problem import Problem
-from latentia.engine.rules import Plain, QuasiNewton
+from latentia.engine.rules import Plain
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
 from latentia.fitting.density import rows_for
 from latentia.fitting.gaussian_mixture import fit_gaussian_mixture
 
-RULES = {"quasi-Newton": QuasiNewton, "Anderson": Anderson, "SQUAREM": Squarem, "plain": Plain}
+RULES = {
+    "quasi-Newton": partial(make_rule, "auto"),
+    "gradient": partial(make_rule, "gradient"),
+    "Anderson": Anderson,
+    "SQUAREM": Squarem,
+    "plain": Plain,
+}
 CASES = [(1, 2, 2), (2, 4, 4), (4, 5, 5), (8, 8, 8), (16, 4, 4), (1, 2, 4), (4, 3, 5)]
 SEEDS = range(5)
 

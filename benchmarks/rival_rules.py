@@ -1,7 +1,4 @@
-"""The accelerators that lost to quasi-Newton steps, kept so that the choice can be checked.
-
-Both extrapolate the statistics, and fall back on a plain step, as the engine's own rule does.
-"""
+"""SQUAREM on the statistics, kept so that the choice of accelerator can be checked."""
 
 from collections.abc import Iterator
 
@@ -11,15 +8,17 @@ from latentia import tree
 from latentia.engine.problem import Point
 from latentia.engine.rules import Outlook
 from latentia.engine.stopping import PATIENCE
-from latentia.errors import InfeasibleStatistics
-from latentia.protocols import Model
+from latentia.errors import Infeasible
+from latentia.protocols import ExponentialModel
 from latentia.tree import Array, Tree
 
 
-class _Extrapolation:
-    """Keeps pairs (s, E(M(s))) of flattened statistics."""
+class Squarem:
+    """Varadhan and Roland's third step length, with their growing bound."""
 
-    def __init__(self, model: Model) -> None:
+    longest = 4.0
+
+    def __init__(self, model: ExponentialModel) -> None:
         self.model = model
 
     def start(self, point: Point) -> None:
@@ -27,16 +26,13 @@ class _Extrapolation:
         self.image = tree.flatten(point.statistics)
         self.pairs: list[tuple[Array, Array]] = []
 
-    def guesses(self) -> Iterator[Array]:
-        raise NotImplementedError
-
     def propose(self) -> Iterator[Tree]:
         for guess in self.guesses():
             self.position = guess
             try:
                 statistics = tree.unflatten(self.position, self.point.statistics)
                 yield self.model.m_step(statistics, self.anchor)
-            except InfeasibleStatistics:
+            except Infeasible:
                 continue
         self.position = self.image
         yield self.model.m_step(self.point.statistics, self.point.params)
@@ -55,12 +51,6 @@ class _Extrapolation:
         gain = abs(float((after - before) @ (self.image - self.position)))
         return Outlook(gain, PATIENCE * gain)
 
-
-class Squarem(_Extrapolation):
-    """Varadhan and Roland's third step length, with their growing bound."""
-
-    longest = 4.0
-
     def guesses(self) -> Iterator[Array]:
         if len(self.pairs) < 2:
             return
@@ -72,20 +62,3 @@ class Squarem(_Extrapolation):
         while length > 1.2:
             yield first + 2 * length * step + length**2 * bend
             length = (1 + length) / 2
-
-
-class Anderson(_Extrapolation):
-    """Memory 8, lightly regularised, and damped when the full step fails."""
-
-    def guesses(self) -> Iterator[Array]:
-        self.pairs = self.pairs[-9:]
-        if len(self.pairs) < 2:
-            return
-        positions, images = map(np.array, zip(*self.pairs, strict=True))
-        residuals = images - positions
-        changes = np.diff(residuals, axis=0)
-        gram = changes @ changes.T
-        gram += 1e-8 * np.diag(gram.diagonal())
-        shares = np.linalg.lstsq(gram, changes @ residuals[-1], rcond=None)[0]
-        for damping in (1.0, 0.3):
-            yield self.image - damping * shares @ np.diff(images, axis=0)

@@ -23,10 +23,12 @@ def run(*arguments):
 
 def test_the_table_of_heights():
     result = run(HEIGHTS, "--columns", "height_cm", "-k", 2)
-    assert (result.exit_code, result.stderr) == (0, "") or "Compiling" in result.stderr
-    cells = [line.split() for line in result.stdout.splitlines()]
-    assert cells[2] == ["component", "share", "rows", "height_cm", "mean", "sd"]
-    assert [float(cell) for cell in cells[3][3:]] == pytest.approx([163.2, 5.97], abs=0.06)
+    assert result.exit_code == 0
+    heading, first = (line.split() for line in result.stdout.splitlines()[6:8])
+    assert heading[:7] == ["component", "column", "mean", "error", "95%", "interval", "sd"]
+    mean, error, lower, upper, sd = (float(first[i]) for i in (2, 3, 4, 6, 7))
+    assert [mean, sd] == pytest.approx([163.2, 5.97], abs=0.06)
+    assert [lower, upper] == pytest.approx([mean - 1.96 * error, mean + 1.96 * error], abs=0.03)
     assert "-3369.79" in result.stdout
 
 
@@ -38,6 +40,7 @@ def test_json_is_all_that_is_printed(tmp_path):
     assert record["bic"] == pytest.approx(2322.19, abs=0.01)
     assert record["weights"] == pytest.approx([0.356, 0.644], abs=1e-3)
     assert record["means"][1] == pytest.approx([4.29, 79.97], abs=0.01)
+    assert record["standard_errors"]["weights"] == pytest.approx([0.029] * 2, abs=1e-3)
     assert [path.name for path in tmp_path.iterdir()] == ["geyser.png"]
     assert imread(tmp_path / "geyser.png").std() > 0.01
 

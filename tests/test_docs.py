@@ -1,20 +1,21 @@
-"""The manual's commands run, and its links lead somewhere. Its Python runs as doctests."""
+"""The manual's commands run, and its links lead somewhere."""
 
 import re
 import shlex
-from pathlib import Path
 
 import pytest
+from examples import ROOT, run_page
 from typer.testing import CliRunner
 
 from latentia.cli.main import app
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMANDS = [
     command
     for page in [*PAGES, ROOT / "Makefile"]
-    for command in re.findall(r"^(?:\t\$\(BIN\)/)?latentia (\w+ \S+\.csv .*)$", page.read_text("utf-8"), re.M)
+    for command in re.findall(
+        r"^(?:\t\$\(BIN\)/)?latentia (\w+ \S+\.csv .*)$", page.read_text("utf-8"), re.M
+    )
 ]
 
 
@@ -32,3 +33,9 @@ def test_links(page):
         text = (page.parent / (target or page.name)).read_text("utf-8")
         headings = re.findall(r"^#+ (.*)$", text, re.M)
         assert not anchor or anchor in [h.lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_python_prints_what_the_page_shows(page):
+    for printed, shown in run_page(page)[1]:
+        assert printed == shown

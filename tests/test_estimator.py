@@ -132,9 +132,11 @@ def test_warm_starts_go_on_where_the_last_fit_ended():
 
 def test_pickles_and_grid_searches():
     search = GridSearchCV(lt.GaussianMixture(), {"n_components": [1, 2, 3]}, cv=3).fit(X)
+    expected = search.best_estimator_.predict_proba(X)
     copy = pickle.loads(pickle.dumps(search.best_estimator_))
     assert copy.n_components == 3
-    assert copy.summary() == search.best_estimator_.summary()
+    np.testing.assert_array_equal(copy.predict_proba(X), expected)
+    assert "3 components" in copy.summary()
 
 
 def spoiled(value):

@@ -9,8 +9,12 @@ class InputTypeError(InputError, TypeError):
     """A cell or a setting is of the wrong type."""
 
 
-class InfeasibleStatistics(ArithmeticError):  # noqa: N818
-    """No data could give these statistics, such as a negative count after extrapolation."""
+class ModelError(Exception):
+    """A step of a user's own model is wrong. The message names it."""
+
+
+class Infeasible(ArithmeticError):  # noqa: N818
+    """A proposal is out of range, such as a negative count after extrapolation."""
 
 
 class FitWarning(UserWarning):

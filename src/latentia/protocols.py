@@ -1,6 +1,7 @@
 """What the engine asks of data and of a model. It knows nothing else about either."""
 
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -23,6 +24,8 @@ class Data(Protocol):
 
     def tile(self, index: int) -> Any: ...
 
+
+class SampleableData(Data, Protocol):
     def block(self) -> Any:
         """All the rows as one tile. Only asked of small samples."""
 
@@ -30,25 +33,76 @@ class Data(Protocol):
         """About `size` weighted rows and those in `keep`, whatever the rows' order and units."""
 
 
-class Model(Protocol):
-    """The two steps of EM.
+class ResamplableData(Data, Protocol):
+    def resample(self, rng: np.random.Generator) -> Data:
+        """As many rows, drawn with replacement."""
 
-    Both also take a stack of parameter sets, with one more leading axis on every leaf, so that
-    many starts cost one round of Python calls.
-    """
+
+class Chart(Protocol):
+    """Unconstrained coordinates for the parameters, one for each that is free."""
+
+    @property
+    def unit_free(self) -> Any:
+        """For each coordinate, or for all: whether 10 is a large change, whatever the data."""
+
+    def free(self, params: Tree) -> Array: ...
+
+    def params(self, free: Array, near: Array | None = None) -> Tree:
+        """May raise `Infeasible`. `near` is a point that is known to be feasible."""
+
+    def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:
+        """The log-likelihood's gradient, which is Q's, and Q's curvature along each coordinate."""
+
+
+class Route(Enum):
+    """What is extrapolated to make EM faster."""
+
+    STATISTICS = auto()
+    """The statistics, for an `ExponentialModel`."""
+    PARAMETERS = auto()
+    """The parameters, with the gradient."""
+    STEPS = auto()
+    """The parameters, from EM's steps alone."""
+    GRADIENT = auto()
+    """The parameters, with no M-step."""
+
+
+class Model(Protocol):
+    """The two steps of EM."""
 
     @property
     def monotone(self) -> bool:
         """Whether the M-step raises Q, so that only rounding can lower the log-likelihood."""
 
+    @property
+    def route(self) -> Route: ...
+
     def e_step(self, params: Tree, tile: Any) -> tuple[Tree, Array]:
         """Expected statistics and the log-likelihood. Both add over tiles."""
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
-        """The parameters that maximise Q, given statistics that were taken at `params`.
+        """Parameters that raise Q, given statistics that were taken at `params`.
 
-        Raises `InfeasibleStatistics` if no data could give them.
+        Raises `Infeasible` if no data could give them.
         """
+
+    def chart(self, params: Tree) -> Chart:
+        """Coordinates that suit the neighbourhood of `params`."""
+
+
+class InferableModel(Model, Protocol):
+    def q(self, params: Tree, statistics: Tree, anchor: Tree) -> float:
+        """Q at `params`, for statistics that were taken at `anchor`."""
+
+    def score_rows(self, params: Tree, tile: Any) -> Array:
+        """Each row's log-likelihood."""
+
+    def align(self, params: Tree, reference: Tree, data: Any) -> Tree:
+        """The same fit, with its hidden states labelled as in `reference`."""
+
+
+class ExponentialModel(InferableModel, Protocol):
+    """A model whose Q is the inner product of its statistics and its natural parameters."""
 
     def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree | None:
         """Statistics taken at `params`, in the form that they would have if taken at `anchor`.
@@ -60,8 +114,12 @@ class Model(Protocol):
         """The coefficients of the statistics, in their form at `anchor`, in Q(params)."""
 
 
-class SearchableModel(Model, Protocol):
-    """A model with many maxima, which knows where to look for them."""
+class SearchableModel(ExponentialModel, Protocol):
+    """A model with many maxima, which knows where to look for them.
+
+    Its steps also take a stack of parameter sets, with one more leading axis on every leaf, so
+    that many starts cost one round of Python calls.
+    """
 
     @property
     def n_parameters(self) -> int: ...
@@ -98,9 +156,6 @@ class SearchableModel(Model, Protocol):
 
     def nudge(self, params: Tree, rng: np.random.Generator) -> Tree:
         """Parameters nearby, with any symmetry broken."""
-
-    def score_rows(self, params: Tree, tile: Any) -> Array:
-        """Each row's log-likelihood."""
 
     def charge(self, params: Tree, data: Any) -> Array:
         """The part of the log-likelihood that is spurious: 0 unless the fit is degenerate."""

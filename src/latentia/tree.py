@@ -27,9 +27,9 @@ def flatten(tree: Tree) -> Array:
     return np.concatenate([tree[name] for name in sorted(tree)], axis=None)
 
 
-def unflatten(vector: Array, like: Tree) -> Tree:
+def unflatten(vector: Array, like: Tree, order: Sequence[str] = ()) -> Tree:
     tree, start = {}, 0
-    for name in sorted(like):
+    for name in order or sorted(like):
         leaf = like[name]
         tree[name] = vector[start : start + leaf.size].reshape(leaf.shape)
         start += leaf.size

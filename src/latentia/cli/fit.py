@@ -1,21 +1,22 @@
 """`latentia fit`. The answer goes to standard output, and all else to standard error."""
 
 import json
-import os
-import sys
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from latentia.data.files import read_table
+import numpy as np
+
+from latentia.cli.io import announcing_compilation, check_output, read, save
 from latentia.data.table import Table
 from latentia.engine.settings import Settings, check_choice
-from latentia.errors import InputError
-from latentia.fitting.findings import about_convergence
 from latentia.fitting.gaussian_mixture import GaussianMixtureFit, fit_gaussian_mixture
-from latentia.kernels.jit import on_first_compilation
+from latentia.inference.errors import METHODS
+from latentia.inference.uncertainty import Uncertainty
 from latentia.report.progress import progress
-from latentia.report.summary import summarise
+from latentia.report.summary import affordable_errors, summarise
+from latentia.tree import Tree
 
 PICTURE_FORMATS = (".png", ".svg", ".pdf")
 
@@ -29,28 +30,28 @@ def run_fit(
     *,
     as_json: bool,
     plot: Path | None,
+    errors: str | None,
 ) -> bool:
     """True if the fit converged."""
-    if decimal is not None:
-        check_choice("--decimal", decimal, [".", ","])
     if plot is not None:
-        _check_picture_path(plot, file)
-    table, notes = read_table(file, columns, decimal)
-    for note in notes:
-        _tell(note)
-    with on_first_compilation(
-        lambda: _tell("Compiling for this machine, which takes a few seconds.")
-    ):
+        check_output("--plot", plot, PICTURE_FORMATS, file)
+    if errors is not None:
+        check_choice("--errors", errors, [*METHODS, "none"])
+    table, notes = read(file, columns, decimal)
+    with announcing_compilation():
         with progress() as callback:
             fit = fit_gaussian_mixture(table, k, covariance, Settings(callback=callback))
+        if errors is None:
+            uncertainty = affordable_errors(fit)
+        else:
+            uncertainty = None if errors == "none" else fit.result.uncertainty(errors)
         if plot is not None:
             _save_picture(fit, table, plot)
-    print(json.dumps(_record(fit, notes), allow_nan=False) if as_json else summarise(fit))
+    if as_json:
+        print(json.dumps(_record(fit, notes) | _error_record(uncertainty), allow_nan=False))
+    else:
+        print(summarise(fit, uncertainty))
     return fit.result.converged
-
-
-def _tell(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
 
 
 def _record(fit: GaussianMixtureFit, notes: list[str]) -> dict[str, Any]:
@@ -72,17 +73,23 @@ def _record(fit: GaussianMixtureFit, notes: list[str]) -> dict[str, Any]:
         "standard_deviations": fit.density.deviations().tolist(),
         "covariances": fit.density.covariance_matrices().tolist(),
         "search": asdict(result.search),
-        "warnings": [*fit.warnings, *about_convergence(result)],
+        "warnings": [*fit.warnings, *result.about_convergence()],
         "notes": notes,
     }
 
 
-def _check_picture_path(plot: Path, source: Path) -> None:
-    check_choice("The ending of --plot", plot.suffix.lower(), PICTURE_FORMATS)
-    if not plot.parent.is_dir():
-        raise InputError(f"Cannot write {plot}: there is no folder {plot.parent}.")
-    if plot.exists() and source.exists() and plot.samefile(source):
-        raise InputError(f"--plot would overwrite the input, {source}.")
+def _error_record(found: Uncertainty | None) -> dict[str, Any]:
+    def plain(values: Tree) -> dict[str, Any]:
+        return {
+            name: np.where(np.isfinite(v), v.astype(object), None).tolist()
+            for name, v in values.items()
+        }  # type: ignore[call-overload]
+
+    if found is None:
+        return {"standard_errors": None, "intervals": None}
+    ends = {"level": found.level, "lower": plain(found.lower), "upper": plain(found.upper)}
+    intervals = {"method": found.method, **ends, "notes": found.notes()}
+    return {"standard_errors": plain(found.errors), "intervals": intervals}
 
 
 def _save_picture(fit: GaussianMixtureFit, table: Table, path: Path) -> None:
@@ -91,13 +98,4 @@ def _save_picture(fit: GaussianMixtureFit, table: Table, path: Path) -> None:
     from latentia.report.plots import draw_mixture  # noqa: PLC0415
 
     figure = draw_mixture(Figure(), fit.density, fit.labels, table)
-    draft = path.with_name(f".{os.getpid()}.{path.name}")  # so that no picture is half written
-    try:
-        figure.savefig(draft, dpi=150)
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
-        if draft.exists():
-            draft.unlink()
-    _tell(f"Saved the picture to {path}.")
+    save(path, partial(figure.savefig, dpi=150))

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from latentia.data.sheet import Sheet, read_sheet
-from latentia.data.table import Table, listing
+from latentia.data.table import Table
 from latentia.errors import InputError
+from latentia.text import listing
 
 _WITH_UNIT = r"^([$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]*( ?[%€°]| [\pL/]{1,4}|[ckm]?[mg]))$"
 MISSING = ["na", "n/a", "#n/a", "nan", "null"]

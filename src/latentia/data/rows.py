@@ -96,6 +96,10 @@ class Rows:
         table = Table((self.table.read(chosen).T,))
         return Rows(table, self._tile_rows, weights=weights, row_weight=row_weight)
 
+    def resample(self, rng: np.random.Generator) -> "Rows":
+        draws = np.bincount(rng.integers(self.n_rows, size=self.n_rows), minlength=self.n_rows)
+        return Rows(self.table, self._tile_rows, weights=draws)
+
     @cached_property
     def _order(self) -> Array:
         assert self.standardiser is not None

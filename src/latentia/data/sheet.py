@@ -12,8 +12,8 @@ from pathlib import Path
 import charset_normalizer
 import polars as pl
 
-from latentia.data.table import listing
 from latentia.errors import InputError
+from latentia.text import listing
 from latentia.tree import Array
 
 SEPARATORS = "\t;|,"  # in order of preference: a comma may be a decimal mark

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from latentia.errors import InputError, InputTypeError
+from latentia.text import listing
 from latentia.tree import Array
 
 LARGEST_VALUE = 1e100  # squares, and sums of squares, must stay finite
@@ -82,14 +83,6 @@ class Table:
         )
 
 
-def listing(noun: str, items: Sequence[str], most: int = 8) -> str:
-    """As in "row 3", "rows 3, 5 and 8" and "rows 1, 2, … and 40 more"."""
-    if len(items) == 1:
-        return f"{noun} {items[0]}"
-    shown = list(items) if len(items) <= most else [*items[:most], f"{len(items) - most:,} more"]
-    return f"{noun}s {', '.join(shown[:-1])} and {shown[-1]}"
-
-
 def as_table(data: Any) -> Table:
     """Take an array, nested lists, or a pandas, Polars or Arrow table. 1-D input is one column."""
     if isinstance(data, Table):
@@ -98,6 +91,24 @@ def as_table(data: Any) -> Table:
     table = table or _from_array(data)
     if table.n_rows == 0:
         raise InputError("The data has no rows.")
+    return table
+
+
+def matching(data: Any, names: Sequence[str] | None, n_columns: int, owner: str) -> Table:
+    """`data` with the columns that `owner` was fitted to, in their order."""
+    table = as_table(data)
+    if names and table.names:
+        if set(names) != set(table.names):
+            raise InputError(
+                f"The model was fitted to the columns {list(names)}, and X has {list(table.names)}."
+            )
+        return table.select([table.names.index(name) for name in names])
+    if table.n_columns != n_columns:
+        hint = " Reshape your data: one row is X.reshape(1, -1)." * (table.n_columns == 1)
+        raise InputError(
+            f"X has {table.n_columns} features, but {owner} is expecting {n_columns} features "
+            f"as input.{hint}"
+        )
     return table
 
 

@@ -36,32 +36,43 @@ class Climb:
         self.problem, self.rule = problem, rule
         self.point = problem.evaluate(start)
         self.history = [self.point.log_likelihood]
-        self._outlook = Outlook(math.inf, math.inf)
-        rule.start(self.point)
+        self.outlook = Outlook(math.inf, math.inf)
+        self.path = [start] if problem.keep_path else []
+        self.refused: Point | None = None
+        """The step that ended the climb by leading down."""
+        if math.isfinite(self.point.log_likelihood):
+            rule.start(self.point)
 
     @property
     def n_iter(self) -> int:
         return len(self.history) - 1
 
+    @property
+    def has_failed(self) -> bool:
+        return not math.isfinite((self.refused or self.point).log_likelihood)
+
     def run(self, tol: float, max_iter: int, callback: Callback | None = None) -> Reason:
-        while self.n_iter < max_iter:
+        while self.n_iter < max_iter and not self.has_failed:
             if self._is_within(tol):
                 return Reason.CONVERGED
             for params in self.rule.propose():  # the M-step, or a bolder guess
                 trial = self.problem.evaluate(params)  # the E-step
                 if trial.log_likelihood >= self.point.log_likelihood:
                     break
-            if tol > 0 and self._has_fallen_to(trial):
-                return Reason.CONVERGED  # the steps have sunk into the rounding of the parameters
-            self.point, self._outlook = trial, self.rule.accept(trial)
+            if not math.isfinite(trial.log_likelihood) or (tol > 0 and self._has_fallen_to(trial)):
+                self.refused = trial  # with a right M-step, a fall is the parameters' rounding
+                return Reason.NOT_FINITE if self.has_failed else Reason.CONVERGED
+            self.point, self.outlook = trial, self.rule.accept(trial)
             self.history.append(trial.log_likelihood)
+            if self.path:
+                self.path.append(trial.params)
             if callback and callback(self._step(tol, max_iter)) is True:
                 return Reason.CALLBACK
-        return Reason.MAX_ITER
+        return Reason.NOT_FINITE if self.has_failed else Reason.MAX_ITER
 
     def _step(self, tol: float, max_iter: int) -> Step:
         params, _, log_likelihood = self.point
-        remaining, n_rows = self._outlook.remaining, self.problem.data.n_rows
+        remaining, n_rows = self.outlook.remaining, self.problem.data.n_rows
         return Step(self.n_iter, log_likelihood, remaining, params, n_rows, tol, max_iter)
 
     def _noise(self) -> float:
@@ -69,7 +80,7 @@ class Climb:
         return resolution(self.point.log_likelihood, data.n_rows * data.row_weight)
 
     def _is_within(self, tol: float) -> bool:
-        next_gain, remaining = self._outlook
+        next_gain, remaining = self.outlook
         return tol > 0 and (remaining <= tol or next_gain <= self._noise())
 
     def _has_fallen_to(self, trial: Point) -> bool:

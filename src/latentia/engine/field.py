@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 
+from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb, Step
 from latentia.engine.problem import Problem
 from latentia.engine.race import score_rows
 from latentia.engine.result import OtherMaximum
-from latentia.engine.rules import RULES, Rule
+from latentia.engine.rules import Rule
 from latentia.engine.settings import Settings
 from latentia.protocols import Data, SearchableModel
 from latentia.tree import Array, Tree
@@ -70,7 +71,7 @@ class Field:
 
     def enter(self, start: Tree, n_starts: int, rule: Rule | None = None) -> Summit:
         """Climb from `start`, to a new summit or a known one."""
-        rule = rule or RULES[self._settings.algorithm](self.problem.model)
+        rule = rule or make_rule(self._settings.algorithm, self.problem.model)
         return self._rank(Climb(self.problem, rule, start), n_starts)
 
     def _rank(self, climb: Climb, n_starts: int) -> Summit:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field, replace
 from typing import Generic, NamedTuple, Self, TypeVar
 
-import numpy as np
-
 from latentia import tree
 from latentia.engine.reduce import Workers
 from latentia.protocols import Data, Model
@@ -34,6 +32,8 @@ class Problem(Generic[Model_co]):
     data: Data
     workers: Workers = field(default_factory=Workers)
     meter: Meter = field(default_factory=Meter)
+    keep_path: bool = False
+    """Whether climbs remember the parameters of every step."""
 
     def on(self, data: Data) -> Self:
         return replace(self, data=data)
@@ -45,7 +45,7 @@ class Problem(Generic[Model_co]):
             self.data.n_tiles,
             lambda left, right: (tree.add(left[0], right[0]), left[1] + right[1]),
         )
-        self.meter.rows += self.data.n_rows * np.size(log_likelihood)
+        self.meter.rows += self.data.n_rows * getattr(log_likelihood, "size", 1)
         return statistics, log_likelihood
 
     def evaluate(self, params: Tree) -> Point:

@@ -1,7 +1,11 @@
 """What a fit returns."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from latentia.engine.driver import Climb
 from latentia.engine.stopping import Reason
 from latentia.tree import Array, Tree
 
@@ -29,7 +33,7 @@ class SearchReport:
 
 
 @dataclass(frozen=True)
-class Fit:
+class Result:
     params: Tree = field(repr=False)
     log_likelihood: float
     """The total, in nats, at `params`."""
@@ -39,6 +43,8 @@ class Fit:
     n_passes: float
     """Rows read by all E-steps, the search's included, over the rows in the data."""
     search: SearchReport
+    path: tuple[Tree, ...] = field(repr=False)
+    """The parameters behind each entry of `history`, if they were asked for."""
 
     @property
     def converged(self) -> bool:
@@ -47,3 +53,16 @@ class Fit:
     @property
     def n_iter(self) -> int:
         return len(self.history) - 1
+
+    def about_convergence(self) -> Iterator[str]:
+        if not self.converged and self.n_iter:
+            yield (
+                f"The fit stopped after {self.n_iter:,} iterations ({self.reason}) without "
+                "converging, and may be short of the maximum. Raise max_iter, or simplify the model."
+            )
+
+
+def result_of(climb: Climb, reason: Reason, n_passes: float, search: SearchReport) -> Result:
+    params, _, log_likelihood = climb.point
+    history, path = np.array(climb.history), tuple(climb.path)
+    return Result(params, log_likelihood, reason, history, n_passes, search, path)

@@ -1,12 +1,13 @@
 """The samples on which a search works, from the smallest that can rank starts up to all rows."""
 
 import math
+from typing import cast
 
 import numpy as np
 
 from latentia.engine.problem import Problem
 from latentia.engine.race import score_rows
-from latentia.protocols import Data, SearchableModel
+from latentia.protocols import Data, SampleableData, SearchableModel
 from latentia.tree import Array, Tree
 
 ROWS_PER_PARAMETER = 120  # on fewer, the highest maximum of overlapping groups is one of noise
@@ -14,10 +15,10 @@ FREE_COST = 50_000  # of a pass that takes less time than the Python around it
 GROWTH = 8  # at most, from one sample to the next
 
 
-def first_sample(problem: Problem[SearchableModel]) -> Data:
+def first_sample(problem: Problem[SearchableModel]) -> SampleableData:
     """A small table is its own first sample, in an order that does not depend on the user's."""
     size, n_rows = problem.model.sample_size, problem.data.n_rows
-    return problem.data.sample(n_rows if n_rows <= 3 * size else size)
+    return cast(SampleableData, problem.data).sample(n_rows if n_rows <= 3 * size else size)
 
 
 class Samples:
@@ -66,7 +67,7 @@ class Samples:
         return rows if rows.n_rows <= most else self._draw(most)
 
     def _draw(self, size: int) -> Data:
-        data = self._problem.data
+        data = cast(SampleableData, self._problem.data)
         if 1.5 * size > data.n_rows:
             return data
         if size not in self._drawn:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from latentia.engine.algorithms import ALGORITHMS
 from latentia.engine.driver import Callback
-from latentia.engine.rules import RULES
 from latentia.errors import InputError, InputTypeError
 
 DEFAULT_TOL = 1e-3
@@ -26,9 +26,11 @@ class Settings:
     random_state: Any = None
     n_jobs: int | None = None
     callback: Callback | None = None
+    follow_up: bool = True
+    """Whether a single climb that may have ended on a saddle, or with a dead part, is redone."""
 
     def __post_init__(self) -> None:
-        check_choice("algorithm", self.algorithm, RULES)
+        check_choice("algorithm", self.algorithm, ALGORITHMS)
         check_number("tol", self.tol, 0.0)
         check_number("max_iter", self.max_iter, 0)
         if self.n_init is not None:

@@ -1,13 +1,13 @@
-"""The engine's door: a model, data and settings go in, and a `Fit` comes out."""
+"""The engine's door: a model, data and settings go in, and a `Result` comes out."""
 
 import numpy as np
 
 from latentia import tree
+from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb
 from latentia.engine.problem import Problem
 from latentia.engine.race import race
-from latentia.engine.result import Fit, SearchReport
-from latentia.engine.rules import RULES
+from latentia.engine.result import Result, SearchReport, result_of
 from latentia.engine.samples import first_sample
 from latentia.engine.search import MOST_MOVES_IN_A_ROW, N_MOVES, Search
 from latentia.engine.settings import Settings, generator
@@ -16,7 +16,9 @@ from latentia.protocols import SearchableModel
 from latentia.tree import Tree
 
 
-def solve(problem: Problem[SearchableModel], settings: Settings, start: Tree | None = None) -> Fit:
+def solve(
+    problem: Problem[SearchableModel], settings: Settings, start: Tree | None = None
+) -> Result:
     """Climb from `start`, or from one start if `n_init` is 1. Otherwise search."""
     rng = generator(settings.random_state)
     if start is None and settings.n_init != 1:
@@ -25,9 +27,7 @@ def solve(problem: Problem[SearchableModel], settings: Settings, start: Tree | N
         climb, reason, report = _follow(
             problem, settings, start or one_start(problem, settings), rng
         )
-    n_passes = problem.meter.rows / problem.data.n_rows
-    params, _, log_likelihood = climb.point
-    return Fit(params, log_likelihood, reason, np.array(climb.history), n_passes, report)
+    return result_of(climb, reason, problem.meter.rows / problem.data.n_rows, report)
 
 
 def one_start(problem: Problem[SearchableModel], settings: Settings) -> Tree:
@@ -42,10 +42,12 @@ def _follow(
     model, restarted = problem.model, False
 
     def climb_from(params: Tree) -> tuple[Climb, Reason]:
-        climb = Climb(problem, RULES[settings.algorithm](model), params)
+        climb = Climb(problem, make_rule(settings.algorithm, model), params)
         return climb, climb.run(settings.tol, settings.max_iter, settings.callback)
 
     best, reason = climb_from(start)
+    if not settings.follow_up:
+        return best, reason, SearchReport()
 
     def try_from(params: Tree | None) -> bool:
         nonlocal best, reason
@@ -67,7 +69,7 @@ def _follow(
             break
         restarted = True
     # A start can sit exactly on a symmetry of the data, which no EM step will ever break.
-    if reason is Reason.CONVERGED and settings.algorithm != "em":
+    if reason is Reason.CONVERGED and settings.algorithm == "auto":
         try_from(model.nudge(best.point.params, rng))
     return best, reason, SearchReport(restarted=restarted)
 

@@ -14,6 +14,7 @@ class Reason(StrEnum):
     CONVERGED = "converged"
     MAX_ITER = "max_iter"
     CALLBACK = "callback"
+    NOT_FINITE = "not_finite"
 
 
 def still_to_come(gain: float, previous_gain: float) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn import exceptions
 from sklearn.base import BaseEstimator, DensityMixin
 
-from latentia.data.table import Table, as_table
+from latentia.data.table import Table, as_table, matching
 from latentia.engine.settings import (
     DEFAULT_MAX_ITER,
     DEFAULT_TOL,
@@ -17,13 +17,14 @@ from latentia.engine.settings import (
     generator,
 )
 from latentia.errors import FitWarning, InputError
-from latentia.estimators import shapes
+from latentia.fitting import shapes
 from latentia.fitting.density import GaussianDensity
-from latentia.fitting.findings import about_convergence
 from latentia.fitting.gaussian_mixture import aic, bic, check_request, fit_gaussian_mixture
+from latentia.inference.uncertainty import Uncertainty
 from latentia.models.partitions import KINDS
 from latentia.report.progress import progress
-from latentia.report.summary import Summary, summarise
+from latentia.report.summary import affordable_errors, summarise
+from latentia.text import Summary
 from latentia.tree import Array, Tree
 
 if TYPE_CHECKING:
@@ -66,10 +67,12 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
     verbose : int
         Print the log-likelihood every `verbose_interval` iterations.
     verbose_interval : int
-    algorithm : {"auto", "em"}
-        "auto" accelerates EM. "em" is the plain iteration.
+    algorithm : {"auto", "em", "gradient"}
+        "auto" accelerates EM. "em" is the plain iteration. "gradient" takes no M-steps.
     n_jobs : int or None
         Threads. None is every core. The result does not depend on it.
+    keep_path : bool
+        Keep each step's parameters, for `result_.path` and `result_.half_steps()`.
 
     Attributes
     ----------
@@ -121,6 +124,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         verbose_interval: int = 10,
         algorithm: str = "auto",
         n_jobs: int | None = None,
+        keep_path: bool = False,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -138,6 +142,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         self.verbose_interval = verbose_interval
         self.algorithm = algorithm
         self.n_jobs = n_jobs
+        self.keep_path = keep_path
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to `X`: an array, a list, or a pandas, Polars or Arrow table. `y` is ignored."""
@@ -157,12 +162,12 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
             )  # fmt: skip
             self._fit = fit_gaussian_mixture(
                 table, self.n_components, self.covariance_type, settings,
-                ridge=self.reg_covar, given=given,
+                ridge=self.reg_covar, given=given, keep_path=self.keep_path,
             )  # fmt: skip
         self._publish(table)
         for message in self._fit.warnings:
             warnings.warn(message, FitWarning, stacklevel=2)
-        for message in about_convergence(self.result_) if self.tol else ():
+        for message in self.result_.about_convergence() if self.tol else ():
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
@@ -205,19 +210,30 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
         rng = np.random.default_rng() if self.random_state is None else generator(self.random_state)
         return density.sample(n_samples, rng)
 
-    def summary(self) -> Summary:
-        """The components, the quality of the fit, the search and any warnings, as text."""
+    def standard_errors(self, method: str = "information", **options: Any) -> Tree:
+        """Of the "weights", "means" and "covariances", in their shapes. See `uncertainty`."""
         self._require("result_")
-        return summarise(self._fit)
+        return self.result_.standard_errors(method, **options)
+
+    def uncertainty(self, method: str = "information", **options: Any) -> Uncertainty:
+        """Errors, intervals and the covariance matrix. See `Fit.uncertainty`."""
+        self._require("result_")
+        return self.result_.uncertainty(method, **options)
+
+    def summary(self) -> Summary:
+        """The estimates, their errors if those are quick, the search and any warnings."""
+        self._require("result_")
+        return summarise(self._fit, affordable_errors(self._fit))
 
     def plot(self, X: Any = None) -> "Figure":
-        """A picture of the components, over the rows of `X` if it is given."""
+        """A picture of the components, over the rows of `X`, or else those that were fitted."""
         from matplotlib import pyplot  # noqa: PLC0415 - Matplotlib is slow to load
 
         from latentia.report.plots import draw_mixture  # noqa: PLC0415
 
         self._require("result_")
-        table = None if X is None else self._like_training(X)
+        own = self.result_.data if self.result_.has_data else None
+        table = own if X is None else self._like_training(X)
         return draw_mixture(pyplot.figure(), self._fit.density, self._fit.labels, table)
 
     def _n_parameters(self) -> int:
@@ -277,18 +293,5 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
 
     def _like_training(self, X: Any) -> Table:
         """`X`, with the columns that were fitted, in their order."""
-        table, expected = as_table(X), np.shape(self.means_)[1]
         names = list(getattr(self, "feature_names_in_", ()))
-        if names and table.names:
-            if set(names) != set(table.names):
-                raise InputError(
-                    f"The model was fitted to the columns {names}, and X has {list(table.names)}."
-                )
-            return table.select([table.names.index(name) for name in names])
-        if table.n_columns != expected:
-            hint = " Reshape your data: one row is X.reshape(1, -1)." * (table.n_columns == 1)
-            raise InputError(
-                f"X has {table.n_columns} features, but {type(self).__name__} is expecting "
-                f"{expected} features as input.{hint}"
-            )
-        return table
+        return matching(X, names, np.shape(self.means_)[1], type(self).__name__)

@@ -50,9 +50,7 @@ def examine(
     root = np.sqrt(floor)
     n_floored = (form.eigenvalues(covariances / form.outer(root, root)) < 1.01).sum(axis=-1)
     average = (form.spread(shares) * covariances).sum(axis=-1 - form.rank, keepdims=True)
-    narrowing = form.eigenvalues(
-        form.product(form.product(whiteners, average), form.transpose(whiteners))
-    )
+    narrowing = form.eigenvalues(form.sandwich(whiteners, average))
     starved = (n_rows < rows_needed - 0.5) | (small & (narrowing.max(axis=-1) > THIN))
     floored = np.broadcast_to(n_floored > 0, small.shape)
     # On the floor, rows also sit at the very peak of the density, which is worth half a nat.

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from latentia.errors import InfeasibleStatistics
+from latentia.errors import Infeasible
 from latentia.kernels import gaussian as kernels
 from latentia.tree import Array
 
@@ -45,6 +45,12 @@ class Diagonal:
 
     def eigenvalues(self, matrices: Array) -> Array:
         return matrices
+
+    def inverse(self, matrices: Array) -> Array:
+        return 1 / matrices
+
+    def sandwich(self, outer: Array, inner: Array) -> Array:
+        return outer * inner * outer
 
     def clip(self, covariances: Array, floors: Array) -> tuple[Array, Array]:
         """The covariances raised to their floors, and their whiteners."""
@@ -86,6 +92,13 @@ class Matrix:
     def eigenvalues(self, matrices: Array) -> Array:
         return np.linalg.eigvalsh(matrices)
 
+    def inverse(self, matrices: Array) -> Array:
+        """Of lower triangles."""
+        return np.tril(np.linalg.inv(matrices))
+
+    def sandwich(self, outer: Array, inner: Array) -> Array:
+        return outer @ inner @ self.transpose(outer)
+
     def clip(self, covariances: Array, floors: Array) -> tuple[Array, Array]:
         """In units of the floor, raising eigenvalues to 1 is the exact constrained M-step."""
         shape, d = covariances.shape, covariances.shape[-1]
@@ -108,7 +121,7 @@ def _refuse_negative(values_over_floor: Array) -> None:
     """Rounding takes a variance a little below zero. Only extrapolation takes it further."""
     least = values_over_floor.min(axis=-1) + 1e-13 * values_over_floor.max(axis=-1)
     if not least.min() > -1:
-        raise InfeasibleStatistics("a negative variance")
+        raise Infeasible("a negative variance")
 
 
 Form: TypeAlias = Diagonal | Matrix

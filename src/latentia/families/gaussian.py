@@ -13,9 +13,10 @@ import numpy as np
 
 from latentia.data.profile import profile_of
 from latentia.data.tiles import Tile, aligned
-from latentia.errors import InfeasibleStatistics
+from latentia.errors import Infeasible
 from latentia.families import collapse
 from latentia.families.forms import Diagonal, Form, Matrix
+from latentia.families.gaussian_chart import GaussianChart
 from latentia.kernels.gaussian import HALF_LOG_TWO_PI
 from latentia.tree import Array, Tree
 
@@ -99,7 +100,7 @@ class Gaussian:
         r = responsibilities.reshape(-1, length)
         if (centre := self._common_centre(params)) is None:
             count, sums, scatter = self.form.moments(tile.values, means.reshape(-1, d), r)
-            scatter = self._pool(scatter.reshape(means.shape[:-1] + scatter.shape[1:]))
+            scatter = self.pool(scatter.reshape(means.shape[:-1] + scatter.shape[1:]))
         else:
             # One scatter of all the rows, less the part that lies between the components.
             count, sums, _ = Diagonal.moments(tile.values, means, r)
@@ -122,7 +123,7 @@ class Gaussian:
         white = (means - centre) @ params["whiteners"][0].T
         return centre if np.vdot(white, white) < FAR * len(means) else None
 
-    def _pool(self, values: Array) -> Array:
+    def pool(self, values: Array) -> Array:
         """Sum, over the components that share a covariance, anything shaped like one."""
         return values.sum(-1 - self.form.rank, keepdims=True) if self.structure.tied else values
 
@@ -135,31 +136,39 @@ class Gaussian:
     def _pooled_outer(self, left: Array, right: Array) -> Array:
         if self.structure.tied and self.form.rank == 2:
             return (left.swapaxes(-1, -2) @ right)[..., None, :, :]
-        return self._pool(self.form.outer(left, right))
+        return self.pool(self.form.outer(left, right))
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         form, count, sums = self.form, statistics["count"], statistics["sum"]
         if not count.min() >= LEAST_COUNT:
             if not count.min() >= 0:
-                raise InfeasibleStatistics("a negative count")
+                raise Infeasible("a negative count")
             count = np.maximum(count, LEAST_COUNT)
         shift = sums / count[..., None]
-        rows = self._pool(form.spread(count))
+        rows = self.pool(form.spread(count))
         about_old_means = statistics["scatter"] / rows
         half = self._pooled_outer(shift, sums) / (2 * rows)
         covariances = about_old_means - (half + form.transpose(half))
-        floors = collapse.floors(self.floor, form.diagonal(about_old_means))
         if self.structure.spherical:
-            ones = np.ones(self.n_columns)
-            covariances, floors = (a.mean(-1, keepdims=True) * ones for a in (covariances, floors))
+            covariances = covariances.mean(-1, keepdims=True) * np.ones(self.n_columns)
         if self.ridge:
             covariances += form.from_diagonal(np.full(self.n_columns, self.ridge))
-        covariances, whiteners = form.clip(covariances, floors)
+        covariances, whiteners = self.clip(covariances, form.diagonal(about_old_means))
         return {
             "means": params["means"] + shift,
             "covariances": covariances,
             "whiteners": whiteners,
         }
+
+    def clip(self, covariances: Array, second_moments: Array) -> tuple[Array, Array]:
+        """Covariances raised to the floor, and their whiteners."""
+        floors = collapse.floors(self.floor, second_moments)
+        if self.structure.spherical:
+            floors = floors.mean(-1, keepdims=True) * np.ones(self.n_columns)
+        return self.form.clip(covariances, floors)
+
+    def chart(self, params: Tree) -> GaussianChart:
+        return GaussianChart(self, params)
 
     def estimate(self, tile: Tile, responsibilities: Array) -> Tree:
         origin = tile.values[:, :1]

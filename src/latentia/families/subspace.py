@@ -55,6 +55,17 @@ class Subspace:
         return {**params, "means": means, "covariances": covariances, "whiteners": all_whiteners}
 
 
+def restrict(params: Tree, kept: Array) -> Tree:
+    """The parameters of the kept columns alone. One kept column is held as a diagonal."""
+    restricted = dict(params)
+    for name in {"means", "covariances", "whiteners"} & params.keys():
+        leaf = params[name][:, kept]
+        if leaf.ndim == 3:
+            leaf = leaf[..., kept] if len(kept) > 1 else leaf[..., kept[0]]
+        restricted[name] = np.ascontiguousarray(leaf)
+    return restricted
+
+
 def find_subspace(
     rows: Rows, columns: Profile, mean: Array, covariance: Array, *, collinear: bool
 ) -> Subspace:

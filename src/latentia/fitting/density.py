@@ -11,12 +11,18 @@ from latentia.data.table import Table
 from latentia.data.tiles import Tile
 from latentia.engine.reduce import open_workers
 from latentia.families.gaussian import STRUCTURES, Gaussian
+from latentia.families.subspace import restrict
 from latentia.models.mixture import Mixture
 from latentia.tree import Array, Tree
 
 
 def rows_for(model: Mixture, table: Table, *, reused: bool = True) -> Rows:
     return Rows(table, partial(model.tile_rows, n_columns=table.n_columns), reused=reused)
+
+
+def family_of(model: Mixture) -> Gaussian:
+    assert isinstance(model.family, Gaussian)
+    return model.family
 
 
 def bare_model(covariance_type: str, n_components: int, n_columns: int) -> Mixture:
@@ -76,18 +82,12 @@ class GaussianDensity:
         kept = self.informative
         if len(kept) == table.n_columns:
             return self._map(job, table, out)
-        whiteners = self.params["whiteners"][:, kept]
-        if whiteners.ndim == 3:
-            whiteners = whiteners[..., kept] if len(kept) > 1 else whiteners[..., kept[0]]
-        params = {
-            "weights": self.params["weights"],
-            "means": np.ascontiguousarray(self.params["means"][:, kept]),
-            "whiteners": np.ascontiguousarray(whiteners),
-        }
         rows = rows_for(self.model, table, reused=False)
         for index in range(rows.n_tiles):  # reading checks the dropped columns too
             rows.tile(index)
-        inner = GaussianDensity(self.covariance_type, params, kept, self.n_jobs)
+        inner = GaussianDensity(
+            self.covariance_type, restrict(self.params, kept), kept, self.n_jobs
+        )
         return inner._map(job, table.select(kept.tolist()), out)
 
     def _map(self, job: "_Job", table: Table, out: Array) -> Array:

@@ -8,23 +8,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from latentia.data.profile import Profile
-from latentia.data.table import Table, listing
-from latentia.engine.result import Fit
+from latentia.data.table import Table
+from latentia.engine.result import Result
 from latentia.families.gaussian import Gaussian
 from latentia.families.subspace import Subspace
 from latentia.fitting.density import GaussianDensity
+from latentia.text import listing
 from latentia.tree import Array
 
 GROSS = 8.0  # standard deviations
 MOST_NAMED = 5
-
-
-def about_convergence(result: Fit) -> Iterator[str]:
-    if not result.converged and result.n_iter:
-        yield (
-            f"The fit stopped after {result.n_iter:,} iterations ({result.reason}) without "
-            "converging, and may be short of the maximum. Raise max_iter, or use fewer components."
-        )
 
 
 def about_columns(
@@ -71,7 +64,7 @@ def about_outliers(table: Table, columns: Profile, mean: Array, deviations: Arra
 
 
 def about_components(
-    table: Table, family: Gaussian, density: GaussianDensity, result: Fit
+    table: Table, family: Gaussian, density: GaussianDensity, result: Result
 ) -> Iterator[str]:
     params, n, d = result.params, table.n_rows, table.n_columns
     k = len(params["weights"])

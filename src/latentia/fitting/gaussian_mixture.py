@@ -1,7 +1,9 @@
 """Fit a Gaussian mixture to a table: look at the columns, run the engine, and check the answer."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from latentia.data.rows import Rows
 from latentia.data.table import Table
 from latentia.engine.problem import Problem
 from latentia.engine.reduce import Workers, open_workers
-from latentia.engine.result import Fit
+from latentia.engine.result import Result
 from latentia.engine.samples import first_sample
 from latentia.engine.settings import Settings, check_choice, check_number
 from latentia.engine.solve import one_start, solve
@@ -19,10 +21,12 @@ from latentia.errors import InputError
 from latentia.families.collapse import rounding_variance
 from latentia.families.forms import Form
 from latentia.families.gaussian import STRUCTURES, Gaussian
-from latentia.families.subspace import Subspace, find_subspace
+from latentia.families.subspace import find_subspace, restrict
 from latentia.fitting import findings
-from latentia.fitting.density import GaussianDensity, bare_model, rows_for
-from latentia.models.mixture import Mixture
+from latentia.fitting.density import GaussianDensity, bare_model, family_of, rows_for
+from latentia.fitting.subject import GaussianSubject
+from latentia.inference.fit import Fit
+from latentia.models.mixture import Mixture, reordered
 from latentia.tree import Array, Tree
 
 MOST_COMPONENTS = 2_000
@@ -87,11 +91,14 @@ def fit_gaussian_mixture(
     *,
     ridge: float = 0.0,
     given: Tree | None = None,
+    keep_path: bool = False,
 ) -> GaussianMixtureFit:
     """`given` holds any of "weights", "means" and "covariances" to start from."""
     check_request(table, n_components, covariance_type)
+    if ridge and settings.algorithm == "gradient":
+        raise InputError("reg_covar changes the M-step, so algorithm='gradient' cannot use it.")
     whole = bare_model(covariance_type, int(n_components), table.n_columns)
-    form, structure = _family(whole).form, STRUCTURES[covariance_type]
+    form, structure = family_of(whole).form, STRUCTURES[covariance_type]
     with open_workers(settings.n_jobs) as workers:
         all_rows = rows_for(whole, table)
         columns = profile(all_rows)
@@ -112,11 +119,12 @@ def fit_gaussian_mixture(
         rows.standardiser = mean[kept], _orientation(used, mean[kept], deviations[kept])
         if table.n_rows < model.n_components * family.rows_needed and settings.n_init is None:
             settings = replace(settings, n_init=1)  # all fits are degenerate: k-means is as good
-        problem = Problem(model, rows, workers)
-        start = _complete(_restrict(given, kept), problem, settings) if given else None
+        problem = Problem(model, rows, workers, keep_path=keep_path)
+        start = _complete(restrict(given, kept), problem, settings) if given else None
         result = solve(problem, settings, start)
         if not given:
-            result = replace(result, params=_in_order(result.params))
+            order = np.lexsort(result.params["means"].T[::-1])
+            result = _rewrite(result, partial(reordered, order=order))
 
         inner = GaussianDensity(
             covariance_type, result.params, np.arange(len(kept)), settings.n_jobs
@@ -126,16 +134,21 @@ def fit_gaussian_mixture(
             *findings.about_outliers(table, columns, mean, deviations),
             *findings.about_components(rows.table, family, inner, result),
         )
+        subject = GaussianSubject(
+            covariance_type, model, space if reduce else None, table.names, settings.n_jobs
+        )
         if reduce:
-            result = _embed(result, space, Problem(whole, all_rows, workers))
+            result = _embed(result, subject, Problem(whole, all_rows, workers))
     density = GaussianDensity(covariance_type, result.params, kept, settings.n_jobs)
     labels = tuple(map(table.label, range(table.n_columns)))
-    return GaussianMixtureFit(density, model, result, table.n_rows, labels, warnings)
-
-
-def _family(model: Mixture) -> Gaussian:
-    assert isinstance(model.family, Gaussian)
-    return model.family
+    return GaussianMixtureFit(
+        density,
+        model,
+        Fit(**vars(result), subject=subject, data=table),
+        table.n_rows,
+        labels,
+        warnings,
+    )
 
 
 def _moments(rows: Rows, columns: Profile, form: Form, workers: Workers) -> tuple[Array, Array]:
@@ -158,27 +171,13 @@ def _orientation(columns: Profile, mean: Array, deviations: Array) -> Array:
     return sign / np.where(columns.n_distinct > 1, np.maximum(deviations, 1e-150), np.inf)
 
 
-def _restrict(given: Tree, kept: Array) -> Tree:
-    """A start for the kept columns."""
-    start = dict(given)
-    if "means" in start:
-        start["means"] = np.ascontiguousarray(start["means"][:, kept])
-    if "covariances" in start:
-        covariances = start["covariances"][:, kept]
-        if covariances.ndim == 3:
-            covariances = covariances[..., kept] if len(kept) > 1 else covariances[..., kept[0]]
-        start["covariances"] = np.ascontiguousarray(covariances)
-    return start
-
-
 def _complete(start: Tree, problem: Problem[Mixture], settings: Settings) -> Tree:
     """Fill in what the user left out."""
     model = problem.model
-    family = _family(model)
+    family = family_of(model)
     if "covariances" in start:
-        floor = family.floor.mean() if family.structure.spherical else family.floor
-        floors = floor * np.ones(family.form.diagonal(start["covariances"]).shape)
-        start["covariances"], start["whiteners"] = family.form.clip(start["covariances"], floors)
+        variances = family.form.diagonal(start["covariances"])
+        start["covariances"], start["whiteners"] = family.clip(start["covariances"], variances)
     if {"weights", "means", "covariances"} <= start.keys():
         return start
     if "means" in start:
@@ -188,7 +187,7 @@ def _complete(start: Tree, problem: Problem[Mixture], settings: Settings) -> Tre
 
 def _around(means: Array, problem: Problem[Mixture]) -> Tree:
     """Equal shares, each with the scatter of the rows about their nearest mean."""
-    family, block = _family(problem.model), first_sample(problem).block()
+    family, block = family_of(problem.model), first_sample(problem).block()
     k, d = means.shape
     scale = 1 / np.sqrt(np.maximum(block.values[:, : block.n_rows].var(axis=1), family.floor))
     unit = {"weights": np.full(k, 1 / k), "means": means, "whiteners": scale[None]}
@@ -200,14 +199,13 @@ def _around(means: Array, problem: Problem[Mixture]) -> Tree:
     return unit | {name: shared[name].repeat(copies, 0) for name in ("covariances", "whiteners")}
 
 
-def _in_order(params: Tree) -> Tree:
-    order = np.lexsort(params["means"].T[::-1])
-    return {name: leaf[order] if len(leaf) > 1 else leaf for name, leaf in params.items()}
+def _rewrite(result: Result, change: Callable[[Tree], Tree]) -> Result:
+    return replace(result, params=change(result.params), path=tuple(map(change, result.path)))
 
 
-def _embed(result: Fit, space: Subspace, whole: Problem[Mixture]) -> Fit:
+def _embed(result: Result, subject: GaussianSubject, whole: Problem[Mixture]) -> Result:
     """The dropped columns add one constant to the log-likelihood at every step."""
-    params = space.embed(result.params, _family(whole.model).form)
-    log_likelihood = whole.evaluate(params).log_likelihood
+    result = _rewrite(result, subject.embed)
+    log_likelihood = whole.evaluate(result.params).log_likelihood
     history = result.history - result.log_likelihood + log_likelihood
-    return replace(result, params=params, log_likelihood=log_likelihood, history=history)
+    return replace(result, log_likelihood=log_likelihood, history=history)

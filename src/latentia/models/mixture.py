@@ -11,8 +11,10 @@ from latentia.data.tiles import Tile, tile_rows
 from latentia.families.family import Family
 from latentia.kernels import softmax
 from latentia.models import partitions
+from latentia.models.mixture_chart import MixtureChart
 from latentia.models.moves import MOST_PAIRS, Neighbourhood
 from latentia.models.posterior import charges, estimate, expect, posterior, shares_of
+from latentia.protocols import Route
 from latentia.tree import Array, Tree
 
 BLOCK_CELLS = 1 << 21  # of one set of responsibilities, for starts and moves
@@ -25,6 +27,7 @@ class Mixture:
 
     family: Family
     n_components: int
+    route = Route.STATISTICS
 
     @property
     def monotone(self) -> bool:
@@ -71,6 +74,22 @@ class Mixture:
         natural["count"] += np.log(params["weights"])
         return natural
 
+    def q(self, params: Tree, statistics: Tree, anchor: Tree) -> float:
+        return float(tree.flatten(self.natural(params, anchor)) @ tree.flatten(statistics))
+
+    def chart(self, params: Tree) -> MixtureChart:
+        return MixtureChart(self.family, params)
+
+    def align(self, params: Tree, reference: Tree, data: Rows) -> Tree:
+        """Pair the components so that they share as many rows as they can."""
+        from scipy.optimize import linear_sum_assignment  # noqa: PLC0415 - slow to load
+
+        shared = sum(
+            self.probabilities(reference, tile) @ self.probabilities(params, tile).T
+            for tile in map(data.tile, range(data.n_tiles))
+        )
+        return reordered(params, linear_sum_assignment(shared, maximize=True)[1])
+
     def starts(
         self, block: Tile, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
     ) -> Tree:
@@ -115,3 +134,7 @@ class Mixture:
 
     def has_dead_parts(self, params: Tree, n_rows: int) -> bool:
         return bool(params["weights"].min() * n_rows < EMPTY or self.family.twins(params))
+
+
+def reordered(params: Tree, order: Array) -> Tree:
+    return {name: leaf[order] if len(leaf) > 1 else leaf for name, leaf in params.items()}

@@ -32,7 +32,10 @@ def draw_mixture(
     ]
     if len(labels) == 1:
         figure.set_size_inches(7.5, 4.5)
-        handles.append(_draw_curves(figure.add_subplot(), density, labels[0], table))
+        handles.append(draw_curves(axes := figure.add_subplot(), density, table))
+        axes.set_xlabel(labels[0], parse_math=False)
+        axes.set_ylabel("density")
+        axes.set_title("Gaussian mixture" + (f" over {table.n_rows:,} rows" if table else ""))
     else:
         _draw_pairs(figure, density, labels, table)
     figure.legend(handles=handles, title="component", loc="outside right center", frameon=False)
@@ -46,7 +49,8 @@ def _style(k: int) -> dict[str, Any]:
     return {"color": str(COLOURS[colour]), "linestyle": DASHES[lap % len(DASHES)]}
 
 
-def _draw_curves(axes: Axes, density: GaussianDensity, label: str, table: Table | None) -> Line2D:
+def draw_curves(axes: Axes, density: GaussianDensity, table: Table | None) -> Line2D:
+    """Returns the line of the sum."""
     means, deviations = density.params["means"], density.deviations()
     grid = (means + deviations * np.linspace(-4, 4, 161)).ravel()  # so no narrow peak is missed
     if table is not None:
@@ -59,9 +63,6 @@ def _draw_curves(axes: Axes, density: GaussianDensity, label: str, table: Table 
     total = np.exp(density.score_rows(points))
     for k, curve in enumerate(density.probabilities(points).T * total):
         axes.plot(grid, curve, **_style(k))
-    axes.set_xlabel(label, parse_math=False)
-    axes.set_ylabel("density")
-    axes.set_title("Gaussian mixture" + (f" over {table.n_rows:,} rows" if table else ""))
     return axes.plot(grid, total, color="black", linewidth=1.2, label="sum")[0]
 
 

@@ -1,116 +1,73 @@
-"""A fit as plain text."""
+"""A Gaussian mixture as plain text."""
 
-import math
-import textwrap
-import unicodedata
-from collections.abc import Iterator, Sequence
+import numpy as np
 
-from latentia.engine.result import OtherMaximum, SearchReport
-from latentia.fitting.findings import about_convergence
+from latentia import text
 from latentia.fitting.gaussian_mixture import GaussianMixtureFit
+from latentia.fitting.shapes import from_public
+from latentia.inference.uncertainty import Uncertainty
+from latentia.tree import Array
 
-WIDTH = 100
-MOST_OTHERS = 5
-
-
-class Summary(str):
-    """Text that shows as itself at a prompt or in a notebook."""
-
-    __slots__ = ()
-
-    def __repr__(self) -> str:
-        return str(self)
+QUICK_COST = 1e9  # see `SearchableModel.row_cost`
 
 
-def summarise(fit: GaussianMixtureFit) -> Summary:
-    result, k = fit.result, len(fit.result.params["weights"])
-    ending = "Converged" if result.converged else "Not converged"
+def affordable_errors(fit: GaussianMixtureFit) -> Uncertainty | None:
+    """The standard errors, unless their two passes for each parameter would keep the user waiting."""
+    each_pass = fit.n_rows * fit.model.row_cost + 500_000 + 5 * fit.model.step_cost
+    if (
+        fit.result.converged
+        and fit.result.has_data
+        and 2 * fit.n_parameters * each_pass < QUICK_COST
+    ):
+        return fit.result.uncertainty()
+    return None
+
+
+def summarise(fit: GaussianMixtureFit, errors: Uncertainty | None) -> text.Summary:
+    result = fit.result
+    title = (
+        f"Gaussian mixture: {text.count(fit.model.n_components, 'component')}, "
+        f"{fit.density.covariance_type} covariance, {text.count(fit.n_rows, 'row')}"
+    )
     notes = [
         f"Log-likelihood {result.log_likelihood:.4f}, BIC {fit.bic:.2f}, AIC {fit.aic:.2f}, "
-        f"{_count(fit.n_parameters, 'parameter')}.",
-        f"{ending} after {_count(result.n_iter, 'iteration')}. {_search(result.search)}",
-        *_other_maxima(result.search.others),
-        *(f"Warning: {text}" for text in (*fit.warnings, *about_convergence(result))),
+        f"{text.count(fit.n_parameters, 'parameter')}.",
+        *result.account(),
+        *(errors.notes() if errors else ["Standard errors were not computed: ask for them."]),
+        *(f"Warning: {warning}" for warning in (*fit.warnings, *result.about_convergence())),
     ]
-    title = (
-        f"Gaussian mixture: {_count(k, 'component')}, {fit.density.covariance_type} covariance, "
-        f"{_count(fit.n_rows, 'row')}"
-    )
-    wrapped = (textwrap.fill(note, WIDTH, subsequent_indent="  ") for note in notes)
-    return Summary("\n".join([title, "", *_components(fit), "", *wrapped]))
+    return text.page(title, _tables(fit, errors), notes)
 
 
-def _components(fit: GaussianMixtureFit) -> list[str]:
-    """One line for each component if that fits the page, and otherwise a block for each."""
-    weights, means = fit.result.params["weights"], fit.result.params["means"]
-    deviations, labels = fit.density.deviations(), [_printable(label) for label in fit.labels]
-    leads = [[str(k), f"{w:.1%}", f"{w * fit.n_rows:,.0f}"] for k, w in enumerate(weights)]
-    cells = [
-        _column(mean, deviation) for mean, deviation in zip(means.T, deviations.T, strict=True)
-    ]
-    heading = ["component", "share", "rows"]
-    across = _table(
-        [heading + [text for label in labels for text in (f"{label} mean", "sd")]]
-        + [lead + [text for column in cells for text in column[k]] for k, lead in enumerate(leads)]
-    )
-    if len(across[0]) <= WIDTH:
-        return across
-    down = [
-        [*(lead if j == 0 else [""] * len(lead)), label, *cells[j][k]]
-        for k, lead in enumerate(leads)
-        for j, label in enumerate(labels)
-    ]
-    return _table([[*heading, "column", "mean", "sd"], *down])
-
-
-def _column(means: Sequence[float], deviations: Sequence[float]) -> list[tuple[str, str]]:
-    """Means and deviations, to the third digit of the least deviation."""
-    last = math.floor(math.log10(min(deviations))) - 2
-    if -9 <= last <= 9:
-        mean_form = deviation_form = f",.{max(-last, 0)}f"
+def _tables(fit: GaussianMixtureFit, errors: Uncertainty | None) -> list[list[list[str]]]:
+    params, scales = fit.result.params, fit.density.deviations()
+    if errors:
+        shares, means, deviations = (
+            errors.cells("weights"),
+            errors.cells("means"),
+            _spreads(fit, errors),
+        )
+        more = ["error", f"{errors.level * 100:g}% interval"]
     else:
-        digits = math.floor(math.log10(max(*map(abs, means), *deviations))) - last
-        mean_form, deviation_form = f".{min(digits, 15)}e", ".2e"
-    pairs = zip(means, deviations, strict=True)
-    return [(f"{mean:z{mean_form}}", f"{sd:{deviation_form}}") for mean, sd in pairs]
+        shares, means, deviations = (
+            a[..., None] for a in (params["weights"], params["means"], scales)
+        )
+        more = []
+    of_shares = [["component", "rows", "share, %", *more]]
+    of_columns = [["component", "column", "mean", *more, "sd", *more]]
+    for k, share in enumerate(shares):
+        of_shares.append([str(k), f"{share[0] * fit.n_rows:,.0f}", *text.estimate(100 * share, 10)])
+        for j, label in enumerate(fit.labels):
+            cells = (text.estimate(part[k, j], scales[:, j].min()) for part in (means, deviations))
+            of_columns.append(["" if j else str(k), label, *(c for part in cells for c in part)])
+    return [of_shares, of_columns]
 
 
-def _table(lines: list[list[str]]) -> list[str]:
-    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
-    return [
-        "  ".join(" " * (width - _width(c)) + c for c, width in zip(line, widths, strict=True))
-        for line in lines
-    ]
-
-
-def _width(text: str) -> int:
-    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
-
-
-def _printable(text: str) -> str:
-    """A heading must not be able to move the cursor."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
-
-
-def _search(search: SearchReport) -> str:
-    if search.n_starts == 1:
-        return "One start, with no search."
-    if search.n_reached:
-        return f"{search.n_reached} of {search.n_starts} starts led to this maximum."
-    return f"None of {search.n_starts} starts led to this maximum: split-and-merge moves found it."
-
-
-def _other_maxima(others: Sequence[OtherMaximum]) -> Iterator[str]:
-    def describe(other: OtherMaximum) -> str:
-        details = [_count(other.n_starts, "start") if other.n_starts else "a move"]
-        details += ["degenerate"] * other.degenerate + ["on a sample"] * other.estimated
-        return f"{-other.shortfall:+,.2f} ({', '.join(details)})"
-
-    if others:
-        more = f", and {len(others) - MOST_OTHERS} more" if len(others) > MOST_OTHERS else ""
-        listed = ", ".join(map(describe, others[:MOST_OTHERS]))
-        yield f"Other maxima seen, in nats from this one: {listed}{more}."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def _spreads(fit: GaussianMixtureFit, errors: Uncertainty) -> Array:
+    """Standard deviations' cells, from those of the variances."""
+    shape, parts = fit.result.params["means"].shape, []
+    for part in np.moveaxis(errors.cells("covariances"), -1, 0):
+        leaf = from_public(part, fit.density.covariance_type, shape[1])
+        parts.append(np.broadcast_to(leaf.diagonal(0, 1, 2) if leaf.ndim == 3 else leaf, shape))
+    variance, error, lower, upper = parts
+    return np.stack([variance**0.5, error / (2 * variance**0.5), lower**0.5, upper**0.5], axis=-1)

@@ -1,0 +1,54 @@
+"""What the subcommands share: reading the file, telling the user, and writing safely."""
+
+import os
+import sys
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from latentia.data.files import read_table
+from latentia.data.table import Table
+from latentia.engine.settings import check_choice
+from latentia.errors import InputError
+from latentia.kernels.jit import on_first_compilation
+
+
+def tell(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def announcing_compilation() -> AbstractContextManager[None]:
+    return on_first_compilation(
+        lambda: tell("Compiling for this machine, which takes a few seconds.")
+    )
+
+
+def read(file: Path, columns: str | None, decimal: str | None) -> tuple[Table, list[str]]:
+    if decimal is not None:
+        check_choice("--decimal", decimal, [".", ","])
+    table, notes = read_table(file, columns, decimal)
+    for note in notes:
+        tell(note)
+    return table, notes
+
+
+def check_output(option: str, path: Path, endings: Collection[str], source: Path) -> None:
+    """Before the fit, so that no one waits for an error."""
+    check_choice(f"The ending of {option}", path.suffix.lower(), endings)
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if path.exists() and source.exists() and path.samefile(source):
+        raise InputError(f"{option} would overwrite the input, {source}.")
+
+
+def save(path: Path, write: Callable[[Path], object]) -> None:
+    draft = path.with_name(f".{os.getpid()}.{path.name}")  # so that no file is half written
+    try:
+        write(draft)
+        draft.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+    finally:
+        if draft.exists():
+            draft.unlink()
+    tell(f"Saved {path}.")

@@ -1,0 +1,1 @@
+"""The door for a user's own model. It never loads Numba."""

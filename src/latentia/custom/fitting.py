@@ -1,0 +1,229 @@
+"""`lt.fit`."""
+
+import copy
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from latentia import tree
+from latentia.constraints import Constraint
+from latentia.data.whole import UserData
+from latentia.engine.algorithms import make_rule
+from latentia.engine.driver import Callback, Climb, Step
+from latentia.engine.problem import Problem
+from latentia.engine.reduce import open_workers
+from latentia.engine.result import OtherMaximum, SearchReport, result_of
+from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings, generator
+from latentia.engine.stopping import Reason
+from latentia.errors import FitWarning, InputError, ModelError
+from latentia.inference.fit import Fit
+from latentia.models.adapter import Adapter, adapt
+from latentia.models.latents import Continuous, sampling_error
+from latentia.models.user import JointModel, Model, defines
+from latentia.protocols import Route
+from latentia.report.progress import progress
+from latentia.tree import Tree
+
+N_STARTS = 10
+ROUGH_TOL, SAME = 0.1, 0.02  # nats: how far each start is climbed, and when two have met
+MANY_PARAMETERS = 40
+SAMPLING_TOL = 0.1  # nats of Monte Carlo error
+
+
+@dataclass(frozen=True)
+class _UserSubject:
+    user: Model
+    n_jobs: int | None
+
+    @property
+    def constraints(self) -> Mapping[str, Constraint]:
+        return self.user.constraints
+
+    def whole(self, data: Any) -> tuple[Adapter, UserData]:
+        adapter = adapt(self.user, data)
+        return adapter, adapter.data
+
+    def fitted(self, data: Any, params: Tree) -> tuple[Adapter, UserData, Tree]:
+        return *self.whole(data), params
+
+    def publish(self, params: Tree) -> Tree:
+        return params
+
+
+def fit(
+    model: Model,
+    data: Any,
+    start: Mapping[str, Any] | None = None,
+    algorithm: str = "auto",
+    tol: float = DEFAULT_TOL,
+    max_iter: int = DEFAULT_MAX_ITER,
+    n_init: int | None = None,
+    random_state: Any = None,
+    callback: Callback | None = None,
+    *,
+    n_jobs: int | None = None,
+    keep_path: bool = False,
+) -> Fit:
+    """Maximise the likelihood of your own `lt.Model` or `lt.JointModel`.
+
+    Parameters
+    ----------
+    start : dict or None
+        Climb from here alone. Otherwise `initialize` is called `n_init` times (10 by default).
+    algorithm : {"auto", "em", "gradient"}
+    tol : float
+        The log-likelihood still to come, in total nats. With 0, run for `max_iter` iterations.
+    callback : callable or None
+        Gets each step's `iteration`, `log_likelihood` and `params`, and may return True to stop.
+    n_jobs : int or None
+        Threads, for a model that is `rowwise`.
+    keep_path : bool
+        Keep the parameters of each step, as `path`, and for `half_steps()`.
+    """
+    adapter = adapt(model, data)
+    settings = Settings(algorithm, tol, max_iter, n_init, None, random_state, n_jobs, callback)
+    if algorithm == "gradient" and not adapter.has_q:
+        raise InputError(
+            f"The gradient comes from the Q function: give {type(model).__name__} a q."
+        )
+    starts = _starts(adapter, start, settings)
+    many = len(adapter.chart(starts[0]).free(starts[0])) > MANY_PARAMETERS
+    adapter = replace(adapter, many_parameters=many)
+    with open_workers(n_jobs) as workers, progress() as bar, np.errstate(all="ignore"):
+        problem = Problem(adapter, adapter.data, workers, keep_path=keep_path)
+        search = _Restarts(problem, replace(settings, callback=callback or bar))
+        climb, report = search.best_of(starts)
+        climb, reason, error = search.finish(climb)
+    subject = _UserSubject(search.problem.model.user, n_jobs)
+    result = result_of(climb, reason, problem.meter.rows / adapter.data.n_rows, report)
+    result = replace(result, params=search.problem.model.verify(result.params, "m_step", starts[0]))
+    for message in result.about_convergence() if tol and reason is Reason.MAX_ITER else ():
+        warnings.warn(message, FitWarning, stacklevel=2)
+    if error > 10 * max(SAMPLING_TOL if _is_random(model) else DEFAULT_TOL, tol):
+        message = f"Integrating over z leaves an error of about {error:.2g} in the log-likelihood."
+        warnings.warn(message, FitWarning, stacklevel=2)
+    return Fit(**vars(result), subject=subject, data=data, integration_error=error)
+
+
+def _is_random(model: Model) -> bool:
+    return isinstance(latent := getattr(model, "latent", None), Continuous) and latent.is_random
+
+
+def _starts(adapter: Adapter, start: Any, settings: Settings) -> list[Tree]:
+    if start is not None:
+        return [adapter.verify(start, "start")]
+    if not defines(adapter.user, "initialize"):
+        raise ModelError(f"{type(adapter.user).__name__} has no initialize, so fit needs a start.")
+    rng, distinct = generator(settings.random_state), {}
+    for _ in range(settings.n_init or N_STARTS):
+        params = adapter.verify(adapter.user.initialize(adapter.data.data, rng), "initialize")
+        distinct[tree.flatten(params).tobytes()] = params
+    return list(distinct.values())
+
+
+class _Restarts:
+    """Climb from each start roughly, and from the best to the top."""
+
+    def __init__(self, problem: Problem[Adapter], settings: Settings) -> None:
+        self.problem, self._settings, self._stopped = problem, settings, False
+
+    def _begin(self, start: Tree) -> Climb:
+        return Climb(self.problem, make_rule(self._settings.algorithm, self.problem.model), start)
+
+    def _watch(self, step: Step) -> bool:
+        self._stopped = bool(self._settings.callback and self._settings.callback(step) is True)
+        return self._stopped
+
+    def _run(self, climb: Climb, tol: float) -> Reason:
+        if self._stopped:
+            return Reason.CALLBACK
+        return climb.run(tol, self._settings.max_iter, self._settings.callback and self._watch)
+
+    def best_of(self, starts: list[Tree]) -> tuple[Climb, SearchReport]:
+        if len(starts) == 1:
+            return self._begin(starts[0]), SearchReport()
+        climbs, failures = [], []
+        for start in starts:
+            try:
+                climb = self._begin(start)
+                self._run(climb, max(ROUGH_TOL, self._settings.tol))
+                self._blame(climb)
+                climbs.append(climb)
+            except _Breakdown as failure:  # one start may collapse although the model is right
+                failures.append(failure)
+        if not climbs:
+            raise failures[0]
+        climbs.sort(key=lambda climb: -climb.point.log_likelihood)
+        tally: dict[float, int] = {}
+        for gap in (climbs[0].point.log_likelihood - c.point.log_likelihood for c in climbs):
+            known = next((other for other in tally if gap - other < SAME), gap)
+            tally[known] = tally.get(known, 0) + 1
+        others = tuple(OtherMaximum(gap, n, False, True) for gap, n in tally.items() if gap)
+        return climbs[0], SearchReport(len(starts), tally[0], others=others)
+
+    def finish(self, climb: Climb) -> tuple[Climb, Reason, float]:
+        """Also refines any integral over z until it is fine enough, and returns its error."""
+        error = 0.0
+        while True:
+            reason = self._run(climb, self._settings.tol)
+            self._blame(climb)
+            adapter, params = self.problem.model, climb.point.params
+            if not (isinstance(adapter.user, JointModel) and adapter.is_approximate):
+                return climb, reason, error
+            user, posterior = (
+                copy.copy(adapter.user),
+                adapter.user.posterior(params, adapter.data.data),
+            )
+            assert isinstance(user.latent, Continuous)
+            finer, goal = user.latent.finer(len(posterior.row_scores)), DEFAULT_TOL
+            if user.latent.is_random:
+                error, goal = sampling_error(posterior), SAMPLING_TOL
+            if finer is not None:
+                user.latent = finer
+                if not finer.is_random:
+                    closer = replace(adapter, user=user).log_likelihood(params)
+                    error = abs(closer - climb.point.log_likelihood)
+            if (
+                finer is None
+                or error <= max(goal, self._settings.tol)
+                or reason is not Reason.CONVERGED
+            ):
+                return climb, reason, error
+            self.problem = replace(self.problem, model=replace(adapter, user=user))
+            climb = self._begin(dict(params))
+
+    def _blame(self, climb: Climb) -> None:
+        """Raise if the user's steps have gone wrong."""
+        adapter, heights = self.problem.model, list(climb.history)
+        if not math.isfinite(heights[0]):
+            raise _Breakdown(f"e_step gives a log-likelihood of {heights[0]} at the start.")
+        heights += [climb.refused.log_likelihood] if climb.refused else []
+        if climb.has_failed:
+            raise _Breakdown(
+                f"The log-likelihood is not finite after iteration {climb.n_iter + 1}: m_step gave "
+                f"{dict((climb.refused or climb.point).params)!r:.200}. Has a component collapsed?"
+            )
+        if adapter.is_approximate:
+            return
+        if self._settings.algorithm == "gradient" or adapter.route is Route.GRADIENT:
+            if climb.outlook.next_gain > 0.1 and climb.n_iter and heights[-1] - heights[-2] < 1e-9:
+                raise ModelError(
+                    "q's gradient does not raise the log-likelihood. Try lt.check_model."
+                )
+            return
+        falls = -np.diff(heights) > 1e-9 * (1 + np.abs(heights[1:]))
+        if falls.any():
+            step = int(falls.argmax())
+            raise ModelError(
+                f"m_step lowered the log-likelihood from {heights[step]:.6f} to "
+                f"{heights[step + 1]:.6f} at iteration {step + 1}, which EM never does. It or "
+                "e_step is wrong: try lt.check_model."
+            )
+
+
+class _Breakdown(ModelError):  # noqa: N818
+    """A climb has left the numbers."""

@@ -1,0 +1,69 @@
+"""A user's own data, which is handed over as it is, or cut by rows if the model allows."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from latentia.errors import InputError
+from latentia.tree import Array
+
+TILE_ROWS = 1 << 15
+
+
+def _columns(data: Any) -> list[Any]:
+    """A dict or a tuple holds columns side by side, and perhaps constants. All else is rows."""
+    parts = (
+        list(data.values() if isinstance(data, Mapping) else data) if _is_bundle(data) else [data]
+    )
+    return [part for part in parts if _has_rows(part)]
+
+
+def _is_bundle(data: Any) -> bool:
+    return isinstance(data, Mapping) or (isinstance(data, tuple) and any(map(_has_rows, data)))
+
+
+def _has_rows(part: Any) -> bool:
+    return isinstance(part, list | tuple) or len(getattr(part, "shape", ())) > 0
+
+
+def count_rows(data: Any) -> int | None:
+    lengths = {part.shape[0] if hasattr(part, "shape") else len(part) for part in _columns(data)}
+    return lengths.pop() if len(lengths) == 1 else None
+
+
+def take_rows(data: Any, rows: slice | Array) -> Any:
+    if isinstance(data, Mapping):
+        return {name: take_rows(part, rows) for name, part in data.items()}
+    if _is_bundle(data):
+        return getattr(data, "_make", tuple)(take_rows(part, rows) for part in data)
+    if isinstance(data, list | tuple):
+        return data[rows] if isinstance(rows, slice) else [data[row] for row in rows]
+    return getattr(data, "iloc", data)[rows] if _has_rows(data) else data
+
+
+class UserData:
+    row_weight = 1.0
+
+    def __init__(self, data: Any, rowwise: bool) -> None:
+        n_rows = count_rows(data)
+        if n_rows == 0:
+            raise InputError("The data has no rows.")
+        if rowwise and n_rows is None:
+            raise InputError("The model is rowwise, so the data's columns must have one length.")
+        self.data, self.rowwise, self.n_rows = data, rowwise, n_rows or 1
+        self.n_tiles = math.ceil(self.n_rows / TILE_ROWS) if rowwise else 1
+
+    def tile(self, index: int) -> Any:
+        if self.n_tiles == 1:
+            return self.data
+        size = math.ceil(self.n_rows / self.n_tiles)
+        return take_rows(self.data, slice(index * size, (index + 1) * size))
+
+    def resample(self, rng: np.random.Generator) -> "UserData":
+        if not self.rowwise:
+            raise InputError(
+                "The bootstrap needs independent rows: set rowwise = True if they are."
+            )
+        return UserData(take_rows(self.data, rng.integers(self.n_rows, size=self.n_rows)), True)

@@ -1,0 +1,25 @@
+"""From the name of an algorithm to the update rule that suits a model."""
+
+from typing import cast
+
+from latentia.engine.anderson import Anderson
+from latentia.engine.quasi_newton import QuasiNewton
+from latentia.engine.rules import Plain, Rule
+from latentia.engine.spaces import GradientSpace, ParameterSpace, StatisticsSpace
+from latentia.protocols import ExponentialModel, Model, Route
+
+ALGORITHMS = ("auto", "em", "gradient")
+
+
+def make_rule(algorithm: str, model: Model) -> Rule:
+    if algorithm == "em":
+        return Plain(model)
+    match Route.GRADIENT if algorithm == "gradient" else model.route:
+        case Route.STATISTICS:
+            return QuasiNewton(StatisticsSpace(cast(ExponentialModel, model)))
+        case Route.PARAMETERS:
+            return QuasiNewton(ParameterSpace(model))
+        case Route.GRADIENT:
+            return QuasiNewton(GradientSpace(model))
+        case Route.STEPS:
+            return Anderson(model)

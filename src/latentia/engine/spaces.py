@@ -1,0 +1,111 @@
+"""The spaces in which quasi-Newton steps are taken: of the statistics, or of the parameters."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple, Protocol
+
+from latentia import tree
+from latentia.engine.problem import Point
+from latentia.errors import Infeasible
+from latentia.protocols import Chart, ExponentialModel, Model
+from latentia.tree import Array, Tree
+
+
+class Slope(NamedTuple):
+    """A direction of ascent, in two forms."""
+
+    gradient: Array
+    em_step: Array
+    """The gradient times the inverse of the complete-data information."""
+
+
+class Space(Protocol):
+    def look(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
+        """Where `point` is, and the slope there. `position` is where it was proposed, if it was.
+
+        None if there is no slope, or none that can be compared with those before.
+        """
+
+    def params(self, position: Array) -> Tree:
+        """May raise `Infeasible`."""
+
+    def safe_steps(self) -> Iterator[tuple[float, Array, Tree]]:
+        """Lengths along the last `em_step`, with their positions and parameters."""
+
+
+class StatisticsSpace:
+    """The log-likelihood as a function of the statistics s, where θ = M(s).
+
+    EM's own step is E(θ) - s, and the gradient is, to first order, the change that this step
+    makes in the natural parameters. Every proposal goes through the M-step, which keeps the
+    constraints with no map of the parameters.
+    """
+
+    def __init__(self, model: ExponentialModel) -> None:
+        self._model = model
+        self._anchor: Tree = {}
+
+    def look(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
+        model, self._layout = self._model, point.statistics
+        restated = self._anchor and model.restate(point.statistics, point.params, self._anchor)
+        self._plain = model.m_step(point.statistics, point.params)
+        self._expected = tree.flatten(restated or point.statistics)
+        if not restated:
+            self._anchor = point.params
+        if not restated or position is None:
+            return None
+        after, before = (model.natural(p, self._anchor) for p in (self._plain, point.params))
+        return position, Slope(
+            tree.flatten(after) - tree.flatten(before), self._expected - position
+        )
+
+    def params(self, position: Array) -> Tree:
+        return self._model.m_step(tree.unflatten(position, self._layout), self._anchor)
+
+    def safe_steps(self) -> Iterator[tuple[float, Array, Tree]]:
+        yield 1.0, self._expected, self._plain
+
+
+class GradientSpace:
+    """Unconstrained coordinates, with the exact gradient from the E-step and no M-step at all."""
+
+    LENGTHS = tuple(0.25**i for i in range(12))
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._chart: Chart | None = None
+
+    def look(self, point: Point, position: Array | None) -> tuple[Array, Slope]:
+        self._chart = chart = self._chart or self._model.chart(point.params)
+        self._position = chart.free(point.params)
+        gradient, curvature = chart.slope(point.params, point.statistics)
+        self._step = self._first_guess(chart, point, gradient / curvature)
+        return self._position, Slope(gradient, self._step)
+
+    def _first_guess(self, chart: Chart, point: Point, scaled_gradient: Array) -> Array:
+        return scaled_gradient
+
+    def params(self, position: Array) -> Tree:
+        assert self._chart is not None
+        return self._chart.params(position)
+
+    def safe_steps(self) -> Iterator[tuple[float, Array, Tree]]:
+        for length in (*self.LENGTHS, 0.0):
+            position = self._position + length * self._step
+            with suppress(Infeasible):
+                yield length, position, self.params(position)
+
+
+class ParameterSpace(GradientSpace):
+    """The same, with EM's step as the first guess (Jamshidian and Jennrich, 1997)."""
+
+    def _first_guess(self, chart: Chart, point: Point, scaled_gradient: Array) -> Array:
+        self._plain = self._model.m_step(point.statistics, point.params)
+        return chart.free(self._plain) - self._position
+
+    def params(self, position: Array) -> Tree:
+        assert self._chart is not None
+        return self._chart.params(position, near=self._position + self._step)
+
+    def safe_steps(self) -> Iterator[tuple[float, Array, Tree]]:
+        yield 1.0, self._position + self._step, self._plain

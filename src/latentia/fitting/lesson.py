@@ -1,0 +1,123 @@
+"""The numbers behind the explanation of EM, all computed from one column of the user's data."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from latentia.data.table import Table
+from latentia.engine.problem import Point, Problem
+from latentia.engine.reduce import open_workers
+from latentia.engine.settings import Settings
+from latentia.errors import InputError
+from latentia.fitting.density import rows_for
+from latentia.fitting.gaussian_mixture import GaussianMixtureFit, fit_gaussian_mixture
+from latentia.inference.bound import Decomposition, bound
+from latentia.inference.fit import Fit
+from latentia.models.mixture import Mixture
+from latentia.tree import Array, Tree
+
+MOST_COMPONENTS, MOST_ITERATIONS = 7, 3000
+N_BOUNDS, N_STAIRS = 3, 5
+
+
+class Slice(NamedTuple):
+    """The log-likelihood along the last component's mean, with all else at the maximum."""
+
+    means: Array
+    log_likelihoods: Array
+    visits: list[Point]
+    """EM on that one parameter."""
+    bounds: list[Array]
+    """From each visit but the last."""
+
+
+class NaiveStep(NamedTuple):
+    """Gradient ascent on the shares and variances as they are."""
+
+    rate: float
+    """The step length at which the fastest mean moves as far as under EM, or if more, 1.3 × `limit`."""
+    limit: float
+    """The longest step that stays valid."""
+    component: int
+    """The first to leave the valid region."""
+    before: tuple[float, float]
+    after: tuple[float, float]
+    by_em: tuple[float, float]
+    """Each a share and a variance."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    table: Table
+    best: GaussianMixtureFit
+    runs: dict[str, Fit]
+    """From one poor start, by algorithm."""
+    stairs: list[Decomposition]
+    slice: Slice
+    naive: NaiveStep
+
+
+def prepare_lesson(table: Table, k: int) -> Lesson:
+    if table.n_columns != 1:
+        raise InputError(
+            f"The explanation is of one column, and {table.name_columns(range(table.n_columns))} "
+            "were given. Choose one with --columns."
+        )
+    if not 2 <= k <= MOST_COMPONENTS:
+        raise InputError(f"The explanation needs from 2 to {MOST_COMPONENTS} groups, not {k}.")
+    best, start = fit_gaussian_mixture(table, k, "full", Settings()), _poor_start(table, k)
+
+    def run(algorithm: str, max_iter: int = MOST_ITERATIONS) -> Fit:
+        settings = Settings(algorithm, max_iter=max_iter, follow_up=False)
+        return fit_gaussian_mixture(table, k, "full", settings, given=start, keep_path=True).result
+
+    runs = {algorithm: run(algorithm) for algorithm in ("em", "auto", "gradient")}
+    with open_workers(None) as workers:
+        problem = Problem(best.model, rows_for(best.model, table), workers)
+        return Lesson(
+            table, best, runs, run("em", N_STAIRS).half_steps(),
+            _slice(problem, best.result.params), _naive_step(problem, runs["em"].path[0]),
+        )  # fmt: skip
+
+
+def _poor_start(table: Table, k: int) -> Tree:
+    """Too far left and too narrow, so that there is something to watch."""
+    values = table.read()[0]
+    means = np.quantile(np.unique(values), np.linspace(0.1, 0.6, k))[:, None]
+    variances = np.full((k, 1), values.var() / k**2)
+    return {"weights": np.full(k, 1 / k), "means": means, "covariances": variances}
+
+
+def _slice(problem: Problem[Mixture], top: Tree) -> Slice:
+    def at(mean: float) -> Point:
+        return problem.evaluate({**top, "means": np.r_[top["means"][:-1], [[mean]]]})
+
+    centre, spread = top["means"][-1, 0], np.sqrt(top["covariances"][-1, 0])
+    gap = max(centre - top["means"][-2, 0], spread)
+    visits = [at(centre - gap)]
+    for _ in range(N_BOUNDS):
+        visits.append(
+            at(problem.model.m_step(visits[-1].statistics, visits[-1].params)["means"][-1, 0])
+        )
+    means = centre + gap * np.linspace(-1.25, 0.5, 141)
+    points = [at(mean) for mean in means]
+    bounds = [
+        np.array([bound(problem.model, p, visit).elbo for p in points]) for visit in visits[:-1]
+    ]
+    return Slice(means, np.array([point.log_likelihood for point in points]), visits, bounds)
+
+
+def _naive_step(problem: Problem[Mixture], start: Tree) -> NaiveStep:
+    statistics = problem.evaluate(start).statistics
+    after_em = problem.model.m_step(statistics, start)
+    count, shares, variances = statistics["count"], start["weights"], start["covariances"][:, 0]
+    by_share = count / shares - (count / shares).mean()  # so that the shares still add up to 1
+    by_variance = (statistics["scatter"][:, 0] / variances - count) / (2 * variances)
+    values, gradient = np.stack([shares, variances]), np.stack([by_share, by_variance])
+    limits = np.where(gradient < 0, values / np.maximum(-gradient, 1e-300), np.inf)
+    k, limit = int(limits.min(axis=0).argmin()), float(limits.min())
+    rate = max(float((variances / np.maximum(count, 1e-300)).min()), 1.3 * limit)
+    moved = values + rate * gradient
+    by_em = after_em["weights"][k], after_em["covariances"][k, 0]
+    return NaiveStep(rate, limit, k, (shares[k], variances[k]), (moved[0, k], moved[1, k]), by_em)

@@ -1,0 +1,1 @@
+"""What can be asked of any fit: its error bars, and the bound behind it."""

@@ -1,0 +1,165 @@
+"""`Fit`: the engine's result, and the questions that it can answer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from latentia import text
+from latentia.engine.problem import Problem
+from latentia.engine.reduce import open_workers
+from latentia.engine.result import OtherMaximum, Result
+from latentia.engine.settings import check_choice, check_number
+from latentia.errors import InputError, InputTypeError
+from latentia.inference.bound import Decomposition, bound
+from latentia.inference.errors import METHODS, assess
+from latentia.inference.subject import Subject
+from latentia.inference.uncertainty import Uncertainty
+from latentia.tree import Tree
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_OTHERS, MOST_IN_SUMMARY = 5, 100
+
+
+class _Forgotten:
+    """Stands for the data in a copy or a pickle."""
+
+
+@dataclass(frozen=True)
+class Fit(Result):
+    """It refers to the data for as long as it lives, but a pickle of it holds none."""
+
+    subject: Subject = field(repr=False)
+    data: Any = field(repr=False)
+    integration_error: float = 0.0
+    """In `log_likelihood`, from quadrature or Monte Carlo over a continuous z."""
+    _assessed: dict[tuple[str, float], Uncertainty] = field(default_factory=dict, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "data": _Forgotten}
+
+    @property
+    def has_data(self) -> bool:
+        return self.data is not _Forgotten
+
+    def standard_errors(self, method: str = "information", **options: Any) -> Tree:
+        """Named and shaped like the estimates. See `uncertainty`."""
+        return {
+            name: v[()].copy() for name, v in self.uncertainty(method, **options).errors.items()
+        }
+
+    def uncertainty(
+        self,
+        method: str = "information",
+        *,
+        level: float = 0.95,
+        n_resamples: int = 500,
+        random_state: Any = None,
+        data: Any = None,
+    ) -> Uncertainty:
+        """Errors, intervals and the covariance matrix.
+
+        `method` is "information" (the observed information), "sandwich" (which does not assume
+        that the model is right) or "bootstrap". `data` is needed only after unpickling.
+        """
+        check_choice("method", method, METHODS)
+        check_number("n_resamples", n_resamples, 10)
+        check_number("level", level, 0.0)
+        if not 0 < level < 1:
+            raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+        if known := self._assessed.get((method, level)):
+            return known
+        subject = self.subject
+        model, rows, params = subject.fitted(self._own_data(data), self.params)
+        with open_workers(subject.n_jobs) as workers:
+            found = assess(
+                Problem(model, rows, workers), params, subject.publish, subject.constraints,
+                method, level, n_resamples, random_state,
+            )  # fmt: skip
+        if method != "bootstrap":
+            self._assessed[method, level] = found
+        return found
+
+    def half_steps(self) -> list[Decomposition]:
+        """After the first E-step, the first M-step, the second E-step, and so on."""
+        if not self.path:
+            raise InputError("The steps were not kept. Fit with keep_path=True.")
+        model, rows = self.subject.whole(self._own_data(None))
+        points = list(map(Problem(model, rows).evaluate, self.path))
+        return [bound(model, now, then) for then, now in pairwise(p for p in points for _ in "EM")]
+
+    def _own_data(self, data: Any) -> Any:
+        if data is None and not self.has_data:
+            raise InputError("A copy or a pickle of a fit holds no data. Pass it again, as data=.")
+        data = self.data if data is None else data
+        found = Problem(*self.subject.whole(data)).evaluate(self.params).log_likelihood
+        if not np.isclose(found, self.log_likelihood, rtol=1e-9, atol=1e-6):
+            raise InputError("The data is not what was fitted: it has changed since. Fit again.")
+        return data
+
+    def summary(self) -> text.Summary:
+        """Estimates with their errors, and how the fit went."""
+        values = {name: np.ravel(v) for name, v in self.subject.publish(self.params).items()}
+        notes = [f"Log-likelihood {self.log_likelihood:.4f}.", *self.account()]
+        if self.integration_error:
+            notes.insert(1, f"Integrating over z leaves an error of {self.integration_error:.2g}.")
+        if self.converged and self.has_data and sum(map(len, values.values())) <= MOST_IN_SUMMARY:
+            errors = self.uncertainty()
+            return text.page("Maximum likelihood", [errors.table()], notes + errors.notes())
+        cells = [[name, np.array2string(v, threshold=6, precision=4)] for name, v in values.items()]
+        return text.page("Maximum likelihood", [[["parameter", "estimate"], *cells]], notes)
+
+    def account(self) -> Iterator[str]:
+        """How the fit stopped, and what the search saw."""
+        search, ending = self.search, "Converged" if self.converged else "Not converged"
+        if search.n_starts == 1:
+            found = "One start, with no search."
+        elif search.n_reached:
+            found = f"{search.n_reached} of {search.n_starts} starts led to this maximum."
+        else:
+            found = f"None of {search.n_starts} starts led to this maximum: a move found it."
+        yield f"{ending} after {text.count(self.n_iter, 'iteration')}. {found}"
+        if others := search.others:
+            more = f", and {len(others) - MOST_OTHERS} more" if len(others) > MOST_OTHERS else ""
+            listed = ", ".join(map(_describe, others[:MOST_OTHERS]))
+            yield f"Other maxima seen, in nats from this one: {listed}{more}."
+
+    def plot(self) -> "Figure":
+        """The log-likelihood at each step, and how far below its last value it was."""
+        from matplotlib import pyplot  # noqa: PLC0415 - Matplotlib is slow to load
+
+        figure, (left, right) = pyplot.subplots(1, 2, figsize=(9, 3.5), layout="constrained")
+        gaps = self.history[-1] - self.history
+        left.plot(self.history, ".-")
+        right.semilogy(np.where(gaps > 0, gaps, np.nan), ".-")
+        left.set(xlabel="iteration", ylabel="log-likelihood")
+        right.set(xlabel="iteration", ylabel="nats still to come")
+        return figure
+
+
+def _describe(other: OtherMaximum) -> str:
+    details = [text.count(other.n_starts, "start") if other.n_starts else "a move"]
+    details += ["degenerate"] * other.degenerate + ["roughly"] * other.estimated
+    return f"{-other.shortfall:+,.2f} ({', '.join(details)})"
+
+
+def decompose(current: Any, previous: Any, data: Any) -> Decomposition:
+    """Split the log-likelihood of `current` by the posterior of `previous`.
+
+    Each is a `Fit` or a fitted estimator of one model. One of them may be a dict like its `params`.
+    """
+    both = [getattr(given, "result_", given) for given in (current, previous)]
+    fits = [given for given in both if isinstance(given, Fit)]
+    if not fits or not all(isinstance(given, Fit | dict) for given in both):
+        raise InputTypeError("decompose takes two fits or fitted estimators, or one and a dict.")
+    now, then = (given.params if isinstance(given, Fit) else given for given in both)
+    shapes = [{name: np.shape(value) for name, value in params.items()} for params in (now, then)]
+    if shapes[0] != shapes[1]:
+        raise InputError(f"The fits are of different models: {shapes[0]} and {shapes[1]}.")
+    model, rows = fits[0].subject.whole(data)
+    with open_workers(fits[0].subject.n_jobs) as workers:
+        return bound(model, *map(Problem(model, rows, workers).evaluate, (now, then)))

@@ -1,0 +1,184 @@
+"""A user's model as the engine sees it: checked, and with any missing M-step supplied."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from latentia.constraints import Constraint, real
+from latentia.data.whole import UserData, count_rows, take_rows
+from latentia.engine.algorithms import make_rule
+from latentia.engine.driver import Climb
+from latentia.engine.problem import Problem
+from latentia.errors import Infeasible, InputError, InputTypeError, ModelError
+from latentia.models.declared_chart import DeclaredChart, Trial
+from latentia.models.latents import Continuous, Discrete
+from latentia.models.user import JointModel, Model, defines
+from latentia.protocols import Route
+from latentia.tree import Array, Tree
+
+MOST_GROUPS = 2000  # of rows, for the sandwich
+M_STEP_TOL, M_STEP_MAX_ITER = 1e-10, 100
+
+
+@dataclass(frozen=True)
+class Adapter:
+    user: Model
+    data: UserData
+    """For derivatives of the log-likelihood, where there is no q."""
+    many_parameters: bool = False
+    """Whether differences of q would cost more than the E-steps that they save."""
+    monotone = True
+
+    def __post_init__(self) -> None:
+        user, name = self.user, type(self.user).__name__
+        if isinstance(user, JointModel):
+            if not isinstance(getattr(user, "latent", None), Discrete | Continuous):
+                raise ModelError(f"{name} needs latent = lt.Discrete(k) or lt.Continuous(dim).")
+            if type(user).log_joint is JointModel.log_joint:
+                raise ModelError(f"{name} needs a log_joint.")
+        if not defines(user, "e_step") or not (self.has_q or defines(user, "m_step")):
+            raise ModelError(f"{name} needs an e_step, and an m_step or a q.")
+        for parameter, constraint in user.constraints.items():
+            if not isinstance(constraint, Constraint):
+                raise ModelError(f"The constraint on {parameter!r} must be such as lt.positive.")
+
+    @cached_property
+    def has_q(self) -> bool:
+        return defines(self.user, "q")
+
+    @property
+    def is_approximate(self) -> bool:
+        return isinstance(getattr(self.user, "latent", None), Continuous)
+
+    @property
+    def route(self) -> Route:
+        if not defines(self.user, "m_step") and isinstance(self.user, JointModel):
+            # Each value of q is a pass over the data, so a numerical M-step is dear.
+            return Route.GRADIENT if self.is_approximate else Route.PARAMETERS
+        return Route.PARAMETERS if self.has_q and not self.many_parameters else Route.STEPS
+
+    def verify(self, params: Any, source: str, like: Tree | None = None) -> Tree:
+        """Raise unless `params`, which came from `source`, are usable."""
+        if not isinstance(params, Mapping) or not params:
+            raise ModelError(f"{source} must give a dict of parameters, not {params!r:.60}.")
+        if unknown := [name for name in self.user.constraints if name not in params]:
+            raise ModelError(f"{unknown[0]!r} has a constraint, but {source} does not give it.")
+        for name, value in params.items():
+            try:
+                array, constraint = np.asarray(value, float), self.user.constraints.get(name, real)
+            except (TypeError, ValueError):
+                raise ModelError(
+                    f"{source} gives {name!r} as {value!r:.60}, not numbers."
+                ) from None
+            if like and (name not in like or array.shape != np.shape(like[name])):
+                raise ModelError(f"{source} gives {name!r} a name or a shape that the start lacks.")
+            if not constraint.holds(array):
+                raise ModelError(f"{source} gives {name!r} = {array}, which is not {constraint}.")
+        return {n: np.array(v, float)[()] for n, v in params.items()}
+
+    def e_step(self, params: Tree, tile: Any) -> tuple[Tree, Any]:
+        result = _call(self.user.e_step, params, tile) or ({}, math.nan)
+        if not (isinstance(result, tuple) and len(result) == 2 and np.ndim(result[1]) == 0):
+            raise ModelError("e_step must return the statistics and one total log-likelihood.")
+        try:
+            log_likelihood = float(result[1])
+        except TypeError:
+            raise ModelError(
+                "e_step must return the statistics, then the log-likelihood."
+            ) from None
+        return result[0], log_likelihood if log_likelihood < math.inf else math.nan
+
+    def m_step(self, statistics: Tree, params: Tree) -> Tree:
+        known = self.user.m_step(statistics, dict(params))
+        if not isinstance(known, dict):
+            raise ModelError(f"m_step must give a dict of parameters, not {known!r:.60}.")
+        if known.keys() == params.keys():
+            return known
+        updated = self.verify({**params, **known}, "m_step", params)
+        rest = [name for name in params if name not in known]
+        if not self.has_q:
+            raise ModelError(f"m_step leaves out {rest[0]!r}, and there is no q to find it from.")
+        surrogate = _RaiseQ(self, statistics, rest)
+        climb = Climb(
+            Problem(surrogate, UserData(None, False)), make_rule("auto", surrogate), updated
+        )
+        if math.isfinite(climb.point.log_likelihood):
+            climb.run(M_STEP_TOL, M_STEP_MAX_ITER)
+        return dict(climb.point.params)
+
+    def q(self, params: Tree, statistics: Tree, anchor: Tree | None = None) -> float:
+        if not self.has_q:
+            raise ModelError(f"This needs the Q function: give {type(self.user).__name__} a q.")
+        value = _call(self.user.q, params, statistics)
+        if np.ndim(value) > 0:
+            raise ModelError(f"q must return one total, not an array of shape {np.shape(value)}.")
+        return math.nan if value is None else float(value)
+
+    def log_likelihood(self, params: Tree, _: Tree | None = None) -> float:
+        return float(self.e_step(params, self.data.data)[1])
+
+    def chart(self, params: Tree) -> DeclaredChart:
+        objective = self.q if self.has_q else self.log_likelihood
+        return DeclaredChart(self.user.constraints, params, list(params), objective)
+
+    def score_rows(self, params: Tree, tile: Any) -> Array:
+        """Of each row, or of random groups of rows where each would cost a call."""
+        if isinstance(self.user, JointModel):
+            return self.user.posterior(params, tile).row_scores
+        if not self.user.rowwise:
+            raise InputError("The sandwich needs independent rows: set rowwise = True if they are.")
+        order = np.random.default_rng(0).permutation(count_rows(tile) or 1)
+        groups = np.array_split(order, min(len(order), MOST_GROUPS))
+        return np.array([self.e_step(params, take_rows(tile, rows))[1] for rows in groups])
+
+    def align(self, params: Tree, reference: Tree, data: Any) -> Tree:
+        return self.user.align(params, reference)
+
+    def on(self, data: Any) -> "Adapter":
+        return replace(self, data=UserData(data, self.user.rowwise))
+
+
+def adapt(model: Any, data: Any) -> Adapter:
+    if not isinstance(model, Model):
+        raise InputTypeError(
+            f"Expected an instance of lt.Model or lt.JointModel, and got {model!r:.60}. "
+            "An estimator has its own fit method."
+        )
+    return Adapter(model, UserData(data, model.rowwise))
+
+
+def _call(step: Callable[[Any, Any], Any], params: Tree, argument: Any) -> Any:
+    """None if the step fails on parameters of the engine's own making."""
+    with np.errstate(all="ignore"):
+        try:
+            return step(dict(params), argument)
+        except (ArithmeticError, ValueError) as error:
+            if isinstance(params, Trial):
+                return None
+            if isinstance(error, Infeasible):
+                raise ModelError(str(error)) from None
+            raise
+
+
+@dataclass(frozen=True)
+class _RaiseQ:
+    """Q as a log-likelihood of its own, so that the one driver can climb it."""
+
+    adapter: Adapter
+    statistics: Tree
+    names: Collection[str]
+    monotone = True
+    route = Route.GRADIENT
+
+    def e_step(self, params: Tree, tile: Any) -> tuple[Tree, Any]:
+        return self.statistics, self.adapter.q(params, self.statistics)
+
+    def m_step(self, statistics: Tree, params: Tree) -> Tree:
+        return params
+
+    def chart(self, params: Tree) -> DeclaredChart:
+        return DeclaredChart(self.adapter.user.constraints, params, self.names, self.adapter.q)

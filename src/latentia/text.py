@@ -1,0 +1,66 @@
+"""Plain-text lists, numbers and tables."""
+
+import math
+import textwrap
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+WIDTH = 100
+
+
+class Summary(str):
+    """Text that shows as itself at a prompt or in a notebook."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def page(title: str, tables: Iterable[list[list[str]]], notes: Iterable[str]) -> Summary:
+    wrapped = "\n".join(textwrap.fill(note, WIDTH, subsequent_indent="  ") for note in notes)
+    return Summary("\n\n".join([title, *map(_table, tables), wrapped]).rstrip())
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(noun: str, items: Sequence[str], most: int = 8) -> str:
+    """As in "row 3", "rows 3, 5 and 8" and "rows 1, 2, … and 40 more"."""
+    if len(items) == 1:
+        return f"{noun} {items[0]}"
+    shown = list(items) if len(items) <= most else [*items[:most], f"{len(items) - most:,} more"]
+    return f"{noun}s {', '.join(shown[:-1])} and {shown[-1]}"
+
+
+def number(value: float, scale: float) -> str:
+    """`value`, down to the third digit of `scale`. A dash for NaN."""
+    if not math.isfinite(value):
+        return "-"
+    last = math.floor(math.log10(scale if scale > 0 else abs(value) / 100 or 1)) - 2
+    if -9 <= last <= 9:
+        return f"{value:z,.{max(-last, 0)}f}"
+    return f"{value:.{min(math.floor(math.log10(max(abs(value), 10.0**last))) - last, 15)}e}"
+
+
+def estimate(values: Sequence[float], scale: float) -> list[str]:
+    """Cells for an estimate alone, or with its error and the two ends of its interval."""
+    cells = [number(value, scale) for value in values]
+    if len(cells) == 1:
+        return cells
+    return [*cells[:2], "-" if cells[2] == "-" else f"{cells[2]} to {cells[3]}"]
+
+
+def _table(lines: list[list[str]]) -> str:
+    # A user's heading must not be able to move the cursor.
+    lines = [["".join(c if c.isprintable() else " " for c in cell) for cell in ln] for ln in lines]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join(" " * (width - _width(c)) + c for c, width in zip(line, widths, strict=True))
+        for line in lines
+    )
+
+
+def _width(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)

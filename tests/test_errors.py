@@ -1,0 +1,152 @@
+"""Standard errors against closed forms and a brute-force Hessian."""
+
+import pickle
+
+import numpy as np
+import pytest
+from examples import guide
+from scipy.special import logsumexp
+from support import TYPES, fit_and_listen, groups, log_joint, three_groups
+
+import latentia as lt
+
+
+def test_old_faithfuls_waiting_times():
+    errors = lt.GaussianMixture(2).fit(lt.datasets.faithful()["waiting"]).standard_errors()
+    np.testing.assert_allclose(errors["weights"], [0.031165] * 2, rtol=1e-3)
+    np.testing.assert_allclose(errors["means"], [[0.69967], [0.50459]], rtol=1e-3)
+    np.testing.assert_allclose(errors["covariances"], [[[6.30948]], [[4.70547]]], rtol=1e-3)
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_information_and_sandwich_match_brute_force(kind):
+    x = groups([300, 200], [[0, 0], [3, 1]], [1.0, 1.4])[0] @ [[1, 0.4], [0, 1]]
+    model = lt.GaussianMixture(2, covariance_type=kind).fit(x)
+    square = kind in ("full", "tied")
+
+    def cells(covariances):
+        return covariances[..., [0, 0, 1], [0, 1, 1]] if square else covariances
+
+    def scores(v):
+        c = v[5:].reshape(cells(model.covariances_).shape)
+        c = c[..., [[0, 1], [1, 2]]] if square else c.reshape(2, -1, 1) * np.eye(2)
+        joint = log_joint(x, [v[0], 1 - v[0]], v[1:5].reshape(2, 2), np.broadcast_to(c, (2, 2, 2)))
+        return logsumexp(joint, axis=1)
+
+    def vector(weights, means, covariances):
+        return np.concatenate([weights[:1], means, cells(covariances)], axis=None)
+
+    top = vector(model.weights_, model.means_, model.covariances_)
+    steps = 1e-4 * np.eye(len(top))
+
+    def gradients(v):
+        return np.array([scores(v + step) - scores(v - step) for step in steps]) / 2e-4
+
+    bread = np.linalg.inv(
+        [(gradients(top - s) - gradients(top + s)).sum(axis=1) / 2e-4 for s in steps]
+    )
+    sandwich = bread @ gradients(top) @ gradients(top).T @ bread
+    for method, expected in ("information", bread), ("sandwich", sandwich):
+        errors = model.standard_errors(method)
+        assert errors["covariances"].shape == model.covariances_.shape
+        np.testing.assert_allclose(vector(**errors), expected.diagonal() ** 0.5, rtol=2e-3)
+    found = model.uncertainty()
+    pair = found.names.index("weights[0]"), found.names.index("means[0, 0]")
+    assert found.covariance[pair] == pytest.approx(bread[0, 1], rel=5e-3)
+
+
+def test_the_sandwich_and_the_bootstrap_see_heavy_tails():
+    x = np.random.default_rng(0).laplace(size=3000)
+    model, squares = lt.GaussianMixture().fit(x), (x - x.mean()) ** 2
+    for method, expected, slack in [
+        ("information", x.var() * np.sqrt(2 / 3000), 1e-3),
+        ("sandwich", squares.std() / np.sqrt(3000), 1e-3),
+        ("bootstrap", squares.std() / np.sqrt(3000), 0.1),
+    ]:
+        assert model.standard_errors(method)["covariances"].item() == pytest.approx(
+            expected, rel=slack
+        )
+
+
+def test_the_bootstrap_climbs_all_the_way_on_overlapping_groups():
+    model = lt.GaussianMixture(2, covariance_type="tied").fit(
+        groups([3000] * 2, [163, 176], 6.5)[0]
+    )
+    expected = model.standard_errors()["weights"]
+    assert model.standard_errors("bootstrap", n_resamples=200)["weights"] == pytest.approx(
+        expected, rel=0.2
+    )
+
+
+def test_swapped_labels_are_aligned():
+    x, _ = three_groups()
+    fit = lt.GaussianMixture(3).fit(x).result_
+    model, rows = fit.subject.whole(x)
+    swapped = {name: leaf[[1, 2, 0]] for name, leaf in fit.params.items()}
+    np.testing.assert_array_equal(
+        model.align(swapped, fit.params, rows)["means"], fit.params["means"]
+    )
+
+
+def test_the_three_methods_agree_on_a_users_model():
+    fit = lt.fit(
+        guide().Lifetimes(), {name: column[:600] for name, column in guide().study.items()}
+    )
+    for method in "sandwich", "bootstrap":
+        errors = fit.standard_errors(method, n_resamples=150)
+        assert errors == pytest.approx(fit.standard_errors(), rel=0.17)
+    with pytest.raises(lt.InputError, match="rowwise"):
+        lt.fit(guide().Linkage(), guide().animals).standard_errors("bootstrap")
+
+
+def test_intervals_stay_in_range():
+    found = lt.GaussianMixture(2).fit(groups([400, 7], [0, 30])[0]).uncertainty(level=0.9999)
+    assert found.estimates["weights"][1] < 3.8 * found.errors["weights"][1]
+    assert found.lower["weights"].min() > 0
+    assert found.upper["weights"].max() < 1
+    assert found.lower["covariances"].min() > 0
+
+
+def test_a_boundary_has_no_interval():
+    fit = lt.fit(guide().BloodGroups(), np.array([186, 0, 0, 284]))
+    found = fit.uncertainty()
+    assert list(found.flags) == ["alleles[1]"]
+    assert np.isnan([found.errors["alleles"][1], found.upper["alleles"][1]]).all()
+    assert "alleles[1]: on a boundary" in fit.summary()
+    floored, _ = fit_and_listen(groups([300, 300], [0, 9], [0.1, 2])[0].round(), 2)
+    assert list(floored.uncertainty().flags) == ["covariances[0, 0, 0]"]
+
+
+def test_what_the_data_cannot_tell_has_no_interval():
+    class OneToss(lt.JointModel):
+        latent, constraints = lt.Discrete(2), {"share": lt.simplex, "bias": lt.unit_interval}
+
+        def log_joint(self, params, heads, z):
+            return np.log(
+                params["share"][z] * np.where(heads, params["bias"][z], 1 - params["bias"][z])
+            )
+
+    start = {"share": [0.4, 0.6], "bias": [0.3, 0.8]}
+    found = lt.fit(OneToss(), np.arange(100) < 55, start).uncertainty()
+    assert list(found.flags.values()) == ["not identified"] * 4
+    one_group, _ = fit_and_listen(groups([150], [0], seed=3)[0], 2, covariance_type="tied")
+    assert "weights[0]" in one_group.uncertainty().flags
+
+
+def test_dropped_columns_leave_the_others_errors_alone():
+    x, _ = three_groups()
+    errors = fit_and_listen(np.c_[x, x.sum(axis=1), np.ones(len(x))], 3)[0].standard_errors()
+    expected = lt.GaussianMixture(3).fit(x).standard_errors()
+    np.testing.assert_allclose(errors["means"][:, :2], expected["means"], rtol=1e-4)
+
+
+def test_a_pickle_holds_no_data_and_changed_data_is_noticed():
+    x = groups([5000, 5000], [0, 5])[0]
+    model = lt.GaussianMixture(2).fit(x)
+    assert len(stored := pickle.dumps(model)) < x.nbytes / 5
+    with pytest.raises(lt.InputError, match="data="):
+        pickle.loads(stored).standard_errors()
+    assert pickle.loads(stored).standard_errors(data=x)["means"].max() < 0.02
+    x *= 2
+    with pytest.raises(lt.InputError, match="changed"):
+        model.standard_errors()
