@@ -104,5 +104,5 @@ def own_model() -> None:
 
     whole = best_time(lambda: lt.fit(model, DAYS, starts[0], "em", tol=0, max_iter=n_iter))[0]
     print(
-        f"\nThe engine adds {(whole - best_time(bare)[0]) / n_iter * 1e6:.1f} µs to a plain iteration."
+        f"\nThe engine adds {(whole - best_time(bare)[0]) / n_iter * 1e6:.1f} µs to an iteration."
     )

@@ -169,3 +169,30 @@ def test_exact_iterations_leave_an_empty_component_finite(seed):
     assert "Component 1 is empty" in said
     assert np.isfinite(model.covariances_).all()
     assert np.isfinite(model.score_samples(x)).all()
+
+
+def test_a_ridge_with_a_constant_and_a_rare_column(seed):
+    x, _ = three_groups(seed)
+    x = np.c_[np.zeros(len(x)), x, np.random.default_rng(seed).random(len(x)) < 0.05]
+    model, _ = fit_and_listen(x, 1, reg_covar=1e-6)
+    expected = np.cov(x.T, bias=True) + 1e-6 * np.eye(4)
+    np.testing.assert_allclose(model.covariances_[0, :3, :3], expected[:3, :3], atol=1e-4)
+
+
+def test_a_column_that_is_all_rounding_is_named_and_is_no_components_fault(seed):
+    x, labels = groups([200] * 3, [[0, 0], [5, 0], [2, 2]], [1.5, 1.2, 0.2], seed)
+    x = x.round(2)
+    model, said = fit_and_listen(both := np.c_[x, (x[:, 0] / 2.54).round(2)], 3)
+    assert "columns 0 and 2" in said
+    assert (
+        agreement(model, both, labels) > agreement(lt.GaussianMixture(3).fit(x), x, labels) - 0.05
+    )
+
+
+@pytest.mark.parametrize("fill", [1e20, -9.97e36])
+def test_a_fill_value_takes_one_component_and_spares_the_groups(fill, seed):
+    x, labels = three_groups(seed)
+    x[0] = fill
+    model, said = fit_and_listen(x, 4)
+    assert "row 0" in said
+    assert agreement(model, x, labels) > 0.95

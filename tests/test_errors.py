@@ -108,11 +108,11 @@ def test_intervals_stay_in_range():
 
 
 def test_a_boundary_has_no_interval():
-    fit = lt.fit(guide().BloodGroups(), np.array([186, 0, 0, 284]))
+    fit = lt.fit(guide().Linkage(), np.array([30, 18, 20, 0]))
     found = fit.uncertainty()
-    assert list(found.flags) == ["alleles[1]"]
-    assert np.isnan([found.errors["alleles"][1], found.upper["alleles"][1]]).all()
-    assert "alleles[1]: on a boundary" in fit.summary()
+    assert list(found.flags) == ["theta"]
+    assert np.isnan([found.errors["theta"], found.upper["theta"]]).all()
+    assert "theta: on a boundary" in fit.summary()
     floored, _ = fit_and_listen(groups([300, 300], [0, 9], [0.1, 2])[0].round(), 2)
     assert list(floored.uncertainty().flags) == ["covariances[0, 0, 0]"]
 
@@ -143,7 +143,8 @@ def test_dropped_columns_leave_the_others_errors_alone():
 def test_a_pickle_holds_no_data_and_changed_data_is_noticed():
     x = groups([5000, 5000], [0, 5])[0]
     model = lt.GaussianMixture(2).fit(x)
-    assert len(stored := pickle.dumps(model)) < x.nbytes / 5
+    stored = pickle.dumps(model)
+    assert len(stored) < x.nbytes / 5
     with pytest.raises(lt.InputError, match="data="):
         pickle.loads(stored).standard_errors()
     assert pickle.loads(stored).standard_errors(data=x)["means"].max() < 0.02

@@ -31,6 +31,7 @@ def test_the_bar_shows_only_in_a_terminal_and_only_for_long_fits(monkeypatch, ca
 def test_verbose_prints_at_its_interval(capsys):
     plain = {"algorithm": "em", "n_init": 1, "tol": 0, "max_iter": 9}
     model = lt.GaussianMixture(2, verbose=1, verbose_interval=3, **plain).fit(X)
-    lines = capsys.readouterr().out.splitlines()
+    *lines, ending = capsys.readouterr().out.splitlines()
+    assert ending.startswith("Not converged after 9")
     assert len(lines) == 3
     assert f"iteration 9, log-likelihood {model.log_likelihood_:,.3f}" in lines[-1]

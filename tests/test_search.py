@@ -17,6 +17,7 @@ from support import (
 )
 
 import latentia as lt
+from latentia.models import partitions
 
 
 def test_galtons_heights():
@@ -119,9 +120,12 @@ def test_the_search_is_a_small_part_of_a_large_fit():
 
 @pytest.mark.parametrize("n_init", [1, 3, 100])
 @pytest.mark.parametrize("kind", [None, "kmeans", "k-means++", "random_from_data", "random"])
-def test_the_number_of_starts_is_obeyed(n_init, kind):
+def test_the_number_of_starts_is_obeyed(n_init, kind, monkeypatch):
+    drawn, fill = [], partitions._fill
+    monkeypatch.setattr(partitions, "_fill", lambda *a: drawn.extend([a[1]] * a[4][0]) or fill(*a))
     model, _ = fit_and_listen(three_groups()[0], 3, n_init=n_init, init_params=kind)
-    assert model.result_.search.n_starts == n_init
+    assert model.result_.search.n_starts == len(drawn) == n_init
+    assert kind is None or set(drawn) == {kind}
 
 
 def test_a_start_is_obeyed_even_where_it_leads_to_a_lower_maximum():

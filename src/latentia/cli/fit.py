@@ -71,7 +71,7 @@ def _record(fit: GaussianMixtureFit, notes: list[str]) -> dict[str, Any]:
         "weights": result.params["weights"].tolist(),
         "means": result.params["means"].tolist(),
         "standard_deviations": fit.density.deviations().tolist(),
-        "covariances": fit.density.covariance_matrices().tolist(),
+        "covariances": result.subject.publish(result.params)["covariances"].tolist(),
         "search": asdict(result.search),
         "warnings": [*fit.warnings, *result.about_convergence()],
         "notes": notes,

@@ -147,10 +147,10 @@ def _check_gradient(adapter: Adapter, point: Point) -> None:
     if wrong.any():
         j = int(wrong.argmax())
         raise ModelError(
-            f"q and e_step disagree about {list(_owners(adapter, point.params))[j]!r}: the gradient "
-            f"of q is {of_q[j]:.5g}, and that of the log-likelihood is {of_likelihood[j]:.5g}. "
-            "A term of q or of the log-likelihood, or a statistic, is wrong, or a constraint is "
-            "not declared."
+            f"q and e_step disagree about {list(_owners(adapter, point.params))[j]!r}: the "
+            f"gradient of q is {of_q[j]:.5g}, and that of the log-likelihood is "
+            f"{of_likelihood[j]:.5g}. A term of either, or a statistic, is wrong, or a constraint "
+            "is not declared."
         )
 
 

@@ -31,6 +31,7 @@ from latentia.tree import Tree
 N_STARTS = 10
 ROUGH_TOL, SAME = 0.1, 0.02  # nats: how far each start is climbed, and when two have met
 MANY_PARAMETERS = 40
+STEEP = 100  # nats to come, by the gradient, where no step along it goes up
 SAMPLING_TOL = 0.1  # nats of Monte Carlo error
 
 
@@ -210,7 +211,8 @@ class _Restarts:
         if adapter.is_approximate:
             return
         if self._settings.algorithm == "gradient" or adapter.route is Route.GRADIENT:
-            if climb.outlook.next_gain > 0.1 and climb.n_iter and heights[-1] - heights[-2] < 1e-9:
+            stuck = climb.refused or climb.outlook.next_gain == 0
+            if stuck and climb.outlook.remaining > STEEP:
                 raise ModelError(
                     "q's gradient does not raise the log-likelihood. Try lt.check_model."
                 )

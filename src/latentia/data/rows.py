@@ -55,6 +55,11 @@ class Rows:
                 self._tiles[index] = tile
         return tile
 
+    def load(self, spread: Callable[[Callable[[int], Tile], int], object]) -> None:
+        """Read the tiles that will be kept, by a `map` that may use threads."""
+        if self._keep:
+            spread(self.tile, self.n_tiles)
+
     def block(self) -> Tile:
         return self.tile(0) if self.n_tiles == 1 else self._whole
 

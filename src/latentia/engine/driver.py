@@ -55,10 +55,13 @@ class Climb:
         while self.n_iter < max_iter and not self.has_failed:
             if self._is_within(tol):
                 return Reason.CONVERGED
+            trial = None
             for params in self.rule.propose():  # the M-step, or a bolder guess
                 trial = self.problem.evaluate(params)  # the E-step
                 if trial.log_likelihood >= self.point.log_likelihood:
                     break
+            if trial is None:
+                return Reason.NOT_FINITE
             if not math.isfinite(trial.log_likelihood) or (tol > 0 and self._has_fallen_to(trial)):
                 self.refused = trial  # with a right M-step, a fall is the parameters' rounding
                 return Reason.NOT_FINITE if self.has_failed else Reason.CONVERGED

@@ -64,7 +64,7 @@ class QuasiNewton:
     """
 
     LEAST_CURVATURE = 0.1  # of the curvature expected, which bounds how fast steps lengthen
-    LENGTHS = (1.0, 0.3, 0.1)
+    LENGTHS, LEAST_LENGTH = (1.0, 0.3, 0.1), 1e-5
 
     _direction: Array
 
@@ -101,7 +101,8 @@ class QuasiNewton:
         newton_gain = float(slope.gradient @ self._direction)
         if not newton_gain > 0:
             curvature.forget()
-        return Outlook(em_gain, max(PATIENCE * em_gain, 10 * newton_gain))
+        stalled = self._length < self.LEAST_LENGTH  # the gradient is no more than its own error
+        return Outlook(0.0 if stalled else em_gain, max(PATIENCE * em_gain, 10 * newton_gain))
 
     def _learn(self, curvature: _Curvature, step: Array, before: Slope, after: Slope) -> None:
         """Powell's damping: where the surface bends up, learn that it is merely flatter."""

@@ -58,7 +58,7 @@ class Result:
         if not self.converged and self.n_iter:
             yield (
                 f"The fit stopped after {self.n_iter:,} iterations ({self.reason}) without "
-                "converging, and may be short of the maximum. Raise max_iter, or simplify the model."
+                "converging, and may be short of the maximum. Simplify it, or raise max_iter."
             )
 
 

@@ -16,6 +16,7 @@ from latentia.protocols import Data, SearchableModel
 
 FEWEST_STARTS, MOST_STARTS = 8, 64  # in a round
 ROUND_COST = 300_000  # of one step of all of a round's starts
+DEAR_PASS = 1e7  # a table whose pass costs more is not small, however few its rows
 MOST_ROUNDS, AGREEMENT = 8, 3  # rounds in all, and rounds that must end on the best maximum
 N_FINALISTS, N_CARRIED = 3, 2  # climbs after a race, and on each larger sample
 N_MOVES, MOST_MOVES_IN_A_ROW = 12, 50
@@ -33,7 +34,9 @@ class Search:
         self._n_starts = self._n_moves = 0
 
     def run(self) -> tuple[Climb, Reason, SearchReport]:
-        field = self._search_large() if self._samples.first.row_weight > 1 else self._search_small()
+        first, row_cost = self._samples.first, self._problem.model.row_cost
+        small = first.row_weight == 1 and first.n_rows * row_cost < DEAR_PASS
+        field = self._search_small() if small else self._search_large()
         climb, settings, reason = field.leader.climb, self._settings, Reason.CALLBACK
         if not field.stopped:
             reason = climb.run(settings.tol, settings.max_iter, settings.callback)
@@ -48,7 +51,8 @@ class Search:
         rows = self._samples.first
         field = Field(self._problem.on(rows), self._settings, rows, DEFAULT_TOL)
         self._run_round(field, [rows])
-        if 2 * field.leader.n_starts < self._n_starts or len(field.summits) > 1:
+        disputed = 2 * field.leader.n_starts < self._n_starts or len(field.summits) > 1
+        if disputed or self._settings.n_init:
             self._persist(field, [rows])
         return field
 
@@ -66,7 +70,12 @@ class Search:
         for runner in runners:
             field.enter(runner.params, runner.n_starts)
 
+        if problem.data.n_rows < problem.model.sample_size and not self._settings.n_init:
+            return field  # so few rows for each parameter that any move would seem to help
+
         heats = samples.heats()
+        if self._settings.n_init:
+            self._persist(field, heats)
         doubtful = len(field.summits) > 1 and field.leader.climb.n_iter >= SLOW_CLIMB
         if (doubtful or self._is_strained(field, samples.screen())) and self._is_strained(
             field, working
@@ -91,6 +100,8 @@ class Search:
 
     def _persist(self, field: Field, heats: Sequence[Data]) -> None:
         """Among many maxima, search afresh until several rounds have ended on the best."""
+        while self._n_starts < (self._settings.n_init or 0) and not field.stopped:
+            self._run_round(field, heats)
         for _ in range(0 if self._settings.n_init else MOST_ROUNDS):
             if field.leader.n_visits >= AGREEMENT or field.stopped or self._is_spent():
                 return
@@ -102,18 +113,16 @@ class Search:
         self._improve(field, max(reached, key=lambda summit: summit.score), heats)
 
     def _race_starts(self, heats: Sequence[Data], blur: float, hurry: bool = False) -> list[Runner]:
-        """The finalists of one round of starts, or of the number that the user asked for."""
+        """The finalists of one round of starts."""
         model, settings, first = self._problem.model, self._settings, self._samples.first
-        cost = (first.n_rows * model.row_cost + model.step_cost) * (4 if hurry else 1)
-        count = settings.n_init or int(np.clip(ROUND_COST // cost, FEWEST_STARTS, MOST_STARTS))
+        cost = first.n_rows * model.row_cost + model.step_cost
+        fewest = FEWEST_STARTS if cost < 5 * DEAR_PASS else N_FINALISTS
+        count = int(np.clip(ROUND_COST // (cost * (4 if hurry else 1)), fewest, MOST_STARTS))
+        if settings.n_init:
+            count, hurry = min(count, settings.n_init - self._n_starts), False
         self._n_starts += count
-        finalists = []
-        for done in range(0, count, MOST_STARTS):
-            size = min(MOST_STARTS, count - done)
-            stack = model.starts(first.block(), size, settings.start_kinds, self._rng)
-            hurry = hurry and not settings.n_init
-            finalists += race(self._problem, heats, stack, N_FINALISTS, blur, hurry=hurry)
-        return finalists
+        stack = model.starts(first.block(), count, settings.start_kinds, self._rng)
+        return race(self._problem, heats, stack, N_FINALISTS, blur, hurry=hurry)
 
     def _improve(
         self, field: Field, summit: Summit, heats: Sequence[Data], *, only_idle: bool = False

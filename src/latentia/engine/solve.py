@@ -1,5 +1,7 @@
 """The engine's door: a model, data and settings go in, and a `Result` comes out."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from latentia import tree
@@ -21,12 +23,16 @@ def solve(
 ) -> Result:
     """Climb from `start`, or from one start if `n_init` is 1. Otherwise search."""
     rng = generator(settings.random_state)
-    if start is None and settings.n_init != 1:
+    if searched := start is None and settings.n_init != 1:
         climb, reason, report = Search(problem, settings, rng).run()
     else:
-        climb, reason, report = _follow(
-            problem, settings, start or one_start(problem, settings), rng
+        climb, reason = _climb(problem, settings, start or one_start(problem, settings))
+        report = SearchReport()
+    if settings.follow_up:
+        climb, reason, restarted = _follow_up(
+            problem, settings, climb, reason, None if searched else rng
         )
+        report = replace(report, restarted=restarted and not searched)
     return result_of(climb, reason, problem.meter.rows / problem.data.n_rows, report)
 
 
@@ -35,25 +41,28 @@ def one_start(problem: Problem[SearchableModel], settings: Settings) -> Tree:
     return tree.take(problem.model.starts(block, 1, settings.start_kinds, rng), 0)
 
 
-def _follow(
-    problem: Problem[SearchableModel], settings: Settings, start: Tree, rng: np.random.Generator
-) -> tuple[Climb, Reason, SearchReport]:
-    """One climb, and another only where it ends on a saddle or with a dead part."""
+def _climb(
+    problem: Problem[SearchableModel], settings: Settings, start: Tree
+) -> tuple[Climb, Reason]:
+    climb = Climb(problem, make_rule(settings.algorithm, problem.model), start)
+    return climb, climb.run(settings.tol, settings.max_iter, settings.callback)
+
+
+def _follow_up(
+    problem: Problem[SearchableModel],
+    settings: Settings,
+    best: Climb,
+    reason: Reason,
+    nudges: np.random.Generator | None,
+) -> tuple[Climb, Reason, bool]:
+    """Climb again only where `best` has a dead part, or may have ended on a saddle."""
     model, restarted = problem.model, False
-
-    def climb_from(params: Tree) -> tuple[Climb, Reason]:
-        climb = Climb(problem, make_rule(settings.algorithm, model), params)
-        return climb, climb.run(settings.tol, settings.max_iter, settings.callback)
-
-    best, reason = climb_from(start)
-    if not settings.follow_up:
-        return best, reason, SearchReport()
 
     def try_from(params: Tree | None) -> bool:
         nonlocal best, reason
         if params is None:
             return False
-        rival, its_reason = climb_from(params)
+        rival, its_reason = _climb(problem, settings, params)
         if improved := score(rival) > score(best) + 10 * settings.tol:
             best, reason = rival, its_reason
         return improved
@@ -69,9 +78,9 @@ def _follow(
             break
         restarted = True
     # A start can sit exactly on a symmetry of the data, which no EM step will ever break.
-    if reason is Reason.CONVERGED and settings.algorithm == "auto":
-        try_from(model.nudge(best.point.params, rng))
-    return best, reason, SearchReport(restarted=restarted)
+    if nudges and reason is Reason.CONVERGED and settings.algorithm == "auto":
+        try_from(model.nudge(best.point.params, nudges))
+    return best, reason, restarted
 
 
 def _best_move(problem: Problem[SearchableModel], params: Tree) -> Tree | None:

@@ -4,11 +4,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from latentia import tree
 from latentia.engine.problem import Point
 from latentia.errors import Infeasible
 from latentia.protocols import Chart, ExponentialModel, Model
 from latentia.tree import Array, Tree
+
+LONGEST = 3.0  # first guess at a step in a logarithm, where the curvature is soon out of date
 
 
 class Slope(NamedTuple):
@@ -83,14 +87,14 @@ class GradientSpace:
         return self._position, Slope(gradient, self._step)
 
     def _first_guess(self, chart: Chart, point: Point, scaled_gradient: Array) -> Array:
-        return scaled_gradient
+        return np.where(chart.unit_free, scaled_gradient.clip(-LONGEST, LONGEST), scaled_gradient)
 
     def params(self, position: Array) -> Tree:
         assert self._chart is not None
         return self._chart.params(position)
 
     def safe_steps(self) -> Iterator[tuple[float, Array, Tree]]:
-        for length in (*self.LENGTHS, 0.0):
+        for length in self.LENGTHS:
             position = self._position + length * self._step
             with suppress(Infeasible):
                 yield length, position, self.params(position)

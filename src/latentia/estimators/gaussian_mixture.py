@@ -65,7 +65,7 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
     warm_start : bool
         Start from the last fit, if there is one.
     verbose : int
-        Print the log-likelihood every `verbose_interval` iterations.
+        Print the log-likelihood every `verbose_interval` iterations, and how the fit ended.
     verbose_interval : int
     algorithm : {"auto", "em", "gradient"}
         "auto" accelerates EM. "em" is the plain iteration. "gradient" takes no M-steps.
@@ -165,6 +165,8 @@ class GaussianMixture(DensityMixin, BaseEstimator):  # type: ignore[misc]
                 ridge=self.reg_covar, given=given, keep_path=self.keep_path,
             )  # fmt: skip
         self._publish(table)
+        if self.verbose:
+            print(*self.result_.account(), sep="\n")
         for message in self._fit.warnings:
             warnings.warn(message, FitWarning, stacklevel=2)
         for message in self.result_.about_convergence() if self.tol else ():

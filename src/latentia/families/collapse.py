@@ -12,6 +12,7 @@ from latentia.families.forms import Form
 from latentia.tree import Array, Tree
 
 PRECISION = 1e-12  # a variance below this share of the moment that it came from is rounding
+NEARLY_FLAT = 1.5  # times the floor
 SMALL = 3  # times the rows that a component needs
 COINCIDENT = 0.02  # standard deviations between means, and relative gap between covariances
 THIN = 100  # times less variance, in some direction, than the average component
@@ -25,6 +26,16 @@ def floors(floor: Array, second_moments: Array) -> Array:
     return np.asarray(np.maximum(floor, PRECISION * second_moments))
 
 
+def flat_directions(form: Form, floor: Array, covariance: Array) -> tuple[int, Array]:
+    """How many directions vary by little more than the rounding, and their columns."""
+    root = np.sqrt(floors(floor, form.diagonal(covariance)))
+    relative = covariance / form.outer(root, root)
+    n_flat = int((form.eigenvalues(relative) < NEARLY_FLAT).sum())
+    if n_flat and form.rank == 2:
+        return n_flat, np.flatnonzero((np.linalg.eigh(relative)[1][:, :n_flat] ** 2).sum(1) > 0.01)
+    return n_flat, np.flatnonzero(form.diagonal(relative) < NEARLY_FLAT)
+
+
 class Flaws(NamedTuple):
     """One entry for each component."""
 
@@ -33,13 +44,22 @@ class Flaws(NamedTuple):
     floored: Array
     """In some direction, its variance is no more than the rounding's."""
     spurious_gain: Array
-    """Nats a row that it would lose if it were as wide as the others. NaN if it is sound."""
+    """Nats a row that it would lose if it had not collapsed. NaN if it is sound."""
 
 
 def examine(
-    form: Form, floor: Array, rows_needed: int, params: Tree, shares: Array, n_rows: Array
+    form: Form,
+    floor: Array,
+    excused: int,
+    rows_needed: int,
+    params: Tree,
+    shares: Array,
+    n_rows: Array,
 ) -> Flaws:
-    """`n_rows` counts each component's rows as they were seen, whatever their weights."""
+    """`n_rows` counts each component's rows as they were seen, whatever their weights.
+
+    In `excused` directions the data as a whole is on the floor, which is no component's fault.
+    """
     covariances, whiteners = params["covariances"], params["whiteners"]
     floor = floors(floor, form.diagonal(covariances))
     small = n_rows < SMALL * rows_needed
@@ -49,12 +69,15 @@ def examine(
         return Flaws(small, small, np.full(small.shape, np.nan))
     root = np.sqrt(floor)
     n_floored = (form.eigenvalues(covariances / form.outer(root, root)) < 1.01).sum(axis=-1)
+    n_floored = np.maximum(n_floored - excused, 0)
     average = (form.spread(shares) * covariances).sum(axis=-1 - form.rank, keepdims=True)
     narrowing = form.eigenvalues(form.sandwich(whiteners, average))
     starved = (n_rows < rows_needed - 0.5) | (small & (narrowing.max(axis=-1) > THIN))
     floored = np.broadcast_to(n_floored > 0, small.shape)
     # On the floor, rows also sit at the very peak of the density, which is worth half a nat.
-    gain = 0.5 * (np.log(np.maximum(narrowing, 1)).sum(axis=-1) + n_floored)
+    logs = np.log(np.maximum(np.sort(narrowing), 1))[..., ::-1]
+    collapsed = starved[..., None] | (np.arange(logs.shape[-1]) < n_floored[..., None])
+    gain = 0.5 * ((logs * collapsed).sum(axis=-1) + n_floored)
     return Flaws(starved, floored, np.where(starved | floored, gain, np.nan))
 
 

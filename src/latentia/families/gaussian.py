@@ -46,9 +46,11 @@ STRUCTURES = {
 class Gaussian:
     structure: Structure
     floor: Array
-    """The least variance of each column: that of its rounding error."""
+    """The least variance of each column: that of its rounding error. Their mean, if spherical."""
     ridge: float = 0.0
     """Added to every variance after each M-step."""
+    n_flat: int = 0
+    """The directions in which the data as a whole is on the floor."""
 
     @cached_property
     def form(self) -> Form:
@@ -162,16 +164,15 @@ class Gaussian:
 
     def clip(self, covariances: Array, second_moments: Array) -> tuple[Array, Array]:
         """Covariances raised to the floor, and their whiteners."""
-        floors = collapse.floors(self.floor, second_moments)
         if self.structure.spherical:
-            floors = floors.mean(-1, keepdims=True) * np.ones(self.n_columns)
-        return self.form.clip(covariances, floors)
+            second_moments = second_moments.mean(-1, keepdims=True)
+        return self.form.clip(covariances, collapse.floors(self.floor, second_moments))
 
     def chart(self, params: Tree) -> GaussianChart:
         return GaussianChart(self, params)
 
     def estimate(self, tile: Tile, responsibilities: Array) -> Tree:
-        origin = tile.values[:, :1]
+        origin = _typical_row(tile)
         count = np.maximum(responsibilities.sum(axis=-1, keepdims=True), LEAST_COUNT)
         sums = responsibilities.reshape(-1, tile.values.shape[1]) @ (tile.values - origin).T
         rough = {"means": origin[:, 0] + sums.reshape(*count.shape[:-1], -1) / count}
@@ -207,9 +208,9 @@ class Gaussian:
     def coordinates(self, tile: Tile) -> Iterator[Array]:
         """Columns scaled by their deviations, then by their spreads in groups, then whitened."""
         shares = tile.weights[0] / tile.weights.sum()
-        centred = tile.values - tile.values[:, :1]
-        centred -= (centred @ shares)[:, None]
-        variances = np.maximum(centred**2 @ shares, self.floor)
+        centred = tile.values - _typical_row(tile)
+        means = centred @ shares
+        variances = np.maximum((centred - means[:, None]) ** 2 @ shares, self.floor)
         if self.structure.spherical:  # the one structure whose answer depends on the units
             yield centred / np.sqrt(variances.mean())
             return
@@ -220,15 +221,21 @@ class Gaussian:
         stretch = np.sqrt(variances) / np.where(spread > 0, spread, np.sqrt(variances))
         yield standard * (stretch / np.sqrt(np.mean(stretch**2)))[:, None]
         if self.structure.correlated:
-            correlations = (standard * shares) @ standard.T
+            about_mean = standard - (standard @ shares)[:, None]
+            correlations = (about_mean * shares) @ about_mean.T
             yield self.form.clip(correlations, np.full(self.n_columns, 1e-10))[1] @ standard
 
     def twins(self, params: Tree) -> list[tuple[int, int]]:
         return collapse.twins(self.form, params)
 
     def flaws(self, params: Tree, shares: Array, n_rows: Array) -> collapse.Flaws:
-        floor = self.floor.mean() + 0 * self.floor if self.structure.spherical else self.floor
-        return collapse.examine(self.form, floor, self.rows_needed, params, shares, n_rows)
+        form, need = self.form, self.rows_needed
+        return collapse.examine(form, self.floor, self.n_flat, need, params, shares, n_rows)
 
     def spurious_gain(self, params: Tree, shares: Array, n_rows: Array) -> Array:
         return self.flaws(params, shares, n_rows).spurious_gain
+
+
+def _typical_row(tile: Tile) -> Array:
+    """A sample's rows are in order, so its middle one is no outlier, which would swamp the rest."""
+    return tile.values[:, tile.n_rows // 2, None]

@@ -36,17 +36,20 @@ class Subspace:
     def embed(self, params: Tree, into: Form) -> Tree:
         """Parameters for all the columns, in the form `into`, from those for the kept ones."""
         kept, dropped, d = self.kept, self.dropped, len(self.centre)
-        lift = np.zeros((d, len(kept)))
-        lift[kept], lift[dropped] = np.eye(len(kept)), self.slopes
-        means = self.centre + (params["means"] - self.centre[kept]) @ lift.T
+        means = np.tile(self.centre, (len(params["means"]), 1))
         means[:, kept] = params["means"]
         covariances, whiteners = params["covariances"], params["whiteners"]
         noise, scale = np.zeros(d), np.zeros(d)
         noise[dropped], scale[dropped] = self.variances, self.variances**-0.5
         all_whiteners = np.repeat(into.from_diagonal(scale)[None], len(whiteners), axis=0)
         if into.rank == 1:
-            covariances, all_whiteners[:, kept] = covariances @ lift.T + noise, whiteners
+            variances = np.tile(noise, (len(covariances), 1))
+            variances[:, kept], all_whiteners[:, kept] = covariances, whiteners
+            covariances = variances
         else:
+            lift = np.zeros((d, len(kept)))
+            lift[kept], lift[dropped] = np.eye(len(kept)), self.slopes
+            means[:, dropped] += (params["means"] - self.centre[kept]) @ self.slopes.T
             square = (len(whiteners), len(kept), len(kept))  # one kept column is held as a diagonal
             covariances = lift @ covariances.reshape(square) @ lift.T
             covariances = (covariances + into.transpose(covariances)) / 2 + np.diag(noise)

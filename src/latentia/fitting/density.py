@@ -42,11 +42,15 @@ class GaussianDensity:
     def model(self) -> Mixture:
         return bare_model(self.covariance_type, *self.params["means"].shape)
 
-    def covariance_matrices(self) -> Array:
+    def covariances_of(self, columns: list[int]) -> Array:
         """(components, columns, columns), whatever the structure."""
-        (k, d), covariances = self.params["means"].shape, self.params["covariances"]
-        matrices = covariances if covariances.ndim == 3 else covariances[..., None] * np.eye(d)
-        return np.broadcast_to(matrices, (k, d, d))
+        covariances, size = self.params["covariances"][:, columns], len(columns)
+        matrices = (
+            covariances[..., columns]
+            if covariances.ndim == 3
+            else covariances[..., None] * np.eye(size)
+        )
+        return np.broadcast_to(matrices, (len(self.params["means"]), size, size))
 
     def deviations(self) -> Array:
         """(components, columns)"""

@@ -47,6 +47,15 @@ def about_columns(
         )
 
 
+def about_rounding(table: Table, flat_columns: Array) -> Iterator[str]:
+    if flat_columns.size:
+        yield (
+            f"In {table.name_columns(flat_columns)}, the data hardly varies beyond its rounding in "
+            "some direction: a column is nearly constant, or nearly follows from others. Do not "
+            "trust the spread there, and consider leaving a column out."
+        )
+
+
 def about_outliers(table: Table, columns: Profile, mean: Array, deviations: Array) -> Iterator[str]:
     """Name any one row that supplies more than half of a column's variance."""
     reach = np.maximum(columns.high - mean, mean - columns.low)
@@ -70,7 +79,7 @@ def about_components(
     k = len(params["weights"])
     if result.search.restarted:
         yield "A component emptied or became a copy of another, and was restarted. Check the start."
-    if family.structure.correlated and not family.ridge and d > 1:
+    if family.structure.correlated and d > 1:
         needed = k + d if family.structure.tied else k * family.rows_needed
         if n < needed:
             yield (
@@ -103,20 +112,23 @@ def _about_collapse(
         return
     at_floor = density.deviations() ** 2 < 1.01 * family.floor
     by_place: dict[str, list[str]] = {}
-    for component in degenerate.tolist():
+    for component in degenerate[:MOST_NAMED].tolist():
         members = np.flatnonzero(labels == component)
         if not members.size:
             yield f"Component {component} is empty. Use fewer components, or another start."
         elif starved[component] or (table.read(members) == table.read(members[:1])).all():
+            why = "too few" if starved[component] else "all the same, and so unable"
             yield (
-                f"Component {component} rests on only {table.name_rows(members)}, too few or "
-                "too alike to give it a spread. If these are errors or outliers, remove them; "
-                "otherwise use fewer components."
+                f"Component {component} rests on {table.name_rows(members)}, which are {why} to "
+                "give it a spread. If they are errors or outliers, remove them; otherwise use "
+                "fewer components."
             )
         else:
             flat = np.flatnonzero(at_floor[component])
             place = table.name_columns(flat) if flat.size else "a combination of the columns"
             by_place.setdefault(place, []).append(str(component))
+    if len(degenerate) > MOST_NAMED:
+        yield f"In all, {len(degenerate)} of the {k} components are degenerate."
     for place, components in by_place.items():
         yield (
             f"In {place}, the spread of {listing('component', components)} is no more than the "

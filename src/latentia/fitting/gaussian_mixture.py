@@ -18,7 +18,7 @@ from latentia.engine.samples import first_sample
 from latentia.engine.settings import Settings, check_choice, check_number
 from latentia.engine.solve import one_start, solve
 from latentia.errors import InputError
-from latentia.families.collapse import rounding_variance
+from latentia.families.collapse import flat_directions, rounding_variance
 from latentia.families.forms import Form
 from latentia.families.gaussian import STRUCTURES, Gaussian
 from latentia.families.subspace import find_subspace, restrict
@@ -101,6 +101,7 @@ def fit_gaussian_mixture(
     form, structure = family_of(whole).form, STRUCTURES[covariance_type]
     with open_workers(settings.n_jobs) as workers:
         all_rows = rows_for(whole, table)
+        all_rows.load(workers.map)
         columns = profile(all_rows)
         if (columns.n_distinct == 1).all() and not ridge:
             raise InputError("Every row is the same, so there is nothing to fit.")
@@ -113,10 +114,21 @@ def fit_gaussian_mixture(
         kept = space.kept if reduce else np.arange(table.n_columns)
 
         used = columns.select(kept)
-        family = Gaussian(structure, rounding_variance(used.step), float(ridge))
+        # Under a ridge the floor never binds, but a constant column still needs a scale.
+        floor = np.maximum(rounding_variance(used.step), ridge / 1000)
+        floor = np.full(len(kept), floor.mean()) if structure.spherical else floor
+        family = Gaussian(structure, floor, float(ridge))
+        flat_columns = kept[:0]
+        if not structure.spherical and (collinear or form.rank == 1):
+            overall = restrict(
+                {"covariances": covariance[None] + form.from_diagonal(np.full(len(mean), ridge))},
+                kept,
+            )
+            n_flat, flat = flat_directions(family.form, floor, overall["covariances"][0])
+            family, flat_columns = replace(family, n_flat=n_flat), kept[flat]
         model = Mixture(family, whole.n_components)
         rows = rows_for(model, table.select(kept.tolist())) if reduce else all_rows
-        rows.standardiser = mean[kept], _orientation(used, mean[kept], deviations[kept])
+        rows.standardiser = used.middle, _orientation(used, mean[kept], deviations[kept])
         if table.n_rows < model.n_components * family.rows_needed and settings.n_init is None:
             settings = replace(settings, n_init=1)  # all fits are degenerate: k-means is as good
         problem = Problem(model, rows, workers, keep_path=keep_path)
@@ -131,6 +143,7 @@ def fit_gaussian_mixture(
         )
         warnings = (
             *findings.about_columns(table, columns, space, deviations, left_out=reduce),
+            *findings.about_rounding(table, flat_columns),
             *findings.about_outliers(table, columns, mean, deviations),
             *findings.about_components(rows.table, family, inner, result),
         )

@@ -36,7 +36,7 @@ class NaiveStep(NamedTuple):
     """Gradient ascent on the shares and variances as they are."""
 
     rate: float
-    """The step length at which the fastest mean moves as far as under EM, or if more, 1.3 × `limit`."""
+    """The step length that moves a mean as far as EM does, or if more, 1.3 × `limit`."""
     limit: float
     """The longest step that stays valid."""
     component: int
@@ -115,7 +115,7 @@ def _naive_step(problem: Problem[Mixture], start: Tree) -> NaiveStep:
     by_share = count / shares - (count / shares).mean()  # so that the shares still add up to 1
     by_variance = (statistics["scatter"][:, 0] / variances - count) / (2 * variances)
     values, gradient = np.stack([shares, variances]), np.stack([by_share, by_variance])
-    limits = np.where(gradient < 0, values / np.maximum(-gradient, 1e-300), np.inf)
+    limits = np.divide(values, -gradient, out=np.full(values.shape, np.inf), where=gradient < 0)
     k, limit = int(limits.min(axis=0).argmin()), float(limits.min())
     rate = max(float((variances / np.maximum(count, 1e-300)).min()), 1.3 * limit)
     moved = values + rate * gradient

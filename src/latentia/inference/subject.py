@@ -20,7 +20,7 @@ class Subject(Protocol):
         """For evaluating the parameters that the user sees."""
 
     def fitted(self, data: Any, params: Tree) -> tuple[InferableModel, ResamplableData, Tree]:
-        """The model, rows and parameters that the engine climbed, given those that the user sees."""
+        """The model, rows and parameters that the engine climbed, from the user's."""
 
     def publish(self, params: Tree) -> Tree:
         """Estimates, named and shaped as the user knows them, from the engine's parameters."""

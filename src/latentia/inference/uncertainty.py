@@ -14,7 +14,7 @@ WEAK = "barely identified"
 
 @dataclass(frozen=True, repr=False)
 class Uncertainty:
-    """Each dict is named and shaped like the estimates. NaN stands where no number can be trusted."""
+    """Each dict is named and shaped like the estimates. NaN marks what cannot be trusted."""
 
     method: str
     level: float

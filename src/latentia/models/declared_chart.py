@@ -47,6 +47,12 @@ class DeclaredChart:
         # An undeclared parameter may be a variance or a share, so only EM takes it past 0 or 1.
         if near is not None and (self._undeclared & (_side(free) != _side(near))).any():
             raise Infeasible("past a likely limit")
+        params = self._unchecked(free)
+        if not all(c.holds(np.asarray(params[name])) for name, c in self._constraints.items()):
+            raise Infeasible("beyond what float64 can hold")
+        return params
+
+    def _unchecked(self, free: Array) -> Tree:
         params, start = Trial(self._origin), 0
         for (name, constraint), end in zip(self._constraints.items(), self._ends, strict=True):
             params[name] = constraint.from_free(free[start:end].copy(), np.shape(params[name]))[()]
@@ -55,13 +61,13 @@ class DeclaredChart:
 
     def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:
         free = self.free(params)
-        middle = self._objective(self.params(free), statistics)
+        middle = self._objective(self._unchecked(free), statistics)
         target = max(BEND, 1e-11 * abs(middle))
 
         def change(j: int, step: float) -> float:
             moved = free.copy()
             moved[j] += step
-            return self._objective(self.params(moved), statistics) - middle
+            return self._objective(self._unchecked(moved), statistics) - middle
 
         gradient, curvature = np.zeros(len(free)), np.full(len(free), np.inf)
         for j, step in enumerate(self._steps.tolist()):

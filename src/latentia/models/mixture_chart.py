@@ -1,4 +1,4 @@
-"""Unconstrained coordinates for a mixture: log-odds against its largest share, then the family's."""
+"""A mixture's unconstrained coordinates: log-odds on its largest share, then the family's."""
 
 import numpy as np
 

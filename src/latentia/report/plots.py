@@ -85,7 +85,7 @@ def _bin_edges(values: Array) -> Array:
 def _draw_pairs(
     figure: Figure, density: GaussianDensity, labels: Sequence[str], table: Table | None
 ) -> None:
-    means, covariances = density.params["means"], density.covariance_matrices()
+    means = density.params["means"]
     shown = _most_telling(density)
     size, title = len(shown) - 1, "Gaussian mixture, with 95% ellipses"
     figure.set_size_inches(max(7.5, 2.4 * size + 1.5), max(5.5, 2.4 * size))
@@ -108,8 +108,10 @@ def _draw_pairs(
         pair = [shown[column], shown[row + 1]]
         if table is not None:
             axes.scatter(*points[pair], c=colours, s=12 if len(rows) < 1000 else 4, alpha=0.5, lw=0)
-        for k, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
-            factor = np.linalg.cholesky(covariance[np.ix_(pair, pair)])
+        for k, (mean, covariance) in enumerate(
+            zip(means, density.covariances_of(pair), strict=True)
+        ):
+            factor = np.linalg.cholesky(covariance)
             axes.plot(*(mean[pair, None] + factor @ circle), **_style(k))
             axes.plot(*mean[pair], "+", color="black")
         axes.set_xlabel(labels[pair[0]], parse_math=False)

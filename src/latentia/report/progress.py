@@ -1,4 +1,4 @@
-"""Progress on standard error: a bar for long fits in a terminal, or lines on request."""
+"""Progress: a bar on standard error for long fits in a terminal, or printed lines on request."""
 
 import math
 import sys

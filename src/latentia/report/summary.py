@@ -12,7 +12,7 @@ QUICK_COST = 1e9  # see `SearchableModel.row_cost`
 
 
 def affordable_errors(fit: GaussianMixtureFit) -> Uncertainty | None:
-    """The standard errors, unless their two passes for each parameter would keep the user waiting."""
+    """The standard errors, unless two passes for each parameter would keep the user waiting."""
     each_pass = fit.n_rows * fit.model.row_cost + 500_000 + 5 * fit.model.step_cost
     if (
         fit.result.converged
