@@ -42,9 +42,26 @@ SAVED = {
     "padded title": ("Survey,\n" + CLEAN, "line 2 as the header"),
     "units": ("size,pay\ncm,EUR\n" + BODY, "skipped line 2"),
     "no header": (BODY, "no header"),
-    "pandas' numbered header": ("0,1\n" + BODY, ""),
+    "pandas' numbered header": ("0,1\n" + BODY, "line 1 as the header, although it holds numbers"),
     "row numbers": (",size,pay\n" + lines(lambda i, s, p: f"{i},{s},{p}"), "row numbers"),
     "text": ("size,note,pay\n" + lines(lambda _, s, p: f'{s},"a;b,\nc",{p}'), "'note'"),
+    "comment": ("# exported data\n" + BODY, "line 2 is data, and skipped line 1"),
+    "comment under the header": ("size,pay\n# checked\n" + BODY, "skipped line 2"),
+    "comment with a comma": ("# north, spring\n" + CLEAN, "line 2 as the header"),
+    "years": ("land,1990,2000\n" + lines(lambda _, s, p: f"x,{s},{p}"), "holds numbers"),
+    "sodium": ("RI,Na\n" + BODY, ""),
+    "a year among names": ("height,2020\n" + BODY, "holds numbers"),
+    "title with a number": ("Year,2026\n" + CLEAN, "line 2 as the header"),
+    "metadata": ("Instrument,X1\nRate,100\n\n" + CLEAN, "line 4 as the header"),
+    "total": ("name,size,pay\n" + lines(lambda _, s, p: f"x,{s},{p}") + "Total,9,9", "line 17"),
+    "mean and sd": (CLEAN + "Mean,170\nSD,9\n", "lines 17 and 18: a summary"),
+    "total as a category": ("of,size,pay\n" + lines(lambda _, s, p: f"total,{s},{p}"), "'of'"),
+    "bar in a value": ("size,pay,tag\n" + lines(lambda _, s, p: f"{s},{p},a|b"), "'tag'"),
+    "semicolon in a value": ("size,pay,tag\n" + lines(lambda _, s, p: f"{s},{p},a;b"), "'tag'"),
+    "doors": ("size,pay,body\n" + lines(lambda _, s, p: f"{s},{p},2 door"), "'body'"),
+    "inches": ("item,size,pay\n" + lines(lambda _, s, p: f'12" pizza,{s},{p}'), "'item'"),
+    "unclosed quote": ("size,pay,say\n" + lines(lambda _, s, p: f'{s},{p},"so good'), "'say'"),
+    "spaces before quotes": ('"size", "pay"\n' + lines(lambda _, s, p: f'"{s}", "{p}"'), ""),
 }
 
 
@@ -67,6 +84,33 @@ def test_one_column_with_decimal_commas(tmp_path):
     np.testing.assert_array_equal(table.read().T, np.array(ROWS)[:, :1])
 
 
+def test_commas_under_one_name_are_noted_and_under_a_comment_are_separators(tmp_path):
+    rows = "171,82\n168,64\n175,39\n"
+    assert "one column" in read(tmp_path, "Exported data\n" + rows)[1]
+    assert read(tmp_path, "# exported data\n" + rows)[0].read()[:, 0].tolist() == [171, 82]
+
+
+def test_a_position_does_not_make_a_row_the_header(tmp_path):
+    table, _ = read(tmp_path, lines(lambda _, size, pay: f"2,{size},{pay}"), "2,3")
+    np.testing.assert_array_equal(table.read().T, ROWS)
+
+
+def test_named_columns_are_found_below_metadata(tmp_path):
+    table, _ = read(tmp_path, "Instrument,X1\nRate,100\n\n" + CLEAN, "size,pay")
+    np.testing.assert_array_equal(table.read().T, ROWS)
+    table, _ = read(tmp_path, "Rate,100\n\nname,pay\n" + lines(lambda _, __, p: f"x,{p}"), "pay")
+    np.testing.assert_array_equal(table.read().T, np.array(ROWS)[:, 1:])
+
+
+def test_a_point_between_semicolons_is_a_noted_guess(tmp_path):
+    content = "a;b\n171;1.204\n168;980\n"
+    table, notes = read(tmp_path, content)
+    assert table.read()[1].tolist() == [1204, 980]
+    assert "--decimal ." in notes
+    assert read(tmp_path, content, None, ".")[0].read()[1].tolist() == [1.204, 980]
+    assert read(tmp_path, content.replace("171", "171.5"), "b")[0].read()[0, 0] == 1.204
+
+
 def test_an_unclear_comma_is_settled_by_a_flag(tmp_path):
     content = "a\tb\n1,250\t3\n2,500\t9\n"
     with pytest.raises(InputError, match="--decimal"):
@@ -80,6 +124,7 @@ def test_an_unclear_comma_is_settled_by_a_flag(tmp_path):
     [
         ("", "is empty"),
         ("size,pay\n", "no rows"),
+        ('size,"pay\n(EUR)"', "no rows"),
         (b"PK\3\4\0\0\xff\xfe" + bytes(range(256)), "not a text file"),
         ("name\nann\nbob\n", "no column of measurements"),
         (CLEAN.replace("183.0", "tall", 1), "'tall' in column 'size', line 4"),
@@ -91,6 +136,14 @@ def test_an_unclear_comma_is_settled_by_a_flag(tmp_path):
         ('note,size\n"a\nb",1\nc,x\nd,3\ne,4\n', "'x' in column 'size', line 4"),
         ("size\nabout 170\n171\n182\n160\n", "'about 170' in column 'size', line 2"),
         ("size,pay\n" + lines(lambda _, s, p: f"{s} cm,{p}"), "'171.5 cm' in column 'size'"),
+        ("height weight\n171 172\n168 154\n", "space in line 2"),
+        ('a,b,say\n1,2,"so good\n3,4,x\n5,6,he said"\n7,8,x\n', "lines 2 and 4"),
+        ('a,b,item\n1,2,pie\n3,4,"\n5,6,"\n7,8,x\n', "lines 3 and 4"),
+        ("name,size,pay\nann,,\n" + lines(lambda _, s, p: f"x,{s},{p}"), "line 2 is missing"),
+        ("ann,,\n" + lines(lambda _, s, p: f"x,{s},{p}"), "line 1 is missing"),
+        ("size,pay\n?,?\n?,?\n?,?\n" + BODY, "column 'size', line 2"),
+        ("size,pay\ntall,905\n" + BODY, "'tall' in column 'size', line 2"),
+        ("size,pay\n170\n" + BODY, "line 2 is missing"),
     ],
 )
 def test_bad_files_are_refused_by_line(tmp_path, content, message):

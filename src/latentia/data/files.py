@@ -11,7 +11,9 @@ from latentia.data.table import Table
 from latentia.errors import InputError
 from latentia.text import listing
 
-_WITH_UNIT = r"^([$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]*( ?[%€°]| [\pL/]{1,4}|[ckm]?[mg]))$"
+_UNIT = r"(?i:[kcmµμnd]?[mgl]|[mµμn]?s|h|hrs?|min|days?|yrs?|in|ft|lbs?|oz|eur|usd|gbp|\pL+/\pL+)"
+_WITH_UNIT = rf"^([$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]*( ?([%€°]|°[CF])| {_UNIT}|[ckm]?[mg]))$"
+_SPACED = r"^[-+.\d][-+.\deE]*( +[-+.\d][-+.\deE]*)+$"
 MISSING = ["na", "n/a", "#n/a", "nan", "null"]
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{marks}'’ \u00a0\u202f]\d{{3}})+([{decimal}]\d*)?$"
 
@@ -28,9 +30,14 @@ def read_table(
     if len(set(chosen)) < len(chosen):
         raise InputError(f"A column is named twice in {columns!r}.")
     candidates = chosen or range(len(sheet.names))
-    decimal = decimal or _decimal_mark(sheet, candidates)
-    numbers = {j: _numbers(sheet.cells[j], decimal) for j in candidates}
+    if len(sheet.names) == 1 and (spaced := sheet.cells[0].str.contains(_SPACED).arg_true()).len():
+        raise InputError(
+            f"A space in line {sheet.lines[spaced[0]]} could separate columns or thousands. "
+            "Put commas between columns, and no spaces in numbers."
+        )
     notes = list(sheet.notes)
+    decimal = decimal or _decimal_mark(sheet, candidates, notes)
+    numbers = {j: _numbers(sheet.cells[j], decimal) for j in candidates}
     if not chosen:
         chosen = _measurements(sheet, numbers, notes)
     names = tuple(_name(sheet, j) for j in chosen)
@@ -84,15 +91,23 @@ def _numbers(cells: pl.Series, decimal: str) -> pl.Series:
     return cells.to_frame().select(number).to_series()
 
 
-def _decimal_mark(sheet: Sheet, columns: Sequence[int]) -> str:
+def _decimal_mark(sheet: Sheet, columns: Sequence[int], notes: list[str]) -> str:
     """The mark under which more cells are numbers. "1,234" is a number under either."""
-    if not any(sheet.cells[j].str.contains(r"^[-+−\d][\d.' ]*,\d").any() for j in columns):
+    # Spreadsheets use semicolons where the comma is taken, and there "1.234" may be thousands.
+    marks = ".," if sheet.separator == ";" else ","
+    if not any(sheet.cells[j].str.contains(rf"^[-+−\d][\d.' ]*[{marks}]\d").any() for j in columns):
         return "."
-    point, comma = (sum(_numbers(sheet.cells[j], mark).count() for j in columns) for mark in ".,")
-    if point != comma:
-        return "." if point > comma else ","
-    if sheet.separator in ",;":  # spreadsheets use semicolons where the comma is taken
-        return "." if sheet.separator == "," else ","
+    for among in (columns, range(len(sheet.cells))):  # the unused columns can break a tie
+        point, comma = (sum(_numbers(sheet.cells[j], mark).count() for j in among) for mark in ".,")
+        if point != comma:
+            return "." if point > comma else ","
+    if sheet.separator in ",;":
+        guess, other = ".," if sheet.separator == "," else ",."
+        notes.append(
+            f"Guessed that {guess!r} marks decimals and {other!r} thousands. "
+            f"If not, use --decimal {other}"
+        )
+        return guess
     raise InputError(
         "A comma in this file's numbers could mark decimals or thousands. "
         "Say which is the decimal mark, with --decimal , or --decimal ."
