@@ -80,10 +80,7 @@ def _record(fit: GaussianMixtureFit, notes: list[str]) -> dict[str, Any]:
 
 def _error_record(found: Uncertainty | None) -> dict[str, Any]:
     def plain(values: Tree) -> dict[str, Any]:
-        return {
-            name: np.where(np.isfinite(v), v.astype(object), None).tolist()
-            for name, v in values.items()
-        }  # type: ignore[call-overload]
+        return {name: np.ma.masked_invalid(leaf).tolist() for name, leaf in values.items()}
 
     if found is None:
         return {"standard_errors": None, "intervals": None}

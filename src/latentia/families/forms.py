@@ -50,7 +50,7 @@ class Diagonal:
         return 1 / matrices
 
     def sandwich(self, outer: Array, inner: Array) -> Array:
-        return outer * inner * outer
+        return self.outer(outer * inner, outer)
 
     def clip(self, covariances: Array, floors: Array) -> tuple[Array, Array]:
         """The covariances raised to their floors, and their whiteners."""
@@ -97,7 +97,7 @@ class Matrix:
         return np.tril(np.linalg.inv(matrices))
 
     def sandwich(self, outer: Array, inner: Array) -> Array:
-        return outer @ inner @ self.transpose(outer)
+        return self.product(outer @ inner, self.transpose(outer))
 
     def clip(self, covariances: Array, floors: Array) -> tuple[Array, Array]:
         """In units of the floor, raising eigenvalues to 1 is the exact constrained M-step."""

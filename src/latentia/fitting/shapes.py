@@ -53,8 +53,8 @@ def checked_factors(factors: Any, covariance_type: str, k: int, d: int) -> Array
     factors = from_public(numbers("precisions_cholesky_", factors, shape), covariance_type, d)
     if factors.ndim == 3 and np.tril(factors, -1).any():
         reversed_precisions = (factors @ transposed(factors))[:, ::-1, ::-1]
-        return np.flip(np.linalg.cholesky(reversed_precisions), (1, 2))
-    return factors
+        return np.asarray(np.linalg.cholesky(reversed_precisions)[:, ::-1, ::-1])
+    return np.asarray(factors)
 
 
 def numbers(name: str, values: Any, shape: tuple[int, ...]) -> Array:

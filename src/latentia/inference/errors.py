@@ -90,8 +90,7 @@ def assess(
             bread = inverse_times @ axes[:, known].T
             covariance = bread @ _score_products(problem, frame)[np.ix_(~held, ~held)] @ bread.T
         reach = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(covariance.diagonal())
-        with np.errstate(all="ignore"):
-            lower, upper = each("reach", -reach), each("reach", reach)
+        lower, upper = each("reach", -reach), each("reach", reach)
         if known.any() and strengths[known].min() < MOSTLY_MISSING:
             remarks.append(
                 "The hidden variable holds over 99% of the information in some direction, so "
@@ -120,7 +119,9 @@ def _frame(problem: Problem[InferableModel], params: Tree) -> _Frame:
         )
     curvatures = chart.slope(params, problem.evaluate(params).statistics)[1]
     # On a boundary, or where Q is flat, any modest unit will show that.
-    units = np.where(np.isfinite(curvatures), curvatures**-0.5, np.maximum(np.abs(centre), 10))
+    units = np.where(
+        np.isfinite(curvatures), np.abs(curvatures) ** -0.5, np.maximum(np.abs(centre), 10)
+    )
     units = np.where(chart.unit_free, np.minimum(units, 10), units)
 
     def params_at(offset: Array) -> Tree:
@@ -135,7 +136,9 @@ def _frame(problem: Problem[InferableModel], params: Tree) -> _Frame:
 
 def _differences(function: Callable[[Array], Array], size: int) -> Array:
     """The Jacobian at 0, of shape (outputs, size)."""
-    return np.array([function(s) - function(-s) for s in STEP * np.eye(size)]).T / (2 * STEP)
+    return np.asarray(
+        np.array([function(s) - function(-s) for s in STEP * np.eye(size)]).T / (2 * STEP)
+    )
 
 
 def _moves_with(covariance: Array, chosen: Array) -> Array:

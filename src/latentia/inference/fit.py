@@ -75,7 +75,8 @@ class Fit(Result):
             return known
         subject = self.subject
         model, rows, params = subject.fitted(self._own_data(data), self.params)
-        with open_workers(subject.n_jobs) as workers:
+        # Degenerate fits overflow on the way to their flags.
+        with open_workers(subject.n_jobs) as workers, np.errstate(all="ignore"):
             found = assess(
                 Problem(model, rows, workers), params, subject.publish, subject.constraints,
                 method, level, n_resamples, random_state,

@@ -83,14 +83,16 @@ def diagonal_moments(x: Array, means: Array, r: Array) -> tuple[Array, Array, Ar
             for i in range(start, stop, WIDE):
                 count = count + load(r, k, i)
             counts[k] += total(count)
-            for j in range(d):
-                first, second, mean = wide(0.0), wide(0.0), means[k, j]
-                for i in range(start, stop, WIDE):
-                    centred = load(x, j, i) - mean
-                    weighted = load(r, k, i) * centred
-                    first, second = first + weighted, second + weighted * centred
-                sums[k, j] += total(first)
-                squares[k, j] += total(second)
+        for pair in range(len(r) * d):
+            # The shorter of the two loops goes inside, where its rows stay in the first cache.
+            k, j = (pair // d, pair % d) if d <= len(r) else (pair % len(r), pair // len(r))
+            first, second, mean = wide(0.0), wide(0.0), means[k, j]
+            for i in range(start, stop, WIDE):
+                centred = load(x, j, i) - mean
+                weighted = load(r, k, i) * centred
+                first, second = first + weighted, second + weighted * centred
+            sums[k, j] += total(first)
+            squares[k, j] += total(second)
     return counts, sums, squares
 
 

@@ -29,15 +29,14 @@ def insert(bits: Array, sketch: Array) -> None:
         for i in range(bits.shape[1]):
             code = (bits[j, i] ^ (bits[j, i] >> _HALF)) * _MULTIPLIER
             bucket = code >> _TO_BUCKET
-            if code < sketch[j, bucket, 0]:  # noqa: PLR1730 - most rows must write nothing
-                sketch[j, bucket, 0] = code
-            if code > sketch[j, bucket, 1]:  # noqa: PLR1730
-                sketch[j, bucket, 1] = code
+            sketch[j, bucket, 0] = min(sketch[j, bucket, 0], code)
+            sketch[j, bucket, 1] = max(sketch[j, bucket, 1], code)
 
 
 def values(sketch: Array, filler: Array) -> Array:
     """The kept values, (columns, CAPACITY), with each column's `filler` in its empty buckets."""
-    mixed = sketch * _INVERSE
-    kept = (mixed ^ (mixed >> _HALF)).view(np.float64)
-    unused = sketch[..., :1] > sketch[..., 1:]
-    return np.where(unused, filler[:, None, None], kept).reshape(len(sketch), -1)
+    unused, bits = sketch[..., 0] > sketch[..., 1], sketch * _INVERSE
+    bits ^= bits >> _HALF
+    kept = bits.view(np.float64)
+    kept[unused] = filler[np.nonzero(unused)[0], None]
+    return kept.reshape(len(sketch), -1)

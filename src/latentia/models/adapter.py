@@ -81,7 +81,7 @@ class Adapter:
         return {n: np.array(v, float)[()] for n, v in params.items()}
 
     def e_step(self, params: Tree, tile: Any) -> tuple[Tree, Any]:
-        result = _call(self.user.e_step, params, tile) or ({}, math.nan)
+        result: Any = _call(self.user.e_step, params, tile) or ({}, math.nan)
         if not (isinstance(result, tuple) and len(result) == 2 and np.ndim(result[1]) == 0):
             raise ModelError("e_step must return the statistics and one total log-likelihood.")
         try:

@@ -14,7 +14,7 @@ class MixtureChart:
         self.unit_free = np.True_
 
     def free(self, params: Tree) -> Array:
-        return np.r_[simplex.to_free(params["weights"][self._order]), self._inner.free(params)]
+        return np.append(simplex.to_free(params["weights"][self._order]), self._inner.free(params))
 
     def params(self, free: Array, near: Array | None = None) -> Tree:
         shares = np.empty(k := len(self._order))

@@ -51,7 +51,7 @@ def bounds(lesson: Lesson) -> Figure:
     low, high = cut.log_likelihoods.min(), cut.log_likelihoods.max()
     axes.set(ylim=(low, high + 0.06 * (high - low)), ylabel="nats")
     axes.set_xlabel(f"the last group's mean of {lesson.best.labels[0]}", parse_math=False)
-    axes.legend(frameon=False, loc="lower right")
+    figure.legend(frameon=False, loc="outside upper center", ncols=2)
     return figure
 
 
@@ -65,7 +65,11 @@ def staircase(lesson: Lesson) -> Figure:
     axes.bar(places, tops - elbos, bottom=elbos, color=COLOURS[1], label="KL")
     axes.step(places, tops, "k", where="mid", label="log-likelihood ℓ")
     axes.set_xticks(places, [f"{'EM'[i % 2]}{(i + skipped) // 2 + 1}" for i in places])
-    axes.set(xlabel="after each half-step", ylabel="nats", ylim=(base, None))
+    axes.set(
+        xlabel="after each half-step",
+        ylabel="nats",
+        ylim=(base, tops[-1] + 0.05 * (tops[-1] - base)),
+    )
     axes.legend(frameon=False, loc="upper left")
     return figure
 
