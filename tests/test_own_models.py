@@ -190,3 +190,18 @@ def test_a_users_model_loads_neither_numba_nor_scikit_learn():
     program = "import sys, latentia as lt; lt.fit, lt.JointModel, lt.check_model, lt.decompose;"
     program += "print({'numba', 'sklearn', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_a_start_that_breaks_down_loses_to_the_others():
+    class Fragile(guide().Linkage):
+        def initialize(self, counts, rng):
+            return {"theta": rng.uniform()}
+
+        def m_step(self, statistics, params):
+            if params["theta"] < 0.3:
+                raise np.linalg.LinAlgError("singular")
+            return super().m_step(statistics, params)
+
+    assert lt.fit(Fragile(), ANIMALS).params["theta"] == pytest.approx(0.62682, abs=1e-4)
+    with pytest.raises(lt.ModelError, match="singular"):
+        lt.fit(Fragile(), ANIMALS, {"theta": 0.1})

@@ -3,7 +3,8 @@
 import copy
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -133,7 +134,9 @@ class _Restarts:
         self.problem, self._settings, self._stopped = problem, settings, False
 
     def _begin(self, start: Tree) -> Climb:
-        return Climb(self.problem, make_rule(self._settings.algorithm, self.problem.model), start)
+        rule = make_rule(self._settings.algorithm, self.problem.model)
+        with _as_breakdown():
+            return Climb(self.problem, rule, start)
 
     def _watch(self, step: Step) -> bool:
         self._stopped = bool(self._settings.callback and self._settings.callback(step) is True)
@@ -142,7 +145,8 @@ class _Restarts:
     def _run(self, climb: Climb, tol: float) -> Reason:
         if self._stopped:
             return Reason.CALLBACK
-        return climb.run(tol, self._settings.max_iter, self._settings.callback and self._watch)
+        with _as_breakdown():
+            return climb.run(tol, self._settings.max_iter, self._settings.callback and self._watch)
 
     def best_of(self, starts: list[Tree]) -> tuple[Climb, SearchReport]:
         if len(starts) == 1:
@@ -229,3 +233,11 @@ class _Restarts:
 
 class _Breakdown(ModelError):  # noqa: N818
     """A climb has left the numbers."""
+
+
+@contextmanager
+def _as_breakdown() -> Iterator[None]:
+    try:
+        yield
+    except (ArithmeticError, np.linalg.LinAlgError) as error:
+        raise _Breakdown(f"A step failed with {error!r}. Has a component collapsed?") from error

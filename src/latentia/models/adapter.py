@@ -57,8 +57,7 @@ class Adapter:
     @property
     def route(self) -> Route:
         if not defines(self.user, "m_step") and isinstance(self.user, JointModel):
-            # Each value of q is a pass over the data, so a numerical M-step is dear.
-            return Route.GRADIENT if self.is_approximate else Route.PARAMETERS
+            return Route.GRADIENT  # each value of q is a pass, so a numerical M-step is dear
         return Route.PARAMETERS if self.has_q and not self.many_parameters else Route.STEPS
 
     def verify(self, params: Any, source: str, like: Tree | None = None) -> Tree:
