@@ -43,11 +43,6 @@ def spoil(step, change, has_q=True):
     return type("Wrong", (Right,), {step: spoiled} | ({} if has_q else {"q": lt.Model.q}))()
 
 
-def in_place(result, statistics, params):
-    params["mean"][:] = result["mean"]
-    return result
-
-
 MISTAKES = {
     "shares that are counts": (
         spoil("m_step", lambda p, s, _: p | {"share": s["n"]}),
@@ -73,7 +68,10 @@ MISTAKES = {
         spoil("m_step", lambda p, *_: p | {"variance": p["variance"] * 0.97}, False),
         "m_step",
     ),
-    "an update in place": (spoil("m_step", in_place), "m_step changes"),
+    "an E-step that changes its input": (
+        spoil("e_step", lambda r, p, x: p["mean"].fill(0) or r),
+        "e_step changes",
+    ),
     "a misspelt name": (
         spoil("m_step", lambda p, *_: p | {"means": p["mean"]}),
         "m_step gives 'means'",

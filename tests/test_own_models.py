@@ -64,17 +64,18 @@ def test_censored_lifetimes_match_scipy_in_any_units(algorithm, unit):
 def test_rowwise_data_is_split_with_the_same_bits_on_any_threads():
     lives = np.random.default_rng(0).normal(70, 10, 100_000)
     table = pd.DataFrame({"time": np.minimum(lives, 72), "alive": lives > 72})
-    sizes = set()
+    sizes = []
 
     class Watched(guide().Lifetimes):
         def e_step(self, params, data):
-            sizes.add(len(data))
+            sizes.append(len(data))
             return super().e_step(params, data)
 
     one, two = (lt.fit(Watched(), table, n_jobs=n_jobs) for n_jobs in (1, 2))
-    assert (one.history.tolist(), sizes) == (two.history.tolist(), {25_000})
+    assert one.history.tolist() == two.history.tolist()
+    assert sizes.count(25_000) == 4 * (one.n_passes + two.n_passes)
     whole = lt.fit(without(Watched, rowwise=False), table)
-    assert (max(sizes), whole.log_likelihood) == (
+    assert (sizes[-1], whole.log_likelihood) == (
         100_000,
         pytest.approx(one.log_likelihood, abs=1e-3),
     )

@@ -86,8 +86,8 @@ class Model(Protocol):
         Raises `Infeasible` if no data could give them.
         """
 
-    def chart(self, params: Tree) -> Chart:
-        """Coordinates that suit the neighbourhood of `params`."""
+    def chart(self, params: Tree, statistics: Tree | None = None) -> Chart:
+        """Coordinates that suit the neighbourhood of `params`, and Q's shape there if given."""
 
 
 class InferableModel(Model, Protocol):

@@ -36,7 +36,7 @@ def check_model(
     with np.errstate(all="ignore"):
         point = _check_e_step(adapter, params)
         if not isinstance(model, JointModel):
-            _check_additive(adapter, point)
+            check_additive(adapter, point)
         if not adapter.is_approximate or defines(model, "m_step"):
             for _ in range(N_STEPS):
                 point = _check_iteration(adapter, point)
@@ -67,7 +67,7 @@ def _check_e_step(adapter: Adapter, params: Tree) -> Point:
     return point
 
 
-def _check_additive(adapter: Adapter, point: Point) -> None:
+def check_additive(adapter: Adapter, point: Point) -> None:
     """Data that is not rows, such as a table of counts, is let off unless the model is rowwise."""
     data, declared = adapter.data.data, adapter.user.rowwise
     if (n_rows := count_rows(data) or 0) < 2:
@@ -93,7 +93,12 @@ def _check_additive(adapter: Adapter, point: Point) -> None:
     if not isinstance(point.statistics, Mapping):
         raise ModelError("e_step must give its statistics as a dict.")
     for name, value in point.statistics.items():
-        parts = np.asarray(first[name], float), np.asarray(second[name], float)
+        try:
+            parts = np.asarray(first[name], float), np.asarray(second[name], float)
+        except (TypeError, ValueError):
+            if declared:
+                raise ModelError(f"e_step's statistic {name!r} must be numbers.") from None
+            continue  # such as the data itself, handed on to m_step
         same_shape = parts[0].shape == parts[1].shape == np.shape(value)
         size = np.abs(parts[0]).sum() + np.abs(parts[1]).sum()
         if not np.allclose(np.add(*parts), value, 1e-7, 1e-10 * size) if same_shape else declared:
@@ -107,10 +112,7 @@ def _check_iteration(adapter: Adapter, point: Point) -> Point:
     params, statistics, before = point
     if adapter.has_q and not isinstance(adapter.user, JointModel):
         _check_gradient(adapter, point)
-    given = copy.deepcopy(params)
-    updated = adapter.verify(adapter.m_step(statistics, given), "m_step", params)
-    if not np.array_equal(tree.flatten(given), tree.flatten(params)):
-        raise ModelError("m_step changes the arrays that it is given. Return new ones.")
+    updated = adapter.verify(adapter.m_step(statistics, params), "m_step", params)
     if adapter.has_q:
         old, new = adapter.q(params, statistics), adapter.q(updated, statistics)
         if not new >= old - 1e-9 * (1 + abs(old)):

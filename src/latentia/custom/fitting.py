@@ -12,12 +12,14 @@ import numpy as np
 
 from latentia import tree
 from latentia.constraints import Constraint
+from latentia.custom.checking import check_additive
 from latentia.data.whole import UserData
 from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Callback, Climb, Step
-from latentia.engine.problem import Problem
+from latentia.engine.problem import Point, Problem
 from latentia.engine.reduce import open_workers
 from latentia.engine.result import OtherMaximum, SearchReport, result_of
+from latentia.engine.rules import Plain
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings, generator
 from latentia.engine.stopping import Reason
 from latentia.errors import FitWarning, InputError, ModelError
@@ -32,6 +34,7 @@ from latentia.tree import Tree
 N_STARTS = 10
 ROUGH_TOL, SAME = 0.1, 0.02  # nats: how far each start is climbed, and when two have met
 MANY_PARAMETERS = 40
+FALL, APPROXIMATE_FALL = 1e-9, 1e-3  # of the log-likelihood: more than rounding or integration
 STEEP = 100  # nats to come, by the gradient, where no step along it goes up
 SAMPLING_TOL = 0.1  # nats of Monte Carlo error
 
@@ -97,6 +100,8 @@ def fit(
     adapter = replace(adapter, many_parameters=many)
     with open_workers(n_jobs) as workers, progress() as bar, np.errstate(all="ignore"):
         problem = Problem(adapter, adapter.data, workers, keep_path=keep_path)
+        if adapter.data.n_tiles > 1 and not isinstance(model, JointModel):
+            check_additive(adapter, Point(starts[0], *adapter.e_step(starts[0], data)))
         search = _Restarts(problem, replace(settings, callback=callback or bar))
         climb, report = search.best_of(starts)
         climb, reason, error = search.finish(climb)
@@ -133,8 +138,8 @@ class _Restarts:
     def __init__(self, problem: Problem[Adapter], settings: Settings) -> None:
         self.problem, self._settings, self._stopped = problem, settings, False
 
-    def _begin(self, start: Tree) -> Climb:
-        rule = make_rule(self._settings.algorithm, self.problem.model)
+    def _begin(self, start: Tree, algorithm: str | None = None) -> Climb:
+        rule = make_rule(algorithm or self._settings.algorithm, self.problem.model)
         with _as_breakdown():
             return Climb(self.problem, rule, start)
 
@@ -142,11 +147,28 @@ class _Restarts:
         self._stopped = bool(self._settings.callback and self._settings.callback(step) is True)
         return self._stopped
 
-    def _run(self, climb: Climb, tol: float) -> Reason:
-        if self._stopped:
-            return Reason.CALLBACK
-        with _as_breakdown():
-            return climb.run(tol, self._settings.max_iter, self._settings.callback and self._watch)
+    def _run(self, climb: Climb, tol: float) -> tuple[Climb, Reason]:
+        reason, settings = Reason.CALLBACK, self._settings
+        if not self._stopped:
+            with _as_breakdown():
+                reason = climb.run(tol, settings.max_iter, settings.callback and self._watch)
+                back = self._pulled_back(climb) if reason is Reason.CONVERGED else None
+            if back:
+                return self._run(self._begin(back, "em"), tol)
+        self._blame(climb)
+        return climb, reason
+
+    def _pulled_back(self, climb: Climb) -> Tree | None:
+        """Where the M-step leads, if a jump has passed a limit that only the M-step knows of."""
+        adapter, (params, statistics, height) = self.problem.model, climb.point
+        jumps = self._settings.algorithm == "auto" and not isinstance(climb.rule, Plain)
+        if (
+            not (jumps and climb.n_iter and defines(adapter.user, "m_step"))
+            or adapter.is_approximate
+        ):
+            return None
+        after = climb.refused or self.problem.evaluate(adapter.m_step(statistics, params))
+        return after.params if after.log_likelihood < height - FALL * (1 + abs(height)) else None
 
     def best_of(self, starts: list[Tree]) -> tuple[Climb, SearchReport]:
         if len(starts) == 1:
@@ -154,10 +176,7 @@ class _Restarts:
         climbs, failures = [], []
         for start in starts:
             try:
-                climb = self._begin(start)
-                self._run(climb, max(ROUGH_TOL, self._settings.tol))
-                self._blame(climb)
-                climbs.append(climb)
+                climbs.append(self._run(self._begin(start), max(ROUGH_TOL, self._settings.tol))[0])
             except _Breakdown as failure:  # one start may collapse although the model is right
                 failures.append(failure)
         if not climbs:
@@ -172,10 +191,9 @@ class _Restarts:
 
     def finish(self, climb: Climb) -> tuple[Climb, Reason, float]:
         """Also refines any integral over z until it is fine enough, and returns its error."""
-        error = 0.0
+        error = math.nan if self.problem.model.is_approximate else 0.0
         while True:
-            reason = self._run(climb, self._settings.tol)
-            self._blame(climb)
+            climb, reason = self._run(climb, self._settings.tol)
             adapter, params = self.problem.model, climb.point.params
             if not (isinstance(adapter.user, JointModel) and adapter.is_approximate):
                 return climb, reason, error
@@ -212,16 +230,18 @@ class _Restarts:
                 f"The log-likelihood is not finite after iteration {climb.n_iter + 1}: m_step gave "
                 f"{dict((climb.refused or climb.point).params)!r:.200}. Has a component collapsed?"
             )
-        if adapter.is_approximate:
-            return
-        if self._settings.algorithm == "gradient" or adapter.route is Route.GRADIENT:
+        if self._settings.algorithm == "gradient" or (
+            self._settings.algorithm == "auto" and adapter.route is Route.GRADIENT
+        ):
             stuck = climb.refused or climb.outlook.next_gain == 0
-            if stuck and climb.outlook.remaining > STEEP:
+            if stuck and not adapter.is_approximate and climb.outlook.remaining > STEEP:
                 raise ModelError(
                     "q's gradient does not raise the log-likelihood. Try lt.check_model."
                 )
             return
-        falls = -np.diff(heights) > 1e-9 * (1 + np.abs(heights[1:]))
+        falls = -np.diff(heights) > (APPROXIMATE_FALL if adapter.is_approximate else FALL) * (
+            1 + np.abs(heights[1:])
+        )
         if falls.any():
             step = int(falls.argmax())
             raise ModelError(
@@ -239,5 +259,5 @@ class _Breakdown(ModelError):  # noqa: N818
 def _as_breakdown() -> Iterator[None]:
     try:
         yield
-    except (ArithmeticError, np.linalg.LinAlgError) as error:
+    except (ArithmeticError, ValueError) as error:
         raise _Breakdown(f"A step failed with {error!r}. Has a component collapsed?") from error

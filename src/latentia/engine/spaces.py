@@ -80,7 +80,7 @@ class GradientSpace:
         self._chart: Chart | None = None
 
     def look(self, point: Point, position: Array | None) -> tuple[Array, Slope]:
-        self._chart = chart = self._chart or self._model.chart(point.params)
+        self._chart = chart = self._chart or self._model.chart(point.params, point.statistics)
         self._position = chart.free(point.params)
         gradient, curvature = chart.slope(point.params, point.statistics)
         self._step = self._first_guess(chart, point, gradient / curvature)

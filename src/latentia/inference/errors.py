@@ -1,6 +1,7 @@
 """Standard errors: from the observed information, the sandwich, or the bootstrap."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from statistics import NormalDist
 from typing import Any, NamedTuple, cast
 
@@ -111,13 +112,14 @@ def assess(
 
 
 def _frame(problem: Problem[InferableModel], params: Tree) -> _Frame:
-    chart = problem.model.chart(params)
+    statistics = problem.evaluate(params).statistics
+    chart = problem.model.chart(params, statistics)
     centre = chart.free(params)
     if len(centre) > MOST_PARAMETERS:
         raise InputError(
             f"Errors of {len(centre):,} parameters are past the limit of {MOST_PARAMETERS:,}."
         )
-    curvatures = chart.slope(params, problem.evaluate(params).statistics)[1]
+    curvatures = chart.slope(params, statistics)[1]
     # On a boundary, or where Q is flat, any modest unit will show that.
     units = np.where(
         np.isfinite(curvatures), np.abs(curvatures) ** -0.5, np.maximum(np.abs(centre), 10)
@@ -165,9 +167,11 @@ def _refits(problem: Problem[InferableModel], params: Tree, count: int, seed: An
     """Each is climbed to its maximum: one stopped early would stay near the estimate."""
     model, data, refits = problem.model, cast(ResamplableData, problem.data), []
     for rng in generator(seed).spawn(count):
-        climb = Climb(problem.on(data.resample(rng)), make_rule("auto", model), params)
-        if climb.run(DEFAULT_TOL, DEFAULT_MAX_ITER) is Reason.CONVERGED:
-            refits.append(model.align(climb.point.params, params, data))
+        resampled = problem.on(data.resample(rng))
+        with suppress(ArithmeticError, ValueError):  # a resample may collapse
+            climb = Climb(resampled, make_rule("auto", model), params)
+            if climb.run(DEFAULT_TOL, DEFAULT_MAX_ITER) is Reason.CONVERGED:
+                refits.append(model.align(climb.point.params, params, data))
     if len(refits) < count / 2:
         raise InputError(f"Only {len(refits)} of {count} bootstrap refits reached a maximum.")
     return refits

@@ -17,12 +17,14 @@ from latentia.inference.bound import Decomposition, bound
 from latentia.inference.errors import METHODS, assess
 from latentia.inference.subject import Subject
 from latentia.inference.uncertainty import Uncertainty
+from latentia.models.latents import Posterior
+from latentia.models.user import JointModel
 from latentia.tree import Tree
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_OTHERS, MOST_IN_SUMMARY = 5, 100
+MOST_OTHERS, MOST_IN_SUMMARY = 5, 30
 
 
 class _Forgotten:
@@ -84,6 +86,14 @@ class Fit(Result):
         if method != "bootstrap":
             self._assessed[method, level] = found
         return found
+
+    def posterior(self, data: Any = None) -> Posterior:
+        """Of a `JointModel`'s z, integrated as finely as the fit was. By default, of its rows."""
+        data = self._own_data(None) if data is None else data
+        user = getattr(self.subject.whole(data)[0], "user", None)
+        if not isinstance(user, JointModel):
+            raise InputError("Only a JointModel has this. An estimator has predict_proba.")
+        return user.posterior(self.params, data)
 
     def half_steps(self) -> list[Decomposition]:
         """After the first E-step, the first M-step, the second E-step, and so on."""

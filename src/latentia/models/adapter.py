@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -89,24 +90,30 @@ class Adapter:
             raise ModelError(
                 "e_step must return the statistics, then the log-likelihood."
             ) from None
-        return result[0], log_likelihood if log_likelihood < math.inf else math.nan
+        statistics = result[0]
+        if self.data.n_tiles > 1 and not isinstance(self.user, JointModel):
+            statistics = {name: np.asarray(v) for name, v in statistics.items()}  # lists would join
+        return statistics, log_likelihood if log_likelihood < math.inf else math.nan
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
-        known = self.user.m_step(statistics, dict(params))
+        known = self.user.m_step(statistics, {name: copy(v) for name, v in params.items()})
         if not isinstance(known, dict):
             raise ModelError(f"m_step must give a dict of parameters, not {known!r:.60}.")
         if known.keys() == params.keys():
-            return known
+            return {n: np.array(v, float) if isinstance(v, list) else v for n, v in known.items()}
         updated = self.verify({**params, **known}, "m_step", params)
         rest = [name for name in params if name not in known]
         if not self.has_q:
             raise ModelError(f"m_step leaves out {rest[0]!r}, and there is no q to find it from.")
+        chart = self.chart(updated)
+        updated = dict(chart.params(chart.free(updated)))  # off any exact 0, where q has 0 × log 0
         surrogate = _RaiseQ(self, statistics, rest)
         climb = Climb(
             Problem(surrogate, UserData(None, False)), make_rule("auto", surrogate), updated
         )
-        if math.isfinite(climb.point.log_likelihood):
-            climb.run(M_STEP_TOL, M_STEP_MAX_ITER)
+        if climb.has_failed:
+            raise Infeasible(f"q is not finite at {updated!r:.200}")
+        climb.run(M_STEP_TOL, M_STEP_MAX_ITER)
         return dict(climb.point.params)
 
     def q(self, params: Tree, statistics: Tree, anchor: Tree | None = None) -> float:
@@ -120,9 +127,12 @@ class Adapter:
     def log_likelihood(self, params: Tree, _: Tree | None = None) -> float:
         return float(self.e_step(params, self.data.data)[1])
 
-    def chart(self, params: Tree) -> DeclaredChart:
+    def chart(self, params: Tree, statistics: Tree | None = None) -> DeclaredChart:
         objective = self.q if self.has_q else self.log_likelihood
-        return DeclaredChart(self.user.constraints, params, list(params), objective)
+        chart = DeclaredChart(self.user.constraints, params, list(params), objective)
+        if statistics is not None:
+            chart.turn(params, statistics)
+        return chart
 
     def score_rows(self, params: Tree, tile: Any) -> Array:
         """Of each row, or of random groups of rows where each would cost a call."""
@@ -136,9 +146,6 @@ class Adapter:
 
     def align(self, params: Tree, reference: Tree, data: Any) -> Tree:
         return self.user.align(params, reference)
-
-    def on(self, data: Any) -> "Adapter":
-        return replace(self, data=UserData(data, self.user.rowwise))
 
 
 def adapt(model: Any, data: Any) -> Adapter:
@@ -179,5 +186,7 @@ class _RaiseQ:
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         return params
 
-    def chart(self, params: Tree) -> DeclaredChart:
-        return DeclaredChart(self.adapter.user.constraints, params, self.names, self.adapter.q)
+    def chart(self, params: Tree, statistics: Tree | None = None) -> DeclaredChart:
+        chart = DeclaredChart(self.adapter.user.constraints, params, self.names, self.adapter.q)
+        chart.turn(params, self.statistics)
+        return chart

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from latentia.errors import Infeasible
 from latentia.tree import Array, Tree
 
 BEND = 1e-4  # nats: steps of a hundredth of a standard error, whatever the units
+COLLINEAR, MOST_TURNED, LONGEST_TURNED = 0.05, 40, 1e7
 
 
 class Trial(dict[str, Array]):
@@ -36,16 +38,56 @@ class DeclaredChart:
         logs = [c.is_log(np.asarray(origin[name], float)) for name, c in self._constraints.items()]
         self.unit_free = np.concatenate(logs)
         self._steps = np.where(self.unit_free | (free == 0), 1e-3, 1e-4 * np.abs(free))
+        self._longest = np.where(self.unit_free, 0.1, np.inf)  # logs and logits bend by then
+        self._turned, self._axes = np.zeros(0, int), np.eye(0)
 
     def _parts(self, params: Tree) -> list[Array]:
         return [c.to_free(np.asarray(params[name], float)) for name, c in self._constraints.items()]
 
+    def turn(self, params: Tree, statistics: Tree) -> None:
+        """Take the objective's own axes, where its real coordinates are nearly collinear.
+
+        The slope and the intercept on calendar years make a ridge too narrow to see otherwise.
+        """
+        curvatures = self.slope(params, statistics)[1]
+        reals = np.flatnonzero(~self.unit_free & np.isfinite(curvatures))
+        if not 2 <= len(reals) <= MOST_TURNED:
+            return
+        free, steps = self.free(params), (self._steps * np.eye(len(curvatures)))[reals]
+        bends = np.empty((len(reals), len(reals)))
+        for i, j in combinations_with_replacement(range(len(reals)), 2):
+            plus, minus = steps[i] + steps[j], steps[i] - steps[j]
+            corners = [self._at(free + s, statistics) for s in (plus, -plus, minus, -minus)]
+            bends[i, j] = bends[j, i] = corners[2] + corners[3] - corners[0] - corners[1]
+        if not (np.isfinite(bends).all() and bends.diagonal().min() > 0):
+            return
+        scales = np.sqrt(bends.diagonal())
+        strengths, axes = np.linalg.eigh(bends / np.outer(scales, scales))
+        if np.abs(strengths).min() < COLLINEAR:
+            self._turned, self._axes = (
+                reals,
+                axes * (self._steps[reals] / scales)[:, None] * BEND**0.5,
+            )
+            self._steps[reals], self._longest[reals] = 1.0, LONGEST_TURNED
+
+    def _unturned(self, free: Array) -> Array:
+        plain = free.copy()
+        plain[self._turned] = self._axes @ free[self._turned]
+        return plain
+
+    def _at(self, free: Array, statistics: Tree) -> float:
+        return self._objective(self._unchecked(free), statistics)
+
     def free(self, params: Tree) -> Array:
-        return np.concatenate(self._parts(params))
+        free = np.concatenate(self._parts(params))
+        if self._turned.size:
+            free[self._turned] = np.linalg.solve(self._axes, free[self._turned])
+        return free
 
     def params(self, free: Array, near: Array | None = None) -> Tree:
         # An undeclared parameter may be a variance or a share, so only EM takes it past 0 or 1.
-        if near is not None and (self._undeclared & (_side(free) != _side(near))).any():
+        sides = [_side(self._unturned(point)) for point in (free, free if near is None else near)]
+        if (self._undeclared & (sides[0] != sides[1])).any():
             raise Infeasible("past a likely limit")
         params = self._unchecked(free)
         if not all(c.holds(np.asarray(params[name])) for name, c in self._constraints.items()):
@@ -53,7 +95,7 @@ class DeclaredChart:
         return params
 
     def _unchecked(self, free: Array) -> Tree:
-        params, start = Trial(self._origin), 0
+        params, start, free = Trial(self._origin), 0, self._unturned(free)
         for (name, constraint), end in zip(self._constraints.items(), self._ends, strict=True):
             params[name] = constraint.from_free(free[start:end].copy(), np.shape(params[name]))[()]
             start = end
@@ -61,23 +103,26 @@ class DeclaredChart:
 
     def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:
         free = self.free(params)
-        middle = self._objective(self._unchecked(free), statistics)
+        if not math.isfinite(middle := self._at(free, statistics)):
+            raise Infeasible(f"q is {middle} at {dict(params)!r:.200}. Declare what can reach 0.")
         target = max(BEND, 1e-11 * abs(middle))
 
         def change(j: int, step: float) -> float:
             moved = free.copy()
             moved[j] += step
-            return self._objective(self._unchecked(moved), statistics) - middle
+            return self._at(moved, statistics) - middle
 
         gradient, curvature = np.zeros(len(free)), np.full(len(free), np.inf)
         for j, step in enumerate(self._steps.tolist()):
-            longest = 0.1 if self.unit_free[j] else math.inf  # logs and logits bend by then
+            longest = self._longest[j]
             for _ in range(12):
                 up, down = change(j, step), change(j, -step)
                 if not math.isfinite(bend := abs(up + down)):
                     step = longest = step / 10
                     continue
-                if bend > 0:
+                if step >= LONGEST_TURNED and j in self._turned and bend < target / 10:
+                    gradient[j], curvature[j] = 0.0, np.inf  # flat, but for rounding
+                elif bend > 0:
                     gradient[j], curvature[j] = (up - down) / (2 * step), bend / step**2
                     self._steps[j] = step
                 if bend < 10 * target and (bend > target / 10 or step >= longest):

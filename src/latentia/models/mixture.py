@@ -77,7 +77,7 @@ class Mixture:
     def q(self, params: Tree, statistics: Tree, anchor: Tree) -> float:
         return float(tree.flatten(self.natural(params, anchor)) @ tree.flatten(statistics))
 
-    def chart(self, params: Tree) -> MixtureChart:
+    def chart(self, params: Tree, statistics: Tree | None = None) -> MixtureChart:
         return MixtureChart(self.family, params)
 
     def align(self, params: Tree, reference: Tree, data: Rows) -> Tree:
