@@ -15,7 +15,7 @@ from latentia.engine.problem import Point, Problem
 from latentia.engine.settings import DEFAULT_MAX_ITER, generator
 from latentia.engine.stopping import Reason
 from latentia.errors import ModelError
-from latentia.models.adapter import Adapter, adapt
+from latentia.models.adapter import FALL, Adapter, adapt
 from latentia.models.declared_chart import DeclaredChart
 from latentia.models.user import JointModel, Model, defines
 from latentia.tree import Array, Tree
@@ -28,11 +28,7 @@ def check_model(
 ) -> None:
     """Raise `lt.ModelError`, naming the step that is wrong, unless `model` behaves as EM must."""
     adapter = adapt(model, data)
-    if start is None and not defines(model, "initialize"):
-        raise ModelError(f"{type(model).__name__} has no initialize, so the check needs a start.")
-    source = "initialize" if start is None else "start"
-    params = adapter.verify(start or model.initialize(data, generator(random_state)), source)
-    problem = Problem(adapter, adapt(model, data).data)
+    params = adapter.start(start or None, generator(random_state))
     with np.errstate(all="ignore"):
         point = _check_e_step(adapter, params)
         if not isinstance(model, JointModel):
@@ -41,26 +37,22 @@ def check_model(
             for _ in range(N_STEPS):
                 point = _check_iteration(adapter, point)
         if defines(model, "m_step") and not adapter.is_approximate:
-            _check_destination(problem, point.params)
-
-
-def _evaluate(adapter: Adapter, params: Tree) -> Point:
-    return Point(params, *adapter.e_step(params, adapter.data.data))
+            _check_destination(adapter, point.params)
 
 
 def _slack(adapter: Adapter, value: float) -> float:
-    return 0.5 if adapter.is_approximate else 1e-9 * (1 + abs(value))
+    return 0.5 if adapter.is_approximate else FALL * (1 + abs(value))
 
 
 def _check_e_step(adapter: Adapter, params: Tree) -> Point:
     step = "log_joint" if isinstance(adapter.user, JointModel) else "e_step"
     given = copy.deepcopy(params)
-    point = _evaluate(adapter, given)
+    point = adapter.evaluate(given)
     if not math.isfinite(point.log_likelihood):
         raise ModelError(f"{step} gives a log-likelihood of {point.log_likelihood} at the start.")
     if not np.array_equal(tree.flatten(given), tree.flatten(params)):
         raise ModelError(f"{step} changes the parameters that it is given. Work on a copy.")
-    if _evaluate(adapter, given).log_likelihood != point.log_likelihood:
+    if adapter.evaluate(given).log_likelihood != point.log_likelihood:
         raise ModelError(
             f"{step} gives another answer each time: it is random, or changes the data."
         )
@@ -115,9 +107,9 @@ def _check_iteration(adapter: Adapter, point: Point) -> Point:
     updated = adapter.verify(adapter.m_step(statistics, params), "m_step", params)
     if adapter.has_q:
         old, new = adapter.q(params, statistics), adapter.q(updated, statistics)
-        if not new >= old - 1e-9 * (1 + abs(old)):
+        if not new >= old - FALL * (1 + abs(old)):
             raise ModelError(f"m_step does not raise Q: it takes it from {old:.6f} to {new:.6f}.")
-    after = _evaluate(adapter, updated)
+    after = adapter.evaluate(updated)
     if not after.log_likelihood >= before - _slack(adapter, before):
         raise ModelError(
             f"m_step lowers the log-likelihood from {before:.6f} to {after.log_likelihood:.6f}. "
@@ -156,11 +148,10 @@ def _check_gradient(adapter: Adapter, point: Point) -> None:
         )
 
 
-def _check_destination(problem: Problem[Adapter], start: Tree) -> None:
+def _check_destination(adapter: Adapter, start: Tree) -> None:
     """A wrong M-step can climb for a while, but it comes to rest short of the maximum."""
-    adapter = problem.model
-    climb = Climb(problem, make_rule("auto", adapter), start)
-    if climb.run(1e-6, DEFAULT_MAX_ITER) is not Reason.CONVERGED or climb.has_failed:
+    climb = Climb(Problem(adapter, adapter.data), make_rule("auto", adapter), start)
+    if climb.run(1e-6, DEFAULT_MAX_ITER) is not Reason.CONVERGED:
         return
     params, height = climb.point.params, climb.point.log_likelihood
     if climb.refused and climb.refused.log_likelihood < height - _slack(adapter, height):

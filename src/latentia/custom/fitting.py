@@ -16,7 +16,7 @@ from latentia.custom.checking import check_additive
 from latentia.data.whole import UserData
 from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Callback, Climb, Step
-from latentia.engine.problem import Point, Problem
+from latentia.engine.problem import Problem
 from latentia.engine.reduce import open_workers
 from latentia.engine.result import OtherMaximum, SearchReport, result_of
 from latentia.engine.rules import Plain
@@ -24,7 +24,7 @@ from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings, ge
 from latentia.engine.stopping import Reason
 from latentia.errors import FitWarning, InputError, ModelError
 from latentia.inference.fit import Fit
-from latentia.models.adapter import Adapter, adapt
+from latentia.models.adapter import FALL, Adapter, adapt
 from latentia.models.latents import Continuous, sampling_error
 from latentia.models.user import JointModel, Model, defines
 from latentia.protocols import Route
@@ -34,7 +34,7 @@ from latentia.tree import Tree
 N_STARTS = 10
 ROUGH_TOL, SAME = 0.1, 0.02  # nats: how far each start is climbed, and when two have met
 MANY_PARAMETERS = 40
-FALL, APPROXIMATE_FALL = 1e-9, 1e-3  # of the log-likelihood: more than rounding or integration
+APPROXIMATE_FALL = 1e-3  # of the log-likelihood: more than the error of integration
 STEEP = 100  # nats to come, by the gradient, where no step along it goes up
 SAMPLING_TOL = 0.1  # nats of Monte Carlo error
 
@@ -101,7 +101,7 @@ def fit(
     with open_workers(n_jobs) as workers, progress() as bar, np.errstate(all="ignore"):
         problem = Problem(adapter, adapter.data, workers, keep_path=keep_path)
         if adapter.data.n_tiles > 1 and not isinstance(model, JointModel):
-            check_additive(adapter, Point(starts[0], *adapter.e_step(starts[0], data)))
+            check_additive(adapter, adapter.evaluate(starts[0]))
         search = _Restarts(problem, replace(settings, callback=callback or bar))
         climb, report = search.best_of(starts)
         climb, reason, error = search.finish(climb)
@@ -121,15 +121,10 @@ def _is_random(model: Model) -> bool:
 
 
 def _starts(adapter: Adapter, start: Any, settings: Settings) -> list[Tree]:
-    if start is not None:
-        return [adapter.verify(start, "start")]
-    if not defines(adapter.user, "initialize"):
-        raise ModelError(f"{type(adapter.user).__name__} has no initialize, so fit needs a start.")
-    rng, distinct = generator(settings.random_state), {}
-    for _ in range(settings.n_init or N_STARTS):
-        params = adapter.verify(adapter.user.initialize(adapter.data.data, rng), "initialize")
-        distinct[tree.flatten(params).tobytes()] = params
-    return list(distinct.values())
+    rng = generator(settings.random_state)
+    count = 1 if start is not None else settings.n_init or N_STARTS
+    drawn = (adapter.start(start, rng) for _ in range(count))
+    return list({tree.flatten(params).tobytes(): params for params in drawn}.values())
 
 
 class _Restarts:

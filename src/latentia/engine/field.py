@@ -8,7 +8,6 @@ from latentia.engine.driver import Climb, Step
 from latentia.engine.problem import Problem
 from latentia.engine.race import score_rows
 from latentia.engine.result import OtherMaximum
-from latentia.engine.rules import Rule
 from latentia.engine.settings import Settings
 from latentia.protocols import Data, SearchableModel
 from latentia.tree import Array, Tree
@@ -69,9 +68,9 @@ class Field:
         """Two climbs to one maximum usually end within this many nats, and this distance."""
         return max(self.tol / 5, LEAST_DISTANCE)
 
-    def enter(self, start: Tree, n_starts: int, rule: Rule | None = None) -> Summit:
+    def enter(self, start: Tree, n_starts: int) -> Summit:
         """Climb from `start`, to a new summit or a known one."""
-        rule = rule or make_rule(self._settings.algorithm, self.problem.model)
+        rule = make_rule(self._settings.algorithm, self.problem.model)
         return self._rank(Climb(self.problem, rule, start), n_starts)
 
     def _rank(self, climb: Climb, n_starts: int) -> Summit:

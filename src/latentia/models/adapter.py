@@ -13,7 +13,7 @@ from latentia.constraints import Constraint, real
 from latentia.data.whole import UserData, count_rows, take_rows
 from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb
-from latentia.engine.problem import Problem
+from latentia.engine.problem import Point, Problem
 from latentia.errors import Infeasible, InputError, InputTypeError, ModelError
 from latentia.models.declared_chart import DeclaredChart, Trial
 from latentia.models.latents import Continuous, Discrete
@@ -22,6 +22,7 @@ from latentia.protocols import Route
 from latentia.tree import Array, Tree
 
 MOST_GROUPS = 2000  # of rows, for the sandwich
+FALL = 1e-9  # of a log-likelihood or of Q: more than the rounding in a user's code
 M_STEP_TOL, M_STEP_MAX_ITER = 1e-10, 100
 
 
@@ -80,6 +81,18 @@ class Adapter:
                 raise ModelError(f"{source} gives {name!r} = {array}, which is not {constraint}.")
         return {n: np.array(v, float)[()] for n, v in params.items()}
 
+    def start(self, given: Any, rng: np.random.Generator) -> Tree:
+        """The user's own start, or else one from `initialize`."""
+        if given is not None:
+            return self.verify(given, "start")
+        if not defines(self.user, "initialize"):
+            raise ModelError(f"{type(self.user).__name__} has no initialize, so it needs a start.")
+        return self.verify(self.user.initialize(self.data.data, rng), "initialize")
+
+    def evaluate(self, params: Tree) -> Point:
+        """The E-step on the data whole, even if it could be split."""
+        return Point(params, *self.e_step(params, self.data.data))
+
     def e_step(self, params: Tree, tile: Any) -> tuple[Tree, Any]:
         result: Any = _call(self.user.e_step, params, tile) or ({}, math.nan)
         if not (isinstance(result, tuple) and len(result) == 2 and np.ndim(result[1]) == 0):
@@ -125,7 +138,7 @@ class Adapter:
         return math.nan if value is None else float(value)
 
     def log_likelihood(self, params: Tree, _: Tree | None = None) -> float:
-        return float(self.e_step(params, self.data.data)[1])
+        return self.evaluate(params).log_likelihood
 
     def chart(self, params: Tree, statistics: Tree | None = None) -> DeclaredChart:
         objective = self.q if self.has_q else self.log_likelihood
