@@ -6,15 +6,15 @@ from statistics import geometric_mean
 from benchmarks.measure import figure, row
 from benchmarks.problems import OVERLAPPING, Shape, mixture
 from benchmarks.rival_rules import Squarem
-from latentia.data.table import as_table
+from latentia.data.inputs import gather
 from latentia.engine.algorithms import make_rule
 from latentia.engine.anderson import Anderson
 from latentia.engine.driver import Climb
 from latentia.engine.problem import Problem
 from latentia.engine.rules import Plain
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
-from latentia.fitting.density import rows_for
-from latentia.fitting.gaussian_mixture import fit_gaussian_mixture
+from latentia.fitting.mixture import fit_mixture
+from latentia.fitting.plan import Recipe
 
 RULES = {
     "quasi-Newton": partial(make_rule, "auto"),
@@ -33,14 +33,16 @@ def rules() -> None:
         passes: dict[str, list[float]] = {name: [] for name in RULES}
         lower = dict.fromkeys(RULES, 0)
         for seed in SEEDS:
-            table = as_table(mixture(Shape(20_000, d, n_groups), OVERLAPPING, seed))
-            start = fit_gaussian_mixture(table, k, "full", Settings(n_init=1, max_iter=0))
-            model, ends = start.model, {}
+            inputs = gather(mixture(Shape(20_000, d, n_groups), OVERLAPPING, seed))
+            start = fit_mixture(
+                inputs, Recipe("GaussianMixture", k), Settings(n_init=1, max_iter=0)
+            )
+            (model, rows), ends = start.result.subject.bind(inputs), {}
             for name, rule in RULES.items():
-                problem = Problem(model, rows_for(model, table))
+                problem = Problem(model, rows)
                 climb = Climb(problem, rule(model), start.result.params)
                 climb.run(DEFAULT_TOL, DEFAULT_MAX_ITER)
-                passes[name].append(problem.meter.rows / table.n_rows)
+                passes[name].append(problem.meter.rows / rows.n_rows)
                 ends[name] = climb.point.log_likelihood
             for name, end in ends.items():
                 lower[name] += end < max(ends.values()) - 0.01

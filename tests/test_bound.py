@@ -61,10 +61,8 @@ def test_the_bound_holds_and_is_tight_at_the_posterior_where_r_is_largest(case):
 def test_the_bound_holds_for_any_q_at_all(case):
     x, model, _ = two_models(*case)
     q = np.random.default_rng(case[-1]).dirichlet(np.ones(case[1]), len(x))
-    params, (mixture, rows) = model.result_.params, model.result_.subject.whole(x)
-    r = np.zeros((case[1], rows.block().values.shape[1]))
-    r[:, : len(x)] = q.T
-    expected = mixture.q(params, mixture.family.accumulate(params, rows.block(), r), params)
+    params, (mixture, rows) = model.result_.params, model.result_.subject.bind(x)
+    expected = np.vdot(q.T, mixture.log_joint(params, rows.block())[:, : len(x)])
     assert expected == pytest.approx((q * joint_of(model, x)).sum())
     assert expected - (q * np.log(q)).sum() < model.score(x) * len(x)
 
@@ -72,7 +70,7 @@ def test_the_bound_holds_for_any_q_at_all(case):
 @given(cases)
 def test_the_gradient_from_one_e_step_is_the_numerical_one(case):
     x, current, previous = two_models(*case)
-    problem = Problem(*current.result_.subject.whole(x))
+    problem = Problem(*current.result_.subject.bind(x))
     chart, point = (
         problem.model.chart(previous.result_.params),
         problem.evaluate(current.result_.params),

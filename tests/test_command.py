@@ -57,7 +57,10 @@ def test_warnings_name_lines_of_the_file(tmp_path):
     [
         (["absent.csv", "-k", 2], "Cannot read absent.csv"),
         ([HEIGHTS, "-k", 2, "--columns", "weight"], "no column 'weight'"),
-        ([HEIGHTS, "-k", 2, "--columns", "sex"], "'male' in column 'sex', line 2"),
+        (
+            [HEIGHTS, "-k", 2, "--columns", "sex", "--model", "gaussian"],
+            "'male' in column 'sex', line 2",
+        ),
         ([FAITHFUL, "-k", 300], "300 components need at least as many rows, not 272"),
         ([FAITHFUL, "-k", 0], "-k"),
         ([FAITHFUL, "-k", 2, "--covariance", "round"], "'full', 'tied'"),

@@ -24,10 +24,11 @@ from support import (
 from threadpoolctl import threadpool_info
 
 import latentia as lt
-from latentia.data.table import as_table
+from latentia.data.inputs import gather
 from latentia.engine.reduce import open_workers
 from latentia.engine.settings import Settings
-from latentia.fitting.gaussian_mixture import fit_gaussian_mixture
+from latentia.fitting.mixture import fit_mixture
+from latentia.fitting.plan import Recipe
 
 problems = st.tuples(
     st.sampled_from([200, 1500, 6000]),
@@ -151,9 +152,9 @@ def test_a_callback_can_stop_the_fit(n_rows, n_init):
     x, _ = groups([n_rows // 2] * 2, [0, 2])
     seen = []
     settings = Settings(n_init=n_init, callback=lambda step: seen.append(step) or len(seen) == 3)
-    fit = fit_gaussian_mixture(as_table(x), 2, "full", settings)
+    fit = fit_mixture(gather(x), Recipe("GaussianMixture", 2), settings)
     assert (len(seen), fit.result.reason, fit.result.converged) == (3, "callback", False)
-    assert fit.density.score_rows(as_table(x)).sum() == pytest.approx(fit.result.log_likelihood)
+    assert fit.density.score_rows(gather(x)).sum() == pytest.approx(fit.result.log_likelihood)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")

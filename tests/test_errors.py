@@ -81,7 +81,7 @@ def test_the_bootstrap_climbs_all_the_way_on_overlapping_groups():
 def test_swapped_labels_are_aligned():
     x, _ = three_groups()
     fit = lt.GaussianMixture(3).fit(x).result_
-    model, rows = fit.subject.whole(x)
+    model, rows = fit.subject.bind(x)
     swapped = {name: leaf[[1, 2, 0]] for name, leaf in fit.params.items()}
     np.testing.assert_array_equal(
         model.align(swapped, fit.params, rows)["means"], fit.params["means"]

@@ -156,10 +156,8 @@ def spoiled(value):
         (sparse.eye(4), {}, "sparse"),
         (spoiled("n/a?"), {}, r"'n/a\?' in column 'b', row 17 is not a number"),
         (spoiled(np.inf), {}, "column 'b', row 17 is inf"),
-        (spoiled(np.nan), {}, "column 'b', row 17 is missing"),
+        (FRAME.assign(b=np.nan), {}, "Every value is missing in column 'b'"),
         (spoiled(1e200), {}, "column 'b', row 17.*limit"),
-        (pl.DataFrame({"n": [1, None, 3]}), {}, "column 'n', row 1 is missing"),
-        (np.ma.masked_equal([1, 2, -9], -9), {}, "row 2 is missing"),
         (FRAME.assign(day=pd.Timestamp(0)), {}, "column 'day'"),
         (X * [1, 1e-200], {}, "column 1 differ by less"),
         (np.ones((9, 2)), {}, "Every row is the same"),
@@ -186,7 +184,7 @@ def test_bad_input_is_named(data, settings, message):
 
 def test_the_first_bad_row_of_many_is_named_when_predicting():
     x = np.tile(X, (600, 1))
-    x[[200_001, 300_000], 1] = np.nan
+    x[[200_001, 300_000], 1] = np.inf
     with pytest.raises(lt.InputError, match="column 1, row 200001"):
         lt.GaussianMixture(3).fit(X).predict(x)
 

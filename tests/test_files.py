@@ -15,7 +15,7 @@ def read(tmp_path, content, *arguments):
     path = tmp_path / "table.csv"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     table, notes = read_table(path, *arguments)
-    table.refuse_unusable(table.read(), 0)
+    table.is_complete(table.read())
     return table, " ".join(notes)
 
 
@@ -120,6 +120,22 @@ def test_an_unclear_comma_is_settled_by_a_flag(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("content", "missing"),
+    [
+        (CLEAN.replace("183.0", "", 1), [("size", 4)]),
+        (CLEAN.replace("183.0", "N/A", 1), [("size", 4)]),
+        ("name,size,pay\nann,,\n" + lines(lambda _, s, p: f"x,{s},{p}"), [("size", 2), ("pay", 2)]),
+        ("ann,,\n" + lines(lambda _, s, p: f"x,{s},{p}"), [("2", 1), ("3", 1)]),
+        ("size,pay\n170\n" + BODY, [("pay", 2)]),
+    ],
+)
+def test_empty_cells_are_missing_and_their_rows_are_kept(tmp_path, content, missing):
+    table, _ = read(tmp_path, content)
+    cells = np.argwhere(np.isnan(table.read()))
+    assert [(table.names[j], table.lines[row]) for j, row in cells] == missing
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         ("", "is empty"),
@@ -129,8 +145,6 @@ def test_an_unclear_comma_is_settled_by_a_flag(tmp_path):
         ("name\nann\nbob\n", "no column of measurements"),
         (CLEAN.replace("183.0", "tall", 1), "'tall' in column 'size', line 4"),
         ("Title\n\n" + CLEAN.replace("905", "#DIV/0!", 1), "'#DIV/0!' in column 'pay', line 7"),
-        (CLEAN.replace("183.0", "", 1), "column 'size', line 4 is missing"),
-        (CLEAN.replace("183.0", "N/A", 1), "column 'size', line 4 is missing"),
         (CLEAN.replace("183.0", "inf", 1), "line 4 is inf"),
         (CLEAN.replace("120450", "120,450", 1), "Line 4 has more cells"),
         ('note,size\n"a\nb",1\nc,x\nd,3\ne,4\n', "'x' in column 'size', line 4"),
@@ -139,11 +153,8 @@ def test_an_unclear_comma_is_settled_by_a_flag(tmp_path):
         ("height weight\n171 172\n168 154\n", "space in line 2"),
         ('a,b,say\n1,2,"so good\n3,4,x\n5,6,he said"\n7,8,x\n', "lines 2 and 4"),
         ('a,b,item\n1,2,pie\n3,4,"\n5,6,"\n7,8,x\n', "lines 3 and 4"),
-        ("name,size,pay\nann,,\n" + lines(lambda _, s, p: f"x,{s},{p}"), "line 2 is missing"),
-        ("ann,,\n" + lines(lambda _, s, p: f"x,{s},{p}"), "line 1 is missing"),
         ("size,pay\n?,?\n?,?\n?,?\n" + BODY, "column 'size', line 2"),
         ("size,pay\ntall,905\n" + BODY, "'tall' in column 'size', line 2"),
-        ("size,pay\n170\n" + BODY, "line 2 is missing"),
     ],
 )
 def test_bad_files_are_refused_by_line(tmp_path, content, message):

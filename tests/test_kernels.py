@@ -26,11 +26,11 @@ def test_densities_match_scipy(seed, d, k, n):
     whiteners, traces = gaussian.factorise(covariances, np.ones((k, d)))
     np.testing.assert_allclose(traces, np.linalg.inv(covariances).trace(0, 1, 2))
     out = np.empty((k, n))
-    gaussian.full_log_density(x, means, whiteners, out)
+    gaussian.full_log_density(x, means, whiteners, out, None)
     for line, mean, covariance in zip(out, means, covariances, strict=True):
         np.testing.assert_allclose(line, multivariate_normal(mean, covariance).logpdf(x.T))
     variances = rng.uniform(0.5, 2, (1, d))
-    gaussian.diagonal_log_density(x, means, variances**-0.5, out)
+    gaussian.diagonal_log_density(x, means, variances**-0.5, out, None)
     for line, mean in zip(out, means, strict=True):
         np.testing.assert_allclose(line, multivariate_normal(mean, variances[0]).logpdf(x.T))
 
@@ -50,7 +50,7 @@ def test_moments_match_numpy(seed, d, k, n):
         (gaussian.full_moments, scatters),
         (gaussian.diagonal_moments, scatters.diagonal(0, 1, 2)),
     ]:
-        for found, expected in zip(kernel(x, means, r), [*first, last], strict=True):
+        for found, expected in zip(kernel(x, means, r, None), [*first, last], strict=True):
             np.testing.assert_allclose(found, expected, atol=1e-9)
 
 

@@ -7,24 +7,40 @@ from latentia.errors import FitWarning, InputError, ModelError
 
 if TYPE_CHECKING:
     from latentia import datasets
-    from latentia.constraints import positive, positive_definite, simplex, unit_interval
+    from latentia.constraints import positive, positive_definite, real, simplex, unit_interval
     from latentia.custom.checking import check_model
     from latentia.custom.fitting import fit
     from latentia.estimators.gaussian_mixture import GaussianMixture
+    from latentia.estimators.loading import load
+    from latentia.estimators.mixture import Mixture
+    from latentia.estimators.regression_mixture import RegressionMixture
+    from latentia.estimators.selection import bootstrap_test, select
+    from latentia.families.distribution import Distribution
     from latentia.inference.fit import Fit, decompose
     from latentia.models.latents import Continuous, Discrete
     from latentia.models.user import JointModel, Model
+    from latentia.parts.choices import Binomial, Censored, Gaussian, LogNormal, StudentT
 
 __version__ = "0.1.0"
 __all__ = [
-    "Continuous", "Discrete", "Fit", "FitWarning", "GaussianMixture", "InputError", "JointModel",
-    "Model", "ModelError", "check_model", "datasets", "decompose", "fit", "positive",
-    "positive_definite", "simplex", "unit_interval",
+    "Binomial", "Censored", "Continuous", "Discrete", "Distribution", "Fit", "FitWarning",
+    "Gaussian", "GaussianMixture", "InputError", "JointModel", "LogNormal", "Mixture", "Model",
+    "ModelError", "RegressionMixture", "StudentT", "bootstrap_test", "check_model", "datasets",
+    "decompose", "fit", "load", "positive", "positive_definite", "real", "select", "simplex",
+    "unit_interval",
 ]  # fmt: skip
 
 # Loaded on first use, so that importing the package, and the command, stay quick.
 _HOMES = {
-    **dict.fromkeys(["positive", "positive_definite", "simplex", "unit_interval"], "constraints"),
+    **dict.fromkeys(
+        ["positive", "positive_definite", "real", "simplex", "unit_interval"], "constraints"
+    ),
+    **dict.fromkeys(["Binomial", "Censored", "Gaussian", "LogNormal", "StudentT"], "parts.choices"),
+    **dict.fromkeys(["bootstrap_test", "select"], "estimators.selection"),
+    "Distribution": "families.distribution",
+    "Mixture": "estimators.mixture",
+    "RegressionMixture": "estimators.regression_mixture",
+    "load": "estimators.loading",
     **dict.fromkeys(["Continuous", "Discrete"], "models.latents"),
     **dict.fromkeys(["JointModel", "Model"], "models.user"),
     **dict.fromkeys(["Fit", "decompose"], "inference.fit"),

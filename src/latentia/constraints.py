@@ -32,9 +32,20 @@ class Constraint:
         """Errors on the log or logit scale, where there is one, and otherwise 0."""
         return np.zeros(value.shape)
 
+    def beside(self, value: Array, other: Array) -> Array:
+        """`other`, in the form that is nearest to `value`."""
+        return other
+
     def reach(self, value: Array, distance: Array) -> Array:
         """`value + distance` to first order, but bent so that it stays in range."""
         return np.asarray(value + distance)
+
+
+class _Angle(Constraint):
+    name = "angle"
+
+    def beside(self, value: Array, other: Array) -> Array:
+        return np.asarray(other - 2 * np.pi * np.round((other - value) / (2 * np.pi)))
 
 
 class _Positive(Constraint):
@@ -137,6 +148,7 @@ class _PositiveDefinite(Constraint):
 
 
 real = Constraint()
+angle = _Angle()
 positive = _Positive()
 unit_interval = _UnitInterval()
 simplex = _Simplex()

@@ -1,12 +1,15 @@
 """What the engine asks of data and of a model. It knows nothing else about either."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 
 from latentia.tree import Array, Tree
+
+Prior: TypeAlias = Callable[[Tree], tuple[Tree, Array]]
+"""From parameters to what a conjugate prior adds to some statistics, and to the objective."""
 
 
 class Data(Protocol):
@@ -37,6 +40,9 @@ class ResamplableData(Data, Protocol):
     def resample(self, rng: np.random.Generator) -> Data:
         """As many rows, drawn with replacement."""
 
+    def counts(self, index: int) -> Array | float:
+        """How many times each row of a tile counts."""
+
 
 class Chart(Protocol):
     """Unconstrained coordinates for the parameters, one for each that is free."""
@@ -45,7 +51,8 @@ class Chart(Protocol):
     def unit_free(self) -> Any:
         """For each coordinate, or for all: whether 10 is a large change, whatever the data."""
 
-    def free(self, params: Tree) -> Array: ...
+    def free(self, params: Tree) -> Array:
+        """Raises `Infeasible` if they are too far away for this chart."""
 
     def params(self, free: Array, near: Array | None = None) -> Tree:
         """May raise `Infeasible`. `near` is a point that is known to be feasible."""
@@ -75,6 +82,13 @@ class Model(Protocol):
         """Whether the M-step raises Q, so that only rounding can lower the log-likelihood."""
 
     @property
+    def overshoots(self) -> bool:
+        """Whether part of the M-step is a Newton step, which may have to be shortened."""
+
+    @property
+    def prior(self) -> Prior | None: ...
+
+    @property
     def route(self) -> Route: ...
 
     def e_step(self, params: Tree, tile: Any) -> tuple[Tree, Array]:
@@ -91,8 +105,8 @@ class Model(Protocol):
 
 
 class InferableModel(Model, Protocol):
-    def q(self, params: Tree, statistics: Tree, anchor: Tree) -> float:
-        """Q at `params`, for statistics that were taken at `anchor`."""
+    def q(self, params: Tree, statistics: Tree, anchor: Tree, data: Any) -> float:
+        """Q at `params`, for statistics that were taken on `data` at `anchor`."""
 
     def score_rows(self, params: Tree, tile: Any) -> Array:
         """Each row's log-likelihood."""
@@ -114,7 +128,7 @@ class ExponentialModel(InferableModel, Protocol):
         """The coefficients of the statistics, in their form at `anchor`, in Q(params)."""
 
 
-class SearchableModel(ExponentialModel, Protocol):
+class SearchableModel(InferableModel, Protocol):
     """A model with many maxima, which knows where to look for them.
 
     Its steps also take a stack of parameter sets, with one more leading axis on every leaf, so
@@ -150,6 +164,9 @@ class SearchableModel(ExponentialModel, Protocol):
 
         With `only_idle`, only those that reuse a part that gains little more than chance would.
         """
+
+    def shifts(self, params: Tree, sample: Any) -> Tree | None:
+        """A stack of small jumps, to maxima that differ from this one in a few rows."""
 
     def is_strained(self, params: Tree, sample: Any) -> bool:
         """Whether the rows ask for more parts than the model has, which makes for many maxima."""

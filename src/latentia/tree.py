@@ -14,6 +14,21 @@ def add(left: Tree, right: Tree) -> Tree:
     return {name: leaf + right[name] for name, leaf in left.items()}
 
 
+def add_some(whole: Tree, some: Tree) -> Tree:
+    return {**whole, **add(some, whole)}
+
+
+def prefixed(tree: Tree, prefix: str) -> Tree:
+    return {prefix + name: leaf for name, leaf in tree.items()} if prefix else tree
+
+
+def branch(tree: Tree, prefix: str) -> Tree:
+    """The leaves whose names have `prefix`, without it."""
+    if not prefix:
+        return tree
+    return {name[len(prefix) :]: leaf for name, leaf in tree.items() if name.startswith(prefix)}
+
+
 def take(stack: Tree, index: int | slice | Array) -> Tree:
     """Members of a stack: a tree whose every leaf has one more, leading, axis."""
     return {name: leaf[index] for name, leaf in stack.items()}

@@ -1,8 +1,7 @@
 """What the subcommands share: reading the file, telling the user, and writing safely."""
 
-import os
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from latentia.data.table import Table
 from latentia.engine.settings import check_choice
 from latentia.errors import InputError
 from latentia.kernels.jit import on_first_compilation
+from latentia.writing import write_whole
 
 
 def tell(message: str) -> None:
@@ -23,18 +23,21 @@ def announcing_compilation() -> AbstractContextManager[None]:
     )
 
 
-def read(file: Path, columns: str | None, decimal: str | None) -> tuple[Table, list[str]]:
+def read(
+    file: Path, columns: str | None, decimal: str | None, also: Sequence[str] = ()
+) -> tuple[Table, list[str]]:
     if decimal is not None:
         check_choice("--decimal", decimal, [".", ","])
-    table, notes = read_table(file, columns, decimal)
+    table, notes = read_table(file, columns, decimal, also)
     for note in notes:
         tell(note)
     return table, notes
 
 
-def check_output(option: str, path: Path, endings: Collection[str], source: Path) -> None:
+def check_output(option: str, path: Path, endings: Collection[str] | None, source: Path) -> None:
     """Before the fit, so that no one waits for an error."""
-    check_choice(f"The ending of {option}", path.suffix.lower(), endings)
+    if endings:
+        check_choice(f"The ending of {option}", path.suffix.lower(), endings)
     if not path.parent.is_dir():
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
     if path.exists() and source.exists() and path.samefile(source):
@@ -42,13 +45,5 @@ def check_output(option: str, path: Path, endings: Collection[str], source: Path
 
 
 def save(path: Path, write: Callable[[Path], object]) -> None:
-    draft = path.with_name(f".{os.getpid()}.{path.name}")  # so that no file is half written
-    try:
-        write(draft)
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
-        if draft.exists():
-            draft.unlink()
+    write_whole(path, write)
     tell(f"Saved {path}.")

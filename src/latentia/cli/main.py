@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -60,40 +60,93 @@ def _one_message() -> Iterator[None]:
         raise typer.Exit(FIT_FAILED) from None
 
 
+def _text(metavar: str, help_text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help_text)
+
+
 @app.command()
 def fit(
+    context: typer.Context,
     file: File,
-    k: Groups,
+    k: Annotated[
+        str | None,
+        _text(
+            "K",
+            "The number of groups, or a range such as 1:6 to choose from. By default, 1:9.",
+            "-k",
+        ),
+    ] = None,
     columns: Columns = None,
+    model: Annotated[
+        str | None,
+        _text(
+            "NAME",
+            "gaussian, mixture or regression. By default, what the other options need.",
+            "--model",
+        ),
+    ] = None,
     covariance: Annotated[
-        str, typer.Option(metavar="TYPE", help="full, tied, diag or spherical.")
+        str,
+        _text(
+            "TYPE",
+            "full, tied, diag, spherical or a code such as VEV. Several, or all, to choose from.",
+        ),
     ] = "full",
+    family: Annotated[
+        list[str] | None,
+        _text(
+            "[A,B=]NAME",
+            "A family, for all columns or for those named. It can be repeated.",
+            "--family",
+            "--families",
+        ),
+    ] = None,
+    response: Annotated[
+        str | None, _text("COLUMN", "Fit regressions of this on the columns.")
+    ] = None,
+    weights: Annotated[str | None, _text("COLUMN", "How many times each row counts.")] = None,
+    labels: Annotated[str | None, _text("COLUMN", "Known groups, empty where unknown.")] = None,
+    covariates: Annotated[
+        str | None, _text("A,B", "Columns on which the groups' shares depend.")
+    ] = None,
+    zero_inflated: Annotated[
+        bool, typer.Option("--zero-inflated", help="Add a group that gives only zeros.")
+    ] = False,
+    noise: Annotated[
+        bool, typer.Option("--noise", help="Add a uniform group for outliers.")
+    ] = False,
+    fixed: Annotated[str | None, _text("JSON", "Values to hold, with null where free.")] = None,
+    prior: Annotated[str | None, _text("JSON", "A conjugate prior, or the word default.")] = None,
+    criterion: Annotated[str, _text("NAME", "To choose by: bic, icl, aic or held_out.")] = "bic",
+    seed: Annotated[int | None, _text("N", "For other random starts.")] = None,
+    threads: Annotated[int | None, _text("N", "By default, one for each core.")] = None,
     errors: Annotated[
         str | None,
-        typer.Option(
-            metavar="METHOD",
-            help="information, sandwich, bootstrap or none. By default the first, if it is quick.",
+        _text(
+            "METHOD",
+            "information, sandwich, bootstrap or none. By default the first, if it is quick.",
         ),
     ] = None,
     decimal: Decimal = None,
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save a picture: .png, .svg or .pdf.")
-    ] = None,
+    plot: Annotated[Path | None, _text("FILE", "Save a picture: .png, .svg or .pdf.")] = None,
+    save: Annotated[Path | None, _text("FILE", "Save the model, for latentia.load.")] = None,
 ) -> None:
-    """Fit a Gaussian mixture.
+    """Fit a mixture.
 
     \b
     Examples:
       latentia fit heights.csv --columns height_cm -k 2 --plot heights.png
-      latentia fit flowers.csv -k 3 --covariance tied --json
+      latentia fit flowers.csv -k 1:6 --covariance all --json
+      latentia fit patients.csv --columns age,smoker --family visits=poisson --weights n
+      latentia fit sales.csv --response revenue --columns price -k 2 --covariates region
     """
     from latentia.cli.fit import run_fit  # noqa: PLC0415
+    from latentia.cli.request import Request  # noqa: PLC0415
 
+    converted: dict[str, Any] = {"file": file, "family": family or [], "plot": plot, "save": save}
     with _one_message():
-        converged = run_fit(
-            file, k, columns, covariance.lower(), decimal, as_json=json, plot=plot, errors=errors
-        )
+        converged = run_fit(Request(**context.params | converted))
     raise typer.Exit(0 if converged else FIT_FAILED)
 
 

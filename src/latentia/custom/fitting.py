@@ -48,12 +48,9 @@ class _UserSubject:
     def constraints(self) -> Mapping[str, Constraint]:
         return self.user.constraints
 
-    def whole(self, data: Any) -> tuple[Adapter, UserData]:
+    def bind(self, data: Any, own: Any = None) -> tuple[Adapter, UserData]:
         adapter = adapt(self.user, data)
         return adapter, adapter.data
-
-    def fitted(self, data: Any, params: Tree) -> tuple[Adapter, UserData, Tree]:
-        return *self.whole(data), params
 
     def publish(self, params: Tree) -> Tree:
         return params

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from latentia.data.sheet import Sheet, read_sheet
-from latentia.data.table import Table
+from latentia.data.table import Level, Table
 from latentia.errors import InputError
 from latentia.text import listing
 
@@ -19,17 +19,24 @@ _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{marks}'’ \u00a0\u202f]\d{{3}})+([{decimal}
 
 
 def read_table(
-    path: Path, columns: str | None = None, decimal: str | None = None
+    path: Path,
+    columns: str | None = None,
+    decimal: str | None = None,
+    also: Sequence[str] = (),
 ) -> tuple[Table, list[str]]:
-    """The table, and notes on all that was left out of it. `columns` are separated by commas."""
+    """The table, and notes on all that was left out of it. `columns` are separated by commas.
+
+    The columns in `also` are read besides. One that is named, and is mostly words, stays text.
+    """
     wanted = [name.strip() for name in (columns or "").split(",") if name.strip()]
-    sheet = read_sheet(path, [name.casefold() for name in wanted])
+    sheet = read_sheet(path, [name.casefold() for name in (*wanted, *also)])
     if columns in sheet.names:  # one name with a comma in it
         wanted = [columns]
     chosen = [_find(sheet, name) for name in wanted]
     if len(set(chosen)) < len(chosen):
         raise InputError(f"A column is named twice in {columns!r}.")
-    candidates = chosen or range(len(sheet.names))
+    extra = [_find(sheet, name) for name in also]
+    candidates = [*chosen, *extra] if chosen else range(len(sheet.names))
     if len(sheet.names) == 1 and (spaced := sheet.cells[0].str.contains(_SPACED).arg_true()).len():
         raise InputError(
             f"A space in line {sheet.lines[spaced[0]]} could separate columns or thousands. "
@@ -38,10 +45,20 @@ def read_table(
     notes = list(sheet.notes)
     decimal = decimal or _decimal_mark(sheet, candidates, notes)
     numbers = {j: _numbers(sheet.cells[j], decimal) for j in candidates}
-    if not chosen:
-        chosen = _measurements(sheet, numbers, notes)
-    names = tuple(_name(sheet, j) for j in chosen)
-    table = Table(tuple(numbers[j].to_numpy()[:, None] for j in chosen), names, sheet.lines)
+    chosen = list(dict.fromkeys([*(chosen or _measurements(sheet, numbers, extra, notes)), *extra]))
+    names, levels = tuple(_name(sheet, j) for j in chosen), dict[int, tuple[Level, ...]]()
+    for position, j in enumerate(chosen):
+        if _is_text(sheet.cells[j], numbers[j]) and (words := _words(sheet.cells[j])):
+            numbers[j], levels[position] = (
+                sheet.cells[j].cast(pl.Enum(words), strict=False).to_physical(),
+                tuple(words),
+            )
+    table = Table(
+        tuple(numbers[j].cast(pl.Float64).to_numpy()[:, None] for j in chosen),
+        names,
+        sheet.lines,
+        levels=levels,
+    )
     for position, j in enumerate(chosen):
         if (unread := _is_filled(sheet.cells[j], among=numbers[j].is_null())).len():
             place = f"{table.name_columns([position])}, {table.name_rows([unread[0]])}"
@@ -70,6 +87,16 @@ def _is_filled(cells: pl.Series, among: pl.Series) -> pl.Series:
     positions = among.arg_true()
     marked = cells.gather(positions)
     return positions.filter(marked.is_not_null() & ~marked.str.to_lowercase().is_in(MISSING))
+
+
+def _is_text(cells: pl.Series, numbers: pl.Series) -> bool:
+    unread = cells.gather(_is_filled(cells, among=numbers.is_null()))
+    with_units = unread.str.contains(_WITH_UNIT).sum()  # kept, to be refused by line
+    return bool(numbers.count() + with_units <= len(unread) - with_units)
+
+
+def _words(cells: pl.Series) -> list[str]:
+    return sorted(word for word in cells.drop_nulls().unique() if word.lower() not in MISSING)
 
 
 def _numbers(cells: pl.Series, decimal: str) -> pl.Series:
@@ -114,14 +141,16 @@ def _decimal_mark(sheet: Sheet, columns: Sequence[int], notes: list[str]) -> str
     )
 
 
-def _measurements(sheet: Sheet, numbers: dict[int, pl.Series], notes: list[str]) -> list[int]:
+def _measurements(
+    sheet: Sheet, numbers: dict[int, pl.Series], named: list[int], notes: list[str]
+) -> list[int]:
     """The columns that are mostly numbers, apart from any that only number the rows."""
     chosen: list[int] = []
     left_out: dict[str, list[str]] = {}
     for j, values in numbers.items():
-        unread = sheet.cells[j].gather(_is_filled(sheet.cells[j], among=values.is_null()))
-        with_units = unread.str.contains(_WITH_UNIT).sum()  # kept, to be refused by line
-        if values.count() + with_units <= len(unread) - with_units:
+        if j in named:
+            chosen.append(j)
+        elif _is_text(sheet.cells[j], values):
             left_out.setdefault("not numbers", []).append(repr(_name(sheet, j)))
         elif len(numbers) > 1 and len(values) > 4 and (np.diff(values.to_numpy()) == 1).all():
             left_out.setdefault("row numbers", []).append(repr(_name(sheet, j)))

@@ -31,7 +31,7 @@ class Profile:
     Unlike a standard deviation, it ignores outliers and the distance between groups.
     """
 
-    def select(self, columns: Array) -> "Profile":
+    def select(self, columns: Array | slice) -> "Profile":
         return Profile(**{name: values[columns] for name, values in vars(self).items()})
 
 
@@ -49,8 +49,10 @@ def profile(rows: Rows) -> Profile:
 
 
 def profile_of(values: Array) -> Profile:
-    """Of values held as (columns, rows)."""
+    """Of values held as (columns, rows). A column with none has NaN for its places."""
     values, columns = np.sort(values), np.arange(len(values))
+    if np.isnan(values[:, -1]).any():
+        values = np.fmax.accumulate(values, axis=1)
     gaps = np.diff(values)
     size = np.maximum(np.abs(values[:, 1:]), np.abs(values[:, :-1]))
     is_gap = gaps > ROUNDING_UNITS * np.finfo(float).eps * size
@@ -65,9 +67,10 @@ def profile_of(values: Array) -> Profile:
 def _sketched(rows: Rows) -> Array:
     """Each column's extremes and a sample of its distinct values."""
     d = rows.table.n_columns
-    kept, low, high = sketch.empty(d), np.full(d, np.inf), np.full(d, -np.inf)
+    kept, low, high = sketch.empty(d), np.full(d, np.nan), np.full(d, np.nan)
     for index in range(rows.n_tiles):
         values = rows.tile(index).values
         sketch.insert(values.view(np.uint64), kept)
-        low, high = np.minimum(low, values.min(axis=1)), np.maximum(high, values.max(axis=1))
+        low = np.fmin(low, np.fmin.reduce(values, axis=1))
+        high = np.fmax(high, np.fmax.reduce(values, axis=1))
     return np.column_stack([sketch.values(kept, low), low, high])

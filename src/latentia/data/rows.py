@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ from latentia.data.tiles import Tile, aligned, padded
 from latentia.tree import Array
 
 LARGEST_COPY = 1 << 25  # cells; a larger table is read again on every pass, and never copied
+MOST_KEPT_OF_A_CLASS = 30
 
 
 class Rows:
@@ -25,21 +27,27 @@ class Rows:
         table: Table,
         tile_rows: Callable[[int], int],
         *,
-        weights: Array | None = None,
         row_weight: float = 1.0,
         reused: bool = True,
     ) -> None:
         self.table, self.n_rows, self.row_weight = table, table.n_rows, row_weight
         self.length = tile_rows(self.n_rows)
         self.n_tiles = math.ceil(self.n_rows / self.length)
-        self.standardiser: tuple[Array, Array] | None = None
+        self.standardiser: Array | None = None
         """Each column's centre and signed reciprocal scale, which `sample` needs."""
-        self._tile_rows, self._weights = tile_rows, weights
+        self.class_column: int | None = None
+        """Every sample has some rows of each class that is known."""
+        self._tile_rows = tile_rows
         self._keep = reused and self.n_rows * table.n_columns <= LARGEST_COPY
         self._tiles: dict[int, Tile] = {}
-        self._checked: set[int] = set()
+        self._complete: dict[tuple[int, int], bool] = {}
         self._ones = aligned(1, self.length)
         self._ones[:] = 1.0
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether a cell is missing in the tiles that have been read."""
+        return not all(self._complete.values())
 
     def span(self, index: int) -> slice:
         """The rows of a tile."""
@@ -48,12 +56,17 @@ class Rows:
     def tile(self, index: int) -> Tile:
         if (tile := self._tiles.get(index)) is None:
             tile = self._read(self.span(index))
-            if index not in self._checked:
-                self.table.refuse_unusable(tile.values, index * self.length)
-                self._checked.add(index)
             if self._keep:
                 self._tiles[index] = tile
         return tile
+
+    def counts(self, index: int) -> Array | float:
+        return 1.0 if self.table.weights is None else self.table.weights[self.span(index)]
+
+    def times_seen(self, tile: Tile) -> Array:
+        """How many observations each row is, as against how many it stands for in a sample."""
+        weights = tile.weights[0]
+        return np.where(weights > 0, np.maximum(weights / self.row_weight, 1), 0)
 
     def load(self, spread: Callable[[Callable[[int], Tile], int], object]) -> None:
         """Read the tiles that will be kept, by a `map` that may use threads."""
@@ -68,51 +81,74 @@ class Rows:
         return self._read(slice(0, self.n_rows))
 
     def _read(self, rows: slice) -> Tile:
-        count = rows.stop - rows.start
-        values = aligned(self.table.n_columns, padded(count))
-        self.table.copy_rows(rows, values[:, :count])
+        table, count = self.table, rows.stop - rows.start
+        values = aligned(table.n_columns, padded(count))
+        table.copy_rows(rows, values[:, :count])
         values[:, count:] = values[:, :1]
-        if self._weights is None and count == self.length:
-            return Tile(values, self._ones, count)
-        weights = aligned(1, values.shape[1])
-        weights[0, :count] = 1.0 if self._weights is None else self._weights[rows]
-        weights[0, count:] = 0.0
-        return Tile(values, weights, count)
+        if (complete := self._complete.get((rows.start, count))) is None:
+            complete = self._complete[rows.start, count] = table.is_complete(values, rows.start)
+        weights = self._ones
+        if table.weights is not None or count != self.length:
+            weights = aligned(1, values.shape[1])
+            weights[0, :count] = 1.0 if table.weights is None else table.weights[rows]
+            weights[0, count:] = 0.0
+        sparse = None if table.sparse is None else table.sparse[rows]
+        return Tile(values, weights, count, complete, sparse)
 
     def sample(self, size: int, keep: Array | None = None) -> "Rows":
         """Evenly spaced rows along a fixed direction, and each row in `keep` for itself alone.
 
-        The weights add up to the number of rows. Rows are chosen by their standardised values,
+        The weights add up to those of all the rows. Rows are chosen by their standardised values,
         so the sample is the same in any units and any order. It is also stratified, which puts
         its maximum nearer to that of all the rows.
         """
-        order = self._order
+        order, own = self._order, self.table.weights
+        is_kept = np.full(self.n_rows, size >= self.n_rows)
+        is_kept[self._of_each_class] = True
         if keep is not None:
-            is_kept = np.zeros(self.n_rows, bool)
             is_kept[keep] = True
-            is_kept = is_kept[order]
-            keep, order = order[is_kept], order[~is_kept]
+        is_kept = is_kept[order]
+        kept, order = order[is_kept], order[~is_kept]
         size = min(size, len(order))
-        row_weight = len(order) / size
-        chosen = order[((np.arange(size) + 0.5) * row_weight).astype(np.intp)]
-        weights = np.full(size, row_weight)
-        if keep is not None:
-            chosen, weights = np.r_[chosen, keep], np.r_[weights, np.ones(len(keep))]
-        table = Table((self.table.read(chosen).T,))
-        return Rows(table, self._tile_rows, weights=weights, row_weight=row_weight)
+        row_weight = (len(order) if own is None else own[order].sum()) / size if size else 1.0
+        marks = (np.arange(size) + 0.5) * row_weight
+        places = marks.astype(np.intp) if own is None else own[order].cumsum().searchsorted(marks)
+        weights = np.r_[np.full(size, row_weight), np.ones(len(kept)) if own is None else own[kept]]
+        table = replace(self.table.take(np.r_[order[places], kept]), weights=weights)
+        return Rows(table, self._tile_rows, row_weight=row_weight)
 
     def resample(self, rng: np.random.Generator) -> "Rows":
-        draws = np.bincount(rng.integers(self.n_rows, size=self.n_rows), minlength=self.n_rows)
-        return Rows(self.table, self._tile_rows, weights=draws)
+        table = self.table
+        if table.weights is None:
+            draws = np.bincount(rng.integers(self.n_rows, size=self.n_rows), minlength=self.n_rows)
+        else:
+            draws = rng.multinomial(max(round(table.total), 2), table.weights / table.total)
+        return Rows(replace(table, weights=draws), self._tile_rows)
+
+    @cached_property
+    def _of_each_class(self) -> Array:
+        if self.class_column is None:
+            return np.empty(0, np.intp)
+        classes = self.table.column(self.class_column)[self._order]
+        members = (self._order[classes == known] for known in np.unique(classes[classes >= 0]))
+        spaced = [rows[:: math.ceil(len(rows) / MOST_KEPT_OF_A_CLASS)] for rows in members]
+        return np.concatenate([*spaced, self._order[:0]])
 
     @cached_property
     def _order(self) -> Array:
         assert self.standardiser is not None
         centre, scale = self.standardiser
         # Irrational steps, so that distinct rows on a grid get distinct keys.
-        direction = scale * np.cos(np.arange(len(scale)) * 2.399963 + 0.5)
-        keys = np.empty(self.n_rows)
+        steps = np.cos(np.arange(self.table.n_features) * 2.399963 + 0.5)
+        direction, keys = scale * steps[: len(scale)], np.empty(self.n_rows)
         for index in range(self.n_tiles):
             tile = self.tile(index)
-            keys[self.span(index)] = direction @ (tile.values[:, : tile.n_rows] - centre[:, None])
+            centred = tile.values[:, : tile.n_rows] - centre[:, None]
+            if tile.complete:
+                keys[self.span(index)] = direction @ centred
+            else:
+                standard = np.nan_to_num(centred * scale[:, None], nan=math.e / 10, copy=False)
+                keys[self.span(index)] = steps[: len(scale)] @ standard
+        if self.table.sparse is not None:
+            keys += self.table.sparse @ steps[len(scale) :]
         return np.argsort(keys)

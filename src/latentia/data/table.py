@@ -1,9 +1,9 @@
-"""A user's numbers, checked and named but not copied."""
+"""A user's columns, named but not copied. Text is held as codes."""
 
-import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -13,24 +13,49 @@ from latentia.tree import Array
 
 LARGEST_VALUE = 1e100  # squares, and sums of squares, must stay finite
 
+Key: TypeAlias = str | int
+"""A column's name, or its position in a table that has no names."""
+Level: TypeAlias = str | bool | int | float
+
 
 @dataclass(frozen=True)
 class Table:
-    """Numeric columns of one length."""
+    """Columns of one length. NaN is a missing cell."""
 
     blocks: tuple[Array, ...]
     """Side by side, each (rows, columns), of any real dtype and layout."""
-    names: tuple[str, ...] | None = None
+    names: tuple[Key, ...] | None = None
     lines: Array | None = None
-    """Where each row stands in its file, if it came from one."""
+    """Where each row stands in its source, if that is not its position here."""
+    line_noun: str = "line"
+    levels: dict[int, tuple[Level, ...]] = field(default_factory=dict)
+    """For each column of codes, what they stand for."""
+    weights: Array | None = None
+    sparse: Any = None
+    """A CSR matrix that stands beside the blocks, and is not counted among their columns."""
+    library: str | None = None
+    """That of the user's frame, in which results go back."""
 
     @property
     def n_rows(self) -> int:
         return len(self.blocks[0])
 
-    @property
+    @cached_property
     def n_columns(self) -> int:
         return sum(block.shape[1] for block in self.blocks)
+
+    @property
+    def n_features(self) -> int:
+        return self.n_columns + (0 if self.sparse is None else int(self.sparse.shape[1]))
+
+    @cached_property
+    def total(self) -> float:
+        """The rows, each counted by its weight."""
+        return self.n_rows if self.weights is None else float(self.weights.sum())
+
+    @property
+    def keys(self) -> Sequence[Key]:
+        return self.names or range(self.n_features)
 
     def copy_rows(self, rows: slice | Array, out: Array) -> None:
         """Write `rows` into `out`, which is (columns, rows)."""
@@ -46,138 +71,118 @@ class Table:
         self.copy_rows(rows, out)
         return out
 
+    @cached_property
+    def _places(self) -> list[tuple[int, int]]:
+        return [(b, j) for b, block in enumerate(self.blocks) for j in range(block.shape[1])]
+
+    def column(self, position: int) -> Array:
+        block, j = self._places[position]
+        return np.asarray(self.blocks[block][:, j], np.float64)
+
     def select(self, columns: Sequence[int]) -> "Table":
-        if list(columns) == list(range(self.n_columns)):
+        if self.sparse is not None or list(columns) == list(range(self.n_columns)):
             return self
-        single = [block[:, j : j + 1] for block in self.blocks for j in range(block.shape[1])]
-        names = self.names and tuple(self.names[j] for j in columns)
-        return replace(self, blocks=tuple(single[j] for j in columns), names=names)
+        runs: list[list[int]] = []
+        for block, j in (self._places[column] for column in columns):
+            if runs and runs[-1][0] == block and runs[-1][2] == j:
+                runs[-1][2] += 1
+            else:
+                runs.append([block, j, j + 1])
+        return replace(
+            self,
+            blocks=tuple(self.blocks[b][:, first:stop] for b, first, stop in runs or [[0, 0, 0]]),
+            names=tuple(self.keys[j] for j in columns),
+            levels={i: self.levels[j] for i, j in enumerate(columns) if j in self.levels},
+        )
+
+    def take(self, rows: Array) -> "Table":
+        """Some rows, which messages still call by their old numbers."""
+        return replace(
+            self,
+            blocks=tuple(block[rows] for block in self.blocks),
+            lines=rows if self.lines is None else self.lines[rows],
+            line_noun="row" if self.lines is None else self.line_noun,
+            weights=None if self.weights is None else self.weights[rows],
+            sparse=None if self.sparse is None else self.sparse[rows],
+        )
+
+    def holding(self, values: Array, names: Sequence[Key] | None = None) -> "Table":
+        """The same rows with other numbers, given as (columns, rows)."""
+        return replace(self, blocks=(values.T,), names=tuple(names or self.keys), levels={})
+
+    def numbers(self) -> "Table":
+        """With any text read as numbers, or an error that names a cell that is not one."""
+        if not self.levels:
+            return self
+        values = self.read()
+        for j, levels in self.levels.items():
+            known = np.array([*map(_number, levels), np.nan])
+            codes = np.nan_to_num(values[j], nan=len(levels)).astype(np.intp)
+            if (bad := np.isinf(known[codes])).any():
+                raise InputTypeError(f"{self.name_cell(j, int(bad.argmax()))} is not a number.")
+            values[j] = known[codes]
+        return self.holding(values)
 
     def label(self, column: int) -> str:
-        """A column's heading."""
-        return self.names[column] if self.names else f"column {column}"
+        return heading(self.keys[column])
 
     def name_columns(self, columns: Sequence[int] | Array) -> str:
-        names = [repr(self.names[j]) if self.names else str(j) for j in columns]
-        return listing("column", names)
+        return listing("column", [repr(self.keys[j]) for j in columns])
 
     def name_rows(self, rows: Sequence[int] | Array) -> str:
         if self.lines is None:
             return listing("row", [str(row) for row in rows])
-        return listing("line", [str(self.lines[row]) for row in rows])
+        return listing(self.line_noun, [str(self.lines[row]) for row in rows])
 
-    def refuse_unusable(self, values: Array, first_row: int) -> None:
-        """Raise for the first cell of `values`, (columns, rows), that is missing or too large."""
-        if values.min() >= -LARGEST_VALUE and values.max() <= LARGEST_VALUE:
-            return
-        row, column = np.argwhere(~(np.abs(values.T) <= LARGEST_VALUE))[0]
-        value = values[column, row]
-        place = f"{self.name_columns([column])}, {self.name_rows([first_row + row])}"
-        if np.isnan(value):
-            raise InputError(f"The value in {place} is missing (NaN). Fill it in or drop the row.")
-        if np.isinf(value):
-            raise InputError(f"The value in {place} is {value}. Every value must be finite.")
-        raise InputError(
-            f"The value in {place} is {value:g}, past the limit of ±{LARGEST_VALUE:g}. "
-            "Correct it, or use larger units."
-        )
+    def place(self, column: int, row: int) -> str:
+        return f"{self.name_columns([column])}, {self.name_rows([row])}"
 
+    def name_cell(self, column: int, row: int) -> str:
+        value = float(self.column(column)[row])
+        shown = repr(self.levels[column][int(value)]) if column in self.levels else f"{value:.15g}"
+        return f"{shown:.60} in {self.place(column, row)}"
 
-def as_table(data: Any) -> Table:
-    """Take an array, nested lists, or a pandas, Polars or Arrow table. 1-D input is one column."""
-    if isinstance(data, Table):
-        return data
-    table = None if isinstance(data, np.ndarray | list | tuple) else _from_frame(data)
-    table = table or _from_array(data)
-    if table.n_rows == 0:
-        raise InputError("The data has no rows.")
-    return table
+    def refuse(self, bad: Array, complaint: str) -> None:
+        """Raise for the first of the cells that `bad`, (columns, rows), marks."""
+        if bad.any():
+            row, column = np.argwhere(bad.T)[0]
+            raise InputError(f"{self.name_cell(column, row)} {complaint}")
+
+    def is_complete(self, values: Array, first_row: int = 0) -> bool:
+        """Whether no cell of `values`, (columns, rows), is missing. Raises if one is too large."""
+        if values.min(initial=0) >= -LARGEST_VALUE and values.max(initial=0) <= LARGEST_VALUE:
+            return True
+        if (too_large := np.abs(values) > LARGEST_VALUE).any():
+            row, column = np.argwhere(too_large.T)[0]
+            _refuse_large(values[column, row], self.place(column, first_row + row))
+        return False
 
 
-def matching(data: Any, names: Sequence[str] | None, n_columns: int, owner: str) -> Table:
-    """`data` with the columns that `owner` was fitted to, in their order."""
-    table = as_table(data)
-    if names and table.names:
-        if set(names) != set(table.names):
-            raise InputError(
-                f"The model was fitted to the columns {list(names)}, and X has {list(table.names)}."
-            )
-        return table.select([table.names.index(name) for name in names])
-    if table.n_columns != n_columns:
-        hint = " Reshape your data: one row is X.reshape(1, -1)." * (table.n_columns == 1)
-        raise InputError(
-            f"X has {table.n_columns} features, but {owner} is expecting {n_columns} features "
-            f"as input.{hint}"
-        )
-    return table
+def heading(key: Key) -> str:
+    return key if isinstance(key, str) else f"column {key}"
 
 
-def _from_frame(data: Any) -> Table | None:
-    import narwhals as nw  # noqa: PLC0415 - arrays need not pay for this import
+def beside(tables: Sequence[Table]) -> Table:
+    """Tables of the same rows, as one."""
+    if len(tables) == 1:
+        return tables[0]
+    blocks = tuple(block for table in tables for block in table.blocks)
+    names = tuple(key for table in tables for key in table.keys[: table.n_columns])
+    return replace(tables[0], blocks=blocks, names=names, levels={})
 
+
+def _number(level: Level) -> float:
+    """Infinite if it is not one."""
     try:
-        frame = nw.from_native(data, allow_series=True, pass_through=True)
-    except nw.exceptions.DuplicateError as error:
-        raise InputError(f"The table's column names must differ. {error}") from None
-    if isinstance(frame, nw.LazyFrame):
-        raise InputTypeError("The table is lazy. Collect it into memory first.")
-    if not isinstance(frame, nw.Series | nw.DataFrame):
-        return None
-    columns = [frame] if isinstance(frame, nw.Series) else list(frame.iter_columns())
-    if not columns:
-        raise InputError("The table has no columns.")
-    names = tuple(column.name for column in columns)
-    named = all(isinstance(name, str) and name for name in names)
-    blocks = tuple(
-        (c.cast(nw.Float64) if c.dtype.is_numeric() and c.null_count() else c).to_numpy()[:, None]
-        for c in columns
+        return float(level)
+    except ValueError:
+        return np.inf
+
+
+def _refuse_large(value: float, place: str) -> NoReturn:
+    if np.isinf(value):
+        raise InputError(f"The value in {place} is {value}. Every value must be finite.")
+    raise InputError(
+        f"The value in {place} is {value:g}, past the limit of ±{LARGEST_VALUE:g}. "
+        "Correct it, or use larger units."
     )
-    return _numeric(Table(blocks, names if named else None))
-
-
-def _from_array(data: Any) -> Table:
-    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
-        raise InputTypeError("The data is sparse, and must be dense: pass X.toarray().")
-    if isinstance(data, np.ma.MaskedArray):
-        data = np.where(np.ma.getmaskarray(data), np.nan, data.data)
-    try:
-        array = np.asarray(data)
-    except ValueError as error:
-        raise InputError(f"The rows must all have one length: {error}") from None
-    if array.ndim == 0:
-        raise InputTypeError(f"Expected an array or a table, and got {type(data).__name__}.")
-    if array.ndim > 2:
-        raise InputError(f"Expected rows by columns, and got an array of shape {array.shape}.")
-    if array.ndim == 2 and array.shape[1] == 0:
-        raise InputError(
-            f"The data has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
-        )
-    return _numeric(Table((array[:, None] if array.ndim == 1 else array,)))
-
-
-def _numeric(table: Table) -> Table:
-    """Convert any blocks of objects or text, or name the cell that is not a number."""
-    blocks, first = [], 0
-    for block in table.blocks:
-        where = table.name_columns([first])
-        if block.dtype.kind == "c":
-            raise InputTypeError(f"Complex data not supported, as in {where}.")
-        if block.dtype.kind in "mMV":
-            raise InputTypeError(f"The values in {where} are {block.dtype}. Make them numbers.")
-        try:
-            blocks.append(block if block.dtype.kind in "biuf" else block.astype(np.float64))
-        except (TypeError, ValueError, OverflowError):
-            for (row, column), cell in np.ndenumerate(block.astype(object)):
-                _refuse_cell(table, cell, row, first + column)
-            raise
-        first += block.shape[1]
-    return replace(table, blocks=tuple(blocks))
-
-
-def _refuse_cell(table: Table, cell: Any, row: int, column: int) -> None:
-    try:
-        float(cell)
-    except (TypeError, ValueError, OverflowError) as error:
-        place = f"{table.name_columns([column])}, {table.name_rows([row])}"
-        detail = "" if isinstance(error, ValueError) else f" ({error})"
-        raise InputTypeError(f"{cell!r:.60} in {place} is not a number{detail}.") from None

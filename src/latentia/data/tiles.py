@@ -1,7 +1,9 @@
 """Rows in the one layout that the kernels take."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,15 +14,49 @@ CACHE_CELLS = 1 << 18  # a tile and its responsibilities stay near the processor
 TASK_COST = 150_000  # cheaper tiles than this spend their time waiting for the GIL
 
 
+Derived = TypeVar("Derived")
+Columns: TypeAlias = range | tuple[int, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class Tile:
     """A run of rows, padded with weightless copies of one of them."""
 
     values: Array
-    """(columns, padded rows)"""
+    """(columns, padded rows), with NaN where a cell is missing"""
     weights: Array
     """(1, padded rows), or one line for each member of a stack"""
     n_rows: int
+    complete: bool = True
+    sparse: Any = None
+    """The same rows of a sparse matrix, without the padding."""
+    memo: dict[Hashable, Any] = field(default_factory=dict)
+
+    def derived(self, make: Callable[["Tile"], Derived], key: Hashable = None) -> Derived:
+        """`make(self)`, computed once. It must depend on the values alone, and not the weights."""
+        if (key := key or make) not in self.memo:
+            self.memo[key] = make(self)
+        found: Derived = self.memo[key]
+        return found
+
+    def columns(self, chosen: Columns) -> "Tile":
+        def pick(tile: Tile) -> tuple[Array, bool, dict[Hashable, Any]]:
+            run = slice(chosen.start, chosen.stop) if isinstance(chosen, range) else list(chosen)
+            values = tile.values[run]
+            return values, tile.complete or not np.isnan(values).any(), {}
+
+        values, complete, memo = self.derived(pick, chosen)
+        return Tile(values, self.weights, self.n_rows, complete, self.sparse, memo)
+
+    def filled(self) -> Array:
+        """The values, with each column's median for its missing cells. For rough work only."""
+        return self.values if self.complete else self.derived(_filled)
+
+
+def _filled(tile: Tile) -> Array:
+    ordered = np.sort(tile.values[:, : tile.n_rows])
+    medians = ordered[np.arange(len(ordered)), (ordered == ordered).sum(axis=1) // 2, None]
+    return np.where(np.isnan(tile.values), np.nan_to_num(medians), tile.values)
 
 
 def aligned(lines: int, length: int) -> Array:

@@ -39,13 +39,19 @@ class Problem(Generic[Model_co]):
         return replace(self, data=data)
 
     def expect(self, params: Tree) -> tuple[Tree, Array]:
-        """One pass over the data, for one set of parameters or for a stack."""
+        """One pass over the data, for one set of parameters or for a stack.
+
+        Under a prior, here and throughout the engine, the log-likelihood includes the log prior.
+        """
         statistics, log_likelihood = self.workers.fold(
             lambda index: self.model.e_step(params, self.data.tile(index)),
             self.data.n_tiles,
             lambda left, right: (tree.add(left[0], right[0]), left[1] + right[1]),
         )
         self.meter.rows += self.data.n_rows * getattr(log_likelihood, "size", 1)
+        if (prior := self.model.prior) is not None:
+            pseudo_statistics, log_prior = prior(params)
+            return tree.add_some(statistics, pseudo_statistics), log_likelihood + log_prior
         return statistics, log_likelihood
 
     def evaluate(self, params: Tree) -> Point:

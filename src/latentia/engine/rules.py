@@ -1,12 +1,16 @@
 """Update rules. They only propose parameters: the driver evaluates, accepts and stops."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from latentia.engine.problem import Point
 from latentia.engine.stopping import still_to_come
+from latentia.errors import Infeasible
 from latentia.protocols import Model
 from latentia.tree import Tree
+
+SHORTER = (0.3, 0.1, 0.01, 1e-4)  # of an M-step that has overshot
 
 
 class Outlook(NamedTuple):
@@ -37,7 +41,13 @@ class Plain:
         self._point, self._gain = point, 0.0
 
     def propose(self) -> Iterator[Tree]:
-        yield self._model.m_step(self._point.statistics, self._point.params)
+        model, (params, statistics, _) = self._model, self._point
+        yield (updated := model.m_step(statistics, params))
+        if model.overshoots:
+            with suppress(Infeasible):
+                chart = model.chart(params)
+                here, there = chart.free(params), chart.free(updated)
+                yield from (chart.params(here + length * (there - here)) for length in SHORTER)
 
     def accept(self, point: Point) -> Outlook:
         gain = point.log_likelihood - self._point.log_likelihood

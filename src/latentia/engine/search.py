@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from latentia import tree
 from latentia.engine.driver import Climb
 from latentia.engine.field import Field, Summit
 from latentia.engine.problem import Problem
@@ -13,6 +14,7 @@ from latentia.engine.samples import Samples
 from latentia.engine.settings import DEFAULT_TOL, Settings
 from latentia.engine.stopping import Reason
 from latentia.protocols import Data, SearchableModel
+from latentia.tree import Tree
 
 FEWEST_STARTS, MOST_STARTS = 8, 64  # in a round
 ROUND_COST = 300_000  # of one step of all of a round's starts
@@ -27,11 +29,15 @@ BUDGET_PASSES, LEAST_BUDGET = 100, 3e8
 
 class Search:
     def __init__(
-        self, problem: Problem[SearchableModel], settings: Settings, rng: np.random.Generator
+        self,
+        problem: Problem[SearchableModel],
+        settings: Settings,
+        rng: np.random.Generator,
+        hints: Tree | None = None,
     ) -> None:
         self._problem, self._settings, self._rng = problem, settings, rng
         self._samples = Samples(problem)
-        self._n_starts = self._n_moves = 0
+        self._hints, self._n_starts, self._n_moves = hints, 0, 0
 
     def run(self) -> tuple[Climb, Reason, SearchReport]:
         first, row_cost = self._samples.first, self._problem.model.row_cost
@@ -40,7 +46,11 @@ class Search:
         climb, settings, reason = field.leader.climb, self._settings, Reason.CALLBACK
         if not field.stopped:
             reason = climb.run(settings.tol, settings.max_iter, settings.callback)
-        if reason is Reason.CONVERGED and self._samples.is_cheap(self._problem.data):
+        if (
+            reason is Reason.CONVERGED
+            and self._samples.is_cheap(self._problem.data)
+            and not settings.quick
+        ):
             # A few more steps are free, and keep rows on a boundary from turning on the path.
             climb.run(settings.tol / 1000, min(climb.n_iter + POLISH, settings.max_iter - 1))
         report = SearchReport(self._n_starts, field.leader.n_starts, self._n_moves, field.others())
@@ -52,51 +62,60 @@ class Search:
         field = Field(self._problem.on(rows), self._settings, rows, DEFAULT_TOL)
         self._run_round(field, [rows])
         disputed = 2 * field.leader.n_starts < self._n_starts or len(field.summits) > 1
-        if disputed or self._settings.n_init:
+        if (disputed or self._settings.n_init) and not self._settings.quick:
             self._persist(field, [rows])
+        while len(field.summits) > 1 and not (self._settings.quick or field.stopped):
+            shifts = self._problem.model.shifts(field.leader.params, rows)
+            if self._higher(field, field.leader, [rows], shifts) is None:
+                break
         return field
 
     def _search_large(self) -> Field:
         """Spend more than a few passes only on a sign that there are many maxima."""
         problem, samples = self._problem, self._samples
-        # A sample's maximum is half a nat a parameter from the truth, so climbs can be as rough.
-        # With few parameters they are finer, which costs little and carries them over plateaus.
-        size = problem.model.n_parameters
-        field = Field(problem, self._settings, samples.first, size / 2 * min(1, size / 50))
-        runners = self._race_starts(samples.heats(), field.blur, hurry=True)
-        samples.keep_worst_rows(runners[0].params)
-        working, *larger = samples.ladder()
-        field.problem = problem.on(working)
-        for runner in runners:
-            field.enter(runner.params, runner.n_starts)
-
+        field, ladder = self._open_field()
         if problem.data.n_rows < problem.model.sample_size and not self._settings.n_init:
             return field  # so few rows for each parameter that any move would seem to help
-
-        heats = samples.heats()
-        if self._settings.n_init:
-            self._persist(field, heats)
-        doubtful = len(field.summits) > 1 and field.leader.climb.n_iter >= SLOW_CLIMB
-        if (doubtful or self._is_strained(field, samples.screen())) and self._is_strained(
-            field, working
-        ):
-            self._improve(field, field.leader, heats)
-            if self._is_strained(field, working):
-                self._persist(field, heats)
-        for rows in (working, *larger):
-            if rows is not working:
+        if not self._settings.quick:
+            self._look_further(field, ladder[0])
+        for rows in ladder:
+            if rows is not ladder[0]:
                 field.advance(rows, N_CARRIED)
             # A part that has only fitted a sample's noise shows itself by a slow climb.
-            if (
-                field.leader.climb.n_iter >= SLOW_CLIMB
-                or field.leader.charge
-                or samples.is_cheap(rows)
-            ):
-                self._improve(field, field.leader, [samples.block_of(rows)], only_idle=True)
-        while len(field.contenders()) > 1 and field.tol > DEFAULT_TOL:
+            leader = field.leader
+            suspect = leader.climb.n_iter >= SLOW_CLIMB or leader.charge or samples.is_cheap(rows)
+            if suspect and not self._settings.quick:
+                self._improve(field, leader, [samples.block_of(rows)], only_idle=True)
+        while len(field.contenders()) > 1 and field.tol > DEFAULT_TOL and not self._settings.quick:
             field.tol /= 10
             field.advance(problem.data, N_CARRIED)
         return field
+
+    def _open_field(self) -> tuple[Field, list[Data]]:
+        """The first finalists, climbed on the first of the growing samples, and those samples."""
+        problem, samples = self._problem, self._samples
+        # A sample's maximum is half a nat a parameter from the truth, so climbs can be as rough.
+        # With few parameters they are finer, which costs little and carries them over plateaus.
+        size = max(problem.model.n_parameters, 1)
+        field = Field(problem, self._settings, samples.first, size / 2 * min(1, size / 50))
+        runners = self._race_starts(samples.heats(), field.blur, hurry=True)
+        samples.keep_worst_rows(runners[0].params)
+        ladder = samples.ladder()
+        field.problem = problem.on(ladder[0])
+        for runner in runners:
+            field.enter(runner.params, runner.n_starts)
+        return field, ladder
+
+    def _look_further(self, field: Field, working: Data) -> None:
+        heats = self._samples.heats()
+        if self._settings.n_init:
+            self._persist(field, heats)
+        doubtful = len(field.summits) > 1 and field.leader.climb.n_iter >= SLOW_CLIMB
+        doubtful = doubtful or self._is_strained(field, self._samples.screen())
+        if doubtful and self._is_strained(field, working):
+            self._improve(field, field.leader, heats)
+            if self._is_strained(field, working):
+                self._persist(field, heats)
 
     def _persist(self, field: Field, heats: Sequence[Data]) -> None:
         """Among many maxima, search afresh until several rounds have ended on the best."""
@@ -110,7 +129,8 @@ class Search:
     def _run_round(self, field: Field, heats: Sequence[Data]) -> None:
         runners = self._race_starts(heats, field.blur)
         reached = [field.enter(runner.params, runner.n_starts) for runner in runners]
-        self._improve(field, max(reached, key=lambda summit: summit.score), heats)
+        if not self._settings.quick:
+            self._improve(field, max(reached, key=lambda summit: summit.score), heats)
 
     def _race_starts(self, heats: Sequence[Data], blur: float, hurry: bool = False) -> list[Runner]:
         """The finalists of one round of starts."""
@@ -118,10 +138,15 @@ class Search:
         cost = first.n_rows * model.row_cost + model.step_cost
         fewest = FEWEST_STARTS if cost < 5 * DEAR_PASS else N_FINALISTS
         count = int(np.clip(ROUND_COST // (cost * (4 if hurry else 1)), fewest, MOST_STARTS))
+        if settings.quick and self._hints:
+            count = max(count // 4, N_FINALISTS)
         if settings.n_init:
             count, hurry = min(count, settings.n_init - self._n_starts), False
         self._n_starts += count
         stack = model.starts(first.block(), count, settings.start_kinds, self._rng)
+        if self._hints:
+            self._n_starts += len(next(iter(self._hints.values())))
+            stack, self._hints = tree.concatenate([self._hints, stack]), None
         return race(self._problem, heats, stack, N_FINALISTS, blur, hurry=hurry)
 
     def _improve(
@@ -133,17 +158,21 @@ class Search:
             if field.stopped or (summit.n_visits and not only_idle):
                 break
             moves = self._problem.model.moves(summit.params, heats[0], N_MOVES, only_idle=only_idle)
-            if moves is None:
-                break
-            runners = race(self._problem, heats, moves, N_FINALISTS, field.blur)
-            reached = (field.enter(runner.params, 0) for runner in runners)
-            higher = next((other for other in reached if field.beats(other, summit)), None)
-            if higher is None:
+            if (higher := self._higher(field, summit, heats, moves)) is None:
                 break
             summit = higher
-            self._n_moves += 1
         summit.n_visits += 1
         field.note_improvement(field.leader.log_likelihood - best_before)
+
+    def _higher(
+        self, field: Field, summit: Summit, heats: Sequence[Data], moves: Tree | None
+    ) -> Summit | None:
+        """The first summit above `summit` that the best of `moves` lead to."""
+        runners = race(self._problem, heats, moves, N_FINALISTS, field.blur) if moves else []
+        reached = (field.enter(runner.params, 0) for runner in runners)
+        higher = next((other for other in reached if field.beats(other, summit)), None)
+        self._n_moves += higher is not None
+        return higher
 
     def _is_strained(self, field: Field, rows: Data) -> bool:
         return self._problem.model.is_strained(field.leader.params, self._samples.block_of(rows))

@@ -19,16 +19,22 @@ from latentia.tree import Tree
 
 
 def solve(
-    problem: Problem[SearchableModel], settings: Settings, start: Tree | None = None
+    problem: Problem[SearchableModel],
+    settings: Settings,
+    start: Tree | None = None,
+    hints: Tree | None = None,
 ) -> Result:
-    """Climb from `start`, or from one start if `n_init` is 1. Otherwise search."""
+    """Climb from `start`, or from one start if `n_init` is 1. Otherwise search.
+
+    `hints` is a stack of more starts for the search.
+    """
     rng = generator(settings.random_state)
     if searched := start is None and settings.n_init != 1:
-        climb, reason, report = Search(problem, settings, rng).run()
+        climb, reason, report = Search(problem, settings, rng, hints).run()
     else:
         climb, reason = _climb(problem, settings, start or one_start(problem, settings))
         report = SearchReport()
-    if settings.follow_up:
+    if settings.follow_up and not settings.quick:
         climb, reason, restarted = _follow_up(
             problem, settings, climb, reason, None if searched else rng
         )

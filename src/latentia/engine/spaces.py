@@ -1,6 +1,6 @@
 """The spaces in which quasi-Newton steps are taken: of the statistics, or of the parameters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from latentia import tree
 from latentia.engine.problem import Point
+from latentia.engine.rules import SHORTER
 from latentia.errors import Infeasible
 from latentia.protocols import Chart, ExponentialModel, Model
 from latentia.tree import Array, Tree
@@ -79,8 +80,19 @@ class GradientSpace:
         self._model = model
         self._chart: Chart | None = None
 
-    def look(self, point: Point, position: Array | None) -> tuple[Array, Slope]:
-        self._chart = chart = self._chart or self._model.chart(point.params, point.statistics)
+    def look(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
+        if self._chart is not None:
+            with suppress(Infeasible):
+                return self._look(self._chart, point)
+        is_first, self._chart = not self._chart, self._model.chart(point.params, point.statistics)
+        try:
+            seen = self._look(self._chart, point)
+        except Infeasible:  # EM's own step leaves the chart
+            self._step = np.zeros(len(self._position))
+            return None
+        return seen if is_first else None
+
+    def _look(self, chart: Chart, point: Point) -> tuple[Array, Slope]:
         self._position = chart.free(point.params)
         gradient, curvature = chart.slope(point.params, point.statistics)
         self._step = self._first_guess(chart, point, gradient / curvature)
@@ -94,7 +106,10 @@ class GradientSpace:
         return self._chart.params(position)
 
     def safe_steps(self) -> Iterator[tuple[float, Array, Tree]]:
-        for length in self.LENGTHS:
+        return self._along(self.LENGTHS)
+
+    def _along(self, lengths: Sequence[float]) -> Iterator[tuple[float, Array, Tree]]:
+        for length in lengths:
             position = self._position + length * self._step
             with suppress(Infeasible):
                 yield length, position, self.params(position)
@@ -113,3 +128,5 @@ class ParameterSpace(GradientSpace):
 
     def safe_steps(self) -> Iterator[tuple[float, Array, Tree]]:
         yield 1.0, self._position + self._step, self._plain
+        if self._model.overshoots:
+            yield from self._along(SHORTER)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentia.families.family import Pairs
 from latentia.families.forms import Form
 from latentia.tree import Array, Tree
 
@@ -81,7 +82,7 @@ def examine(
     return Flaws(starved, floored, np.where(starved | floored, gain, np.nan))
 
 
-def twins(form: Form, params: Tree) -> list[tuple[int, int]]:
+def twins(form: Form, params: Tree) -> Pairs:
     means = params["means"]
     covariances = np.broadcast_to(
         params["covariances"], means.shape[:1] + means.shape[1:] * form.rank
@@ -95,4 +96,4 @@ def twins(form: Form, params: Tree) -> list[tuple[int, int]]:
         return float(max(in_shape.max(), (np.abs(means[a] - means[b]) / deviations[a]).max()))
 
     near = np.abs(means[:, :1] - means[:, 0]) < COINCIDENT * deviations[:, 0]
-    return [(a, b) for a, b in np.argwhere(np.triu(near, 1)).tolist() if gap(a, b) < COINCIDENT]
+    return {(a, b) for a, b in np.argwhere(np.triu(near, 1)).tolist() if gap(a, b) < COINCIDENT}

@@ -1,70 +1,127 @@
 """What a latent structure asks of a family.
 
 Leaves have the components on their first axis, or on their second in a stack. Densities and
-responsibilities are (…, components, padded rows).
+responsibilities are (…, components, padded rows). Missing cells are integrated out.
 """
 
-from collections.abc import Iterator
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from latentia.data.tiles import Tile
+from latentia.protocols import Chart
 from latentia.tree import Array, Tree
 
-
-class FamilyChart(Protocol):
-    """As `latentia.protocols.Chart`, with coordinates that are all free of units."""
-
-    def free(self, params: Tree) -> Array: ...
-
-    def params(self, free: Array) -> Tree: ...
-
-    def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]: ...
+LEAST_COUNT = 1e-290
+Pairs = set[tuple[int, int]]
 
 
-class Family(Protocol):
+class Evaluation(NamedTuple):
+    """The two halves of an E-step. The latent structure puts its posterior between them."""
+
+    log_densities: Array
+    """A new array of log p(x | z), less `base`."""
+    accumulate: Callable[[Array], Tree]
+    """From weighted responsibilities to statistics, among them each component's "count"."""
+    base: Array | None = None
+    """The part of each row's log-density that no parameter changes."""
+
+
+class Family(ABC):
     @property
-    def monotone(self) -> bool: ...
+    def monotone(self) -> bool:
+        """See `latentia.protocols.Model`."""
+        return True
+
+    @property
+    def overshoots(self) -> bool:
+        return False
+
+    @property
+    def is_exponential(self) -> bool:
+        """Whether it has `restate` and `natural`, as in `latentia.protocols.ExponentialModel`."""
+        return False
+
+    @property
+    def n_extras(self) -> int:
+        """Its components for zeros and for noise, which follow the ordinary ones."""
+        return 0
+
+    def with_extras(self, tile: Tile, responsibilities: Array) -> Array:
+        """A guess for all components, from one for the ordinary ones."""
+        return responsibilities
 
     @property
     def rows_needed(self) -> int:
         """The fewest rows that determine one component."""
+        return 1
 
     @property
+    @abstractmethod
     def cell_cost(self) -> float:
         """The rough cost of one row under one component. See `SearchableModel.row_cost`."""
 
     @property
+    @abstractmethod
     def step_cost(self) -> float:
         """The rough cost of one component's M-step."""
 
+    @property
+    def start_kinds(self) -> tuple[str, ...]:
+        """Those that it needs besides the usual ones. See `latentia.models.partitions`."""
+        return ()
+
+    @abstractmethod
     def n_parameters(self, n_components: int) -> int: ...
 
-    def log_density(self, params: Tree, tile: Tile) -> Array:
-        """A new array of log p(x | z)."""
+    def shapes(self, n_components: int, n_columns: int) -> dict[str, tuple[int, ...]]:
+        """Of its leaves, for a tile of `n_columns`. Every family that can be saved has this."""
+        raise NotImplementedError
 
-    def accumulate(self, params: Tree, tile: Tile, responsibilities: Array) -> Tree:
-        """The statistics, among them each component's "count"."""
+    @abstractmethod
+    def evaluate(self, params: Tree, tile: Tile) -> Evaluation: ...
 
+    @abstractmethod
     def m_step(self, statistics: Tree, params: Tree) -> Tree: ...
 
+    @abstractmethod
     def estimate(self, tile: Tile, responsibilities: Array) -> Tree:
-        """Parameters from responsibilities alone."""
+        """Parameters from responsibilities alone, good enough for a start."""
 
-    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree | None: ...
+    @abstractmethod
+    def chart(self, params: Tree) -> Chart: ...
 
-    def natural(self, params: Tree, anchor: Tree) -> Tree: ...
-
-    def chart(self, params: Tree) -> FamilyChart: ...
-
-    def nudge(self, params: Tree, rng: np.random.Generator) -> Tree: ...
-
+    @abstractmethod
     def coordinates(self, tile: Tile) -> Iterator[Array]:
         """The rows as points, free of units, in each geometry where groups might stand apart."""
 
-    def twins(self, params: Tree) -> list[tuple[int, int]]:
+    @abstractmethod
+    def twins(self, params: Tree) -> Pairs:
         """Pairs of components that are all but identical."""
+
+    @abstractmethod
+    def plain(self) -> Self:
+        """With nothing fixed, so that it suits any number of components in any order."""
 
     def spurious_gain(self, params: Tree, shares: Array, n_rows: Array) -> Array:
         """For each degenerate component, the nats a row that it owes to collapse; else NaN."""
+        return np.where(n_rows < self.rows_needed - 0.5, 0.0, np.nan)
+
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree | None:
+        raise NotImplementedError
+
+    def natural(self, params: Tree, anchor: Tree) -> Tree:
+        raise NotImplementedError
+
+    def log_density(self, params: Tree, tile: Tile) -> Array:
+        densities, _, base = self.evaluate(params, tile)
+        return densities if base is None else np.add(densities, base, out=densities)
+
+
+def standardised(values: Array, tile: Tile) -> Array:
+    """(columns, rows) with no missing cells, centred and of unit variance."""
+    shares = tile.weights[0] / tile.weights.sum()
+    centred = values - (values @ shares)[:, None]
+    return np.asarray(centred / np.sqrt(np.maximum(centred**2 @ shares, 1e-300))[:, None])

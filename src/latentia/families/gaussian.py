@@ -1,13 +1,15 @@
 """The Gaussian family.
 
 Parameters are "means", "covariances" and their "whiteners". A tied covariance is held once,
-on a component axis of length 1. Statistics are each component's "count", and its "sum" and
-"scatter" about the mean at which they were taken.
+on a component axis of length 1. Statistics are each component's "sum" and "scatter" about the
+mean at which they were taken, the "mass" that divides the first and the "rows" that divide the
+second. Both are the "count", except under a prior or heavy tails.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,46 +17,38 @@ from latentia.data.profile import profile_of
 from latentia.data.tiles import Tile, aligned
 from latentia.errors import Infeasible
 from latentia.families import collapse
+from latentia.families.charts import Charts, newton_step
+from latentia.families.family import LEAST_COUNT, Evaluation, Family, Pairs
 from latentia.families.forms import Diagonal, Form, Matrix
-from latentia.families.gaussian_chart import GaussianChart
+from latentia.families.gaps import CorrelatedGaps, Gaps, IndependentGaps
+from latentia.families.gaussian_charts import MeanChart, SpectralChart, TriangularChart
+from latentia.families.structures import Structure, fit_spectral
 from latentia.kernels.gaussian import HALF_LOG_TWO_PI
+from latentia.protocols import Chart
 from latentia.tree import Array, Tree
 
-LEAST_COUNT = 1e-290
-NUDGE = 0.3  # standard deviations
 FAR = 1e4  # squared standard deviations; moments about a point this far off lose four digits
 
 
 @dataclass(frozen=True)
-class Structure:
-    """The constraints on the covariances."""
-
-    correlated: bool
-    tied: bool = False
-    spherical: bool = False
-
-
-STRUCTURES = {
-    "full": Structure(correlated=True),
-    "tied": Structure(correlated=True, tied=True),
-    "diag": Structure(correlated=False),
-    "spherical": Structure(correlated=False, spherical=True),
-}
-
-
-@dataclass(frozen=True)
-class Gaussian:
+class Gaussian(Family):
     structure: Structure
     floor: Array
     """The least variance of each column: that of its rounding error. Their mean, if spherical."""
+    scale: Array
+    """The columns' units, in which a spectral structure takes its axes."""
     ridge: float = 0.0
     """Added to every variance after each M-step."""
     n_flat: int = 0
     """The directions in which the data as a whole is on the floor."""
+    has_gaps: bool = False
+    has_prior: bool = False
+    held: Tree = field(default_factory=dict)
+    """Fixed parameters, with NaN where they are free."""
 
     @cached_property
     def form(self) -> Form:
-        return Matrix() if self.structure.correlated and self.n_columns > 1 else Diagonal()
+        return self.structure.form
 
     @property
     def n_columns(self) -> int:
@@ -65,59 +59,89 @@ class Gaussian:
         return not self.ridge
 
     @property
+    def is_exponential(self) -> bool:
+        return not self.held
+
+    @property
     def rows_needed(self) -> int:
-        if self.structure.tied:
-            return 1
-        return self.n_columns + 1 if self.structure.correlated else 2
+        return self.structure.rows_needed(self.n_columns)
 
     @property
     def cell_cost(self) -> float:
-        return 0.1 * self.n_columns + 0.035 * self.form.cells(self.n_columns)
+        return (0.1 * self.n_columns + 0.035 * self.form.cells(self.n_columns)) * (
+            1 + 2 * self.has_gaps
+        )
 
     @property
     def step_cost(self) -> float:
-        return 200 + self.form.cells(self.n_columns) * (20 + self.form.rank * self.n_columns / 20)
+        d, turns = self.n_columns, self.structure.spectral * self.structure.correlated
+        return 200 + self.form.cells(d) * (20 + self.form.rank * d / 20 + turns * (50 + 20 * d))
 
     def n_parameters(self, n_components: int) -> int:
-        each = 1 if self.structure.spherical else self.form.cells(self.n_columns)
-        return n_components * self.n_columns + each * (1 if self.structure.tied else n_components)
+        means, covariances = self.held.get("means"), self.held.get("covariances")
+        of_means = n_components * self.n_columns if means is None else np.isnan(means).sum()
+        if covariances is None:
+            return int(of_means) + self.structure.n_parameters(n_components, self.n_columns)
+        is_free = np.isnan(np.tril(covariances) if self.form.rank == 2 else covariances)
+        return int(of_means + is_free.sum() // (self.n_columns if self.structure.spherical else 1))
 
-    def log_density(self, params: Tree, tile: Tile) -> Array:
-        form, means, whiteners = self.form, params["means"], params["whiteners"]
+    def shapes(self, n_components: int, n_columns: int) -> dict[str, tuple[int, ...]]:
+        k, d, structure = n_components, n_columns, self.structure
+        each = (1 if structure.tied else k, *[d] * self.form.rank)
+        shapes = {"means": (k, d), "covariances": each, "whiteners": each}
+        if structure.spectral:
+            shapes["lengths"] = (k, d)
+        if structure.spectral and structure.correlated:
+            shapes["axes"] = (structure.copies(k)[2], d, d)
+        return shapes
+
+    def plain(self) -> Self:
+        return replace(self, held={}) if self.held else self
+
+    def evaluate(self, params: Tree, tile: Tile) -> Evaluation:
+        if tile.complete and (centre := self._common_centre(params)) is not None:
+            return self._evaluate_about(centre, params, tile)
+        densities, gaps = self._of_completed_rows(params, tile)
+        if gaps:
+            gaps.integrate_out(densities)
+        return Evaluation(densities, partial(self._moments, params["means"], tile, gaps))
+
+    def gaps(self, params: Tree, tile: Tile) -> Gaps | None:
+        kind = CorrelatedGaps if self.form.rank == 2 else IndependentGaps
+        return None if tile.complete else kind(tile, *self._unstacked(params))
+
+    def _unstacked(self, params: Tree) -> tuple[Array, Array]:
+        whiteners = params["whiteners"]
+        one = whiteners.shape[-self.form.rank :]
+        return params["means"].reshape(-1, one[0]), whiteners.reshape(-1, *one)
+
+    def _of_completed_rows(self, params: Tree, tile: Tile) -> tuple[Array, Gaps | None]:
+        (means, whiteners), gaps = self._unstacked(params), self.gaps(params, tile)
+        out = aligned(len(means), tile.values.shape[1])
+        self.form.log_density((gaps or tile).values, means, whiteners, out, _patches(gaps))
+        return out.reshape(*params["means"].shape[:-1], -1), gaps
+
+    def _moments(
+        self, means: Array, tile: Tile, gaps: Gaps | None, r: Array, masses: Array | None = None
+    ) -> Tree:
         d, length = tile.values.shape
-        out = aligned(means.size // d, length)
-        if (centre := self._common_centre(params)) is None:
-            whiteners = whiteners.reshape(-1, *whiteners.shape[-form.rank :])
-            form.log_density(tile.values, means.reshape(-1, d), whiteners, out)
-        else:
-            # Whiten the rows once. What is left is spherical, with the same determinant.
-            scale = np.exp(np.log(whiteners[0].diagonal()).mean())
-            whitener, white = whiteners[0] / scale, aligned(d, length)
-            np.matmul(whitener, tile.values - centre[:, None], out=white)
-            Diagonal.log_density(white, (means - centre) @ whitener.T, np.full((1, d), scale), out)
-        return out.reshape(*means.shape[:-1], length)
-
-    def accumulate(self, params: Tree, tile: Tile, responsibilities: Array) -> Tree:
-        means, (d, length) = params["means"], tile.values.shape
-        r = responsibilities.reshape(-1, length)
-        if (centre := self._common_centre(params)) is None:
-            count, sums, scatter = self.form.moments(tile.values, means.reshape(-1, d), r)
-            scatter = self.pool(scatter.reshape(means.shape[:-1] + scatter.shape[1:]))
-        else:
-            # One scatter of all the rows, less the part that lies between the components.
-            count, sums, _ = Diagonal.moments(tile.values, means, r)
-            scatter = Matrix.moments(tile.values, centre[None], r.sum(axis=0, keepdims=True))[2]
-            scatter -= self._scatter_of_move(count, sums, means - centre)
-        return {
-            "count": count.reshape(means.shape[:-1]),
-            "sum": sums.reshape(means.shape),
-            "scatter": scatter,
-        }
+        weights = (r if masses is None else masses).reshape(-1, length)
+        mass, sums, scatter = self.form.moments(
+            (gaps or tile).values, means.reshape(-1, d), weights, _patches(gaps)
+        )
+        if gaps:
+            scatter += gaps.unseen_scatter(r.reshape(-1, length))
+        scatter, mass = (
+            scatter.reshape(r.shape[:-1] + scatter.shape[1:]),
+            mass.reshape(r.shape[:-1]),
+        )
+        count = mass if masses is None else r.sum(axis=-1)
+        return statistics_of(count, sums.reshape(means.shape), self.pool(scatter), mass)
 
     def _common_centre(self, params: Tree) -> Array | None:
         """A point near all the means, where one tied matrix makes working about it cheaper."""
         means = params["means"]
-        if not (self.structure.tied and self.n_columns >= 8 and "whiteners" in params):
+        if not (self.structure.tied and self.form.rank == 2 and self.n_columns >= 8):
             return None
         if means.ndim > 2 or means.size - self.n_columns < 64:
             return None
@@ -125,93 +149,156 @@ class Gaussian:
         white = (means - centre) @ params["whiteners"][0].T
         return centre if np.vdot(white, white) < FAR * len(means) else None
 
+    def _evaluate_about(self, centre: Array, params: Tree, tile: Tile) -> Evaluation:
+        """Whiten the rows once. What is left is spherical, with the same determinant."""
+        (d, length), means, whitener = tile.values.shape, params["means"], params["whiteners"][0]
+        scale = np.exp(np.log(whitener.diagonal()).mean())
+        whitener, white, out = whitener / scale, aligned(d, length), aligned(len(means), length)
+        np.matmul(whitener, tile.values - centre[:, None], out=white)
+        Diagonal.log_density(
+            white, (means - centre) @ whitener.T, np.full((1, d), scale), out, None
+        )
+
+        def accumulate(r: Array) -> Tree:
+            """One scatter of all the rows, less the part that lies between the components."""
+            count, sums, _ = Diagonal.moments(tile.values, means, r, None)
+            scatter = Matrix.moments(tile.values, centre[None], r.sum(0, keepdims=True), None)[2]
+            scatter -= self._scatter_of_move(count, sums, means - centre)
+            return statistics_of(count, sums, scatter)
+
+        return Evaluation(out, accumulate)
+
     def pool(self, values: Array) -> Array:
         """Sum, over the components that share a covariance, anything shaped like one."""
         return values.sum(-1 - self.form.rank, keepdims=True) if self.structure.tied else values
 
-    def _scatter_of_move(self, count: Array, sums: Array, offset: Array) -> Array:
+    def _scatter_of_move(self, mass: Array, sums: Array, offset: Array) -> Array:
         """What the scatter gains when each centre moves by -`offset`."""
-        halfway = sums + 0.5 * count[..., None] * offset
-        half = self._pooled_outer(offset, halfway)
+        halfway = sums + 0.5 * mass[..., None] * offset
+        if self.structure.tied and self.form.rank == 2:
+            half = (offset.swapaxes(-1, -2) @ halfway)[..., None, :, :]
+        else:
+            half = self.pool(self.form.outer(offset, halfway))
         return half + self.form.transpose(half)
 
-    def _pooled_outer(self, left: Array, right: Array) -> Array:
-        if self.structure.tied and self.form.rank == 2:
-            return (left.swapaxes(-1, -2) @ right)[..., None, :, :]
-        return self.pool(self.form.outer(left, right))
-
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
-        form, count, sums = self.form, statistics["count"], statistics["sum"]
-        if not count.min() >= LEAST_COUNT:
-            if not count.min() >= 0:
+        form, mass, rows, sums = (
+            self.form,
+            statistics["mass"],
+            statistics["rows"],
+            statistics["sum"],
+        )
+        if not (least := min(mass.min(), rows.min())) >= LEAST_COUNT:
+            if not least >= 0:
                 raise Infeasible("a negative count")
-            count = np.maximum(count, LEAST_COUNT)
-        shift = sums / count[..., None]
-        rows = self.pool(form.spread(count))
-        about_old_means = statistics["scatter"] / rows
-        half = self._pooled_outer(shift, sums) / (2 * rows)
-        covariances = about_old_means - (half + form.transpose(half))
-        if self.structure.spherical:
-            covariances = covariances.mean(-1, keepdims=True) * np.ones(self.n_columns)
+            mass, rows = np.maximum(mass, LEAST_COUNT), np.maximum(rows, LEAST_COUNT)
+        shift = sums / mass[..., None]
+        means = params["means"] + shift
+        if "means" in self.held:
+            means = self._given_fixed_means(means, params)
+            shift = means - params["means"]
+        divisor = self.pool(form.spread(rows))
+        about_old_means = statistics["scatter"] / divisor
+        spreads = about_old_means + self._scatter_of_move(mass, sums, -shift) / divisor
         if self.ridge:
-            covariances += form.from_diagonal(np.full(self.n_columns, self.ridge))
-        covariances, whiteners = self.clip(covariances, form.diagonal(about_old_means))
-        return {
-            "means": params["means"] + shift,
-            "covariances": covariances,
-            "whiteners": whiteners,
-        }
+            spreads += form.from_diagonal(np.full(self.n_columns, self.ridge))
+        second_moments = form.diagonal(about_old_means)
+        if self.held:
+            second_moments = np.maximum(second_moments, form.diagonal(spreads))
+        return {"means": means, **self.constrain(spreads, rows, second_moments, params)}
 
-    def clip(self, covariances: Array, second_moments: Array) -> tuple[Array, Array]:
-        """Covariances raised to the floor, and their whiteners."""
+    def _given_fixed_means(self, best: Array, params: Tree) -> Array:
+        """The free cells move with the fixed ones, by their regression on them."""
+        is_free = np.isnan(self.held["means"])
+        means = np.where(is_free, best, self.held["means"])
+        if self.form.rank == 1 or "whiteners" not in params:
+            return means
+        precisions = self.form.transpose(params["whiteners"]) @ params["whiteners"]
+        pull = self.form.apply(precisions, best - means)
+        return means + newton_step(pull, precisions, is_free)
+
+    def constrain(self, spreads: Array, rows: Array, second_moments: Array, previous: Tree) -> Tree:
+        """The best covariances of the structure, for components whose own would be `spreads`."""
+        if self.structure.spherical:
+            spreads = spreads.mean(-1, keepdims=True) * np.ones(self.n_columns)
+        if not self.structure.spectral:
+            return self.clip(spreads, second_moments)
+        floors = collapse.floors(self.floor, second_moments)
+        return fit_spectral(self.structure, self.scale, spreads, rows, floors, previous)
+
+    def clip(self, covariances: Array, second_moments: Array) -> Tree:
+        """Covariances raised to the floor, or else fixed, with their whiteners."""
         if self.structure.spherical:
             second_moments = second_moments.mean(-1, keepdims=True)
-        return self.form.clip(covariances, collapse.floors(self.floor, second_moments))
+        floors = collapse.floors(self.floor, second_moments)
+        if (held := self.held.get("covariances")) is not None:
+            covariances = np.where(np.isnan(held), covariances, held)
+            floors = np.where(
+                np.isnan(self.form.diagonal(held)), floors, 1e-16 * self.form.diagonal(held)
+            )
+        covariances, whiteners = self.form.clip(covariances, floors)
+        return {"covariances": covariances, "whiteners": whiteners}
 
-    def chart(self, params: Tree) -> GaussianChart:
-        return GaussianChart(self, params)
+    def chart(self, params: Tree) -> Chart:
+        kind = SpectralChart if self.structure.spectral else TriangularChart
+        return Charts([("", MeanChart(self, params)), ("", kind(self, params))])
 
     def estimate(self, tile: Tile, responsibilities: Array) -> Tree:
-        origin = _typical_row(tile)
-        count = np.maximum(responsibilities.sum(axis=-1, keepdims=True), LEAST_COUNT)
-        sums = responsibilities.reshape(-1, tile.values.shape[1]) @ (tile.values - origin).T
-        rough = {"means": origin[:, 0] + sums.reshape(*count.shape[:-1], -1) / count}
-        return self.m_step(self.accumulate(rough, tile, responsibilities), rough)
+        lines, origin = responsibilities.reshape(-1, tile.values.shape[1]), _typical_row(tile)
+        centred, seen = tile.values - origin, lines.sum(axis=1, keepdims=True)
+        if not tile.complete:
+            centred, seen = np.nan_to_num(centred), lines @ ~np.isnan(centred.T)
+        means = origin[:, 0] + lines @ centred.T / np.maximum(seen, LEAST_COUNT)
+        params = {"means": means.reshape(*responsibilities.shape[:-1], -1)}
+        if tile.complete:
+            return Gaussian.m_step(
+                self, self._moments(params["means"], tile, None, responsibilities), params
+            )
+        # A row's worth of the columns' own variance covers a cell that a component never sees.
+        squares = Diagonal.moments(tile.values, means, lines, True)[2]
+        little = 1e-3 * tile.weights.max()
+        variances = (squares + little * np.mean(centred**2, axis=1)) / (seen + little)
+        whiteners = self.form.from_diagonal(np.maximum(variances, self.floor) ** -0.5)
+        params["whiteners"] = whiteners.reshape(params["means"].shape[:-1] + whiteners.shape[1:])
+        for _ in range(self.form.rank):
+            gaps = self.gaps(params, tile)
+            params = Gaussian.m_step(
+                self, self._moments(params["means"], tile, gaps, responsibilities), params
+            )
+        return params
 
     def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree | None:
         offset = params["means"] - anchor["means"]
         white = self.form.apply(params["whiteners"], offset)
         if np.vdot(white, white) > FAR:
             return None
-        count, sums = statistics["count"], statistics["sum"]
+        mass, sums = statistics["mass"], statistics["sum"]
         return {
-            "count": count,
-            "sum": sums + count[..., None] * offset,
-            "scatter": statistics["scatter"] + self._scatter_of_move(count, sums, offset),
+            **statistics,
+            "sum": sums + mass[..., None] * offset,
+            "scatter": statistics["scatter"] + self._scatter_of_move(mass, sums, offset),
         }
 
     def natural(self, params: Tree, anchor: Tree) -> Tree:
         form, whiteners, offset = self.form, params["whiteners"], params["means"] - anchor["means"]
         precisions = form.product(form.transpose(whiteners), whiteners)
         pull = form.apply(precisions, offset)
-        constants = np.log(form.diagonal(whiteners)) - 0.5 * pull * offset - HALF_LOG_TWO_PI
-        return {"count": constants.sum(axis=-1), "sum": pull, "scatter": -0.5 * precisions}
+        of_mass = -0.5 * np.vecdot(pull, offset)
+        of_rows = self.log_peak(params) + np.zeros(of_mass.shape)
+        return {"mass": of_mass, "rows": of_rows, "sum": pull, "scatter": -0.5 * precisions}
 
-    def nudge(self, params: Tree, rng: np.random.Generator) -> Tree:
-        form, means = self.form, params["means"]
-        noise = rng.normal(0, NUDGE / np.sqrt(self.n_columns), means.shape)
-        shift = form.apply(
-            params["covariances"], form.apply(form.transpose(params["whiteners"]), noise)
-        )
-        return {**params, "means": means + shift}
+    def log_peak(self, params: Tree) -> Array:
+        """The log-density at the mean, for each covariance."""
+        logs = np.log(self.form.diagonal(params["whiteners"])).sum(axis=-1)
+        return np.asarray(logs - self.n_columns * HALF_LOG_TWO_PI)
 
     def coordinates(self, tile: Tile) -> Iterator[Array]:
         """Columns scaled by their deviations, then by their spreads in groups, then whitened."""
         shares = tile.weights[0] / tile.weights.sum()
-        centred = tile.values - _typical_row(tile)
+        centred = tile.filled() - _typical_row(tile)
         means = centred @ shares
         variances = np.maximum((centred - means[:, None]) ** 2 @ shares, self.floor)
-        if self.structure.spherical:  # the one structure whose answer depends on the units
+        if self.structure.spherical:  # its answer depends on the units
             yield centred / np.sqrt(variances.mean())
             return
         yield (standard := centred / np.sqrt(variances)[:, None])
@@ -225,17 +312,32 @@ class Gaussian:
             correlations = (about_mean * shares) @ about_mean.T
             yield self.form.clip(correlations, np.full(self.n_columns, 1e-10))[1] @ standard
 
-    def twins(self, params: Tree) -> list[tuple[int, int]]:
+    def twins(self, params: Tree) -> Pairs:
         return collapse.twins(self.form, params)
 
-    def flaws(self, params: Tree, shares: Array, n_rows: Array) -> collapse.Flaws:
-        form, need = self.form, self.rows_needed
-        return collapse.examine(form, self.floor, self.n_flat, need, params, shares, n_rows)
+    def flaws(self, params: Tree, shares: Array, n_rows: Array, need: int = 0) -> collapse.Flaws:
+        need = 0 if self.has_prior else need or self.rows_needed
+        flaws = collapse.examine(self.form, self.floor, self.n_flat, need, params, shares, n_rows)
+        if (held := self.held.get("covariances")) is None:
+            return flaws
+        is_free = np.isnan(self.form.diagonal(held)).any(axis=-1)
+        gain = np.where(is_free, flaws.spurious_gain, np.nan)
+        return collapse.Flaws(flaws.starved & is_free, flaws.floored & is_free, gain)
 
     def spurious_gain(self, params: Tree, shares: Array, n_rows: Array) -> Array:
         return self.flaws(params, shares, n_rows).spurious_gain
 
 
+def statistics_of(count: Array, sums: Array, scatter: Array, mass: Array | None = None) -> Tree:
+    mass = count if mass is None else mass
+    return {"count": count, "rows": count, "mass": mass, "sum": sums, "scatter": scatter}
+
+
+def _patches(gaps: Gaps | None) -> Any:
+    """Of the kind that the form's kernels take."""
+    return None if gaps is None else gaps.patches
+
+
 def _typical_row(tile: Tile) -> Array:
     """A sample's rows are in order, so its middle one is no outlier, which would swamp the rest."""
-    return tile.values[:, tile.n_rows // 2, None]
+    return tile.filled()[:, tile.n_rows // 2, None]

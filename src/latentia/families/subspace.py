@@ -33,6 +33,14 @@ class Subspace:
         effects = np.abs(self.slopes[index]) * deviations[self.kept]
         return np.asarray(self.kept[effects > 1e-4 * effects.max(initial=0)])
 
+    def log_density(self, values: Array) -> Array:
+        """Of the dropped columns given the kept ones, wherever all that takes is seen."""
+        centred = values - self.centre[:, None]
+        residuals = centred[self.dropped] - self.slopes @ np.nan_to_num(centred[self.kept])
+        residuals[(self.slopes != 0) @ np.isnan(centred[self.kept])] = np.nan
+        terms = residuals**2 / self.variances[:, None] + np.log(2 * np.pi * self.variances[:, None])
+        return np.asarray(-0.5 * np.nansum(terms, axis=0))
+
     def embed(self, params: Tree, into: Form) -> Tree:
         """Parameters for all the columns, in the form `into`, from those for the kept ones."""
         kept, dropped, d = self.kept, self.dropped, len(self.centre)
@@ -70,16 +78,23 @@ def restrict(params: Tree, kept: Array) -> Tree:
 
 
 def find_subspace(
-    rows: Rows, columns: Profile, mean: Array, covariance: Array, *, collinear: bool
+    rows: Rows, run: range, columns: Profile, mean: Array, covariance: Array, linked: Array
 ) -> Subspace:
-    """Drop the constant columns, and if asked each one that those before it determine."""
-    constant = columns.n_distinct == 1
+    """Drop the constant columns, and each of the `linked` that those before it determine."""
+    constant, collinear = columns.n_distinct == 1, linked.any()
     slopes = np.zeros((len(mean), len(mean) if collinear else 0))
     dependent = np.zeros(len(mean), bool)
     size = np.where(columns.low == 0, 1.0, np.abs(columns.low))
     variances = np.maximum(WIDTH * size, 1e-100) ** 2
-    if collinear and (suspects := _regress(covariance, ~constant, slopes)).size:
-        left = _residual_variances(rows, mean, np.eye(len(mean))[suspects] - slopes[suspects])
+    if (
+        collinear
+        and (
+            suspects := regress(
+                covariance, linked & ~constant & (covariance.diagonal() > 0), slopes, SUSPECT
+            )
+        ).size
+    ):
+        left = _residual_variances(rows, run, mean, np.eye(len(mean))[suspects] - slopes[suspects])
         dependent[suspects] = left < (EXACT * columns.spread[suspects]) ** 2
         variances[suspects] = np.maximum(left, WIDTH**2 * covariance.diagonal()[suspects])
     kept, dropped = np.flatnonzero(~(constant | dependent)), np.flatnonzero(constant | dependent)
@@ -89,13 +104,13 @@ def find_subspace(
     )
 
 
-def _regress(covariance: Array, varying: Array, slopes: Array) -> Array:
+def regress(covariance: Array, varying: Array, slopes: Array, least: float) -> Array:
     """Sweep the columns in order. Fills in `slopes` for, and returns, those with nothing left."""
     columns = np.flatnonzero(varying)
     scale = np.sqrt(covariance.diagonal()[columns])
     correlations = covariance[np.ix_(columns, columns)] / np.outer(scale, scale)
     try:
-        if (np.linalg.cholesky(correlations).diagonal() ** 2 > SUSPECT).all():
+        if (np.linalg.cholesky(correlations).diagonal() ** 2 > least).all():
             return columns[:0]
     except np.linalg.LinAlgError:
         pass
@@ -103,7 +118,7 @@ def _regress(covariance: Array, varying: Array, slopes: Array) -> Array:
     for j in range(len(columns)):
         explained = whitener[:j, :j] @ correlations[:j, j]
         fitted, left = explained @ whitener[:j, :j], 1 - explained @ explained
-        if left > SUSPECT:
+        if left > least:
             whitener[j, : j + 1] = np.r_[-fitted, 1] / np.sqrt(left)
         else:
             slopes[columns[j], columns[:j]] = fitted * scale[j] / scale[:j]
@@ -111,10 +126,10 @@ def _regress(covariance: Array, varying: Array, slopes: Array) -> Array:
     return columns[suspects]
 
 
-def _residual_variances(rows: Rows, mean: Array, contrasts: Array) -> Array:
+def _residual_variances(rows: Rows, run: range, mean: Array, contrasts: Array) -> Array:
     """From the rows themselves, since a covariance matrix has lost half of the digits."""
     squares = np.zeros(len(contrasts))
     for index in range(rows.n_tiles):
-        tile = rows.tile(index)
-        squares += (contrasts @ (tile.values - mean[:, None])) ** 2 @ tile.weights[0]
-    return squares / rows.n_rows
+        tile = rows.tile(index).columns(run)
+        squares += (contrasts @ (tile.filled() - mean[:, None])) ** 2 @ tile.weights[0]
+    return squares / rows.table.total

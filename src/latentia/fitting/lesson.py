@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.engine.problem import Point, Problem
 from latentia.engine.reduce import open_workers
 from latentia.engine.settings import Settings
 from latentia.errors import InputError
-from latentia.fitting.density import rows_for
-from latentia.fitting.gaussian_mixture import GaussianMixtureFit, fit_gaussian_mixture
+from latentia.fitting.mixture import MixtureFit, fit_mixture
+from latentia.fitting.plan import Recipe
 from latentia.inference.bound import Decomposition, bound
 from latentia.inference.fit import Fit
 from latentia.models.mixture import Mixture
@@ -50,7 +51,7 @@ class NaiveStep(NamedTuple):
 @dataclass(frozen=True)
 class Lesson:
     table: Table
-    best: GaussianMixtureFit
+    best: MixtureFit
     runs: dict[str, Fit]
     """From one poor start, by algorithm."""
     stairs: list[Decomposition]
@@ -66,15 +67,17 @@ def prepare_lesson(table: Table, k: int) -> Lesson:
         )
     if not 2 <= k <= MOST_COMPONENTS:
         raise InputError(f"The explanation needs from 2 to {MOST_COMPONENTS} groups, not {k}.")
-    best, start = fit_gaussian_mixture(table, k, "full", Settings()), _poor_start(table, k)
+    table = table.numbers().take(np.flatnonzero(~np.isnan(table.column(0))))  # these tell nothing
+    inputs, recipe = Inputs(table), Recipe("GaussianMixture", k)
+    best, start = fit_mixture(inputs, recipe, Settings()), _poor_start(table, k)
 
     def run(algorithm: str, max_iter: int = MOST_ITERATIONS) -> Fit:
         settings = Settings(algorithm, max_iter=max_iter, follow_up=False)
-        return fit_gaussian_mixture(table, k, "full", settings, given=start, keep_path=True).result
+        return fit_mixture(inputs, recipe, settings, given=start, keep_path=True).result
 
     runs = {algorithm: run(algorithm) for algorithm in ("em", "auto", "gradient")}
     with open_workers(None) as workers:
-        problem = Problem(best.model, rows_for(best.model, table), workers)
+        problem = Problem(best.schema.model(), best.schema.rows(table), workers)
         return Lesson(
             table, best, runs, run("em", N_STAIRS).half_steps(),
             _slice(problem, best.result.params), _naive_step(problem, runs["em"].path[0]),
@@ -102,8 +105,11 @@ def _slice(problem: Problem[Mixture], top: Tree) -> Slice:
         )
     means = centre + gap * np.linspace(-1.25, 0.5, 141)
     points = [at(mean) for mean in means]
-    bounds = [
-        np.array([bound(problem.model, p, visit).elbo for p in points]) for visit in visits[:-1]
+    bounds = [  # each is a parabola in the mean
+        np.polynomial.Polynomial.fit(
+            means[::70], [bound(problem, p, visit).elbo for p in points[::70]], 2
+        )(means)
+        for visit in visits[:-1]
     ]
     return Slice(means, np.array([point.log_likelihood for point in points]), visits, bounds)
 

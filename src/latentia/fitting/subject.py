@@ -1,59 +1,147 @@
-"""A Gaussian mixture's fit, as inference sees it."""
+"""A mixture's fit, as inference sees it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-from latentia.constraints import Constraint, positive, positive_definite, simplex
+import numpy as np
+
+from latentia import tree
+from latentia.constraints import Constraint
+from latentia.data.frames import as_table, matching
+from latentia.data.inputs import Inputs, gather, without
 from latentia.data.rows import Rows
-from latentia.data.table import Table, matching
-from latentia.families.subspace import Subspace, restrict
-from latentia.fitting.density import bare_model, family_of, rows_for
-from latentia.fitting.shapes import to_public
+from latentia.data.table import Table
+from latentia.engine.reduce import Workers
+from latentia.errors import InputError
+from latentia.families.simplexes import Simplexes
+from latentia.fitting.schema import Schema
 from latentia.models.mixture import Mixture
-from latentia.tree import Tree
+from latentia.models.posterior import LEAST_SHARE
+from latentia.models.shares import Gate
+from latentia.parts.priors import dirichlet
+from latentia.parts.survey import Survey
+from latentia.protocols import Prior
+from latentia.tree import Array, Tree
+
+PRIOR_SAMPLE = 1000  # rows
 
 
 @dataclass(frozen=True)
-class GaussianSubject:
-    covariance_type: str
-    model: Mixture
-    space: Subspace | None
-    """If columns were dropped."""
-    names: tuple[str, ...] | None
+class MixtureSubject:
+    schema: Schema
     n_jobs: int | None
 
     @property
     def constraints(self) -> dict[str, Constraint]:
-        correlated = family_of(self.model).structure.correlated
-        return {"weights": simplex, "covariances": positive_definite if correlated else positive}
-
-    @property
-    def _n_columns(self) -> int:
-        return len(self.space.centre) if self.space else family_of(self.model).n_columns
-
-    @property
-    def _whole_model(self) -> Mixture:
-        return bare_model(self.covariance_type, self.model.n_components, self._n_columns)
-
-    def _table(self, data: Any) -> Table:
-        return matching(data, self.names, self._n_columns, "the fit")
-
-    def whole(self, data: Any) -> tuple[Mixture, Rows]:
-        return self._whole_model, rows_for(self.model, self._table(data))
-
-    def fitted(self, data: Any, params: Tree) -> tuple[Mixture, Rows, Tree]:
-        table = self._table(data)
-        if self.space:
-            table, params = (
-                table.select(self.space.kept.tolist()),
-                restrict(params, self.space.kept),
-            )
-        return self.model, rows_for(self.model, table), params
-
-    def embed(self, params: Tree) -> Tree:
-        return self.space.embed(params, family_of(self._whole_model).form) if self.space else params
+        return self.schema.constraints
 
     def publish(self, params: Tree) -> Tree:
-        params = self.embed(params)
-        covariances = to_public(params["covariances"], self.covariance_type, *params["means"].shape)
-        return {"weights": params["weights"], "means": params["means"], "covariances": covariances}
+        return self.schema.publish(params)
+
+    def bind(self, data: Any, own: Any = None) -> tuple[Mixture, Rows]:
+        schema = self.schema
+        rows = schema.rows(schema.encode(self._inputs(data, own).counted()))
+        if schema.prior:
+            rows.standardiser = Survey.of(rows, Workers()).standardiser()
+        model = model_for(schema, rows)
+        if isinstance(model.shares, Gate):
+            model = replace(model, shares=replace(model.shares, rows=rows))
+        return model, rows
+
+    def _inputs(self, data: Any, own: Any) -> Inputs:
+        if isinstance(data, Inputs):
+            return data
+        if (
+            isinstance(data, Mapping)
+            and "X" in data
+            and data.keys() <= {"X", "y", "sample_weight", "labels", "covariates"}
+        ):
+            return read(self.schema, **data)
+        if own is not None and _is_same(_features(self.schema, data), own.features):
+            return own  # type: ignore[no-any-return]
+        table = as_table(data, mixed=True)
+        named = {
+            side: names[0]
+            for side, names in self.schema.named.items()
+            if side != "covariates" and names[0] in table.keys
+        }
+        if self.schema.is_regression:
+            raise InputError(
+                "A regression needs its response too. Pass the data as {'X': X, 'y': y}."
+            )
+        return read(self.schema, table, **named)
+
+
+def read(schema: Schema, X: Any, y: Any = None, **sides: Any) -> Inputs:
+    """New rows for a fitted model. Covariates that were columns of X are looked for there."""
+    table = as_table(
+        X,
+        mixed=schema.kind != "GaussianMixture"
+        or bool(schema.named)
+        or any(v is not None for v in sides.values()),
+    )
+    if sides.get("covariates") is None and set(
+        names := schema.named.get("covariates", ["", None])
+    ) <= set(table.keys):
+        sides["covariates"] = list(names)
+    inputs = gather(table, y if schema.is_regression else None, **sides)
+    if spare := {name for names in schema.named.values() for name in names} & set(
+        inputs.features.keys
+    ):
+        rest = without(inputs.features, spare)
+        inputs = (
+            replace(inputs, predictors=rest) if inputs.predictors else replace(inputs, table=rest)
+        )
+    if schema.is_regression and y is None:
+        blank = Table(
+            (np.full((table.n_rows, 1), np.nan),), schema.keys[:1], weights=inputs.table.weights
+        )
+        inputs = replace(inputs, table=blank, predictors=inputs.table)
+    return schema.matched(inputs)
+
+
+def _features(schema: Schema, data: Any) -> Table:
+    table = as_table(data, mixed=True)
+    spare = {name for names in schema.named.values() for name in names}
+    return matching(without(table, spare) if spare else table, schema.features, "the fit")
+
+
+def _is_same(one: Table, other: Table) -> bool:
+    if one.sparse is not None and other.sparse is not None:
+        return bool(
+            one.sparse.shape == other.sparse.shape and (one.sparse != other.sparse).nnz == 0
+        )
+    return one.levels == other.levels and np.array_equal(one.read(), other.read(), equal_nan=True)
+
+
+def model_for(schema: Schema, rows: Rows, strength: float = 1.0) -> Mixture:
+    """With its prior, if any, counted `strength` times."""
+    model, options = schema.model(rows.table.n_columns), schema.prior
+    if options is None:
+        return model
+    sample, extra = rows.sample(PRIOR_SAMPLE).block(), options.weight_concentration - 1
+    priors: list[tuple[str, Prior]] = [
+        (
+            slot.prefix,
+            part.prior(options, slot.family, sample.columns(slot.columns), schema.size_of(part)),
+        )
+        for part, slot in zip(schema.parts, schema.slots, strict=True)
+    ]
+    if extra and isinstance(model.shares, Gate):
+        priors.append(("", model.shares.prior(sample, extra)))
+    elif extra:
+        simplex = Simplexes(np.array([model.size]), LEAST_SHARE, schema.fixed.get("weights"))
+        priors.append(("", dirichlet(simplex, np.full(model.size, extra), "weights", "count")))
+
+    def prior(params: Tree) -> tuple[Tree, Array]:
+        statistics, total = Tree(), np.zeros(())
+        for prefix, own in priors:
+            pseudo_statistics, value = own(tree.branch(params, prefix))
+            statistics |= {
+                prefix + name: strength * leaf for name, leaf in pseudo_statistics.items()
+            }
+            total = total + strength * value
+        return statistics, total
+
+    return replace(model, prior=prior)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from latentia.engine.problem import Point
+from latentia.engine.problem import Point, Problem
 from latentia.protocols import InferableModel
 
 
@@ -17,6 +17,8 @@ class Decomposition:
     elbo: float
     q: float
     """The expected log p(x, z; θ) under Q."""
+    log_prior: float = 0.0
+    """At θ. Under a prior, EM raises the sum of this and the bound."""
 
     @property
     def kl(self) -> float:
@@ -38,9 +40,14 @@ class Decomposition:
         return f"Decomposition({', '.join(f'{n}={getattr(self, n):z.4f}' for n in names)})"
 
 
-def bound(model: InferableModel, current: Point, previous: Point) -> Decomposition:
+def bound(problem: Problem[InferableModel], current: Point, previous: Point) -> Decomposition:
     """The bound touches the log-likelihood at `previous`, and from there rises as Q does."""
+    model, both = problem.model, (current, previous)
     q, touching = (
-        model.q(p.params, previous.statistics, previous.params) for p in (current, previous)
+        model.q(p.params, previous.statistics, previous.params, problem.data) for p in both
     )
-    return Decomposition(current.log_likelihood, previous.log_likelihood + (q - touching), q)
+    log_priors = [float(model.prior(p.params)[1]) if model.prior else 0.0 for p in both]
+    now, then = (
+        p.log_likelihood - log_prior for p, log_prior in zip(both, log_priors, strict=True)
+    )
+    return Decomposition(now, then + (q - touching), q, log_priors[0])

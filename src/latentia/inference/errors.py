@@ -34,6 +34,7 @@ class _Frame(NamedTuple):
     params: Callable[[Array], Tree]
     gradient: Callable[[Array], Array]
     size: int
+    at_edge: Array
 
 
 def assess(
@@ -59,9 +60,12 @@ def assess(
         )
 
     frame = _frame(problem, params)
-    jacobian = _differences(lambda at: flat(publish(frame.params(at))), frame.size)
+    if not frame.size:
+        raise InputError("Every parameter is fixed, so none has an error.")
+    jacobian = _differences(lambda at: each("beside", flat(publish(frame.params(at)))), frame.size)
     complete = np.sqrt(np.vecdot(jacobian, jacobian))
     held = frame.gradient(np.zeros(frame.size)) ** 2 > STILL_RISING
+    held |= frame.at_edge
     information = -_differences(frame.gradient, frame.size)[np.ix_(~held, ~held)]
     strengths, axes = np.linalg.eigh(np.nan_to_num(information + information.T) / 2)
     loadings, known = jacobian[:, ~held] @ axes, strengths > FLAT
@@ -77,9 +81,8 @@ def assess(
 
     remarks = []
     if method == "bootstrap":
-        refits = np.array(
-            [flat(publish(p)) for p in _refits(problem, params, n_resamples, random_state)]
-        )
+        climbed = _refits(problem, params, n_resamples, random_state)
+        refits = np.array([each("beside", flat(publish(p))) for p in climbed])
         if len(refits) < n_resamples:
             remarks.append(
                 f"{n_resamples - len(refits)} refits reached no maximum, and are left out."
@@ -124,7 +127,8 @@ def _frame(problem: Problem[InferableModel], params: Tree) -> _Frame:
     units = np.where(
         np.isfinite(curvatures), np.abs(curvatures) ** -0.5, np.maximum(np.abs(centre), 10)
     )
-    units = np.where(chart.unit_free, np.minimum(units, 10), units)
+    at_edge = chart.unit_free & (units > 10)
+    units = np.where(at_edge, 10, units)
 
     def params_at(offset: Array) -> Tree:
         return chart.params(centre + offset * units)
@@ -133,7 +137,7 @@ def _frame(problem: Problem[InferableModel], params: Tree) -> _Frame:
         point = problem.evaluate(params_at(offset))
         return np.asarray(chart.slope(point.params, point.statistics)[0] * units)
 
-    return _Frame(params_at, gradient, len(centre))
+    return _Frame(params_at, gradient, len(centre), at_edge)
 
 
 def _differences(function: Callable[[Array], Array], size: int) -> Array:
@@ -153,12 +157,14 @@ def _moves_with(covariance: Array, chosen: Array) -> Array:
 def _score_products(problem: Problem[InferableModel], frame: _Frame) -> Array:
     """The sum over rows of each row's gradient times itself."""
 
+    data = cast(ResamplableData, problem.data)
+
     def of_tile(index: int) -> Array:
-        tile = problem.data.tile(index)
+        tile = data.tile(index)
         scores = _differences(
             lambda at: problem.model.score_rows(frame.params(at), tile), frame.size
         )
-        return scores.T @ scores
+        return np.asarray(scores.T * data.counts(index) @ scores)
 
     return problem.workers.fold(of_tile, problem.data.n_tiles, np.add)
 

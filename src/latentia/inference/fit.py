@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 MOST_OTHERS, MOST_IN_SUMMARY = 5, 30
 
 
-class _Forgotten:
+class Forgotten:
     """Stands for the data in a copy or a pickle."""
 
 
@@ -39,14 +39,25 @@ class Fit(Result):
     data: Any = field(repr=False)
     integration_error: float = 0.0
     """In `log_likelihood`, from quadrature or Monte Carlo over a continuous z."""
-    _assessed: dict[tuple[str, float], Uncertainty] = field(default_factory=dict, repr=False)
+    log_prior: float = 0.0
+    """Relative to the prior's mode. It is in `history`, but not in `log_likelihood`."""
+    assessed: dict[tuple[str, float], Uncertainty] = field(default_factory=dict, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "data": _Forgotten}
+        return {**vars(self), "data": Forgotten}
 
     @property
     def has_data(self) -> bool:
-        return self.data is not _Forgotten
+        return self.data is not Forgotten
+
+    @property
+    def is_current(self) -> bool:
+        """Whether it has the data, and that has not changed since."""
+        try:
+            self._own_data(None)
+        except InputError:
+            return False
+        return True
 
     def standard_errors(self, method: str = "information", **options: Any) -> Tree:
         """Named and shaped like the estimates. See `uncertainty`."""
@@ -73,24 +84,24 @@ class Fit(Result):
         check_number("level", level, 0.0)
         if not 0 < level < 1:
             raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
-        if known := self._assessed.get((method, level)):
+        if known := self.assessed.get((method, level)):
             return known
         subject = self.subject
-        model, rows, params = subject.fitted(self._own_data(data), self.params)
+        model, rows = subject.bind(self._own_data(data))
         # Degenerate fits overflow on the way to their flags.
         with open_workers(subject.n_jobs) as workers, np.errstate(all="ignore"):
             found = assess(
-                Problem(model, rows, workers), params, subject.publish, subject.constraints,
+                Problem(model, rows, workers), self.params, subject.publish, subject.constraints,
                 method, level, n_resamples, random_state,
             )  # fmt: skip
         if method != "bootstrap":
-            self._assessed[method, level] = found
+            self.assessed[method, level] = found
         return found
 
     def posterior(self, data: Any = None) -> Posterior:
         """Of a `JointModel`'s z, integrated as finely as the fit was. By default, of its rows."""
         data = self._own_data(None) if data is None else data
-        user = getattr(self.subject.whole(data)[0], "user", None)
+        user = getattr(self.subject.bind(data)[0], "user", None)
         if not isinstance(user, JointModel):
             raise InputError("Only a JointModel has this. An estimator has predict_proba.")
         return user.posterior(self.params, data)
@@ -99,16 +110,20 @@ class Fit(Result):
         """After the first E-step, the first M-step, the second E-step, and so on."""
         if not self.path:
             raise InputError("The steps were not kept. Fit with keep_path=True.")
-        model, rows = self.subject.whole(self._own_data(None))
-        points = list(map(Problem(model, rows).evaluate, self.path))
-        return [bound(model, now, then) for then, now in pairwise(p for p in points for _ in "EM")]
+        problem = Problem(*self.subject.bind(self._own_data(None)))
+        points = list(map(problem.evaluate, self.path))
+        return [
+            bound(problem, now, then) for then, now in pairwise(p for p in points for _ in "EM")
+        ]
 
     def _own_data(self, data: Any) -> Any:
         if data is None and not self.has_data:
-            raise InputError("A copy or a pickle of a fit holds no data. Pass it again, as data=.")
+            raise InputError(
+                "A fit that was saved, pickled or copied holds no data. Pass it again, as data=."
+            )
         data = self.data if data is None else data
-        found = Problem(*self.subject.whole(data)).evaluate(self.params).log_likelihood
-        if not np.isclose(found, self.log_likelihood, rtol=1e-9, atol=1e-6):
+        found = Problem(*self.subject.bind(data)).evaluate(self.params).log_likelihood
+        if not np.isclose(found, self.log_likelihood + self.log_prior, rtol=1e-9, atol=1e-6):
             raise InputError("The data is not what was fitted: it has changed since. Fit again.")
         return data
 
@@ -162,6 +177,8 @@ def decompose(current: Any, previous: Any, data: Any) -> Decomposition:
     """Split the log-likelihood of `current` by the posterior of `previous`.
 
     Each is a `Fit` or a fitted estimator of one model. One of them may be a dict like its `params`.
+    `data` is X, or for a mixture a dict of the arguments of `fit`. With the X that was fitted, the
+    rest are as they were then.
     """
     both = [getattr(given, "result_", given) for given in (current, previous)]
     fits = [given for given in both if isinstance(given, Fit)]
@@ -171,6 +188,7 @@ def decompose(current: Any, previous: Any, data: Any) -> Decomposition:
     shapes = [{name: np.shape(value) for name, value in params.items()} for params in (now, then)]
     if shapes[0] != shapes[1]:
         raise InputError(f"The fits are of different models: {shapes[0]} and {shapes[1]}.")
-    model, rows = fits[0].subject.whole(data)
+    model, rows = fits[0].subject.bind(data, fits[0].data if fits[0].has_data else None)
     with open_workers(fits[0].subject.n_jobs) as workers:
-        return bound(model, *map(Problem(model, rows, workers).evaluate, (now, then)))
+        problem = Problem(model, rows, workers)
+        return bound(problem, *map(problem.evaluate, (now, then)))

@@ -16,11 +16,8 @@ class Subject(Protocol):
     @property
     def n_jobs(self) -> int | None: ...
 
-    def whole(self, data: Any) -> tuple[InferableModel, ResamplableData]:
-        """For evaluating the parameters that the user sees."""
-
-    def fitted(self, data: Any, params: Tree) -> tuple[InferableModel, ResamplableData, Tree]:
-        """The model, rows and parameters that the engine climbed, from the user's."""
+    def bind(self, data: Any, own: Any = None) -> tuple[InferableModel, ResamplableData]:
+        """The model and the rows for `data`. `own` is the data that was fitted, if it is known."""
 
     def publish(self, params: Tree) -> Tree:
         """Estimates, named and shaped as the user knows them, from the engine's parameters."""

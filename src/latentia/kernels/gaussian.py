@@ -3,22 +3,49 @@
 Rows are centred on each component's own mean before any product is taken, so a large offset
 cancels nothing. A whitener is the inverse of a covariance's Cholesky factor. Where there are
 fewer whiteners than means, each serves an equal run of consecutive components.
+
+The diagonal kernels skip missing cells if told that there are `gaps`. The full ones take
+`patches`: each row's first missing cell, each cell's place in the flattened tile, and its value
+under each component, which is written into the tile just before that component reads it.
 """
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 
 from latentia.kernels.jit import kernel
-from latentia.kernels.simd import NARROW, WIDE, load, load_narrow, narrow, store, total, wide
+from latentia.kernels.simd import (
+    NARROW,
+    WIDE,
+    if_greater,
+    load,
+    load_narrow,
+    narrow,
+    store,
+    total,
+    wide,
+)
 from latentia.tree import Array
 
 STRIP = 512  # rows that every component visits while they are in cache
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
+Patches: TypeAlias = tuple[Array, Array, Array]
+
 
 @kernel
-def diagonal_log_density(x: Array, means: Array, whiteners: Array, out: Array) -> None:
+def _patch(x: Array, patches: Patches, start: int, stop: int, k: int) -> None:
+    bounds, places, fills = patches
+    cells = x.reshape(-1)
+    for cell in range(np.uint64(bounds[start]), np.uint64(bounds[stop])):
+        cells[places[cell]] = fills[cell, k]
+
+
+@kernel
+def diagonal_log_density(
+    x: Array, means: Array, whiteners: Array, out: Array, gaps: bool | None
+) -> None:
     """Fill `out` (components, rows), given the reciprocal standard deviations."""
     d, n = x.shape
     sharing = len(means) // len(whiteners)
@@ -35,12 +62,16 @@ def diagonal_log_density(x: Array, means: Array, whiteners: Array, out: Array) -
                 norm = wide(0.0)
                 for j in range(d):
                     y = (load(x, j, i) - means[k, j]) * whiteners[shared, j]
+                    if gaps is not None:
+                        y = if_greater(y, wide(-np.inf), y, wide(0.0))
                     norm = norm + y * y
                 store(out, k, i, constants[shared] - 0.5 * norm)
 
 
 @kernel
-def full_log_density(x: Array, means: Array, whiteners: Array, out: Array) -> None:
+def full_log_density(
+    x: Array, means: Array, whiteners: Array, out: Array, patches: Patches | None
+) -> None:
     """Fill `out` (components, rows), given lower-triangular whiteners."""
     d, n = x.shape
     head, sharing = d % 4, len(means) // len(whiteners)
@@ -52,6 +83,8 @@ def full_log_density(x: Array, means: Array, whiteners: Array, out: Array) -> No
     for start in range(0, n, STRIP):
         for k in range(len(means)):
             s = k // sharing
+            if patches is not None:
+                _patch(x, patches, start, min(start + STRIP, n), k)
             for i in range(start, min(start + STRIP, n), WIDE):
                 norm = wide(0.0)
                 for j in range(head):  # the shortest rows of the triangle, one at a time
@@ -72,7 +105,9 @@ def full_log_density(x: Array, means: Array, whiteners: Array, out: Array) -> No
 
 
 @kernel
-def diagonal_moments(x: Array, means: Array, r: Array) -> tuple[Array, Array, Array]:
+def diagonal_moments(
+    x: Array, means: Array, r: Array, gaps: bool | None
+) -> tuple[Array, Array, Array]:
     """Each component's count, and its sums and sums of squares about `means`, weighted by `r`."""
     d, n = x.shape
     counts, sums, squares = np.zeros(len(r)), np.zeros((len(r), d)), np.zeros((len(r), d))
@@ -89,6 +124,8 @@ def diagonal_moments(x: Array, means: Array, r: Array) -> tuple[Array, Array, Ar
             first, second, mean = wide(0.0), wide(0.0), means[k, j]
             for i in range(start, stop, WIDE):
                 centred = load(x, j, i) - mean
+                if gaps is not None:
+                    centred = if_greater(centred, wide(-np.inf), centred, wide(0.0))
                 weighted = load(r, k, i) * centred
                 first, second = first + weighted, second + weighted * centred
             sums[k, j] += total(first)
@@ -97,7 +134,9 @@ def diagonal_moments(x: Array, means: Array, r: Array) -> tuple[Array, Array, Ar
 
 
 @kernel
-def full_moments(x: Array, means: Array, r: Array) -> tuple[Array, Array, Array]:
+def full_moments(
+    x: Array, means: Array, r: Array, patches: Patches | None
+) -> tuple[Array, Array, Array]:
     """Each component's count, and its sums and scatter matrix about `means`, weighted by `r`."""
     d, n = x.shape
     head = d % 4
@@ -108,6 +147,8 @@ def full_moments(x: Array, means: Array, r: Array) -> tuple[Array, Array, Array]
     for start in range(0, n, STRIP):
         rows = min(STRIP, n - start)
         for k in range(len(r)):
+            if patches is not None:
+                _patch(x, patches, start, start + rows, k)
             count = wide(0.0)
             for i in range(0, rows, WIDE):
                 count = count + load(r, k, start + i)

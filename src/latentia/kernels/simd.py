@@ -25,6 +25,7 @@ _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else 
 # Four wide or eight narrow running sums fill half of the processor's vector registers.
 WIDE = 32 if "+avx512f" in _FEATURES else 8
 NARROW = WIDE // 2
+SHORT = 8  # for vectors across components, which are seldom many
 EXP_CUTOFF = -600.0  # below this exp is 0, so that no later product is a slow subnormal
 
 
@@ -36,12 +37,20 @@ def narrow(value: float) -> Lanes:
     return np.full(NARROW, value)
 
 
+def short(value: float) -> Lanes:
+    return np.full(SHORT, value)
+
+
 def load(array: Array, row: int, start: int) -> Lanes:
     return array[row, start : start + WIDE].copy()
 
 
 def load_narrow(array: Array, row: int, start: int) -> Lanes:
     return array[row, start : start + NARROW].copy()
+
+
+def load_short(array: Array, row: int, start: int) -> Lanes:
+    return array[row, start : start + SHORT].copy()
 
 
 def store(array: Array, row: int, start: int, lanes: Lanes) -> None:
@@ -120,6 +129,10 @@ class _Emitter:
     def _pointer(self, array: Any, row: Any, start: Any) -> Any:
         kind = self.call.args[0]
         view = self.context.make_array(kind)(self.context, self.builder, array)
+        row, start = (
+            self.context.cast(self.builder, index, given, types.intp)
+            for index, given in zip((row, start), self.call.args[1:3], strict=True)
+        )
         locate = partial(cgutils.get_item_pointer, self.context, self.builder, kind, view)
         if self.context.enable_boundscheck:
             locate([row, self.builder.add(start, start.type(self.width - 1))], boundscheck=True)
@@ -195,6 +208,8 @@ def _define(function: Any, emit: Callable[..., Any], *patterns: Any, result: Any
 _PLACE = (types.Array, types.Integer, types.Integer)
 _define(wide, _Emitter.lanes, (types.Float,), result=_LanesType(WIDE))
 _define(narrow, _Emitter.lanes, (types.Float,), result=_LanesType(NARROW))
+_define(short, _Emitter.lanes, (types.Float,), result=_LanesType(SHORT))
+_define(load_short, _Emitter.load, _PLACE, result=_LanesType(SHORT))
 _define(load, _Emitter.load, _PLACE, result=_LanesType(WIDE))
 _define(load_narrow, _Emitter.load, _PLACE, result=_LanesType(NARROW))
 _define(store, _Emitter.store, (*_PLACE, _LanesType), result=types.none)

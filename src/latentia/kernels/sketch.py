@@ -13,6 +13,7 @@ BUCKET_BITS = 9
 CAPACITY = 2 << BUCKET_BITS
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _INVERSE = np.uint64(pow(int(_MULTIPLIER), -1, 1 << 64))
+_INFINITY = np.float64(np.inf).view(np.uint64) << np.uint64(1)  # without the sign
 _HALF, _TO_BUCKET = np.uint64(32), np.uint64(64 - BUCKET_BITS)
 
 
@@ -24,9 +25,11 @@ def empty(n_columns: int) -> Array:
 
 @kernel
 def insert(bits: Array, sketch: Array) -> None:
-    """Add a tile, given as the bit patterns of its values."""
+    """Add a tile, given as the bit patterns of its values. NaN is skipped."""
     for j in range(bits.shape[0]):
         for i in range(bits.shape[1]):
+            if bits[j, i] << np.uint64(1) > _INFINITY:
+                continue
             code = (bits[j, i] ^ (bits[j, i] >> _HALF)) * _MULTIPLIER
             bucket = code >> _TO_BUCKET
             sketch[j, bucket, 0] = min(sketch[j, bucket, 0], code)
@@ -39,4 +42,4 @@ def values(sketch: Array, filler: Array) -> Array:
     bits ^= bits >> _HALF
     kept = bits.view(np.float64)
     kept[unused] = filler[np.nonzero(unused)[0], None]
-    return kept.reshape(len(sketch), -1)
+    return kept.reshape(len(sketch), CAPACITY)

@@ -33,7 +33,7 @@ class Adapter:
     """For derivatives of the log-likelihood, where there is no q."""
     many_parameters: bool = False
     """Whether differences of q would cost more than the E-steps that they save."""
-    monotone = True
+    monotone, overshoots, prior = True, False, None
 
     def __post_init__(self) -> None:
         user, name = self.user, type(self.user).__name__
@@ -129,7 +129,7 @@ class Adapter:
         climb.run(M_STEP_TOL, M_STEP_MAX_ITER)
         return dict(climb.point.params)
 
-    def q(self, params: Tree, statistics: Tree, anchor: Tree | None = None) -> float:
+    def q(self, params: Tree, statistics: Tree, anchor: Any = None, data: Any = None) -> float:
         if not self.has_q:
             raise ModelError(f"This needs the Q function: give {type(self.user).__name__} a q.")
         value = _call(self.user.q, params, statistics)
@@ -190,7 +190,7 @@ class _RaiseQ:
     adapter: Adapter
     statistics: Tree
     names: Collection[str]
-    monotone = True
+    monotone, overshoots, prior = True, False, None
     route = Route.GRADIENT
 
     def e_step(self, params: Tree, tile: Any) -> tuple[Tree, Any]:

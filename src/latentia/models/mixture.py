@@ -1,41 +1,70 @@
-"""A finite mixture of any family: Bayes' rule between the family's two halves."""
+"""A finite mixture of any family: Bayes' rule between the family's two halves.
 
+Row weights, known labels and covariates live in that middle stage alone.
+"""
+
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from latentia import tree
 from latentia.data.rows import Rows
 from latentia.data.tiles import Tile, tile_rows
+from latentia.families.charts import Charts
 from latentia.families.family import Family
 from latentia.kernels import softmax
-from latentia.models import partitions
-from latentia.models.mixture_chart import MixtureChart
-from latentia.models.moves import MOST_PAIRS, Neighbourhood
-from latentia.models.posterior import charges, estimate, expect, posterior, shares_of
-from latentia.protocols import Route
+from latentia.models import starts
+from latentia.models.moves import MOST_PAIRS, Neighbourhood, shifted_borders
+from latentia.models.posterior import bayes, charges, normalise
+from latentia.models.shares import ConstantShares, Gate, Shares
+from latentia.protocols import Chart, Prior, Route
 from latentia.tree import Array, Tree
 
 BLOCK_CELLS = 1 << 21  # of one set of responsibilities, for starts and moves
 EMPTY = 1e-3  # rows
+NUDGE = 0.3  # standard deviations, for each component
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """Its parameters are the family's, and the components' shares as "weights"."""
+    """Its parameters are the family's and the shares'."""
 
     family: Family
     n_components: int
-    route = Route.STATISTICS
+    """The ordinary ones. Any for zeros or noise follow them."""
+    shares: Shares = field(default_factory=ConstantShares)
+    label_column: int | None = None
+    """The tile's column of known components, with NaN for the other rows."""
+    prior: Prior | None = None
+    has_fixed: bool = False
 
     @property
+    def size(self) -> int:
+        return self.n_components + self.family.n_extras
+
+    @cached_property
+    def route(self) -> Route:
+        blends = self._has_free_shares and self.family.is_exponential
+        return Route.STATISTICS if blends else Route.PARAMETERS
+
+    @property
+    def _has_free_shares(self) -> bool:
+        return isinstance(self.shares, ConstantShares) and self.shares.held is None
+
+    @cached_property
     def monotone(self) -> bool:
         return self.family.monotone
 
-    @property
+    @cached_property
+    def overshoots(self) -> bool:
+        return self.family.overshoots
+
+    @cached_property
     def n_parameters(self) -> int:
-        return self.n_components - 1 + self.family.n_parameters(self.n_components)
+        return self.shares.n_parameters(self.size) + self.family.n_parameters(self.n_components)
 
     @property
     def sample_size(self) -> int:
@@ -46,95 +75,151 @@ class Mixture:
     def largest_block(self) -> int:
         return BLOCK_CELLS // (self.n_components + MOST_PAIRS // 2)
 
-    @property
+    @cached_property
     def row_cost(self) -> float:
-        return 0.5 + self.n_components * (0.5 + self.family.cell_cost)
+        return 0.5 + self.size * (0.5 + self.family.cell_cost + 5 * isinstance(self.shares, Gate))
 
     @property
     def step_cost(self) -> float:
         return self.n_components * self.family.step_cost
 
     def tile_rows(self, n_rows: int, n_columns: int) -> int:
-        return tile_rows(n_rows, max(self.n_components, n_columns // 2), self.row_cost)
+        return tile_rows(n_rows, max(self.size, n_columns // 2), self.row_cost)
 
     def e_step(self, params: Tree, tile: Tile) -> tuple[Tree, Array]:
-        responsibilities, log_likelihood = expect(self.family, params, tile)
-        return self.family.accumulate(params, tile, responsibilities), log_likelihood
+        r, accumulate, base = self.family.evaluate(params, tile)
+        shares, of_shares = self.shares.weigh(params, tile, r)
+        self._apply_labels(tile, r)
+        log_likelihood = normalise(r, shares, tile.weights)
+        statistics = accumulate(r) | of_shares(r) if of_shares else accumulate(r)
+        return statistics, log_likelihood if base is None else log_likelihood + tile.weights[
+            0
+        ] @ base
+
+    def _apply_labels(self, tile: Tile, log_densities: Array) -> None:
+        if self.label_column is not None:
+            labels = tile.values[self.label_column]
+            np.copyto(
+                log_densities, -np.inf, where=np.abs(labels - np.arange(self.size)[:, None]) > 0
+            )
+
+    def _weighed(self, params: Tree, tile: Tile) -> tuple[Array, Array, Array | None]:
+        """log p(x, z) is the first, plus the log of the second, plus any third."""
+        densities, _, base = self.family.evaluate(params, tile)
+        shares = self.shares.weigh(params, tile, densities).shares
+        self._apply_labels(tile, densities)
+        return densities, shares, base
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
-        updated = self.family.m_step(statistics, params)
-        updated["weights"] = shares_of(statistics["count"])
-        return updated
+        return self.family.m_step(statistics, params) | self.shares.m_step(statistics, params)
+
+    def estimate(self, tile: Tile, responsibilities: Array) -> Tree:
+        """Parameters from weighted responsibilities alone."""
+        own = self.shares.estimate(tile, responsibilities)
+        return self.family.estimate(tile, responsibilities) | own
 
     def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree | None:
         return self.family.restate(statistics, params, anchor)
 
     def natural(self, params: Tree, anchor: Tree) -> Tree:
-        natural = self.family.natural(params, anchor)
-        natural["count"] += np.log(params["weights"])
-        return natural
+        return {**self.family.natural(params, anchor), "count": np.log(params["weights"])}
 
-    def q(self, params: Tree, statistics: Tree, anchor: Tree) -> float:
-        return float(tree.flatten(self.natural(params, anchor)) @ tree.flatten(statistics))
+    def log_joint(self, params: Tree, tile: Tile) -> Array:
+        """log p(x, z), as (…, components, padded rows)."""
+        densities, shares, base = self._weighed(params, tile)
+        with np.errstate(divide="ignore"):
+            densities += np.log(shares)[..., None]
+        return densities if base is None else densities + base
 
-    def chart(self, params: Tree, statistics: Tree | None = None) -> MixtureChart:
-        return MixtureChart(self.family, params)
+    def q(self, params: Tree, statistics: Tree, anchor: Tree, data: Rows) -> float:
+        """The hidden variable is the component alone. All else is integrated out."""
+        total = 0.0
+        for tile in map(data.tile, range(data.n_tiles)):
+            r = self.posterior(anchor, tile)[0] * tile.weights
+            total += np.vdot(r, np.where(r > 0, self.log_joint(params, tile), 0))
+        return float(total)
+
+    def chart(self, params: Tree, statistics: Tree | None = None) -> Chart:
+        return Charts([("", self.shares.chart(params)), ("", self.family.chart(params))])
 
     def align(self, params: Tree, reference: Tree, data: Rows) -> Tree:
         """Pair the components so that they share as many rows as they can."""
-        from scipy.optimize import linear_sum_assignment  # noqa: PLC0415 - slow to load
-
+        if self.has_fixed:
+            return params
         shared = sum(
-            self.probabilities(reference, tile) @ self.probabilities(params, tile).T
+            self.probabilities(reference, tile)
+            * tile.weights[:, : tile.n_rows]
+            @ self.probabilities(params, tile).T
             for tile in map(data.tile, range(data.n_tiles))
         )
-        return reordered(params, linear_sum_assignment(shared, maximize=True)[1])
+        k = self.n_components
+        return reordered(params, starts.best_pairing(np.asarray(shared)[:k, :k]))
 
     def starts(
         self, block: Tile, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
     ) -> Tree:
-        geometries = list(self.family.coordinates(block))
-        drawn = partitions.draw(geometries, block, self.n_components, count, kinds, rng)
-        return tree.concatenate([estimate(self.family, block, stack) for stack in drawn])
+        return starts.draw(self, block, count, kinds, rng)
 
     def moves(self, params: Tree, sample: Rows, count: int, *, only_idle: bool) -> Tree | None:
         if not self._can_move(sample):
             return None
-        return Neighbourhood(self.family, params, sample).best_moves(count, only_idle)
+        stacks = Neighbourhood(self, params, sample).best_moves(count, only_idle)
+        built = [starts.build(self, sample.block(), stack) for stack in stacks]
+        return tree.concatenate(built) if built else None
+
+    def shifts(self, params: Tree, sample: Rows) -> Tree | None:
+        if not self._can_move(sample):
+            return None
+        block = sample.block()
+        r = shifted_borders(self.log_joint(params, block), block.weights, self.n_components)
+        return starts.build(self, block, r)
 
     def is_strained(self, params: Tree, sample: Rows) -> bool:
-        return self._can_move(sample) and Neighbourhood(self.family, params, sample).is_strained()
+        return self._can_move(sample) and Neighbourhood(self, params, sample).is_strained()
 
     def _can_move(self, sample: Rows) -> bool:
         return self.n_components > 1 and sample.n_rows <= 1.5 * self.largest_block
 
     def nudge(self, params: Tree, rng: np.random.Generator) -> Tree:
-        return self.family.nudge(params, rng)
+        chart = self.chart(params)
+        here = chart.free(params)
+        noise = rng.normal(0, NUDGE * math.sqrt(self.size / max(len(here), self.size)), len(here))
+        return chart.params(here + noise)
+
+    def posterior(self, params: Tree, tile: Tile) -> tuple[Array, Array]:
+        """p(z | x) and log p(x) of each row, padding included, with no regard to row weights."""
+        return bayes(*self._weighed(params, tile))
 
     def probabilities(self, params: Tree, tile: Tile) -> Array:
         """p(z | x), as (components, rows)."""
-        return posterior(self.family, params, tile)[0][..., : tile.n_rows]
+        return self.posterior(params, tile)[0][..., : tile.n_rows]
 
     def score_rows(self, params: Tree, tile: Tile) -> Array:
-        return posterior(self.family, params, tile)[1][..., : tile.n_rows]
+        return self.posterior(params, tile)[1][..., : tile.n_rows]
 
     def labels(self, params: Tree, tile: Tile) -> Array:
+        densities, shares, _ = self._weighed(params, tile)
         with np.errstate(divide="ignore"):
-            log_shares = np.log(params["weights"])
-        densities = self.family.log_density(params, tile)
-        return softmax.most_probable(densities, log_shares)[0, : tile.n_rows]
+            return softmax.most_probable(densities, np.log(shares))[0, : tile.n_rows]
 
     def charge(self, params: Tree, data: Rows) -> Array:
-        seen = weighed = params["weights"] * data.n_rows
-        if data.row_weight > 1:
-            tiles = [data.tile(index) for index in range(data.n_tiles)]
-            seen = np.sum([self.probabilities(params, tile).sum(axis=-1) for tile in tiles], axis=0)
-            weighed = params["weights"] * sum(tile.weights.sum() for tile in tiles)
+        seen = weighed = params["weights"] * data.table.total
+        if data.row_weight > 1 or not self._has_free_shares:
+            seen = weighed = np.zeros(seen.shape)
+            for tile in map(data.tile, range(data.n_tiles)):
+                members = self.posterior(params, tile)[0]
+                seen = seen + members @ data.times_seen(tile)
+                weighed = weighed + members @ tile.weights[0]
         return np.asarray(charges(self.family, params, seen, weighed).sum(axis=-1))
 
     def has_dead_parts(self, params: Tree, n_rows: int) -> bool:
-        return bool(params["weights"].min() * n_rows < EMPTY or self.family.twins(params))
+        shares = params["weights"][: self.n_components]
+        return bool(shares.min() * n_rows < EMPTY or self.family.twins(params))
 
 
 def reordered(params: Tree, order: Array) -> Tree:
-    return {name: leaf[order] if len(leaf) > 1 else leaf for name, leaf in params.items()}
+    """The extra components stay last, and what all components share stays as it is."""
+    return {
+        name: leaf[np.r_[order, len(order) : len(leaf)]] if len(leaf) > 1 else leaf
+        for name, leaf in params.items()
+    }

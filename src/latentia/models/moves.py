@@ -6,22 +6,35 @@ merge and each split is first priced alone, which finds the few moves worth a ra
 """
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from latentia import tree
 from latentia.data.rows import Rows
-from latentia.data.tiles import Tile, batches
-from latentia.families.family import Family
+from latentia.data.tiles import batches
 from latentia.models.cuts import N_CUTS, cuts
-from latentia.models.posterior import charges, component_size, estimate, expect, posterior
+from latentia.models.posterior import bayes, charges, component_size, estimate, expect
 from latentia.tree import Array, Tree
+
+if TYPE_CHECKING:
+    from latentia.models.mixture import Mixture
 
 LOCAL_STEPS = 3
 IDLE, STRAINED = 3, 1.25  # times what one more component gains by chance
 MOST_PAIRS = 15
+N_SHIFTED, TILTS = 3, (-12, -5, 5, 12)  # components, and changes in their log-odds
+
+
+def shifted_borders(log_joint: Array, weights: Array, n_components: int) -> Array:
+    """Weighted responsibilities, in each of which a component has gained or lost its fringe."""
+    members = bayes(log_joint.copy(), np.ones(len(log_joint)))[0][:n_components]
+    fringes = (members * (1 - members)) @ weights[0]
+    chosen = np.argsort(-fringes, kind="stable")[: min(N_SHIFTED, n_components - 1)]
+    tilts = np.kron(np.eye(len(log_joint))[chosen], np.reshape(TILTS, (-1, 1)))
+    return np.asarray(bayes(log_joint + tilts[..., None], np.ones(tilts.shape))[0] * weights)
 
 
 class _Splits(NamedTuple):
@@ -35,25 +48,37 @@ class _Splits(NamedTuple):
 class Neighbourhood:
     """The moves from one fit, priced on one sample."""
 
-    def __init__(self, family: Family, params: Tree, sample: Rows) -> None:
-        self._family, self._shares, self._block = family, params["weights"], sample.block()
-        self._weights = self._block.weights[0]
-        self._chance = sample.row_weight * (component_size(family) + 3)
-        self._members, self._row_scores = posterior(family, params, self._block)
-        seen = self._members[:, : sample.n_rows].sum(axis=1)
-        self._forfeits = charges(family, params, seen, self._members @ self._weights)
+    def __init__(self, model: "Mixture", params: Tree, sample: Rows) -> None:
+        self._family, self._block, k = model.family.plain(), sample.block(), model.n_components
+        self._weights, self._times_seen = self._block.weights[0], sample.times_seen(self._block)
+        self._chance = sample.row_weight * (component_size(self._family) + 3)
+        self._everyone, self._row_scores = model.posterior(params, self._block)
+        counts = self._everyone @ self._times_seen, self._everyone @ self._weights
+        self._forfeits = charges(model.family, params, *counts)[:k]
+        self._members, self._shares = self._everyone[:k], params["weights"][:k] + 1e-300
 
     def is_strained(self) -> bool:
         return bool(self._split(self._members).gains.max() > STRAINED * self._chance)
 
-    def best_moves(self, count: int, only_idle: bool) -> Tree | None:
+    def best_splits(self, count: int) -> Array:
+        """A stack of weighted responsibilities with one more component."""
+        own, k, stack = self._split(self._members), len(self._shares), []
+        for place in np.argsort(-own.gains, axis=None, kind="stable")[:count]:
+            parent, cut = divmod(place, N_CUTS)
+            r, half = self._everyone * self._weights, own.halves[parent, cut]
+            stack.append(np.insert(r, k, r[parent] * half, axis=0))
+            stack[-1][parent] *= np.maximum(1 - half, 0)
+        return np.stack(stack)
+
+    def best_moves(self, count: int, only_idle: bool) -> Iterator[Array]:
+        """Stacks of weighted responsibilities."""
         members, k, pairs = self._members, len(self._shares), self._pairs()
         costs = self._merge_costs(pairs) - self._forfeits[pairs].sum(axis=1)
         if only_idle:
             idle = costs < IDLE * self._chance
             pairs, costs = pairs[idle], costs[idle]
         if not len(pairs):
-            return None
+            return
         own, merged = self._split(members), self._split(members[pairs].sum(axis=1))
 
         # promise[pair, parent, cut], where the last parent is the merged pair itself
@@ -66,7 +91,7 @@ class Neighbourhood:
         chosen = np.column_stack(np.unravel_index(best, promise.shape))
 
         def moved(pair: int, parent: int, cut: int) -> Array:
-            r: Array = members * self._weights
+            r: Array = self._everyone * self._weights
             kept, freed = pairs[pair]
             r[kept] += r[freed]
             divided = parent if parent < k else kept
@@ -75,11 +100,8 @@ class Neighbourhood:
             r[divided] *= np.maximum(1 - half, 0)
             return r
 
-        stacks = [
-            estimate(self._family, self._block, np.stack([moved(*move) for move in chosen[run]]))
-            for run in batches(len(chosen), members.size)
-        ]
-        return tree.concatenate(stacks) if stacks else None
+        for run in batches(len(chosen), members.size):
+            yield np.stack([moved(*move) for move in chosen[run]])
 
     def _pairs(self) -> Array:
         """Every pair if they are few, or each component with the one that shares most rows."""
@@ -95,7 +117,7 @@ class Neighbourhood:
         costs = np.empty(len(pairs))
         for run in batches(len(pairs), len(self._weights)):
             both = self._members[pairs[run, 0]] + self._members[pairs[run, 1]]
-            apart = np.log(np.maximum(both, 1e-300)) + self._row_scores
+            apart = np.log(np.maximum(both, 1e-300)) + np.maximum(self._row_scores, -1e100)
             apart -= np.log(self._shares[pairs[run]].sum(axis=1, keepdims=True))
             both *= self._weights
             costs[run] = np.vecdot(both, apart) - self._fit_alone(both)
@@ -119,15 +141,15 @@ class Neighbourhood:
     def _split_batch(self, parents: Array) -> _Splits:
         """Cut each parent in several ways, and give each pair of halves a few steps of EM."""
         family, block, weights = self._family, self._block, parents * self._weights
-        local = Tile(block.values, weights.repeat(N_CUTS, axis=0), block.n_rows)
+        local = replace(block, weights=weights.repeat(N_CUTS, axis=0))
         sides = cuts(self._points, parents, block, self._row_scores, family.rows_needed)
         sides = sides.reshape(local.weights.shape)
         r = np.stack([sides * local.weights, ~sides * local.weights], axis=1)
         for _ in range(LOCAL_STEPS - 1):
-            r = expect(family, estimate(family, local, r), local)[0]
+            r = expect(family, estimate(family, local, r), local)
         params = estimate(family, local, r)
-        halves, scores = posterior(family, params, local)
-        seen = np.vecdot(halves, (parents * (block.weights > 0)).repeat(N_CUTS, axis=0)[:, None])
+        halves, scores = bayes(family.log_density(params, local), params["weights"])
+        seen = np.vecdot(halves, (parents * self._times_seen).repeat(N_CUTS, axis=0)[:, None])
         forfeits = charges(family, params, seen, np.vecdot(halves, local.weights[:, None]))
         scores = (np.vecdot(scores, local.weights) - forfeits.sum(axis=1)).reshape(-1, N_CUTS)
         gains = scores - self._fit_alone(weights)[:, None]

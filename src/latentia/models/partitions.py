@@ -22,11 +22,11 @@ def draw(
     block: Tile,
     n_components: int,
     count: int,
-    kinds: Sequence[str] | None,
+    kinds: Sequence[str],
+    rows_needed: int,
     rng: np.random.Generator,
 ) -> Iterator[Array]:
     """Stacks of weighted responsibilities, `count` in all, of each kind and geometry."""
-    kinds = kinds or DEFAULT_KINDS
     # Shifting the geometries by one on each round pairs every kind with every geometry.
     recipes = [
         (kind, (first + offset) % len(geometries))
@@ -38,8 +38,18 @@ def draw(
         for batch in batches(runs, n_components * length):
             shape = (batch.stop - batch.start, n_components)
             out = aligned(math.prod(shape), length)
-            _fill(out, kind, geometries[geometry], block, shape, rng)
+            if kind == "few_rows":
+                _pick(out, block, rows_needed + 1, rng)
+            else:
+                _fill(out, kind, geometries[geometry], block, shape, rng)
             yield out.reshape(*shape, length)
+
+
+def _pick(out: Array, block: Tile, count: int, rng: np.random.Generator) -> None:
+    """Each component on a handful of rows, which finds a tight line inside a broad cloud."""
+    out[:] = block.weights / (block.n_rows * 1000.0)
+    rows = rng.integers(block.n_rows, size=(len(out), count))
+    np.put_along_axis(out, rows, block.weights.mean(), axis=1)
 
 
 def _fill(
@@ -53,7 +63,7 @@ def _fill(
         return
     if kind == "random_from_data":  # rows as means, each with the variance of all the data
         rows = [rng.choice(block.n_rows, n_components, replace=False) for _ in range(runs)]
-        gaussian.diagonal_log_density(x, x.T[np.concatenate(rows)], np.ones((1, len(x))), out)
+        gaussian.diagonal_log_density(x, x.T[np.concatenate(rows)], np.ones((1, len(x))), out, None)
     else:
         out[:] = -rng.standard_exponential(out.shape)
     normalise(out, np.ones(shape), block.weights)

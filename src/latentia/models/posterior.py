@@ -20,19 +20,19 @@ def normalise(densities: Array, shares: Array, weights: Array, scores: Array = _
     return totals.reshape(shares.shape[:-1])
 
 
-def expect(family: Family, params: Tree, tile: Tile) -> tuple[Array, Array]:
-    """Responsibilities times the row weights, and the log-likelihood."""
-    responsibilities = family.log_density(params, tile)
-    return responsibilities, normalise(responsibilities, params["weights"], tile.weights)
+def expect(family: Family, params: Tree, tile: Tile) -> Array:
+    """Responsibilities times the row weights, under constant shares and no labels."""
+    responsibilities = family.evaluate(params, tile).log_densities
+    normalise(responsibilities, params["weights"], tile.weights)
+    return responsibilities
 
 
-def posterior(family: Family, params: Tree, tile: Tile) -> tuple[Array, Array]:
-    """p(z | x) and log p(x) of each row, padding included, with no regard to row weights."""
-    probabilities = family.log_density(params, tile)
-    *stack, _, length = probabilities.shape
+def bayes(densities: Array, shares: Array, base: Array | None = None) -> tuple[Array, Array]:
+    """p(z | x) in place of the log-densities, and log p(x) of each row."""
+    *stack, _, length = densities.shape
     scores = aligned(math.prod(stack), length)
-    normalise(probabilities, params["weights"], np.ones((1, length)), scores)
-    return probabilities, scores.reshape(*stack, length)
+    normalise(densities, shares, np.ones((1, length)), scores)
+    return densities, (scores if base is None else scores + base).reshape(*stack, length)
 
 
 def shares_of(counts: Array) -> Array:
@@ -41,7 +41,7 @@ def shares_of(counts: Array) -> Array:
 
 
 def estimate(family: Family, tile: Tile, responsibilities: Array) -> Tree:
-    """A mixture's parameters from weighted responsibilities alone."""
+    """Such a mixture's parameters from weighted responsibilities alone."""
     weights = shares_of(responsibilities.sum(axis=-1))
     return {**family.estimate(tile, responsibilities), "weights": weights}
 
@@ -59,6 +59,8 @@ def charges(family: Family, params: Tree, seen: Array, weighed: Array) -> Array:
     point, the right fit is degenerate. `seen` counts rows, and `weighed` sums their weights.
     """
     gain = family.spurious_gain(params, params["weights"], seen)
-    price = component_size(family) * np.log(seen.sum(axis=-1) + 2)
+    if np.isnan(gain).all():
+        return np.zeros(gain.shape)
+    price = component_size(family.plain()) * np.log(seen.sum(axis=-1) + 2)
     row_weight = np.maximum(weighed / np.maximum(seen, LEAST_SHARE), 1)
     return np.where(np.isnan(gain), 0.0, weighed * gain + price[..., None] * row_weight)

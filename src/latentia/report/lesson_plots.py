@@ -6,8 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from latentia.data.inputs import Inputs
 from latentia.fitting.lesson import Lesson
-from latentia.report.plots import COLOURS, draw_curves
+from latentia.report.panels import draw_curves
+from latentia.report.style import COLOURS
 
 NAMES = {"em": "plain EM", "auto": "accelerated EM", "gradient": "gradient ascent (BFGS)"}
 ORDINALS = ("first", "second", "third")
@@ -26,13 +28,14 @@ def iterations(lesson: Lesson) -> Figure:
     run, (figure, panels) = lesson.runs["em"], _canvas(5.4, 3, 2)
     wanted = np.unique(np.r_[0, np.geomspace(1, run.n_iter, 5).round()].astype(int))
     for axes, step in zip(panels, wanted, strict=False):
-        draw_curves(axes, replace(lesson.best.density, params=run.path[step]), lesson.table)
+        draw_curves(axes, replace(lesson.best.density, params=run.path[step]), Inputs(lesson.table))
+        axes.set(xlabel="", ylabel="")
         name = f"iteration {step:,}" if step else "the start"
         axes.set_title(f"{name}: ℓ = {run.history[step]:,.2f}", fontsize=10)
         axes.set_yticks([])
     for axes in panels[len(wanted) :]:
         axes.set_visible(False)
-    figure.supxlabel(lesson.best.labels[0], parse_math=False, fontsize=10)
+    figure.supxlabel(lesson.table.label(0), parse_math=False, fontsize=10)
     return figure
 
 
@@ -50,7 +53,7 @@ def bounds(lesson: Lesson) -> Figure:
         axes.plot([places[i + 1]] * 2, [peak, next_height], ":^", color=COLOURS[i], markevery=[0])
     low, high = cut.log_likelihoods.min(), cut.log_likelihoods.max()
     axes.set(ylim=(low, high + 0.06 * (high - low)), ylabel="nats")
-    axes.set_xlabel(f"the last group's mean of {lesson.best.labels[0]}", parse_math=False)
+    axes.set_xlabel(f"the last group's mean of {lesson.table.label(0)}", parse_math=False)
     figure.legend(frameon=False, loc="outside upper center", ncols=2)
     return figure
 
@@ -84,7 +87,7 @@ def paths(lesson: Lesson) -> Figure:
     for params, marker, name in (start, "ks", "start"), (top, "k*", "best maximum"):
         axes.plot(params["weights"][0], params["means"][0, 0], marker, markersize=9, label=name)
     axes.set_xlabel("the first group's share")
-    axes.set_ylabel(f"its mean of {lesson.best.labels[0]}", parse_math=False)
+    axes.set_ylabel(f"its mean of {lesson.table.label(0)}", parse_math=False)
     axes.legend(frameon=False)
     return figure
 

@@ -1,73 +1,238 @@
-"""A Gaussian mixture as plain text."""
+"""A mixture, and a choice among mixtures, as plain text."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import TypeAlias
 
 import numpy as np
 
 from latentia import text
-from latentia.fitting.gaussian_mixture import GaussianMixtureFit
-from latentia.fitting.shapes import from_public
+from latentia.fitting.mixture import MixtureFit
+from latentia.fitting.schema import Schema
+from latentia.fitting.selection import Choice
+from latentia.inference.errors import MOST_PARAMETERS
 from latentia.inference.uncertainty import Uncertainty
+from latentia.parts.part import Line
+from latentia.report.tables import COEFFICIENTS, cells_of, p_value
 from latentia.tree import Array
 
 QUICK_COST = 1e9  # see `SearchableModel.row_cost`
+MOST_PROBABILITIES, MOST_CANDIDATES = 60, 10
+
+Grid: TypeAlias = list[list[str]]
 
 
-def affordable_errors(fit: GaussianMixtureFit) -> Uncertainty | None:
+def affordable_errors(fit: MixtureFit) -> Uncertainty | None:
     """The standard errors, unless two passes for each parameter would keep the user waiting."""
-    each_pass = fit.n_rows * fit.model.row_cost + 500_000 + 5 * fit.model.step_cost
-    if (
-        fit.result.converged
-        and fit.result.has_data
-        and 2 * fit.n_parameters * each_pass < QUICK_COST
-    ):
-        return fit.result.uncertainty()
-    return None
-
-
-def summarise(fit: GaussianMixtureFit, errors: Uncertainty | None) -> text.Summary:
-    result = fit.result
-    title = (
-        f"Gaussian mixture: {text.count(fit.model.n_components, 'component')}, "
-        f"{fit.density.covariance_type} covariance, {text.count(fit.n_rows, 'row')}"
+    result, model = fit.result, fit.schema.model()
+    if known := result.assessed.get(("information", 0.95)):
+        return known
+    each_pass = fit.n_rows * model.row_cost + 500_000 + 5 * model.step_cost
+    is_quick = (
+        0 < 2 * fit.n_parameters * each_pass < QUICK_COST and fit.n_parameters <= MOST_PARAMETERS
     )
+    return result.uncertainty() if result.converged and result.is_current and is_quick else None
+
+
+def summarise(fit: MixtureFit, errors: Uncertainty | None) -> text.Summary:
+    result = fit.result
     notes = [
         f"Log-likelihood {result.log_likelihood:.4f}, BIC {fit.bic:.2f}, AIC {fit.aic:.2f}, "
         f"{text.count(fit.n_parameters, 'parameter')}.",
+        *_about_model(fit),
         *result.account(),
         *(errors.notes() if errors else ["Standard errors were not computed: ask for them."]),
         *(f"Warning: {warning}" for warning in (*fit.warnings, *result.about_convergence())),
     ]
-    return text.page(title, _tables(fit, errors), notes)
+    return text.page(
+        f"{title(fit.schema)}, {text.count(fit.n_rows, 'row')}", _tables(fit, errors), notes
+    )
 
 
-def _tables(fit: GaussianMixtureFit, errors: Uncertainty | None) -> list[list[list[str]]]:
-    params, scales = fit.result.params, fit.density.deviations()
-    if errors:
-        shares, means, deviations = (
-            errors.cells("weights"),
-            errors.cells("means"),
-            _spreads(fit, errors),
+def title(schema: Schema) -> str:
+    size = (
+        text.count(schema.n_components, "component")
+        + " and zeros" * schema.zero_inflated
+        + " and noise" * schema.noise
+    )
+    options = schema.parts[0].options
+    if schema.is_regression:
+        return f"Mixture of {options['response']} regressions: {size}"
+    if schema.kind == "GaussianMixture":
+        return f"Gaussian mixture: {size}, {options['covariance_type']} covariance"
+    return f"Mixture: {size}"
+
+
+def _about_model(fit: MixtureFit) -> Iterator[str]:
+    schema = fit.schema
+    if schema.kind == "Mixture":
+        described = [
+            part.family
+            + (
+                f" ({kind})"
+                if (kind := part.options.get("covariance_type")) and len(part.keys) > 1
+                else ""
+            )
+            + f" for {text.listing('column', [repr(key) for key in part.keys])}"
+            for part in schema.parts
+        ]
+        yield f"Families: {'; '.join(described)}."
+    if schema.is_regression and (outcomes := schema.parts[0].levels[0]):
+        yield f"A success is {outcomes[1]!r}."
+    if fit.total_weight != fit.n_rows:
+        yield f"The rows' weights add up to {fit.total_weight:,.10g}."
+    if fit.n_missing:
+        yield f"Integrated out: {text.count(fit.n_missing, 'missing cell')}."
+    if fit.n_labelled:
+        yield f"Known labels: {text.count(fit.n_labelled, 'row')}."
+    if schema.fixed:
+        yield f"Fixed, with an error of 0: values of {', '.join(schema.fixed)}."
+    if schema.prior:
+        yield (
+            "The estimates maximise the log-likelihood plus the log prior, "
+            f"{fit.result.log_prior:.4f}."
         )
-        more = ["error", f"{errors.level * 100:g}% interval"]
-    else:
-        shares, means, deviations = (
-            a[..., None] for a in (params["weights"], params["means"], scales)
+
+
+def _tables(fit: MixtureFit, errors: Uncertainty | None) -> Iterator[Grid]:
+    schema, cells = fit.schema, cells_of(fit, errors)
+    names, more = (
+        schema.component_names,
+        ["error", f"{errors.level * 100:g}% interval"] if errors else [],
+    )
+    yield [["component", "rows", "share, %", *more]] + [
+        [name, f"{share[0] * fit.total_weight:,.0f}", *text.estimate(100 * share, 10)]
+        for name, share in zip(names, cells["weights"], strict=True)
+    ]
+    if schema.covariates:
+        lines = [line._replace(cells=line.cells[1:]) for line in schema.share_lines(cells)]
+        yield _coefficients(lines, names[1:], [f"log-odds on {names[0]}", *more])
+    for part in schema.parts:
+        lines = list(part.lines(cells, pairs=False))
+        if lines[0].parameter == "probability":
+            yield _probabilities(lines, names)
+            continue
+        if coefficients := [line for line in lines if line.parameter in COEFFICIENTS]:
+            yield _coefficients(coefficients, names, ["coefficient", *more])
+        columns = [
+            list(own)
+            for _, own in groupby(
+                lines[len(coefficients) :], lambda line: (line.column, line.parameter == "df")
+            )
+        ]
+        for _, alike in groupby(columns, lambda own: [line.parameter for line in own]):
+            yield _side_by_side(list(alike), names, more)
+
+
+def _scale(cells: Array) -> float:
+    """What an estimate is printed to the third digit of."""
+    return float(
+        min(abs(cells[0]), 10 * cells[1])
+        if len(cells) > 1 and cells[1] > 0 and cells[0]
+        else abs(cells[0])
+    )
+
+
+def _side_by_side(columns: Sequence[Sequence[Line]], names: list[str], more: list[str]) -> Grid:
+    grid = [
+        ["component", "column", *(cell for line in columns[0] for cell in (line.parameter, *more))]
+    ]
+    for k in range(len(columns[0][0].cells)):
+        for j, lines in enumerate(columns):
+            spread = (
+                lines[-1].cells[:, 0].min()
+                if lines[-1].parameter.startswith(("sd", "scale"))
+                else None
+            )
+            numbers = (
+                text.estimate(line.cells[k], spread or _scale(line.cells[k])) for line in lines
+            )
+            grid.append(
+                ["" if j else names[k], lines[0].column, *(c for cells in numbers for c in cells)]
+            )
+    return grid
+
+
+def _coefficients(lines: Sequence[Line], names: list[str], headings: list[str]) -> Grid:
+    has_errors = len(headings) > 1
+    grid = [["component", "term", *headings, *["p"] * has_errors]]
+    for k in range(len(lines[0].cells)):
+        for j, line in enumerate(lines):
+            cells, p = line.cells[k], p_value(line.cells[k])
+            scale = 10 * cells[1] if has_errors and cells[1] > 0 else abs(cells[0])
+            shown = ["-" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"] * has_errors
+            grid.append(["" if j else names[k], line.label, *text.estimate(cells, scale), *shown])
+    return grid
+
+
+def _probabilities(lines: Sequence[Line], names: list[str]) -> Grid:
+    """With the components across the page, as latent classes are usually read."""
+    shown = most_different(lines, MOST_PROBABILITIES)
+    digits = 3 if np.median([line.cells[:, 0].max() for line in shown]) > 0.05 else 5
+    grid = [
+        [
+            "probability of",
+            *(
+                f"component {name}" if name.isdigit() else name
+                for name in names[: len(lines[0].cells)]
+            ),
+        ]
+    ]
+    for line in shown:
+        spreads = (
+            ""
+            if len(cells) == 1
+            else f" ± {cells[1]:.{digits}f}".replace("nan", "-".rjust(digits + 2))
+            for cells in line.cells
         )
-        more = []
-    of_shares = [["component", "rows", "share, %", *more]]
-    of_columns = [["component", "column", "mean", *more, "sd", *more]]
-    for k, share in enumerate(shares):
-        of_shares.append([str(k), f"{share[0] * fit.n_rows:,.0f}", *text.estimate(100 * share, 10)])
-        for j, label in enumerate(fit.labels):
-            cells = (text.estimate(part[k, j], scales[:, j].min()) for part in (means, deviations))
-            of_columns.append(["" if j else str(k), label, *(c for part in cells for c in part)])
-    return [of_shares, of_columns]
+        grid.append(
+            [
+                line.label,
+                *(
+                    f"{cells[0]:.{digits}f}{spread}"
+                    for cells, spread in zip(line.cells, spreads, strict=True)
+                ),
+            ]
+        )
+    return grid + [[f"and {len(lines) - len(shown):,} more", *[""] * (len(grid[0]) - 1)]] * (
+        len(shown) < len(lines)
+    )
 
 
-def _spreads(fit: GaussianMixtureFit, errors: Uncertainty) -> Array:
-    """Standard deviations' cells, from those of the variances."""
-    shape, parts = fit.result.params["means"].shape, []
-    for part in np.moveaxis(errors.cells("covariances"), -1, 0):
-        leaf = from_public(part, fit.density.covariance_type, shape[1])
-        parts.append(np.broadcast_to(leaf.diagonal(0, 1, 2) if leaf.ndim == 3 else leaf, shape))
-    variance, error, lower, upper = parts
-    return np.stack([variance**0.5, error / (2 * variance**0.5), lower**0.5, upper**0.5], axis=-1)
+def most_different(lines: Sequence[Line], most: int) -> list[Line]:
+    """Those that differ most between components, in their order."""
+    roots = np.sqrt([line.cells[:, 0] for line in lines])
+    order = np.argsort(-np.ptp(roots, axis=1) - 1e-3 * roots.mean(axis=1), kind="stable")
+    return [lines[i] for i in sorted(order[:most])]
+
+
+def summarise_choice(choice: Choice) -> text.Summary:
+    ranking, label = choice.ranking, choice.label
+    best = choice.candidates[ranking[0]].value
+    has_structures = len({cell[1] for cell in ranking}) > 1
+    grid = [
+        [
+            "components",
+            *["covariance"] * has_structures,
+            "log-likelihood",
+            "parameters",
+            label,
+            "behind",
+            "",
+        ]
+    ]
+    for cell in ranking[:MOST_CANDIDATES]:
+        candidate = choice.candidates[cell]
+        grid.append(
+            [
+                str(cell[0]),
+                *[cell[1]] * has_structures,
+                f"{candidate.fit.result.log_likelihood:,.2f}",
+                str(candidate.fit.n_parameters),
+                f"{candidate.value:,.2f}",
+                f"{candidate.value - best:z,.2f}",
+                "degenerate" * candidate.is_degenerate,
+            ]
+        )
+    heading = f"{text.count(len(ranking), 'candidate')} by {label}, best first"
+    return text.page(heading, [grid], [f"Warning: {warning}" for warning in choice.warnings()])

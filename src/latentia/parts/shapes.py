@@ -1,28 +1,36 @@
-"""Between scikit-learn's shapes for covariances and the family's."""
+"""Between the shapes in which users see covariances and the family's."""
 
 from typing import Any
 
 import numpy as np
 
 from latentia.errors import InputError
-from latentia.families.gaussian import STRUCTURES
+from latentia.families.structures import Structure
 from latentia.tree import Array, Tree
 
 
 def public_shape(covariance_type: str, k: int, d: int) -> tuple[int, ...]:
-    return {"full": (k, d, d), "tied": (d, d), "diag": (k, d), "spherical": (k,)}[covariance_type]
+    return {"tied": (d, d), "diag": (k, d), "spherical": (k,)}.get(covariance_type, (k, d, d))
 
 
 def to_public(leaf: Array, covariance_type: str, k: int, d: int) -> Array:
-    values = leaf[:, 0] if STRUCTURES[covariance_type].spherical else leaf
-    return values.reshape(public_shape(covariance_type, k, d)).copy()
+    shape = public_shape(covariance_type, k, d)
+    if covariance_type == "spherical":
+        leaf = leaf[:, 0]
+    elif covariance_type != "diag" and leaf.ndim == 2:
+        leaf = leaf[..., None] * np.eye(d)
+    return np.broadcast_to(leaf[0] if covariance_type == "tied" else leaf, shape).copy()
 
 
 def from_public(values: Any, covariance_type: str, d: int) -> Array:
-    structure, array = STRUCTURES[covariance_type], np.array(values, np.float64, order="C")
-    if structure.spherical:
+    """With no check that they have the structure."""
+    structure, array = Structure.of(covariance_type, d), np.array(values, np.float64, order="C")
+    if covariance_type == "spherical":
         return np.repeat(array[:, None], d, axis=1)
-    return array.reshape((-1, d, d) if structure.correlated and d > 1 else (-1, d))
+    if covariance_type != "diag":
+        array = array.reshape(-1, d, d)
+        array = array if structure.correlated else array.diagonal(0, 1, 2).copy()
+    return array[:1] if structure.tied else array
 
 
 def transposed(leaf: Array) -> Array:
@@ -30,12 +38,12 @@ def transposed(leaf: Array) -> Array:
 
 
 def checked_start(
-    weights: Any, means: Any, precisions: Any, covariance_type: str, k: int, d: int
+    weights: Any, means: Any, precisions: Any, covariance_type: str, k: int, d: int, n_extras: int
 ) -> Tree:
     """The parts of a start that the user gave."""
     start = {}
     if weights is not None:
-        weights = numbers("weights_init", weights, (k,))
+        weights = numbers("weights_init", weights, (k + n_extras,))
         if weights.min() < 0 or abs(weights.sum() - 1) > 1e-6:
             raise InputError(f"weights_init must be at least 0 and add up to 1, not {weights}.")
         start["weights"] = np.maximum(weights / weights.sum(), 1e-300)
@@ -43,7 +51,9 @@ def checked_start(
         start["means"] = numbers("means_init", means, (k, d))
     if precisions is not None:
         precisions = numbers("precisions_init", precisions, public_shape(covariance_type, k, d))
-        start["covariances"] = _invert(from_public(precisions, covariance_type, d))
+        start["covariances"] = inverted(
+            "precisions_init", from_public(precisions, covariance_type, d)
+        )
     return start
 
 
@@ -69,17 +79,17 @@ def numbers(name: str, values: Any, shape: tuple[int, ...]) -> Array:
     return array.reshape(shape)
 
 
-def _invert(precisions: Array) -> Array:
+def inverted(name: str, precisions: Array) -> Array:
     diagonals = precisions.diagonal(0, 1, 2) if precisions.ndim == 3 else precisions
     if diagonals.min() <= 0:
-        raise InputError("precisions_init must be positive definite.")
+        raise InputError(f"{name} must be positive definite.")
     if precisions.ndim == 2:
         return 1 / precisions
     scales = np.sqrt(diagonals[:, :, None] * diagonals[:, None, :])
     if (np.abs(precisions - transposed(precisions)) > 1e-5 * scales).any():
-        raise InputError("precisions_init must be symmetric.")
+        raise InputError(f"{name} must be symmetric.")
     try:
         inverse_factors = np.linalg.inv(np.linalg.cholesky(precisions))
     except np.linalg.LinAlgError:
-        raise InputError("precisions_init must be positive definite.") from None
+        raise InputError(f"{name} must be positive definite.") from None
     return np.asarray(transposed(inverse_factors) @ inverse_factors)

@@ -1,0 +1,181 @@
+"""What the options of `latentia fit` ask for, in the terms of the library."""
+
+import json
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from latentia.data.inputs import Inputs, gather, without
+from latentia.data.table import Table
+from latentia.engine.settings import check_choice
+from latentia.errors import InputError
+from latentia.families.structures import COVARIANCE_TYPES, all_structures
+from latentia.fitting.plan import Recipe
+from latentia.parts.choices import CHOICES
+
+MODELS = {"gaussian": "GaussianMixture", "mixture": "Mixture", "regression": "RegressionMixture"}
+DEFAULT_SIZES = range(1, 10)
+_FAMILY = re.compile(r"(?:(?P<columns>.+?)=)??(?P<name>[A-Za-z_ -]+)(?:\((?P<options>.*)\))?")
+
+
+@dataclass(frozen=True)
+class Request:
+    file: Path
+    k: str | None
+    columns: str | None
+    model: str | None
+    covariance: str
+    family: list[str]
+    response: str | None
+    weights: str | None
+    labels: str | None
+    covariates: str | None
+    zero_inflated: bool
+    noise: bool
+    fixed: str | None
+    prior: str | None
+    criterion: str
+    seed: int | None
+    threads: int | None
+    errors: str | None
+    decimal: str | None
+    json: bool
+    plot: Path | None
+    save: Path | None
+
+    def sizes(self) -> range:
+        if self.k is None:
+            return DEFAULT_SIZES
+        if not (found := re.fullmatch(r"(\d+)(?:[:-](\d+))?", self.k.strip())) or not 0 < int(
+            found[1]
+        ) <= int(found[2] or found[1]):
+            raise InputError(
+                f"-k must be a number from 1 up, or a range such as 1:6, not {self.k!r}."
+            )
+        return range(int(found[1]), int(found[2] or found[1]) + 1)
+
+    def structures(self, n_columns: int) -> list[str]:
+        if self.covariance.lower() == "all":
+            return all_structures(n_columns)
+        spelt = {name.lower(): name for name in COVARIANCE_TYPES}
+        chosen = [spelt.get(name.lower(), name) for name in names_in(self.covariance)]
+        for name in chosen or [""]:
+            check_choice("--covariance", name, [*COVARIANCE_TYPES, "all"])
+        return chosen
+
+    def other_columns(self) -> list[str]:
+        """Those that must be read besides --columns."""
+        named = [self.weights, self.labels, *names_in(self.response), *names_in(self.covariates)]
+        for columns, family in map(_parsed, self.family):
+            named += [
+                *columns,
+                trials if isinstance(trials := getattr(family, "trials", None), str) else None,
+            ]
+        return [name for name in named if name]
+
+    def inputs(self, table: Table) -> Inputs:
+        sides: dict[str, Any] = {
+            "sample_weight": self.weights and _spelt(table, self.weights),
+            "labels": self.labels and _spelt(table, self.labels),
+            "covariates": [_spelt(table, name) for name in names_in(self.covariates)] or None,
+        }
+        if not (response := [_spelt(table, name) for name in names_in(self.response)]):
+            return gather(table, **sides)
+        y = table.select([table.keys.index(name) for name in response])
+        predictors = [_spelt(table, name) for name in names_in(self.columns)]
+        inputs = gather(without(table, set(response)), y, **sides)
+        if both := [name for name in predictors if name in (sides["covariates"] or ())]:
+            chosen = table.select(
+                [table.keys.index(name) for name in [*inputs.features.keys, *both]]
+            )
+            inputs = replace(inputs, predictors=chosen)
+        return inputs
+
+    def recipe(self, inputs: Inputs) -> Recipe:
+        is_mixed = self.family or self.zero_inflated or inputs.table.levels
+        model = (
+            self.model or ("regression" if self.response else "mixture" if is_mixed else "gaussian")
+        ).lower()
+        check_choice("--model", model, MODELS)
+        if (model == "regression") != bool(self.response):
+            raise InputError("--response and --model regression go together.")
+        if model == "gaussian" and (self.family or self.zero_inflated):
+            raise InputError("--family and --zero-inflated need --model mixture or regression.")
+        prior = self.prior if self.prior in (None, "default") else _from_json("--prior", self.prior)
+        return Recipe(
+            MODELS[model], self.sizes()[0], self._families(inputs.table, model),
+            self.structures(inputs.table.n_columns)[0], 0.0, self.zero_inflated, self.noise,
+            _from_json("--fixed", self.fixed), prior,
+        )  # fmt: skip
+
+    def _families(self, table: Table, model: str) -> Any:
+        given = [
+            (tuple(_spelt(table, name) for name in columns), _respelt(table, family))
+            for columns, family in map(_parsed, self.family)
+        ]
+        if not given:
+            return "auto" if model == "mixture" else "gaussian"
+        if len(given) == 1 and (not given[0][0] or model == "regression"):
+            return given[0][1]
+        if not all(columns for columns, _ in given):
+            raise InputError(
+                "With more than one --family, each must name its columns, as in visits=poisson."
+            )
+        return dict(given)
+
+
+def names_in(text: str | None) -> list[str]:
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
+def _spelt(table: Table, name: str) -> str:
+    """As the file spells it."""
+    names = [str(key) for key in table.keys]
+    return (
+        name
+        if name in names
+        else next((own for own in names if own.casefold() == name.casefold()), name)
+    )
+
+
+def _respelt(table: Table, family: Any) -> Any:
+    trials = getattr(family, "trials", None)
+    return replace(family, trials=_spelt(table, trials)) if isinstance(trials, str) else family
+
+
+def _parsed(text: str) -> tuple[list[str], Any]:
+    """From such as `a,b=student_t(df=4)`."""
+    if not (found := _FAMILY.fullmatch(text.strip())):
+        raise InputError(
+            "--family must be such as poisson, visits=poisson or 'hits=binomial(trials=10)', not "
+            f"{text!r}."
+        )
+    name = re.sub("[ -]", "_", found["name"].strip().lower())
+    if not found["options"]:
+        return names_in(found["columns"]), name
+    check_choice("A family with options", name, CHOICES)
+    pairs = re.findall(r"\s*(\w+)\s*=\s*(\[.*?\]|[^,]*)", found["options"])
+    try:
+        family = CHOICES[name](
+            **{option: _value(value.strip()) for option, value in pairs or [("", "")]}
+        )
+    except TypeError as error:
+        raise InputError(f"In --family {text!r}: {error}") from None
+    return names_in(found["columns"]), family
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(re.sub(r"\binf\b", "Infinity", text))
+    except ValueError:
+        return text
+
+
+def _from_json(option: str, text: str | None) -> Any:
+    try:
+        return text and json.loads(text)
+    except ValueError as error:
+        raise InputError(
+            f"{option} must be a JSON object, with null where a value is free: {error}."
+        ) from None

@@ -1,0 +1,259 @@
+"""From the arrays and frames that users hold to tables, and back."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from latentia.data.table import Key, Level, Table
+from latentia.errors import InputError, InputTypeError
+from latentia.tree import Array
+
+
+def as_table(data: Any, *, mixed: bool = False) -> Table:
+    """Take an array, nested lists, a dict of columns, or a pandas, Polars or Arrow table.
+
+    1-D input is one column. Text and sparse matrices are taken only if `mixed`.
+    """
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, np.ndarray | list | tuple) or _is_sparse(data):
+        table = _from_array(data, mixed)
+    elif isinstance(data, Mapping):
+        table = _from_columns(data, mixed)
+    else:
+        table = _from_frame(data, mixed) or _from_array(data, mixed)
+    if table.n_rows == 0:
+        raise InputError("The data has no rows.")
+    return table
+
+
+def matching(table: Table, keys: Sequence[Key], owner: str) -> Table:
+    """`table` with the columns that `owner` was fitted to, in their order."""
+    if isinstance(keys[0], str) and isinstance(table.keys[0], str):
+        if set(keys) != set(table.keys):
+            raise InputError(
+                f"The model was fitted to the columns {list(keys)}, and X has {list(table.keys)}."
+            )
+        position = {key: j for j, key in enumerate(table.keys)}
+        return table.select([position[key] for key in keys])
+    if table.n_features != len(keys):
+        hint = " Reshape your data: one row is X.reshape(1, -1)." * (table.n_features == 1)
+        raise InputError(
+            f"X has {table.n_features} features, but {owner} is expecting {len(keys)} features "
+            f"as input.{hint}"
+        )
+    return table
+
+
+def as_frame(columns: Mapping[str, Any], library: str | None) -> Any:
+    """A frame of the user's library, or else of Polars."""
+    import narwhals as nw  # noqa: PLC0415 - arrays need not pay for this import
+
+    plain = {
+        name: column.tolist() if getattr(column, "dtype", None) == np.dtype(object) else column
+        for name, column in columns.items()
+    }
+    backend: Any = library or "polars"
+    return nw.from_dict(plain, backend=backend).to_native()
+
+
+def decoded(table: Table, column: int) -> Array:
+    """A column with its codes turned back into their levels, and None where they are missing."""
+    values = table.column(column)
+    if (levels := table.levels.get(column)) is None:
+        return values
+    codes = np.nan_to_num(values, nan=len(levels)).astype(np.intp)
+    if all(isinstance(level, Real) for level in levels) and codes.max() < len(levels):
+        return np.asarray(np.array(levels)[codes])
+    return np.asarray(np.array([*levels, None], object)[codes])
+
+
+def to_user(table: Table) -> Any:
+    """A frame if the columns have names, and otherwise an array."""
+    if table.sparse is not None:
+        return table.sparse
+    columns = [decoded(table, j) for j in range(table.n_columns)]
+    if isinstance(table.keys[0], str):
+        return as_frame(dict(zip(map(str, table.keys), columns, strict=True)), table.library)
+    return np.column_stack(columns)
+
+
+def overwritten(data: Any, table: Table, changed: Array) -> Any:
+    """A copy of the user's `data` with the cells of `table` that `changed`, (columns, rows), marks.
+
+    A frame keeps its index, its column order and its other cells as they were.
+    """
+    if table.library is None:
+        filled = to_user(replace(table, names=None))
+        if isinstance(data, Mapping):
+            return {**data, **dict(zip(table.keys, filled.T, strict=True))}
+        return filled.reshape(np.shape(data))
+    import narwhals as nw  # noqa: PLC0415
+
+    source = nw.from_native(data, allow_series=True)
+    frame = source.to_frame() if isinstance(source, nw.Series) else source
+    for j in np.flatnonzero(changed.any(axis=1)).tolist():
+        key, rows = table.keys[j], np.flatnonzero(changed[j])
+        column = frame.get_column(key if isinstance(key, str) else frame.columns[key])
+        values = decoded(table, j)[rows].tolist()
+        if j not in table.levels:
+            column = column.cast(nw.Float64)
+        elif column.dtype == nw.Categorical:  # the level may be new to these rows
+            column = column.cast(nw.String) if isinstance(values[0], str) else column
+        frame = frame.with_columns(column.scatter(rows.tolist(), values))
+    return (next(frame.iter_columns()) if isinstance(source, nw.Series) else frame).to_native()
+
+
+def _from_frame(data: Any, mixed: bool) -> Table | None:
+    import narwhals as nw  # noqa: PLC0415
+
+    try:
+        frame = nw.from_native(data, allow_series=True, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise InputError(f"The table's column names must differ. {error}") from None
+    if isinstance(frame, nw.LazyFrame):
+        raise InputTypeError("The table is lazy. Collect it into memory first.")
+    if not isinstance(frame, nw.Series | nw.DataFrame):
+        return None
+    columns = [frame] if isinstance(frame, nw.Series) else list(frame.iter_columns())
+    if not columns:
+        raise InputError("The table has no columns.")
+    blocks, levels = [], {}
+    for j, column in enumerate(columns):
+        if mixed and column.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Boolean):
+            if coded := _coded(column):
+                column, levels[j] = coded
+        elif (column.dtype.is_numeric() or column.dtype == nw.Boolean) and column.null_count():
+            column = column.cast(nw.Float64)
+        blocks.append(column.to_numpy()[:, None])
+    names = tuple(column.name for column in columns)
+    named = all(isinstance(name, str) and name for name in names)
+    library = frame.implementation.value
+    table = Table(tuple(blocks), names if named else None, levels=levels, library=library)
+    return _without_objects(table, mixed)
+
+
+def _coded(column: Any) -> tuple[Any, tuple[Level, ...]] | None:
+    """Codes and levels, unless the column mixes text with other things."""
+    import narwhals as nw  # noqa: PLC0415
+
+    try:
+        seen = column.drop_nulls().unique().to_list()
+        declared = column.dtype.categories if column.dtype == nw.Enum else sorted(seen)
+    except TypeError:
+        return None
+    if not (seen and all(isinstance(level, str | Real) for level in seen)):
+        return None
+    levels = tuple(filter(set(seen).__contains__, declared))
+    if column.dtype == nw.Boolean:
+        return column.cast(nw.Float64), (False, True)
+    if column.dtype != nw.String:
+        if not isinstance(levels[0], str):
+            return None
+        column = column.cast(nw.String)
+    codes = list(map(float, range(len(levels))))
+    return column.replace_strict(levels, codes, return_dtype=nw.Float64), levels
+
+
+def _from_columns(data: Mapping[Any, Any], mixed: bool) -> Table:
+    columns = [as_table(np.atleast_1d(_as_array(column)), mixed=mixed) for column in data.values()]
+    if not columns or {(c.n_rows, c.n_columns) for c in columns} != {(columns[0].n_rows, 1)}:
+        raise InputError("A dict must map each column's name to its values, all of one length.")
+    levels = {j: column.levels[0] for j, column in enumerate(columns) if column.levels}
+    return Table(tuple(column.blocks[0] for column in columns), tuple(data), levels=levels)
+
+
+def _as_array(data: Any) -> Array:
+    if isinstance(data, np.ma.MaskedArray):
+        cells = data.data if data.dtype.kind in "biuf" else data.data.astype(object)
+        return np.where(np.ma.getmaskarray(data), np.nan, cells)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise InputError(f"The rows must all have one length: {error}") from None
+    turned_to_text = array.dtype.kind == "U" and not isinstance(data, np.ndarray)
+    return np.asarray(data, object) if turned_to_text else array
+
+
+def _is_sparse(data: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data)
+
+
+def _from_array(data: Any, mixed: bool) -> Table:
+    if _is_sparse(data):
+        if not mixed or data.ndim != 2:
+            raise InputTypeError("The data is sparse, and must be dense: pass X.toarray().")
+        return Table((np.empty((data.shape[0], 0)),), sparse=_canonical(data))
+    array = _as_array(data)
+    if array.ndim == 0:
+        raise InputTypeError(f"Expected an array or a table, and got {type(data).__name__}.")
+    if array.ndim > 2:
+        raise InputError(f"Expected rows by columns, and got an array of shape {array.shape}.")
+    if array.ndim == 2 and array.shape[1] == 0:
+        raise InputError(
+            f"The data has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
+        )
+    return _without_objects(Table((array[:, None] if array.ndim == 1 else array,)), mixed)
+
+
+def _canonical(data: Any) -> Any:
+    matrix = sys.modules["scipy.sparse"].csr_array(data)
+    if matrix.has_canonical_format and matrix.data.all():
+        return matrix
+    matrix = matrix.copy()
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _without_objects(table: Table, mixed: bool) -> Table:
+    """Convert any blocks of objects or text, or name the cell that cannot be."""
+    blocks, levels, first = [], dict(table.levels), 0
+    for block in table.blocks:
+        where = table.name_columns([first])
+        if block.dtype.kind == "c":
+            raise InputTypeError(f"Complex data not supported, as in {where}.")
+        if block.dtype.kind in "mMV":
+            raise InputTypeError(f"The values in {where} are {block.dtype}. Make them numbers.")
+        if block.dtype.kind not in "biuf":
+            cells, block = block.T.tolist(), np.empty(block.shape, order="F")
+            for j, column in enumerate(cells):
+                block[:, j], found = _read_cells(column, table, first + j, mixed)
+                levels |= {first + j: found} if found else {}
+        elif mixed and block.dtype.kind == "b":
+            levels |= dict.fromkeys(range(first, first + block.shape[1]), (False, True))
+        blocks.append(block)
+        first += block.shape[1]
+    return replace(table, blocks=tuple(blocks), levels=levels)
+
+
+def _read_cells(
+    cells: list[Any], table: Table, column: int, mixed: bool
+) -> tuple[Array, tuple[Level, ...]]:
+    """Numbers, or else codes with their levels."""
+    cells = [None if _is_missing(cell) else cell for cell in cells]
+    kinds = set(map(type, cells)) - {type(None)}
+    if mixed and kinds and all(issubclass(kind, str | bool | np.bool_) for kind in kinds):
+        levels = sorted(set(cells) - {None}, key=str)
+        codes = {None: np.nan, **{level: code for code, level in enumerate(levels)}}
+        plain = (str(level) if isinstance(level, str) else bool(level) for level in levels)
+        return np.array([codes[cell] for cell in cells], np.float64), tuple(plain)
+    numbers = np.empty(len(cells))
+    for row, cell in enumerate(cells):
+        try:
+            numbers[row] = np.nan if cell is None else float(cell)
+        except (TypeError, ValueError, OverflowError) as error:
+            detail = "" if isinstance(error, ValueError) else f" ({error})"
+            place = table.place(column, row)
+            raise InputTypeError(f"{cell!r:.60} in {place} is not a number{detail}.") from None
+    return numbers, ()
+
+
+def _is_missing(cell: Any) -> bool:
+    if isinstance(cell, float | np.floating):
+        return bool(cell != cell)
+    return cell is None or cell is getattr(sys.modules.get("pandas"), "NA", None)

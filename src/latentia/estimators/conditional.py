@@ -1,0 +1,134 @@
+"""The distribution of some columns given others."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from latentia.data.frames import as_frame, as_table, to_user
+from latentia.data.inputs import Inputs
+from latentia.data.table import Key, Table, heading
+from latentia.engine.settings import check_number
+from latentia.errors import InputError
+from latentia.fitting import completion
+from latentia.fitting.density import Density
+from latentia.fitting.subject import read
+from latentia.parts.gaussian import GaussianPart
+from latentia.text import listing
+from latentia.tree import Array
+
+
+class Conditional:
+    """A mixture for each given row, over `columns`: those that were not given."""
+
+    def __init__(
+        self,
+        density: Density,
+        given: Any,
+        sides: dict[str, Any],
+        rng: Callable[[], np.random.Generator],
+    ) -> None:
+        self._density, self._sides, self._rng = density, sides, rng
+        keys, self._given = density.schema.keys, as_table(given, mixed=True)
+        known = {*keys, *density.schema.named.get("covariates", ())}
+        if self._given.names is None or not known >= set(self._given.names):
+            raise InputError(
+                "Give a table or a dict of some of the "
+                f"{listing('column', list(map(repr, keys)), most=30)}."
+            )
+        self._targets = [j for j, key in enumerate(keys) if key not in self._given.keys]
+        if not self._targets:
+            raise InputError("Every column is given, so none is left to have a distribution.")
+        self.columns: list[Key] = [keys[j] for j in self._targets]
+        self._inputs = self._with(
+            Table((np.full((self._given.n_rows, len(self.columns)), np.nan),))
+        )
+        self.weights = density.probabilities(self._inputs)
+        """The components' probabilities, (rows, components)."""
+
+    def _with(self, values: Table) -> Inputs:
+        given, schema = self._given, self._density.schema
+        levels = given.levels | {given.n_columns + j: own for j, own in values.levels.items()}
+        table = Table((*given.blocks, *values.blocks), (*given.keys, *self.columns), levels=levels)
+        order = [*schema.keys, *(key for key in given.keys if key not in schema.keys)]
+        return read(schema, table.select([table.keys.index(key) for key in order]), **self._sides)
+
+    def _own(self, table: Table) -> Any:
+        return to_user(replace(table.select(self._targets), library=self._density.schema.library))
+
+    @cached_property
+    def _overall(self) -> completion.Completion:
+        return completion.impute(self._density, self._inputs)
+
+    @property
+    def mean(self) -> Any:
+        """(rows, columns), as a frame if the columns have names. For a category, the likeliest."""
+        return self._own(self._overall.table)
+
+    @property
+    def variance(self) -> Array:
+        """(rows, columns)"""
+        return self._overall.variances[self._targets].T
+
+    @property
+    def means(self) -> Array:
+        """Within each component, (rows, components, columns). A category is its level's index."""
+        each = (
+            completion.impute(self._density, self._inputs, component=k)
+            for k in range(self._density.size)
+        )
+        return np.stack([found.table.read()[self._targets].T for found in each], axis=1)
+
+    @property
+    def covariances(self) -> Array:
+        """Within each ordinary component of a Gaussian mixture, (components, columns, columns)."""
+        density, parts = self._density, self._density.schema.parts
+        if (
+            len(parts) > 1
+            or type(parts[0]) is not GaussianPart
+            or np.isnan(self._given.read()).any()
+        ):
+            raise InputError(
+                "Only Gaussian columns, given no missing cell, have one covariance for all rows."
+            )
+        chosen = [parts[0].columns.index(j) for j in self._targets]
+        precisions = parts[0].matrices(density.params, "whiteners")[..., chosen]
+        return np.asarray(np.linalg.inv(precisions.swapaxes(1, 2) @ precisions))
+
+    def log_density(self, values: Any) -> Array:
+        """Of one row of `values` for each given row. A single given row serves for all of them."""
+        table = as_table(values, mixed=True)
+        if table.names and set(table.names) == set(self.columns):
+            table = table.select([table.keys.index(key) for key in self.columns])
+        if table.n_columns != len(self.columns) or self._given.n_rows not in (1, table.n_rows):
+            raise InputError(f"Expected the columns {self.columns} for {self._given.n_rows} rows.")
+        each = self if self._given.n_rows == table.n_rows else self._repeated(table.n_rows)
+        return np.asarray(
+            self._density.score_rows(each._with(table)) - self._density.score_rows(self._inputs)
+        )
+
+    def _repeated(self, count: int) -> "Conditional":
+        rows = np.arange(self._given.n_rows).repeat(count)
+        sides = {name: as_table(side, mixed=True).take(rows) for name, side in self._sides.items()}
+        return Conditional(self._density, self._given.take(rows), sides, self._rng)
+
+    def probabilities(self, column: Key) -> Any:
+        """Of each level of a categorical column, as a frame with one row for each given row."""
+        j, n_rows = self.columns.index(column) if column in self.columns else -1, self._given.n_rows
+        if (levels := self._overall.table.levels.get(self._targets[j])) is None or j < 0:
+            raise InputError(
+                f"{heading(column)!r} is not one of the categorical columns that are left."
+            )
+        chances = {}
+        for code, level in enumerate(levels):
+            cells = np.where(np.arange(len(self.columns)) == j, code, np.full((n_rows, 1), np.nan))
+            chances[str(level)] = np.exp(self.log_density(Table((cells,), levels={j: levels})))
+        return as_frame(chances, self._density.schema.library)
+
+    def sample(self, n_samples: int = 1) -> Any:
+        """`n_samples` rows for the first given row, then as many for the next."""
+        check_number("n_samples", n_samples, 1)
+        inputs = self._inputs.take(np.arange(self._given.n_rows).repeat(n_samples))
+        return self._own(completion.impute(self._density, inputs, self._rng()).table)

@@ -1,0 +1,28 @@
+"""`lt.load`."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from latentia import storage
+from latentia.errors import InputError
+from latentia.estimators.gaussian_mixture import GaussianMixture
+from latentia.estimators.mixture import Mixture
+from latentia.estimators.regression_mixture import RegressionMixture
+from latentia.families.distribution import Distribution
+
+_KINDS = {kind.__name__: kind for kind in (GaussianMixture, Mixture, RegressionMixture)}
+
+
+def load(path: str | os.PathLike[str], families: Iterable[Distribution] = ()) -> Any:
+    """The fitted estimator that `save` wrote. Loading runs no code from the file.
+
+    `families` are the instances of any of your own `lt.Distribution`s that the model has.
+    """
+    fit, settings = storage.load(path, families)
+    try:
+        return _KINDS[fit.schema.kind](**settings)._adopt(fit)
+    except (KeyError, TypeError, AssertionError) as error:
+        raise InputError(
+            f"{path} is damaged: it does not describe an estimator ({error})."
+        ) from None

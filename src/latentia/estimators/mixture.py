@@ -1,0 +1,111 @@
+"""`Mixture`: any families, for any columns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
+from latentia.estimators.base import DensityEstimator
+from latentia.fitting.plan import Recipe
+from latentia.tree import Tree
+
+
+class Mixture(DensityEstimator):
+    """A mixture in which each column, or each group of columns, has a family of its own.
+
+    Parameters
+    ----------
+    n_components : int
+    families : str, family object or dict
+        One family for all the columns, or a dict from a column, or a tuple of columns that are
+        modelled jointly, to a family. Columns that it leaves out are "auto": text, booleans and
+        two-valued columns are categorical, and the other numbers are jointly Gaussian. The names
+        are "gaussian", "student_t", "lognormal", "censored", "exponential", "gamma", "beta",
+        "von_mises", "poisson", "negative_binomial", "bernoulli", "binomial", "categorical" and
+        "multinomial". The objects are `lt.Gaussian`, `lt.StudentT`, `lt.LogNormal`,
+        `lt.Censored`, `lt.Binomial` and your own `lt.Distribution`.
+    covariance_type : str
+        For the first four, as in `GaussianMixture`.
+    zero_inflated : bool
+        Add a component that gives only zeros, in the columns of counts and of positive numbers.
+    noise : bool
+        Add a last component for outliers, uniform over the columns' ranges.
+    fixed : dict or None
+        Values to hold, under "weights" or the keys of `params_`, with NaN where free.
+    prior, algorithm, tol, max_iter, n_init, random_state, n_jobs, verbose, keep_path
+        As in `GaussianMixture`.
+
+    Attributes
+    ----------
+    weights_ : array
+        Of the ordinary components, then of any for zeros and for noise.
+    params_ : dict of arrays
+        Under keys such as "visits.rate" and "gaussian.means". `table()` labels every number.
+    families_ : dict
+        Each column's family.
+    levels_ : dict
+        Each categorical column's values, in the order of its probabilities.
+    share_intercept_, share_coef_ : array
+        With covariates, each component's log-odds on the first.
+    log_likelihood_, n_parameters_, converged_, n_iter_, result_
+        As in `GaussianMixture`.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> days = [162, 267, 271, 185, 111, 61, 27, 8, 3, 1]
+    >>> model = lt.Mixture(2, families="poisson").fit({"deaths": range(10)}, sample_weight=days)
+    >>> model.params_["deaths.rate"].round(2)
+    array([1.26, 2.66])
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        families: Any = "auto",
+        *,
+        covariance_type: str = "full",
+        zero_inflated: bool = False,
+        noise: bool = False,
+        fixed: Mapping[str, Any] | None = None,
+        prior: Any = None,
+        algorithm: str = "auto",
+        tol: float = DEFAULT_TOL,
+        max_iter: int = DEFAULT_MAX_ITER,
+        n_init: int | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        keep_path: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.families = families
+        self.covariance_type = covariance_type
+        self.zero_inflated = zero_inflated
+        self.noise = noise
+        self.fixed = fixed
+        self.prior = prior
+        self.algorithm = algorithm
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.keep_path = keep_path
+
+    def _recipe(self) -> Recipe:
+        return Recipe(
+            "Mixture", self.n_components, self.families, self.covariance_type, 0.0,
+            self.zero_inflated, self.noise, self.fixed, self.prior,
+        )  # fmt: skip
+
+    def _publish(self, estimates: Tree) -> None:
+        parts, of_shares = self._fit.schema.parts, ("weights", "share_intercept", "share_coef")
+        super()._publish({name: estimates.pop(name) for name in of_shares if name in estimates})
+        self.params_ = estimates
+        self.families_ = {key: part.family for part in parts for key in part.keys}
+        self.levels_ = {
+            key: list(own)
+            for part in parts
+            for key, own in zip(part.keys, part.levels, strict=False)
+        }

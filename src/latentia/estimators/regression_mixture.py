@@ -1,0 +1,146 @@
+"""`RegressionMixture`: a regression whose coefficients differ between hidden groups."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from latentia.data.frames import decoded
+from latentia.data.inputs import Inputs, gather
+from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
+from latentia.errors import InputError
+from latentia.estimators.base import MixtureEstimator
+from latentia.fitting import completion
+from latentia.fitting.plan import Recipe
+from latentia.tree import Array
+
+
+class RegressionMixture(MixtureEstimator):
+    """A mixture of regressions of `y` on `X`, each with an intercept.
+
+    Text predictors become dummies, with the first level as the reference. A missing response is
+    integrated out, and a missing predictor is an error.
+
+    Parameters
+    ----------
+    n_components : int
+    family : {"gaussian", "poisson", "binomial"}
+        The links are the identity, the log and the logit. A binomial `y` is one column of two
+        outcomes, or two columns of successes and failures.
+    zero_inflated : bool
+        Add a component whose count is always 0.
+    noise : bool
+        Add a last component for outliers, uniform over the range of `y`.
+    fixed : dict or None
+        Values to hold, under "weights", "intercept", "coef" or "scale", with NaN where free.
+    prior, algorithm, tol, max_iter, n_init, random_state, n_jobs, verbose, keep_path
+        As in `GaussianMixture`.
+
+    Attributes
+    ----------
+    weights_, intercept_ : array of shape (n_components,)
+    coef_ : array of shape (n_components, n_terms)
+    terms_ : list of str
+        The names of the columns of `coef_`.
+    scale_ : array of shape (n_components,)
+        The residuals' standard deviation. 1 for the Poisson and the binomial, which have none.
+    share_intercept_, share_coef_ : array
+        With covariates, each component's log-odds on the first.
+    log_likelihood_, n_parameters_, converged_, n_iter_, result_
+        As in `GaussianMixture`. The likelihood is that of `y` given `X`.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        family: str = "gaussian",
+        *,
+        zero_inflated: bool = False,
+        noise: bool = False,
+        fixed: Mapping[str, Any] | None = None,
+        prior: Any = None,
+        algorithm: str = "auto",
+        tol: float = DEFAULT_TOL,
+        max_iter: int = DEFAULT_MAX_ITER,
+        n_init: int | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        keep_path: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.family = family
+        self.zero_inflated = zero_inflated
+        self.noise = noise
+        self.fixed = fixed
+        self.prior = prior
+        self.algorithm = algorithm
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.keep_path = keep_path
+
+    def _recipe(self) -> Recipe:
+        return Recipe(
+            "RegressionMixture", self.n_components, self.family, "full", 0.0,
+            self.zero_inflated, self.noise, self.fixed, self.prior,
+        )  # fmt: skip
+
+    def _gather(self, X: Any, y: Any, **sides: Any) -> Inputs:
+        return gather(X, _given(y), **sides)
+
+    def _publish(self, estimates: dict[str, Array]) -> None:
+        super()._publish({"scale": np.ones(len(estimates["coef"])), **estimates})
+        self.terms_ = self._fit.schema.parts[0].design.names  # type: ignore[attr-defined]
+
+    def predict(self, X: Any, **sides: Any) -> Array:
+        """The mean of the response over all components. For a binomial, the chance of a success."""
+        return completion.impute(*self._read(X, **sides)).table.column(0)
+
+    def predict_each(self, X: Any, **sides: Any) -> Array:
+        """The same within each ordinary component, of shape (n_samples, n_components)."""
+        density, inputs = self._read(X, **sides)
+        each = (
+            completion.impute(density, inputs, component=k)
+            for k in range(density.schema.n_components)
+        )
+        return np.column_stack([found.table.column(0) for found in each])
+
+    def predict_component(self, X: Any, y: Any = None, **sides: Any) -> Array:
+        """Each row's most probable component, given its response."""
+        density, inputs = self._read(X, y, **sides)
+        return self._named(density.labels(inputs))
+
+    def impute(
+        self, X: Any, y: Any, *, draw: bool = False, return_variance: bool = False, **sides: Any
+    ) -> Any:
+        """`y` as an array, with each missing response filled by its mean, or by a draw."""
+        found = completion.impute(*self._read(X, _given(y), **sides), self._rng() if draw else None)
+        filled = decoded(found.table, 0) if draw else found.table.column(0)
+        return (filled, found.variances[0]) if return_variance else filled
+
+    def sample(self, X: Any, **sides: Any) -> tuple[Array, Array]:
+        """A random response for each row of `X`, and its component."""
+        table, components = completion.redraw(*self._read(X, **sides), self._rng())
+        return decoded(table, 0), self._named(components)
+
+    def _total(self, X: Any, y: Any, sides: dict[str, Any]) -> tuple[float, float]:
+        return super()._total(X, _given(y), sides)
+
+    def score_samples(self, X: Any, y: Any = None, **sides: Any) -> Array:
+        """The log-density of each row's response, of shape (n_samples,)."""
+        return super().score_samples(X, _given(y), **sides)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan, tags.target_tags.required = False, True
+        return tags
+
+
+def _given(y: Any) -> Any:
+    if y is None:
+        raise InputError("RegressionMixture requires y to be passed, but the target y is None.")
+    return y

@@ -1,0 +1,23 @@
+"""A special function that SciPy's would lose to cancellation."""
+
+import numpy as np
+from scipy.special import gammaln
+
+from latentia.tree import Array
+
+LARGE = 50.0
+
+
+def log_rising_excess(a: Array, b: Array) -> Array:
+    """log Γ(a + b) - log Γ(a) - b log a, which tends to 0 as a grows."""
+    direct = gammaln(a + b) - gammaln(a) - b * np.log(a)
+    if a.max() < LARGE:
+        return np.asarray(direct)
+    large = np.maximum(a, LARGE)
+    stirling = (large + b - 0.5) * np.log1p(b / large) - b + _series(large + b) - _series(large)
+    return np.asarray(np.where(a < LARGE, direct, stirling))
+
+
+def _series(z: Array) -> Array:
+    square = z * z
+    return np.asarray((1 / 12 - (1 / 360 - 1 / (1260 * square)) / square) / z)

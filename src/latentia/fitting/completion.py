@@ -1,0 +1,184 @@
+"""Cells that were not seen: their means and variances, or draws. A sample has none that were."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from latentia.data.inputs import Inputs
+from latentia.data.rows import Rows
+from latentia.data.table import Level, Table
+from latentia.data.tiles import Tile, padded
+from latentia.errors import InputError
+from latentia.fitting.density import Density
+from latentia.fitting.schema import Schema
+from latentia.models.shares import Gate
+from latentia.parts.part import Part, blend
+from latentia.tree import Array, Tree
+
+TILE_CELLS = 1 << 20  # of every component's view of every column
+
+
+class Completion(NamedTuple):
+    table: Table
+    changed: Array
+    """(columns, rows)"""
+    variances: Array
+
+
+def impute(
+    density: Density,
+    inputs: Inputs,
+    rng: np.random.Generator | None = None,
+    component: int | None = None,
+) -> Completion:
+    """Means, or with `rng` draws, over all the components or within one."""
+    posterior = density.probabilities(inputs).T
+    if component is not None:
+        posterior = np.eye(density.size)[:, [component] * inputs.table.n_rows]
+    components = None if rng is None else _pick(posterior, rng)
+    found = _unfilled(density.schema, inputs)
+    for part, params, values, tile, span in _tiles(density.widened(), inputs):
+        unknown = part.unknown(values.take(np.arange(span.start, span.stop)), tile)
+        if not unknown.any():
+            continue
+        place = list(part.columns[: len(unknown)]), span
+        if rng is None or components is None:
+            filled, variances = _expected(
+                density.schema, part, params, tile, _padded(posterior[:, span], tile)
+            )
+            found.variances[place] = np.where(unknown, variances[:, : tile.n_rows], 0)
+        else:
+            filled = _drawn(
+                density.schema, part, params, tile, _padded(components[span], tile), rng
+            )
+        cells = found.table.blocks[0].T
+        cells[place], found.changed[place] = (
+            np.where(unknown, filled[:, : tile.n_rows], cells[place]),
+            unknown,
+        )
+    return found
+
+
+def sample(
+    density: Density, n_rows: int, covariates: Table | None, rng: np.random.Generator
+) -> tuple[Table, Array]:
+    """New rows and their components. With no covariates, they are in order of component."""
+    schema, shares, components = density.schema, density.params["weights"], None
+    if covariates is None:
+        density = replace(density, schema=replace(schema, covariates=None))
+        components = np.arange(len(shares)).repeat(rng.multinomial(n_rows, shares / shares.sum()))
+    cells = np.empty((len(schema.keys) * (schema.parts[0].width > 0), n_rows))
+    for part in schema.parts if cells.size else ():
+        cells[list(part.columns)] = part.blank(n_rows, rng)
+    blank = Table((cells.T,), schema.keys, library=schema.library)
+    return redraw(density, Inputs(blank, covariates=covariates), rng, components)
+
+
+def redraw(
+    density: Density, inputs: Inputs, rng: np.random.Generator, components: Array | None = None
+) -> tuple[Table, Array]:
+    """Every modelled cell anew, for the rows' own predictors, covariates, trials and labels."""
+    schema = density.schema
+    components = _prior_components(density, inputs, rng) if components is None else components
+    if not schema.parts[0].width:
+        sparse = schema.parts[0].draw_sparse(density.params, components, rng)  # type: ignore[attr-defined]
+        return Table((np.empty((len(components), 0)),), sparse=sparse), components
+    table = _unfilled(schema, inputs).table
+    for part, params, values, tile, span in _tiles(density.widened(), inputs):
+        if part.is_joint:
+            tile = replace(tile, values=np.full(tile.values.shape, np.nan), complete=False, memo={})
+        drawn = _drawn(schema, part, params, tile, _padded(components[span], tile), rng)
+        table.blocks[0].T[list(part.columns[: values.n_columns]), span] = drawn[:, : tile.n_rows]
+    return table, components
+
+
+def _prior_components(density: Density, inputs: Inputs, rng: np.random.Generator) -> Array:
+    schema, n_rows = density.schema, inputs.table.n_rows
+    shares = np.broadcast_to(density.params["weights"][:, None], (density.size, n_rows))
+    if schema.covariates and inputs.covariates:
+        x = schema.covariates.encode(inputs.covariates)
+        gate = Gate(schema.covariates.linear(), range(len(x)))
+        shares = gate.log_shares(density.params, Tile(x, x[:1], n_rows))[1]
+    components, labels = _pick(shares, rng), schema.known_components(inputs)
+    return (
+        components
+        if labels is None
+        else np.where(np.isnan(labels), components, labels).astype(np.intp)
+    )
+
+
+def _pick(probabilities: Array, rng: np.random.Generator) -> Array:
+    ladder = probabilities.cumsum(axis=0)
+    return np.asarray((ladder[:-1] <= rng.random(ladder.shape[1]) * ladder[-1]).sum(axis=0))
+
+
+def _unfilled(schema: Schema, inputs: Inputs) -> Completion:
+    """The modelled table, with categories coded as the model codes them."""
+    if inputs.table.sparse is not None:
+        raise InputError("A sparse matrix has no missing cells.")
+    cells, levels = inputs.table.read(), dict[int, tuple[Level, ...]]()
+    for part in schema.parts:
+        values = part.values(inputs)
+        if values.sparse is None:
+            cells[list(part.columns[: values.n_columns])] = values.read()
+        levels |= {j: own for j, own in zip(part.columns, part.levels, strict=False) if own}
+    table = replace(inputs.table, blocks=(cells.T,), levels=levels)
+    return Completion(table, np.zeros(cells.shape, bool), np.zeros(cells.shape))
+
+
+def _tiles(density: Density, inputs: Inputs) -> Iterator[tuple[Part, Tree, Table, Tile, slice]]:
+    schema, table = density.schema, density.schema.encode(inputs)
+    length = max(TILE_CELLS // (density.size * max(table.n_columns, 1)), 256)
+    rows = Rows(table, lambda n_rows: padded(min(n_rows, length)), reused=False)
+    parts = [
+        (part, params, part.values(inputs)) for part, params in schema.branches(density.params)
+    ]
+    for index in range(rows.n_tiles):
+        tile = rows.tile(index)
+        for (part, params, values), run in zip(parts, schema.runs, strict=False):
+            yield part, params, values, tile.columns(run), rows.span(index)
+
+
+def _padded(values: Array, tile: Tile) -> Array:
+    extra = values[..., :1].repeat(tile.values.shape[1] - tile.n_rows, axis=-1)
+    return np.concatenate([values, extra], axis=-1)
+
+
+def _expected(
+    schema: Schema, part: Part, params: Tree, tile: Tile, posterior: Array
+) -> tuple[Array, Array]:
+    own, rest = np.split(posterior, [schema.size_of(part)])
+    mass = own.sum(axis=0, keepdims=True)
+    if not len(rest):
+        return part.fill(params, tile, own)
+    mean, variance = part.fill(params, tile, (own + 1e-300) / (mass + len(own) * 1e-300))
+    if not part.averages:
+        return mean, variance
+    moments = [(mean, variance), *[(0 * mean, 0 * mean)] * (len(rest) - schema.noise)]
+    if schema.noise:
+        low, high = part.uniform_ends(tile)
+        spread = ((high - low + part.is_discrete) ** 2 - part.is_discrete) / 12
+        moments.append(((low + high) / 2 + 0 * mean, spread + 0 * mean))
+    means, variances = map(np.array, zip(*moments, strict=True))
+    return blend(means, variances, np.concatenate([mass, rest]))
+
+
+def _drawn(
+    schema: Schema,
+    part: Part,
+    params: Tree,
+    tile: Tile,
+    components: Array,
+    rng: np.random.Generator,
+) -> Array:
+    size = schema.size_of(part)
+    drawn = part.draw(params, tile, np.minimum(components, size - 1), rng)
+    drawn[:, components >= size] = 0.0
+    if schema.noise:
+        low, high = part.uniform_ends(tile)
+        uniform = low + rng.random(drawn.shape) * (high - low + part.is_discrete)
+        is_noise = components == schema.n_components + schema.zero_inflated
+        drawn[:, is_noise] = (np.floor(uniform) if part.is_discrete else uniform)[:, is_noise]
+    return drawn

@@ -1,0 +1,56 @@
+"""A Gaussian mixture's start, from the parts of one that the user gave."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from latentia.data.tiles import Tile
+from latentia.engine.problem import Problem
+from latentia.engine.samples import first_sample
+from latentia.engine.settings import Settings
+from latentia.engine.solve import one_start
+from latentia.families.gaussian import Gaussian
+from latentia.families.structures import Structure
+from latentia.families.subspace import restrict
+from latentia.fitting.schema import Schema
+from latentia.models.mixture import Mixture
+from latentia.parts.gaussian import GaussianPart
+from latentia.tree import Array, Tree
+
+
+def completed(given: Tree, schema: Schema, problem: Problem[Mixture], settings: Settings) -> Tree:
+    """`given` holds any of "weights", "means" and "covariances", for all the columns."""
+    model, part, slot = problem.model, schema.parts[0], schema.slots[0]
+    assert isinstance(part, GaussianPart)
+    family = slot.family
+    assert isinstance(family, Gaussian)
+    start = restrict(given, part.kept)
+    if "means" not in start:
+        start = one_start(problem, settings) | start
+    elif "covariances" not in start:
+        block = first_sample(problem).block().columns(slot.columns)
+        start["covariances"] = _scatter_about(start["means"], family, block)
+    weights = start.setdefault("weights", np.full(model.size, 1 / model.size))
+    spreads, rows = start["covariances"], weights[: schema.n_components]
+    start |= family.constrain(spreads, rows, family.form.diagonal(spreads), {})
+    if (held := family.held.get("means")) is not None:
+        start["means"] = np.where(np.isnan(held), start["means"], held)
+    if schema.covariates or "weights" in schema.fixed:
+        block = first_sample(problem).block()
+        start |= model.shares.estimate(block, weights[:, None] * block.weights)
+    return start
+
+
+def _scatter_about(means: Array, family: Gaussian, block: Tile) -> Array:
+    """That of the rows about their nearest mean, for every component."""
+    (k, d), plain = means.shape, family.plain()
+    scale = 1 / np.sqrt(np.maximum(block.filled()[:, : block.n_rows].var(axis=1), family.floor))
+    round_ones = replace(plain, structure=Structure.of("EEI", d))
+    nearest = round_ones.log_density({"means": means, "whiteners": scale[None]}, block).argmax(
+        axis=0
+    )
+    tied = replace(
+        plain, structure=Structure.of("EEE" if family.structure.correlated else "EEI", d)
+    )
+    shared = tied.estimate(block, (nearest == np.arange(k)[:, None]) * block.weights)["covariances"]
+    return shared.repeat(1 if family.structure.tied else k, axis=0)

@@ -1,0 +1,161 @@
+"""Fit any mixture to a table: plan it, look at the columns, climb, and check the answer."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from latentia import tree
+from latentia.data.inputs import Inputs
+from latentia.data.rows import Rows
+from latentia.engine.problem import Problem
+from latentia.engine.reduce import open_workers
+from latentia.engine.result import Result
+from latentia.engine.samples import first_sample
+from latentia.engine.settings import Settings
+from latentia.engine.solve import solve
+from latentia.errors import InputError
+from latentia.fitting import findings
+from latentia.fitting.density import IMPOSSIBLE, Density
+from latentia.fitting.given import completed
+from latentia.fitting.plan import Recipe, examined, plan, with_fixed
+from latentia.fitting.schema import Schema
+from latentia.fitting.subject import MixtureSubject, model_for
+from latentia.inference.fit import Fit
+from latentia.models import starts
+from latentia.models.mixture import Mixture, reordered
+from latentia.models.shares import Gate
+from latentia.tree import Array, Tree
+
+
+@dataclass(frozen=True)
+class MixtureFit:
+    density: Density
+    result: Fit
+    n_rows: int
+    total_weight: float
+    n_missing: int
+    n_labelled: int
+    charge: float
+    """See `latentia.models.posterior.charges`. 0 unless a component is degenerate."""
+    warnings: tuple[str, ...]
+    """What the user must know, apart from a failure to converge."""
+
+    @property
+    def schema(self) -> Schema:
+        return self.density.schema
+
+    @property
+    def n_parameters(self) -> int:
+        return self.schema.model().n_parameters
+
+    @property
+    def bic(self) -> float:
+        return bic(self.result.log_likelihood, self.n_parameters, self.total_weight)
+
+    @property
+    def aic(self) -> float:
+        return aic(self.result.log_likelihood, self.n_parameters)
+
+
+def bic(log_likelihood: float, n_parameters: int, n_rows: float) -> float:
+    return n_parameters * math.log(n_rows) - 2 * log_likelihood
+
+
+def aic(log_likelihood: float, n_parameters: int) -> float:
+    return 2 * n_parameters - 2 * log_likelihood
+
+
+def fit_mixture(
+    inputs: Inputs,
+    recipe: Recipe,
+    settings: Settings,
+    *,
+    given: Tree | None = None,
+    neighbours: Sequence[Density] = (),
+    keep_path: bool = False,
+) -> MixtureFit:
+    """`given` is part of a Gaussian start. `neighbours` are fits to the same inputs, with as many
+    components or one fewer, whose groups join the search.
+    """
+    if recipe.reg_covar and settings.algorithm == "gradient":
+        raise InputError("reg_covar changes the M-step, so algorithm='gradient' cannot use it.")
+    counted = inputs.counted()
+    schema = plan(counted, recipe)
+    table = schema.encode(counted)
+    # The search counts in rows, so weights that are less than that on average are scaled up.
+    unit = min(1.0, table.total / table.n_rows)
+    rows = schema.rows(
+        table if unit == 1 else replace(table, weights=cast(Array, table.weights) / unit)
+    )
+    with open_workers(settings.n_jobs) as workers:
+        rows.load(workers.map)
+        schema, warnings = examined(schema, rows, workers)
+        schema = with_fixed(schema, rows, recipe.fixed)
+        model = model_for(schema, rows, 1 / unit)
+        if (
+            rows.table.total < model.n_components * model.family.rows_needed
+            and settings.n_init is None
+        ):
+            settings = replace(settings, n_init=1)  # all fits are degenerate: k-means is as good
+        problem = Problem(model, rows, workers, keep_path=keep_path)
+        start = completed(given, schema, problem, settings) if given else None
+        result = solve(problem, settings, start, _hints(problem, neighbours))
+    if isinstance(model.shares, Gate):
+        result = replace(
+            result, params=result.params | replace(model.shares, rows=rows).average(result.params)
+        )
+    n_labelled = (
+        0 if (known := schema.known_components(counted)) is None else int((known >= 0).sum())
+    )
+    if not (given or schema.fixed or n_labelled):
+        result = _in_order(result, schema)
+    density = Density(schema, result.params, settings.n_jobs)
+    if not result.log_likelihood > IMPOSSIBLE:
+        _refuse_impossible(density, counted)
+    warnings += findings.about_fit(density, model, counted, result, rows.table.total)
+    log_prior = float(model.prior(result.params)[1]) if model.prior else 0.0
+    log_likelihood = unit * (result.log_likelihood - log_prior)
+    result = replace(result, log_likelihood=log_likelihood, history=unit * result.history)
+    subject = MixtureSubject(schema, settings.n_jobs)
+    fit = Fit(**vars(result), subject=subject, data=inputs, log_prior=unit * log_prior)
+    charge = unit * float(model.charge(result.params, rows))
+    n_missing = (
+        sum(int(np.isnan(block).sum()) for block in inputs.table.blocks) if rows.has_gaps else 0
+    )
+    return MixtureFit(
+        density,
+        fit,
+        inputs.table.n_rows,
+        table.total,
+        n_missing,
+        n_labelled,
+        charge,
+        tuple(warnings),
+    )
+
+
+def _hints(problem: Problem[Mixture], neighbours: Sequence[Density]) -> Tree | None:
+    if not neighbours:
+        return None
+    sample = cast(Rows, first_sample(problem))
+    n_columns = sample.table.n_columns
+    pairs = [(other.schema.model(n_columns), other.params) for other in neighbours]
+    return tree.concatenate([starts.from_neighbour(problem.model, sample, *pair) for pair in pairs])
+
+
+def _in_order(result: Result, schema: Schema) -> Result:
+    """By the mean of the first column, and then of the next."""
+    k = schema.n_components
+    centres = np.hstack([part.centres(own)[:k] for part, own in schema.branches(result.params)])
+    order = np.lexsort(centres.T[::-1])
+    path = tuple(reordered(params, order) for params in result.path)
+    return replace(result, params=reordered(result.params, order), path=path)
+
+
+def _refuse_impossible(density: Density, inputs: Inputs) -> None:
+    rows = np.flatnonzero(~(density.score_rows(inputs) > IMPOSSIBLE))
+    cause = "The fixed values give" if density.schema.fixed else "Every component gives"
+    raise InputError(f"{cause} no probability to {inputs.table.name_rows(rows)}.")

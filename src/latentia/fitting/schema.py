@@ -1,0 +1,220 @@
+"""A mixture as it was planned for some columns: all that it takes to read rows and build it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from latentia import tree
+from latentia.constraints import Constraint, simplex
+from latentia.data.frames import matching
+from latentia.data.inputs import Inputs
+from latentia.data.levels import codes_of
+from latentia.data.rows import Rows
+from latentia.data.table import Key, Level, Table, beside
+from latentia.errors import InputError
+from latentia.families.family import Family
+from latentia.families.product import Product, Slot
+from latentia.models.mixture import Mixture
+from latentia.models.shares import GATE, ConstantShares, Gate, Shares
+from latentia.parts.design import Design
+from latentia.parts.part import Line, Part
+from latentia.parts.priors import PriorOptions
+from latentia.tree import Array, Tree
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A tile has each part's columns, then any covariates, zeros, noise and labels."""
+
+    kind: str
+    """The name of the estimator."""
+    n_components: int
+    keys: tuple[Key, ...]
+    """Of the modelled table."""
+    parts: tuple[Part, ...]
+    covariates: Design | None = None
+    classes: tuple[Level, ...] = ()
+    """The labels of the first components, unless the labels were their numbers."""
+    zero_inflated: bool = False
+    noise: bool = False
+    fixed: Tree = field(default_factory=dict)
+    prior: PriorOptions | None = None
+    named: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """See `Inputs.named`."""
+    library: str | None = None
+
+    @property
+    def is_regression(self) -> bool:
+        return self.kind == "RegressionMixture"
+
+    @property
+    def features(self) -> Sequence[Key]:
+        """The columns of the user's X."""
+        return self.parts[0].options["predictors"] if self.is_regression else self.keys
+
+    @property
+    def component_labels(self) -> list[Level]:
+        """The classes, then labels like them for the components that had none."""
+        rest = range(len(self.classes), self.n_components + self.zero_inflated + self.noise)
+        if self.classes and isinstance(self.classes[0], str):
+            extras = ["zeros"] * self.zero_inflated + ["noise"] * self.noise
+            return [
+                *self.classes,
+                *(f"component {k}" for k in rest[: len(rest) - len(extras)]),
+                *extras,
+            ]
+        first = int(max(self.classes, default=-1)) + 1
+        return [*self.classes, *range(first, first + len(rest))]
+
+    @property
+    def component_names(self) -> list[str]:
+        named = [str(label) for label in self.component_labels[: self.n_components]]
+        return named + ["zeros"] * self.zero_inflated + ["noise"] * self.noise
+
+    @cached_property
+    def runs(self) -> list[range]:
+        """The columns of each part, then of the covariates, the zeros and the noise."""
+        n_terms = len(self.covariates.terms) if self.covariates else 0
+        widths = [*(part.width for part in self.parts), n_terms, self.zero_inflated, self.noise]
+        return [range(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+
+    def prefix(self, index: int) -> str:
+        return f"{index}." if len(self.parts) > 1 else ""
+
+    def branches(self, params: Tree) -> Iterator[tuple[Part, Tree]]:
+        return ((part, tree.branch(params, self.prefix(i))) for i, part in enumerate(self.parts))
+
+    def size_of(self, part: Part) -> int:
+        """The components for which it has parameters."""
+        return self.n_components + (self.zero_inflated and not part.zeros)
+
+    def matched(self, inputs: Inputs) -> Inputs:
+        """With the modelled columns in the order in which they were fitted."""
+        if (inputs.covariates is None) != (self.covariates is None):
+            raise InputError(
+                "The model was fitted with covariates, so it needs them here."
+                if self.covariates
+                else "The model was fitted without covariates, so it needs none here."
+            )
+        if self.is_regression:
+            return replace(inputs, predictors=matching(inputs.features, self.features, self.kind))
+        if inputs.table.sparse is not None and [part.family for part in self.parts] != [
+            "multinomial"
+        ]:
+            raise InputError("The data is sparse, and must be dense: pass X.toarray().")
+        return replace(inputs, table=matching(inputs.table, self.keys, self.kind))
+
+    def encode(self, inputs: Inputs) -> Table:
+        """The table that tiles are read from. Raises for a value that the model cannot take."""
+        values = [part.values(inputs) for part in self.parts]
+        labels, sides = self.known_components(inputs), []
+        if self.covariates and inputs.covariates:
+            sides.append(self.covariates.encode(inputs.covariates))
+        if self.zero_inflated:
+            values, possible, certain = self._zeros(values)
+            sides.append(possible[None])
+            if certain.any():
+                labels = np.where(certain, self.n_components, np.nan if labels is None else labels)
+        tables = [part.encode(own, inputs) for part, own in zip(self.parts, values, strict=True)]
+        if self.noise:
+            pairs = zip(self.parts, values, strict=True)
+            sides.append(
+                np.sum([part.log_uniform(own, inputs) for part, own in pairs], axis=0)[None]
+            )
+        sides += [] if labels is None else [labels[None]]
+        return beside([*tables, *(Table((side.T,)) for side in sides)])
+
+    def known_components(self, inputs: Inputs) -> Array | None:
+        if (table := inputs.labels) is None:
+            return None
+        table = without_unknown(table)
+        return codes_of(table, 0, self.component_labels)
+
+    def _zeros(self, values: list[Table]) -> tuple[list[Table], Array, Array]:
+        """The values that are left for the families, and the rows that can, and must, be zeros."""
+        read = [
+            own.read() if part.zeros else None for part, own in zip(self.parts, values, strict=True)
+        ]
+        possible = ~np.any(
+            [(np.abs(cells) > 0).any(axis=0) for cells in read if cells is not None], axis=0
+        )
+        certain, left = np.zeros(len(possible), bool), list(values)
+        for i, (part, cells) in enumerate(zip(self.parts, read, strict=True)):
+            if part.zeros == "hurdle" and cells is not None:
+                values[i].refuse(
+                    (cells == 0) & ~possible,
+                    f"is outside the {part.family} family, and the zero component gives only rows "
+                    "that are all zeros.",
+                )
+                certain |= (cells == 0).any(axis=0)
+                left[i] = values[i].holding(np.where(cells == 0, np.nan, cells))
+        return left, possible, certain
+
+    @cached_property
+    def slots(self) -> tuple[Slot, ...]:
+        return tuple(
+            part.slot(run, self.fixed, self.prior is not None)._replace(
+                prefix=self.prefix(i), in_zero=self.size_of(part) > self.n_components
+            )
+            for i, (part, run) in enumerate(zip(self.parts, self.runs, strict=False))
+        )
+
+    def model(self, n_columns: int | None = None) -> Mixture:
+        """With no prior, for an encoded table that is this wide."""
+        *_, of_covariates, of_zeros, of_noise = self.runs
+        label_column = None if n_columns in (None, of_noise.stop) else of_noise.stop
+        family: Family = self.slots[0].family
+        is_alone = len(self.slots) == 1 and self.slots[0].columns == range(
+            n_columns or of_noise.stop
+        )
+        if not is_alone or self.slots[0].base:
+            family = Product(self.slots, *(run[0] if run else None for run in (of_zeros, of_noise)))
+        shares: Shares = ConstantShares(self.fixed.get("weights"))
+        if self.covariates:
+            shares = Gate(self.covariates.linear(), of_covariates)
+        return Mixture(family, self.n_components, shares, label_column, has_fixed=bool(self.fixed))
+
+    def rows(self, table: Table, *, reused: bool = True) -> Rows:
+        model = self.model(table.n_columns)
+        rows = Rows(table, partial(model.tile_rows, n_columns=table.n_columns), reused=reused)
+        rows.class_column = model.label_column
+        return rows
+
+    def publish(self, params: Tree) -> Tree:
+        published = {"weights": params["weights"]}
+        for part, own in self.branches(params):
+            published |= part.publish(own)
+        if self.covariates:
+            coefficients = params[GATE + "coefficients"]
+            pair = self.covariates.publish(coefficients - coefficients[0])
+            published |= dict(zip(("share_intercept", "share_coef"), pair, strict=True))
+        return published | {
+            n: np.where(np.isnan(v), published[n], v) for n, v in self.fixed.items()
+        }
+
+    @property
+    def constraints(self) -> dict[str, Constraint]:
+        return {"weights": simplex} | {
+            n: c for part in self.parts for n, c in part.constraints().items()
+        }
+
+    def share_lines(self, cells: Tree) -> Iterator[Line]:
+        """The coefficients of any covariates, as log-odds on the first component."""
+        if self.covariates:
+            yield from self.covariates.lines(
+                "log-odds", cells["share_intercept"], cells["share_coef"]
+            )
+
+
+def without_unknown(labels: Table) -> Table:
+    """With -1 as a missing cell."""
+    values, levels = labels.read(), labels.levels.get(0)
+    unknown = (
+        [-1]
+        if levels is None
+        else [code for code, level in enumerate(levels) if level in ("-1", "")]
+    )
+    return replace(labels, blocks=(np.where(np.isin(values, unknown), np.nan, values).T,))

@@ -1,0 +1,85 @@
+"""From guesses at who belongs where to a mixture's parameters.
+
+Known labels and fixed values give the components identities, which a guess knows nothing of.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from latentia import tree
+from latentia.data.rows import Rows
+from latentia.data.tiles import Tile
+from latentia.models import partitions
+from latentia.models.moves import Neighbourhood
+from latentia.tree import Array, Tree
+
+if TYPE_CHECKING:
+    from latentia.models.mixture import Mixture
+
+N_SPLITS = 3
+
+
+def draw(
+    model: "Mixture", block: Tile, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
+) -> Tree:
+    family, k, known = model.family, model.n_components, _known(model, block)
+    stacks = []
+    if known[:k].any(axis=1).all() and not kinds:
+        stacks.append(block.weights * (known[None, :k] + 1 / block.n_rows))
+    kinds = kinds or (*partitions.DEFAULT_KINDS, *family.start_kinds)
+    geometries = list(family.coordinates(block))
+    stacks += partitions.draw(
+        geometries, block, k, count - len(stacks), kinds, family.rows_needed, rng
+    )
+    return tree.concatenate([build(model, block, family.with_extras(block, r)) for r in stacks])
+
+
+def from_neighbour(model: "Mixture", sample: Rows, other: "Mixture", params: Tree) -> Tree:
+    """Starts from the groups of another fit, with one of them split if it has one fewer."""
+    block = sample.block()
+    if other.n_components < model.n_components:
+        return build(model, block, Neighbourhood(other, params, sample).best_splits(N_SPLITS))
+    return build(model, block, other.posterior(params, block)[0][None] * block.weights)
+
+
+def build(model: "Mixture", block: Tile, r: Array) -> Tree:
+    """A stack of parameters, from one of weighted responsibilities."""
+    k, known = model.n_components, _known(model, block)
+    if k > 1 and (model.has_fixed or known.any()):
+        gains = _suitability(model, block, r) if model.has_fixed else 0.0
+        gains = gains + 1e3 * known[:k] @ r[:, :k].swapaxes(1, 2)
+        for member, gain in zip(r, gains, strict=True):
+            member[:k] = member[best_pairing(gain)]
+    if known.any():
+        r = np.where(known.any(axis=0), known * block.weights, r)
+    return model.estimate(block, r)
+
+
+def best_pairing(gains: Array) -> Array:
+    """For each line, the column that it takes."""
+    from scipy.optimize import linear_sum_assignment  # noqa: PLC0415 - slow to load
+
+    return np.asarray(linear_sum_assignment(gains, maximize=True)[1])
+
+
+def _known(model: "Mixture", block: Tile) -> Array:
+    """(components, rows)"""
+    if model.label_column is None:
+        return np.zeros((model.size, 1), bool)
+    return np.asarray(block.values[model.label_column] == np.arange(model.size)[:, None])
+
+
+def _suitability(model: "Mixture", block: Tile, r: Array) -> Array:
+    """How well each component, with its fixed values, would fit each guessed group."""
+    k, index = model.n_components, np.arange(model.n_components)
+    gains = np.empty((len(r), k, k))
+    for shift in range(k):
+        rolled = r[:, np.r_[(index + shift) % k, k : model.size]]
+        params = model.estimate(block, rolled)
+        logs = (
+            model.family.log_density(params, block) + np.log(params["weights"] + 1e-300)[..., None]
+        )
+        gains[:, index, (index + shift) % k] = np.vecdot(np.maximum(logs, -1e6), rolled)[:, :k]
+    return gains

@@ -1,0 +1,158 @@
+"""Predictors or covariates as a design: text as dummies, and all centred and whitened."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from latentia.data.frames import matching
+from latentia.data.levels import codes_of, levels_of, refuse_numbers_as_text
+from latentia.data.table import Key, Level, Table, heading
+from latentia.errors import InputError
+from latentia.families.linear import Linear
+from latentia.families.subspace import regress
+from latentia.parts.part import Line, finite
+from latentia.text import listing
+from latentia.tree import Array, Tree
+
+MOST_TERMS = 2_000
+SEPARATING = 20.0  # log-odds for one standard deviation of the predictors
+
+
+@dataclass(frozen=True)
+class Design:
+    role: str
+    keys: tuple[Key, ...]
+    levels: tuple[tuple[Level, ...], ...]
+    """Empty for a column of numbers. The first level is the reference."""
+    facts: Tree
+
+    @classmethod
+    def of(cls, role: str, table: Table, weights: Array | None) -> "Design":
+        if table.sparse is not None:
+            raise InputError(f"The {role}s are sparse, and must be dense: pass X.toarray().")
+        for j in table.levels:
+            refuse_numbers_as_text(table, j)
+        levels = tuple(
+            levels_of(table, j) if j in table.levels else () for j in range(table.n_columns)
+        )
+        design = cls(role, tuple(table.keys), levels, {})
+        if len(design.terms) > MOST_TERMS:
+            raise InputError(
+                f"The {role}s make {len(design.terms):,} terms, past the limit of {MOST_TERMS:,}."
+            )
+        x = design.expanded(table)
+        shares = (
+            np.full(table.n_rows, 1 / table.n_rows) if weights is None else weights / weights.sum()
+        )
+        constant = [repr(key) for key, own in zip(table.keys, levels, strict=True) if len(own) == 1]
+        if constant := constant or design._named(np.ptp(x, axis=1) <= 1e-15 * np.abs(x[:, 0])):
+            raise InputError(
+                f"Every row has the same value in the {listing(role, constant)}. There is an "
+                "intercept already: remove it."
+            )
+        centre = x @ shares
+        x -= centre[:, None]
+        covariance = (x * shares) @ x.T
+        slopes = np.zeros(covariance.shape)
+        if (dependent := regress(covariance, np.ones(len(x), bool), slopes, 1e-13)).size:
+            effects = np.abs(slopes[dependent[0]]) * np.sqrt(covariance.diagonal())
+            raise InputError(
+                f"The {role} {design._named(np.arange(len(x)) == dependent[0])[0]} follows from "
+                "the "
+                f"{listing(role, design._named(effects > 1e-6 * effects.max()))}, so their "
+                "coefficients "
+                "cannot be told apart. Remove one."
+            )
+        scale = np.sqrt(covariance.diagonal())
+        whitener = np.linalg.inv(np.linalg.cholesky(covariance / np.outer(scale, scale))) / scale
+        squares = (whitener @ x) ** 2
+        reach = np.sqrt(np.r_[squares.sum(axis=0).max(), squares.max(axis=1)])
+        return cls(
+            role, design.keys, levels, {"centre": centre, "whitener": whitener, "reach": reach}
+        )
+
+    @cached_property
+    def terms(self) -> list[tuple[str, str | None]]:
+        """Each coefficient's column, and its level if it has one."""
+        return [
+            (heading(key), level)
+            for key, levels in zip(self.keys, self.levels, strict=True)
+            for level in (map(str, levels[1:]) if levels else [None])
+        ]
+
+    @property
+    def names(self) -> list[str]:
+        return [column if level is None else f"{column}={level}" for column, level in self.terms]
+
+    def terms_of(self, column: int) -> slice:
+        sizes = [len(levels) - 1 if levels else 1 for levels in self.levels]
+        return slice(sum(sizes[:column]), sum(sizes[: column + 1]))
+
+    def _named(self, chosen: Array) -> list[str]:
+        return [repr(name) for name, is_chosen in zip(self.names, chosen, strict=True) if is_chosen]
+
+    def expanded(self, table: Table) -> Array:
+        x = np.empty((len(self.terms), table.n_rows))
+        table = matching(table, self.keys, f"the model's {self.role}s")
+        for j, levels in enumerate(self.levels):
+            values = (
+                codes_of(table, j, levels) if levels else finite(table.select([j]).numbers())[0]
+            )
+            if (missing := np.isnan(values)).any():
+                raise InputError(
+                    f"The {self.role} in {table.place(j, int(missing.argmax()))} is missing "
+                    "(NaN), and "
+                    f"{self.role}s have no model to fill it from. Fill it in, or drop the row."
+                )
+            x[self.terms_of(j)] = values == np.arange(1, len(levels))[:, None] if levels else values
+        return x
+
+    def encode(self, table: Table) -> Array:
+        """(terms, rows)"""
+        x = self.expanded(table)
+        x -= self.facts["centre"][:, None]
+        return np.asarray(self.facts["whitener"] @ x)
+
+    @cached_property
+    def _to_user(self) -> Array:
+        whitener, size = self.facts["whitener"], len(self.terms) + 1
+        matrix = np.eye(size)
+        matrix[0, 1:], matrix[1:, 1:] = -whitener @ self.facts["centre"], whitener.T
+        return matrix
+
+    def publish(self, coefficients: Array) -> tuple[Array, Array]:
+        """Intercepts and slopes, in the user's units."""
+        values = coefficients @ self._to_user.T
+        return values[:, 0], values[:, 1:]
+
+    def linear(self, intercepts: Array | None = None, slopes: Array | None = None) -> Linear:
+        """With any fixed values, in the user's units."""
+        reach = self.facts["reach"]
+        if (given := intercepts if slopes is None else slopes) is None:
+            return Linear(reach)
+        held = np.full((len(given), len(reach)), np.nan)
+        held[:, 0], held[:, 1:] = (
+            np.nan if part is None else part for part in (intercepts, slopes)
+        )
+        anchor, bases = np.zeros(held.shape), np.zeros((*held.shape, len(reach)))
+        lengths = np.linalg.norm(self._to_user, axis=1)
+        for k, values in enumerate(held):
+            is_held = ~np.isnan(values)
+            rules = self._to_user[is_held] / lengths[is_held, None]
+            anchor[k] = np.linalg.pinv(rules) @ (values / lengths)[is_held]
+            bases[k, :, len(rules) :] = np.linalg.qr(rules.T, "complete")[0][:, len(rules) :]
+        return Linear(reach, anchor, bases)
+
+    def lines(self, parameter: str, intercepts: Array, slopes: Array) -> Iterator[Line]:
+        yield Line("intercept", parameter, intercepts)
+        for j, (column, level) in enumerate(self.terms):
+            yield Line(column, parameter, slopes[:, j], level)
+
+
+def separating(coefficients: Array) -> list[str]:
+    """The components whose log-odds have run off to infinity."""
+    return [
+        str(k) for k in np.flatnonzero(np.linalg.norm(coefficients[:, 1:], axis=1) > SEPARATING)
+    ]

@@ -1,0 +1,51 @@
+"""A choice among mixtures as a picture."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from latentia.fitting.selection import Choice
+from latentia.report.style import MARKERS, finish, style
+
+
+def draw_choice(figure: Figure, choice: Choice) -> Figure:
+    """All the candidates, and beside them a closer look at the best, unless that shows the same."""
+    figure.set_layout_engine("constrained")
+    ranking, candidates = choice.ranking, choice.candidates
+    values = np.array([candidates[cell].value for cell in ranking])
+    near = np.sort(values[values >= values[0]])[: max(4, len(values) // 4)]
+    zooms = len(near) > 1 and 0 < 5 * np.ptp(near) < np.ptp(values)
+    figure.set_size_inches(11 if zooms else 7.5, 4.8)
+    panels = figure.subplots(1, 1 + zooms, squeeze=False)[0]
+    structures = list(dict.fromkeys(cell[1] for cell in ranking))
+    handles = []
+    for index, structure in enumerate(structures):
+        cells = sorted(cell for cell in candidates if cell[1] == structure)
+        sizes, heights = np.array([[cell[0], candidates[cell].value] for cell in cells]).T
+        flawed = np.array([candidates[cell].is_degenerate for cell in cells])
+        look: dict[str, Any] = style(index) | {"marker": MARKERS[index % 5], "markersize": 5}
+        for axes in panels:
+            axes.plot(sizes, np.where(flawed, np.nan, heights), **look)
+            axes.plot(sizes[flawed], heights[flawed], "x", color=look["color"])
+        handles.append(Line2D([], [], label=structure, **look))
+    handles = handles if len(structures) > 1 else []
+    if any(candidate.is_degenerate for candidate in candidates.values()):
+        handles.append(Line2D([], [], color="black", marker="x", linestyle="", label="degenerate"))
+    for axes in panels:
+        chosen = axes.plot(
+            ranking[0][0], values[0], "o", ms=14, mfc="none", mec="black", label="chosen"
+        )
+        axes.set(xlabel="components", ylabel=f"{choice.label} (lower is better)")
+        axes.locator_params(axis="x", integer=True)
+        axes.ticklabel_format(axis="y", useOffset=False)
+    if zooms:
+        panels[1].set(
+            ylim=(near[0] - np.ptp(near) / 10, near[-1] + np.ptp(near) / 10),
+            title="The best, closer",
+        )
+    panels[0].set_title(
+        f"The lowest is K = {ranking[0][0]}" + f", {ranking[0][1]}" * (len(structures) > 1)
+    )
+    return finish(figure, handles + chosen, "")
