@@ -110,7 +110,7 @@ MULTINOMIAL = Case(
     lambda truth, z, rng: dict(
         zip(
             "abcd",
-            rng.multinomial(rng.integers(8, 30, len(z)), [*truth.values()][0][z]).T,
+            rng.multinomial(rng.integers(8, 30, len(z)), truth["multinomial.probabilities"][z]).T,
             strict=True,
         )
     ),
@@ -147,7 +147,7 @@ def regression(family, law, intercept, coef, can):
 
     def draw(truth, z, rng):
         rows = {"x": rng.uniform(0, 2, len(z)), "kind": rng.choice(["a", "b"], len(z))}
-        rows |= {"y": np.zeros(len(z)), "no": np.full(len(z), 20)}
+        rows |= {"y": np.zeros(len(z), int), "no": np.full(len(z), 20)}
         rows["y"] = of(truth, z, rows).rvs(random_state=rng)
         failures = rows.pop("no") - rows["y"]
         return rows | ({"no": failures} if family == "binomial" else {})
@@ -269,7 +269,7 @@ CASES = {
     ),
     "intervals": interval(
         "censored",
-        lambda x, rng: (lambda low: {"a": low, "b": low + 1.5})(x - 1.5 * rng.random(len(x))),
+        lambda x, rng: dict(zip("ab", np.floor(x + (at := rng.random(len(x)))) - at + [[0], [1]], strict=True)),
         lambda rows: (rows["a"], rows["b"]),
     ),
     "own": columnwise(

@@ -172,7 +172,7 @@ def free_directions(found, errors):
 
 @every_family
 def test_samples_give_back_the_model(name):
-    task, model = fitted(name, ())
+    task = Task(name)
     model = task.fit(random_state=1)
     if task.case.response:
         x = pd.concat([task.data[0]] * 20)

@@ -48,8 +48,8 @@ def build(model: "Mixture", block: Tile, r: Array) -> Tree:
     """A stack of parameters, from one of weighted responsibilities."""
     k, known = model.n_components, _known(model, block)
     if k > 1 and (model.has_fixed or known.any()):
-        gains = _suitability(model, block, r) if model.has_fixed else 0.0
-        gains = gains + 1e3 * known[:k] @ r[:, :k].swapaxes(1, 2)
+        gains = 1e3 * known[:k] @ r[:, :k].swapaxes(1, 2)
+        gains += _suitability(model, block, r) if model.has_fixed else 0.0
         for member, gain in zip(r, gains, strict=True):
             member[:k] = member[best_pairing(gain)]
     if known.any():
@@ -67,7 +67,7 @@ def best_pairing(gains: Array) -> Array:
 def _known(model: "Mixture", block: Tile) -> Array:
     """(components, rows)"""
     if model.label_column is None:
-        return np.zeros((model.size, 1), bool)
+        return np.zeros((model.size, block.values.shape[1]), bool)
     return np.asarray(block.values[model.label_column] == np.arange(model.size)[:, None])
 
 
