@@ -5,7 +5,7 @@ import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import acceleration, general, interfaces, maximum, passes, peers
+from benchmarks import acceleration, general, interfaces, maximum, passes, peers, tables
 
 SUITES = {
     "passes": passes.against_peers,
@@ -17,6 +17,10 @@ SUITES = {
     "memory": interfaces.memory,
     "acceleration": acceleration.rules,
     "coverage": general.coverage,
+    "classes": tables.latent_classes,
+    "selection": tables.selection,
+    "regressions": tables.regressions,
+    "missing": tables.missing_cells,
     "own": general.own_model,
 }
 

@@ -269,7 +269,9 @@ CASES = {
     ),
     "intervals": interval(
         "censored",
-        lambda x, rng: dict(zip("ab", np.floor(x + (at := rng.random(len(x)))) - at + [[0], [1]], strict=True)),
+        lambda x, rng: dict(
+            zip("ab", np.floor(x + (at := rng.random(len(x)))) - at + [[0], [1]], strict=True)
+        ),
         lambda rows: (rows["a"], rows["b"]),
     ),
     "own": columnwise(

@@ -8,9 +8,11 @@ from importlib.resources import files
 from pathlib import Path
 
 import pytest
+from cases import CASES, Task
 from matplotlib.image import imread
 from typer.testing import CliRunner
 
+import latentia as lt
 from latentia.cli.main import app
 
 HEIGHTS, FAITHFUL = (str(files("latentia.datasets") / f"{n}.csv") for n in ("heights", "faithful"))
@@ -30,6 +32,37 @@ def test_the_table_of_heights():
     assert [mean, sd] == pytest.approx([163.2, 5.97], abs=0.06)
     assert [lower, upper] == pytest.approx([mean - 1.96 * error, mean + 1.96 * error], abs=0.03)
     assert "-3369.79" in result.stdout
+
+
+SPELT = {
+    "binomial": "binomial(trials=12)",
+    "censored": "censored(lower=-0.5, upper=6)",
+    "binned": "censored(width=1)",
+    "categorical": "categorical",
+    "mixed": "Visits=Poisson",
+}
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name != "own"])
+def test_every_family_gives_what_the_estimator_does(name, tmp_path):
+    task = Task(name, ["missing", "weights", "labels", "covariates", "prior", "zeros", "noise"])
+    task.rows.assign(**task.sides).to_csv(tmp_path / "rows.csv", index=False)
+    columns = "x,kind" if task.case.response else ",".join(task.rows)
+    arguments = ["--columns", columns, "--family", SPELT.get(name, task.case.families), "-k", 2]
+    arguments += ["--weights", "sample_weight", "--labels", "labels", "--covariates", "covariates"]
+    arguments += ["--zero-inflated"] * ("zeros" in task.has) + ["--noise"] * ("noise" in task.has)
+    arguments += ["--response", ",".join(task.data[1])] if task.case.response else []
+    arguments += ["--prior", "default", "--json", "--save", tmp_path / "model"]
+    found, model = json.loads(run(tmp_path / "rows.csv", *arguments).stdout), task.fit()
+    assert found["log_likelihood"] == pytest.approx(model.log_likelihood_, abs=1e-3)
+    assert found["weights"] == pytest.approx(model.weights_, abs=1e-3)
+    assert lt.load(tmp_path / "model").weights_.tolist() == found["weights"]
+
+
+def test_without_k_it_chooses():
+    found = json.loads(run(FAITHFUL, "--covariance", "all", "--json").stdout)
+    assert (found["n_components"], found["covariance_type"]) == (3, "EEE")
+    assert len(found["selection"]["candidates"]) == 126
 
 
 def test_json_is_all_that_is_printed(tmp_path):

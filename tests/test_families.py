@@ -218,7 +218,7 @@ def test_imputed_means_and_variances_are_those_of_the_draws(name, features):
 
 @every_family
 def test_plots_label_their_axes_with_and_without_the_rows(name, tmp_path):
-    task, model = fitted(name, tuple(FEATURES))
+    model = fitted(name, tuple(FEATURES))[1]
     model.save(tmp_path / "model")
     for each in model, lt.load(tmp_path / "model", [Gumbel()]):
         figure = each.plot()

@@ -32,6 +32,10 @@ class Constraint:
         """Errors on the log or logit scale, where there is one, and otherwise 0."""
         return np.zeros(value.shape)
 
+    def is_certain(self, value: Array, _: Array) -> Array:
+        """Probabilities that have been rounded to 1, so that no step shows their edge."""
+        return np.zeros(value.shape, bool)
+
     def beside(self, value: Array, other: Array) -> Array:
         """`other`, in the form that is nearest to `value`."""
         return other
@@ -85,6 +89,9 @@ class _UnitInterval(Constraint):
     def reach(self, value: Array, distance: Array) -> Array:
         free = unit_interval.to_free(value) + self.link_errors(value, distance).ravel()
         return unit_interval.from_free(free, value.shape)
+
+    def is_certain(self, value: Array, _: Array) -> Array:
+        return np.asarray((value > 1 - 1e-12) & (self is unit_interval or value.shape[-1] > 1))
 
 
 class _Simplex(_UnitInterval):

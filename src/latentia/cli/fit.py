@@ -12,9 +12,10 @@ from latentia.cli.io import announcing_compilation, check_output, read, save, te
 from latentia.cli.request import Request
 from latentia.data.inputs import Inputs
 from latentia.engine.settings import Settings, check_choice
+from latentia.fitting.choice import Choice
 from latentia.fitting.mixture import MixtureFit, fit_mixture
 from latentia.fitting.plan import Recipe
-from latentia.fitting.selection import Choice, choose
+from latentia.fitting.selection import Grid
 from latentia.inference.errors import METHODS
 from latentia.inference.uncertainty import Uncertainty
 from latentia.parts.gaussian import GaussianPart
@@ -45,14 +46,8 @@ def run_fit(request: Request) -> bool:
             )
             if len(sizes) * len(structures) > 1:
                 sizes = sizes if request.k else sizes[: max(table.n_rows // 2, 1)]
-                choice = choose(
-                    inputs,
-                    recipe,
-                    settings,
-                    sizes,
-                    structures,
-                    request.criterion.lower().replace("-", "_"),
-                )
+                criterion = request.criterion.lower().replace("-", "_")
+                choice = Grid(inputs, recipe, settings, criterion).choose(sizes, structures)
             fit = choice.best if choice else fit_mixture(inputs, recipe, settings)
         if request.errors is None:
             uncertainty = affordable_errors(fit)

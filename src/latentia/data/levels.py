@@ -14,7 +14,7 @@ MOST_LEVELS = 10_000
 
 def _own_codes(table: Table, column: int) -> tuple[Sequence[Level], Array]:
     """Candidate levels, and each cell's index among them, or their number if it is missing."""
-    values = table.column(column)
+    values = np.ascontiguousarray(table.column(column))
     if (levels := table.levels.get(column)) is not None:
         return levels, np.fmin(values, len(levels)).astype(np.intp)
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)

@@ -40,6 +40,7 @@ def race(
     same: float = SAME_DENSITY,
     *,
     hurry: bool = False,
+    heats: Sequence[int] = HEATS,
 ) -> list[Runner]:
     """The best distinct runners, best first.
 
@@ -48,10 +49,10 @@ def race(
     have reached, and that has come to rest, wins at once.
     """
     n_starts = np.ones(len(next(iter(stack.values()))), int)
-    for index, n_steps in enumerate(HEATS):
+    for index, n_steps in enumerate(heats):
         sample = samples[min(index, len(samples) - 1)]
         heat = _run_heat(problem.on(sample), samples[0], stack, len(n_starts), n_steps)
-        places = n_finalists if n_steps == HEATS[-1] else max(n_finalists, len(n_starts) // CUT)
+        places = n_finalists if n_steps == heats[-1] else max(n_finalists, len(n_starts) // CUT)
         margin = sample.row_weight * (MARGIN + problem.model.n_parameters)
         nearness = max(same, SAME_DENSITY) * samples[0].n_rows / sample.n_rows
         kept, n_starts = _best_distinct(heat, n_starts, places, margin, nearness)

@@ -46,11 +46,7 @@ class Search:
         climb, settings, reason = field.leader.climb, self._settings, Reason.CALLBACK
         if not field.stopped:
             reason = climb.run(settings.tol, settings.max_iter, settings.callback)
-        if (
-            reason is Reason.CONVERGED
-            and self._samples.is_cheap(self._problem.data)
-            and not settings.quick
-        ):
+        if reason is Reason.CONVERGED and self._samples.is_cheap(self._problem.data):
             # A few more steps are free, and keep rows on a boundary from turning on the path.
             climb.run(settings.tol / 1000, min(climb.n_iter + POLISH, settings.max_iter - 1))
         report = SearchReport(self._n_starts, field.leader.n_starts, self._n_moves, field.others())
@@ -62,9 +58,9 @@ class Search:
         field = Field(self._problem.on(rows), self._settings, rows, DEFAULT_TOL)
         self._run_round(field, [rows])
         disputed = 2 * field.leader.n_starts < self._n_starts or len(field.summits) > 1
-        if (disputed or self._settings.n_init) and not self._settings.quick:
+        if disputed or self._settings.n_init:
             self._persist(field, [rows])
-        while len(field.summits) > 1 and not (self._settings.quick or field.stopped):
+        while len(field.summits) > 1 and not field.stopped:
             shifts = self._problem.model.shifts(field.leader.params, rows)
             if self._higher(field, field.leader, [rows], shifts) is None:
                 break
@@ -76,17 +72,16 @@ class Search:
         field, ladder = self._open_field()
         if problem.data.n_rows < problem.model.sample_size and not self._settings.n_init:
             return field  # so few rows for each parameter that any move would seem to help
-        if not self._settings.quick:
-            self._look_further(field, ladder[0])
+        self._look_further(field, ladder[0])
         for rows in ladder:
             if rows is not ladder[0]:
                 field.advance(rows, N_CARRIED)
             # A part that has only fitted a sample's noise shows itself by a slow climb.
             leader = field.leader
             suspect = leader.climb.n_iter >= SLOW_CLIMB or leader.charge or samples.is_cheap(rows)
-            if suspect and not self._settings.quick:
+            if suspect:
                 self._improve(field, leader, [samples.block_of(rows)], only_idle=True)
-        while len(field.contenders()) > 1 and field.tol > DEFAULT_TOL and not self._settings.quick:
+        while len(field.contenders()) > 1 and field.tol > DEFAULT_TOL:
             field.tol /= 10
             field.advance(problem.data, N_CARRIED)
         return field
@@ -129,8 +124,7 @@ class Search:
     def _run_round(self, field: Field, heats: Sequence[Data]) -> None:
         runners = self._race_starts(heats, field.blur)
         reached = [field.enter(runner.params, runner.n_starts) for runner in runners]
-        if not self._settings.quick:
-            self._improve(field, max(reached, key=lambda summit: summit.score), heats)
+        self._improve(field, max(reached, key=lambda summit: summit.score), heats)
 
     def _race_starts(self, heats: Sequence[Data], blur: float, hurry: bool = False) -> list[Runner]:
         """The finalists of one round of starts."""
@@ -138,8 +132,6 @@ class Search:
         cost = first.n_rows * model.row_cost + model.step_cost
         fewest = FEWEST_STARTS if cost < 5 * DEAR_PASS else N_FINALISTS
         count = int(np.clip(ROUND_COST // (cost * (4 if hurry else 1)), fewest, MOST_STARTS))
-        if settings.quick and self._hints:
-            count = max(count // 4, N_FINALISTS)
         if settings.n_init:
             count, hurry = min(count, settings.n_init - self._n_starts), False
         self._n_starts += count

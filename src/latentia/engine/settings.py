@@ -28,8 +28,8 @@ class Settings:
     callback: Callback | None = None
     follow_up: bool = True
     """Whether a single climb that may have ended on a saddle, or with a dead part, is redone."""
-    quick: bool = False
-    """Whether the search is one short race, with no moves."""
+    least_pace: float | None = None
+    """If given, the search is only a glance, which ends once steps gain fewer nats than this."""
 
     def __post_init__(self) -> None:
         check_choice("algorithm", self.algorithm, ALGORITHMS)

@@ -7,6 +7,7 @@ import numpy as np
 from latentia import tree
 from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb
+from latentia.engine.glance import glance
 from latentia.engine.problem import Problem
 from latentia.engine.race import race
 from latentia.engine.result import Result, SearchReport, result_of
@@ -29,12 +30,15 @@ def solve(
     `hints` is a stack of more starts for the search.
     """
     rng = generator(settings.random_state)
+    if settings.least_pace is not None:
+        climb, reason, report = glance(problem, settings, rng, hints)
+        return result_of(climb, reason, problem.meter.rows / problem.data.n_rows, report)
     if searched := start is None and settings.n_init != 1:
         climb, reason, report = Search(problem, settings, rng, hints).run()
     else:
         climb, reason = _climb(problem, settings, start or one_start(problem, settings))
         report = SearchReport()
-    if settings.follow_up and not settings.quick:
+    if settings.follow_up:
         climb, reason, restarted = _follow_up(
             problem, settings, climb, reason, None if searched else rng
         )

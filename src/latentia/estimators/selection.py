@@ -11,8 +11,9 @@ from latentia.data.frames import as_frame
 from latentia.errors import FitWarning, InputError, InputTypeError
 from latentia.estimators.base import MixtureEstimator
 from latentia.families.structures import all_structures
+from latentia.fitting.choice import Choice
 from latentia.fitting.ratio_test import RatioTest, ratio_test
-from latentia.fitting.selection import Choice, choose
+from latentia.fitting.selection import Grid
 from latentia.report.summary import summarise_choice
 
 if TYPE_CHECKING:
@@ -22,15 +23,15 @@ if TYPE_CHECKING:
 class Selection:
     """The candidates of `lt.select`."""
 
-    def __init__(self, estimator: MixtureEstimator, choice: Choice) -> None:
-        self._estimator, self._choice = clone(estimator), choice
+    def __init__(self, estimator: MixtureEstimator, grid: Grid, choice: Choice) -> None:
+        self._estimator, self._grid, self._choice = clone(estimator), grid, choice
         self.criterion = choice.criterion
         self.best_ = self.model(*choice.ranking[0])
         self.table = as_frame(choice.columns(), choice.best.schema.library)
         """One row for each candidate, best first."""
 
     def model(self, n_components: int, covariance_type: str | None = None) -> Any:
-        """A candidate, as a fitted estimator. With no `covariance_type`, the best of its size."""
+        """A candidate, fully searched. With no `covariance_type`, the best of its size."""
         wanted = (
             cell
             for cell in self._choice.ranking
@@ -41,7 +42,7 @@ class Selection:
         model = clone(self._estimator).set_params(n_components=cell[0])
         if hasattr(model, "covariance_type"):
             model.covariance_type = cell[1]
-        return model._adopt(self._choice.candidates[cell].fit)
+        return model._adopt(self._grid.searched(cell).fit)
 
     def plot(self) -> "Figure":
         """The criterion against the number of components, with a line for each structure."""
@@ -90,8 +91,9 @@ def select(
     else:
         structures = list(covariance_type)
     sizes = [int(n_components)] if isinstance(n_components, Integral) else n_components
-    choice = choose(inputs, recipe, estimator._settings(), sizes, structures, criterion)  # type: ignore[arg-type]
-    selection = Selection(estimator, choice)
+    grid = Grid(inputs, recipe, estimator._settings(), criterion)
+    choice = grid.choose(sizes, structures)  # type: ignore[arg-type]
+    selection = Selection(estimator, grid, choice)
     for message in choice.warnings():
         warnings.warn(message, FitWarning, stacklevel=2)
     selection.best_._warn()

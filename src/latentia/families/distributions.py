@@ -8,7 +8,7 @@ from scipy.special import betaln, digamma, gammaln, i0e, i1e, zeta
 
 from latentia.constraints import angle, positive
 from latentia.families.distribution import Distribution, ExponentialDistribution
-from latentia.families.special import log_rising_excess
+from latentia.families.special import log_factorial, log_rising_excess
 from latentia.tree import Array, Tree
 
 Limits: TypeAlias = Mapping[str, tuple[Any, Any]]
@@ -36,7 +36,7 @@ class Poisson(ExponentialDistribution):
         return [x]
 
     def base(self, x: Array) -> Array:
-        return np.asarray(-gammaln(x + 1))
+        return -log_factorial(x)
 
     def natural(self, rate: Array) -> Sequence[Array]:
         return [-rate, np.log(rate)]

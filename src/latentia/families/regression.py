@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import gammaln
 
 from latentia.data.tiles import Tile
 from latentia.families import collapse
@@ -21,6 +20,7 @@ from latentia.families.forms import Diagonal
 from latentia.families.gaussian import Gaussian
 from latentia.families.gaussian_charts import TriangularChart
 from latentia.families.linear import Linear, LinearChart, safe_length
+from latentia.families.special import log_factorial
 from latentia.families.tallies import log_choose
 from latentia.protocols import Chart
 from latentia.tree import Array, Tree
@@ -198,7 +198,7 @@ class CountRegression(Regression):
 
     def _base(self, tile: Tile) -> Array:
         y, trials = tile.values[:2]
-        return log_choose(trials - y, y) if self.logistic else np.asarray(-gammaln(y + 1))
+        return log_choose(trials - y, y) if self.logistic else -log_factorial(y)
 
     def evaluate(self, params: Tree, tile: Tile) -> Evaluation:
         (y, trials), predictor = tile.values[:2], self.predictor(params, tile)

@@ -1,4 +1,4 @@
-"""A special function that SciPy's would lose to cancellation."""
+"""Special functions where SciPy's would be slow, or lost to cancellation."""
 
 import numpy as np
 from scipy.special import gammaln
@@ -16,6 +16,14 @@ def log_rising_excess(a: Array, b: Array) -> Array:
     large = np.maximum(a, LARGE)
     stirling = (large + b - 0.5) * np.log1p(b / large) - b + _series(large + b) - _series(large)
     return np.asarray(np.where(a < LARGE, direct, stirling))
+
+
+def log_factorial(counts: Array) -> Array:
+    """0 where a count is missing."""
+    counts = np.fmax(counts, 0)
+    if (largest := counts.max(initial=0)) > counts.size / 4:
+        return np.asarray(gammaln(counts + 1))
+    return np.asarray(gammaln(np.arange(largest + 1) + 1)[counts.astype(np.intp)])
 
 
 def _series(z: Array) -> Array:

@@ -51,6 +51,12 @@ class Structure:
         """Whether any linear change of the columns keeps the structure."""
         return self.correlated and self.code[1] == self.code[2]
 
+    def contains(self, other: "Structure") -> bool:
+        """Whether it can give every set of covariances that `other` can."""
+        return all(
+            "IEV".index(a) >= "IEV".index(b) for a, b in zip(self.code, other.code, strict=True)
+        )
+
     def copies(self, n_components: int) -> tuple[int, int, int]:
         """How many volumes, shapes and sets of axes there are."""
         volumes, shapes, axes = ({"I": 0, "E": 1, "V": n_components}[c] for c in self.code)

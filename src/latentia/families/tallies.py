@@ -9,14 +9,15 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import gammaln
 
 from latentia.data.entries import Entries
+from latentia.data.packing import Packed, packed
 from latentia.data.tiles import Tile
 from latentia.families import collapse
 from latentia.families.family import Evaluation, Family, Pairs
 from latentia.families.forms import Diagonal
 from latentia.families.simplexes import SimplexChart, Simplexes, unstuck
+from latentia.families.special import log_factorial
 from latentia.protocols import Chart
 from latentia.tree import Array, Tree
 
@@ -50,6 +51,9 @@ class Tallies(Family):
     def entries(self, tile: Tile) -> Entries:
         return tile.derived(self._entries, "entries")
 
+    def _quickest(self, tile: Tile) -> Entries | Packed:
+        return self.entries(tile)
+
     def n_parameters(self, n_components: int) -> int:
         return self.simplexes.n_parameters(n_components)
 
@@ -61,7 +65,7 @@ class Tallies(Family):
         return self if is_plain else replace(self, simplexes=replace(self.simplexes, held=None))
 
     def evaluate(self, params: Tree, tile: Tile) -> Evaluation:
-        entries = self.entries(tile)
+        entries = self._quickest(tile)
         with np.errstate(divide="ignore"):
             logs = np.log(params["probabilities"])
 
@@ -78,7 +82,7 @@ class Tallies(Family):
 
     def estimate(self, tile: Tile, responsibilities: Array) -> Tree:
         """With a row's worth of all the rows, since EM is slow to leave a probability of 0."""
-        entries = self.entries(tile)
+        entries = self._quickest(tile)
         overall = entries.tally(tile.weights.mean(axis=0), self.size) / tile.n_rows
         tallies = entries.tally(responsibilities, self.size) + overall + overall.mean() / 100
         return {"probabilities": self.simplexes.from_counts(tallies)}
@@ -120,8 +124,15 @@ class Tallies(Family):
 class Categorical(Tallies):
     """A tile has one column of codes for each group."""
 
+    @property
+    def cell_cost(self) -> float:
+        return 0.5 + 0.04 * self.entries_per_row
+
     def _entries(self, tile: Tile) -> Entries:
         return Entries.of_codes(tile.values, self.simplexes.sizes)
+
+    def _quickest(self, tile: Tile) -> Entries | Packed:
+        return tile.derived(lambda _: packed(tile, self.simplexes.sizes), "packed")
 
 
 @dataclass(frozen=True)
@@ -153,8 +164,8 @@ class Multinomial(Tallies):
 
     def _base(self, tile: Tile) -> Array:
         entries = self.entries(tile)
-        factorials = entries._replace(amounts=gammaln(entries.amounts + 1))
-        return np.asarray(gammaln(self.totals(tile) + 1) - factorials.add_up(np.ones(self.size)))
+        factorials = entries._replace(amounts=log_factorial(entries.amounts))
+        return np.asarray(log_factorial(self.totals(tile)) - factorials.add_up(np.ones(self.size)))
 
     def seen_mass(self, params: Tree, tile: Tile) -> Array:
         return np.asarray(np.maximum(params["probabilities"] @ ~np.isnan(tile.values), 1e-300))
@@ -177,5 +188,5 @@ class Multinomial(Tallies):
 
 def log_choose(failures: Array, successes: Array) -> Array:
     """0 where either is missing."""
-    logs = gammaln(failures + successes + 1) - gammaln(failures + 1) - gammaln(successes + 1)
-    return np.asarray(np.nan_to_num(logs))
+    logs = log_factorial(failures + successes) - log_factorial(failures) - log_factorial(successes)
+    return np.where(np.isnan(failures + successes), 0.0, logs)

@@ -7,7 +7,6 @@ from typing import cast
 
 import numpy as np
 
-from latentia import tree
 from latentia.data.inputs import Inputs
 from latentia.data.rows import Rows
 from latentia.engine.problem import Problem
@@ -75,10 +74,12 @@ def fit_mixture(
     *,
     given: Tree | None = None,
     neighbours: Sequence[Density] = (),
+    resume: Tree | None = None,
     keep_path: bool = False,
 ) -> MixtureFit:
     """`given` is part of a Gaussian start. `neighbours` are fits to the same inputs, with as many
-    components or one fewer, whose groups join the search.
+    components or one fewer, whose groups join the search. `resume` is the parameters of an
+    unfinished fit to them.
     """
     if recipe.reg_covar and settings.algorithm == "gradient":
         raise InputError("reg_covar changes the M-step, so algorithm='gradient' cannot use it.")
@@ -101,7 +102,7 @@ def fit_mixture(
         ):
             settings = replace(settings, n_init=1)  # all fits are degenerate: k-means is as good
         problem = Problem(model, rows, workers, keep_path=keep_path)
-        start = completed(given, schema, problem, settings) if given else None
+        start = completed(given, schema, problem, settings) if given else resume
         result = solve(problem, settings, start, _hints(problem, neighbours))
     if isinstance(model.shares, Gate):
         result = replace(
@@ -143,7 +144,7 @@ def _hints(problem: Problem[Mixture], neighbours: Sequence[Density]) -> Tree | N
     sample = cast(Rows, first_sample(problem))
     n_columns = sample.table.n_columns
     pairs = [(other.schema.model(n_columns), other.params) for other in neighbours]
-    return tree.concatenate([starts.from_neighbour(problem.model, sample, *pair) for pair in pairs])
+    return starts.from_neighbours(problem.model, sample, pairs)
 
 
 def _in_order(result: Result, schema: Schema) -> Result:

@@ -38,7 +38,7 @@ def ratio_test(inputs: Inputs, recipe: Recipe, settings: Settings, n_resamples: 
         settings,
         n_jobs=1,
         callback=None,
-        quick=settings.n_init is None,
+        least_pace=None if settings.n_init else settings.tol,
         random_state=int(rng.integers(2**31)),
     )
     statistic, smaller = _statistic(inputs, recipe, each)

@@ -77,7 +77,7 @@ def assess(
     flags[wide | _moves_with(covariance, wide & (each("link_errors", complete) < EDGE))] = WEAK
     flags[np.linalg.norm(loadings[:, ~known], axis=1) > 0.01 * complete] = UNIDENTIFIED
     flags[np.linalg.norm(jacobian[:, held], axis=1) > 0.1 * complete] = BOUNDARY
-    flags[each("link_errors", complete) > EDGE] = BOUNDARY
+    flags[(each("link_errors", complete) > EDGE) | each("is_certain", complete)] = BOUNDARY
 
     remarks = []
     if method == "bootstrap":

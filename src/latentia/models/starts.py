@@ -3,14 +3,15 @@
 Known labels and fixed values give the components identities, which a guess knows nothing of.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from latentia import tree
 from latentia.data.rows import Rows
-from latentia.data.tiles import Tile
+from latentia.data.tiles import CACHE_CELLS, Tile
 from latentia.models import partitions
 from latentia.models.moves import Neighbourhood
 from latentia.tree import Array, Tree
@@ -30,18 +31,33 @@ def draw(
         stacks.append(block.weights * (known[None, :k] + 1 / block.n_rows))
     kinds = kinds or (*partitions.DEFAULT_KINDS, *family.start_kinds)
     geometries = list(family.coordinates(block))
-    stacks += partitions.draw(
+    guesses = partitions.draw(
         geometries, block, k, count - len(stacks), kinds, family.rows_needed, rng
     )
-    return tree.concatenate([build(model, block, family.with_extras(block, r)) for r in stacks])
+    return build_all(model, block, (family.with_extras(block, r) for r in chain(stacks, guesses)))
 
 
-def from_neighbour(model: "Mixture", sample: Rows, other: "Mixture", params: Tree) -> Tree:
-    """Starts from the groups of another fit, with one of them split if it has one fewer."""
+def from_neighbours(model: "Mixture", sample: Rows, fits: Sequence[tuple["Mixture", Tree]]) -> Tree:
+    """Starts from the groups of other fits, with one group split where they have one fewer."""
     block = sample.block()
-    if other.n_components < model.n_components:
-        return build(model, block, Neighbourhood(other, params, sample).best_splits(N_SPLITS))
-    return build(model, block, other.posterior(params, block)[0][None] * block.weights)
+    stacks = (
+        Neighbourhood(other, params, sample).best_splits(N_SPLITS)
+        if other.n_components < model.n_components
+        else other.posterior(params, block)[0][None] * block.weights
+        for other, params in fits
+    )
+    return build_all(model, block, stacks)
+
+
+def build_all(model: "Mixture", block: Tile, stacks: Iterable[Array]) -> Tree:
+    """Small stacks are built together, which saves rounds of Python calls."""
+    built, waiting = [], list[Array]()
+    for stack in stacks:
+        if waiting and sum(r.size for r in waiting) + stack.size > CACHE_CELLS:
+            built.append(build(model, block, np.concatenate(waiting)))
+            waiting = []
+        waiting.append(stack)
+    return tree.concatenate([*built, build(model, block, np.concatenate(waiting))])
 
 
 def build(model: "Mixture", block: Tile, r: Array) -> Tree:

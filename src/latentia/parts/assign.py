@@ -25,10 +25,10 @@ _HOMES = {
     "student_t": "student.StudentPart",
     "lognormal": "gaussian.LogNormalPart",
     "censored": "censored.CensoredPart",
-    "categorical": "tallies.CategoricalPart",
-    "bernoulli": "tallies.BinomialPart",
-    "binomial": "tallies.BinomialPart",
-    "multinomial": "tallies.MultinomialPart",
+    "categorical": "categorical.CategoricalPart",
+    "bernoulli": "binomial.BernoulliPart",
+    "binomial": "binomial.BinomialPart",
+    "multinomial": "multinomial.MultinomialPart",
     **dict.fromkeys(_COLUMNWISE, "columnwise.ColumnwisePart"),
 }
 FAMILIES = tuple(_HOMES)

@@ -128,6 +128,8 @@ def draw_probabilities(axes: Axes, lines: Sequence[Line]) -> None:
         axes.plot(values, places, MARKERS[k % len(MARKERS)], color=style(k)["color"], alpha=0.85)
     axes.set_yticks(places, [line.label[:40] for line in lines], parse_math=False)
     axes.set(xlabel="probability", ylim=(len(lines) - 0.5, -0.5))
+    if axes.get_xlim()[1] > 0.3:
+        axes.set_xlim(-0.03, 1.03)
     axes.grid(axis="y", color="0.9")
 
 

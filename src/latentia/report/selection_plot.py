@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from latentia.fitting.selection import Choice
+from latentia.fitting.choice import Choice
 from latentia.report.style import MARKERS, finish, style
 
 

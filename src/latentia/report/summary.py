@@ -7,9 +7,9 @@ from typing import TypeAlias
 import numpy as np
 
 from latentia import text
+from latentia.fitting.choice import Choice
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.schema import Schema
-from latentia.fitting.selection import Choice
 from latentia.inference.errors import MOST_PARAMETERS
 from latentia.inference.uncertainty import Uncertainty
 from latentia.parts.part import Line

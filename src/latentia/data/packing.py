@@ -1,0 +1,63 @@
+"""Several columns of codes as one, so that a row takes a few lookups in place of many."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from latentia.data.entries import Entries
+from latentia.data.tiles import Tile, padded
+from latentia.tree import Array
+
+MOST_COMBINATIONS = 128  # of one pack: its table must stay in the nearest cache
+ROWS_PER_COMBINATION = 32  # on fewer, making the table costs more than it saves
+
+
+class Packed(NamedTuple):
+    """It has the two sums of `Entries`."""
+
+    rows: Entries
+    """Each row's combination in each pack."""
+    combinations: Entries
+    """Each combination's codes."""
+
+    def add_up(self, table: Array) -> Array:
+        return self.rows.add_up(self.combinations.add_up(table))
+
+    def tally(self, r: Array, size: int) -> Array:
+        return self.combinations.tally(self.rows.tally(r, len(self.combinations.bounds) - 1), size)
+
+
+def packed(tile: Tile, sizes: Array) -> Entries | Packed:
+    """For a tile whose column j has `sizes[j]` codes."""
+    most = min(MOST_COMBINATIONS, tile.n_rows // ROWS_PER_COMBINATION)
+    runs, strides, counts, combinations = _packs(tuple(sizes.tolist()), tile.complete, most)
+    if 1.5 * len(runs) > len(sizes):
+        return Entries.of_codes(tile.values, sizes)
+    digits = tile.values if tile.complete else np.fmin(tile.values, sizes[:, None])
+    codes = np.stack([strides[run] @ digits[run] for run in runs])
+    return Packed(Entries.of_codes(codes, counts), combinations)
+
+
+@lru_cache(16)
+def _packs(
+    sizes: tuple[int, ...], complete: bool, most: int
+) -> tuple[list[slice], Array, Array, Entries]:
+    """Each pack is a number in mixed radix, where a missing cell is one more digit."""
+    radices, firsts = [size + (not complete) for size in sizes], [0]
+    for j in range(1, len(sizes)):
+        if math.prod(radices[firsts[-1] : j + 1]) > most or j - firsts[-1] == most:
+            firsts.append(j)
+    runs = list(map(slice, firsts, [*firsts[1:], len(sizes)]))
+    counts = np.array([math.prod(radices[run]) for run in runs])
+    strides = np.concatenate([np.cumprod([1.0, *radices[run][:-1]]) for run in runs])
+    indices = np.full((max(run.stop - run.start for run in runs), padded(counts.sum())), np.nan)
+    offsets = np.cumsum([0, *sizes])
+    for run, end, count in zip(runs, counts.cumsum(), counts, strict=True):
+        for line, j in enumerate(range(run.start, run.stop)):
+            digits = np.arange(count) // strides[j] % radices[j]
+            indices[line, end - count : end] = np.where(
+                digits < sizes[j], offsets[j] + digits, np.nan
+            )
+    return runs, strides, counts, Entries.of_codes(indices, np.zeros(len(indices), int))

@@ -1,0 +1,102 @@
+"""Columns of categories."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from latentia.constraints import Constraint, simplex
+from latentia.data.inputs import Inputs
+from latentia.data.levels import codes_of, levels_of
+from latentia.data.table import Table
+from latentia.data.tiles import Tile
+from latentia.families.product import Slot
+from latentia.families.tallies import Categorical
+from latentia.parts.part import Line
+from latentia.parts.survey import Survey
+from latentia.parts.tallies import TallyPart
+from latentia.tree import Array, Tree
+
+
+@dataclass(frozen=True)
+class CategoricalPart(TallyPart):
+    averages = False
+
+    @property
+    def n_outcomes(self) -> int:
+        return math.prod(map(len, self.levels))
+
+    def learn(self, inputs: Inputs) -> Self:
+        return replace(self, levels=tuple(levels_of(inputs.table, j) for j in self.columns))
+
+    def values(self, inputs: Inputs) -> Table:
+        table = inputs.table.select(self.columns)
+        return table.holding(
+            np.stack([codes_of(table, j, levels) for j, levels in enumerate(self.levels)])
+        )
+
+    def examine(self, survey: Survey, has_prior: bool) -> tuple[Self, list[str]]:
+        many = [
+            j
+            for j, levels in enumerate(self.levels)
+            if len(levels) > max(20, survey.rows.table.total / 3)
+        ]
+        if not many:
+            return self, []
+        return self, [
+            f"There is a category for every few rows in {survey.table.name_columns(many)}, which "
+            "tells "
+            "nothing of groups. Leave out identifiers and free text."
+        ]
+
+    @property
+    def _names(self) -> list[str]:
+        return [f"{key}.probabilities" for key in self.keys]
+
+    def _split(self, params: Tree) -> list[Array]:
+        return np.split(
+            params["probabilities"], np.cumsum([len(levels) for levels in self.levels])[:-1], axis=1
+        )
+
+    def slot(self, columns: range, fixed: Tree, has_prior: bool) -> Slot:
+        simplexes = self._simplexes(
+            [len(levels) for levels in self.levels], [fixed.get(name) for name in self._names]
+        )
+        return Slot(Categorical(simplexes, self.width), columns)
+
+    def publish(self, params: Tree) -> Tree:
+        return dict(zip(self._names, self._split(params), strict=True))
+
+    def constraints(self) -> dict[str, Constraint]:
+        return dict.fromkeys(self._names, simplex)
+
+    def lines(self, cells: Tree, pairs: bool = True) -> Iterator[Line]:
+        for column, name, levels in zip(self.headings, self._names, self.levels, strict=True):
+            yield from (
+                Line(column, "probability", cells[name][:, i], str(level))
+                for i, level in enumerate(levels)
+            )
+
+    def centres(self, params: Tree) -> Array:
+        """Rounded, so that probabilities of all but 0 leave the order to the next column."""
+        return np.column_stack([p @ np.arange(p.shape[1]) for p in self._split(params)]).round(4)
+
+    def moments(self, params: Tree, tile: Tile) -> tuple[Array, Array]:
+        raise NotImplementedError("categories have no mean")
+
+    def fill(self, params: Tree, tile: Tile, posterior: Array) -> tuple[Array, Array]:
+        """The most probable category, and the chance that it is wrong."""
+        chances = [posterior.T @ p for p in self._split(params)]
+        return np.array([c.argmax(axis=1) for c in chances], float), 1 - np.array(
+            [c.max(axis=1) for c in chances]
+        )
+
+    def draw(self, params: Tree, tile: Tile, components: Array, rng: np.random.Generator) -> Array:
+        drawn = np.empty(tile.values.shape)
+        for j, p in enumerate(self._split(params)):
+            ladder = (p.cumsum(axis=1) + np.arange(len(p))[:, None]).ravel()
+            places = ladder.searchsorted(components + rng.random(len(components)), "right")
+            drawn[j] = np.clip(places - components * p.shape[1], 0, p.shape[1] - 1)
+        return drawn

@@ -1,0 +1,90 @@
+"""Choosing the number of components and the structure."""
+
+import numpy as np
+import pytest
+from cases import Task
+from matplotlib import pyplot
+from sklearn.datasets import load_iris
+from support import groups, three_groups
+
+import latentia as lt
+
+X = three_groups()[0]
+
+
+def test_iris_gives_mclusts_choice():
+    """mclust 6.0.0 chooses VEV with 2 components, at a BIC of 561.73."""
+    found = lt.select(lt.GaussianMixture(), load_iris().data, covariance_type="all")
+    assert found.table.row(0)[:2] == (2, "VEV")
+    assert found.best_.bic(load_iris().data) == pytest.approx(561.73, abs=0.01)
+    assert len(found.table) == 126
+    assert "VEV" in repr(found)
+    figure = found.plot()
+    assert "K = 2, VEV" in figure.axes[0].get_title()
+    pyplot.close(figure)
+
+
+@pytest.mark.parametrize("criterion", ["bic", "icl", "aic", "held_out"])
+def test_each_criterion_is_its_definition(criterion):
+    found = lt.select(lt.GaussianMixture(), X, n_components=[2, 3], criterion=criterion)
+    best, value = found.best_, found.table[criterion][0]
+    assert best.n_components == 3
+    if criterion == "held_out":  # it estimates what AIC does
+        assert value == pytest.approx(best.aic(X), abs=15)
+        assert value > -2 * best.log_likelihood_ + 17
+    else:
+        doubt = -2 * np.log(best.predict_proba(X).max(axis=1)).sum()
+        expected = {"bic": best.bic(X), "aic": best.aic(X), "icl": best.bic(X) + doubt}
+        assert value == pytest.approx(expected[criterion])
+
+
+@pytest.mark.parametrize("name", ["mixed", "poisson", "categorical", "gaussian regression"])
+def test_any_model_with_any_features(name):
+    task = Task(name, ["missing", "covariates", "labels"], n=800)
+    found = lt.select(task.estimator(), *task.data, n_components=range(2, 5), **task.sides)
+    assert found.best_.n_components == 2
+    assert found.best_.log_likelihood_ == pytest.approx(task.fit().log_likelihood_, abs=2e-3)
+
+
+@pytest.mark.filterwarnings("ignore::latentia.FitWarning")
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("gap", "deviation"), [(10, 2.0), (4, 0.25)])
+def test_spikes_on_rounded_values_never_win(gap, deviation, seed):
+    x = groups([600, 400], [0, gap], deviation, seed)[0].round()
+    assert lt.select(lt.GaussianMixture(), x, n_components=range(1, 7)).best_.n_components == 2
+
+
+def test_threads_change_nothing_and_any_candidate_can_be_finished():
+    x = groups([5000, 4000, 2000], [[0, 0], [5, 0], [0, 5]])[0]
+    settings = {"n_components": range(2, 6), "covariance_type": ["VVV", "EII", "VEI"]}
+    one, many = (lt.select(lt.GaussianMixture(n_jobs=n), x, **settings) for n in (1, 3))
+    assert one.table.equals(many.table)
+    last = one.table.filter(n_components=5).row(-1, named=True)
+    model = one.model(last["n_components"], last["covariance_type"])
+    assert not last["searched"]
+    assert model.converged_
+    assert model.log_likelihood_ > last["log_likelihood"] - 0.01
+
+
+def test_the_edge_of_the_range_and_impossible_candidates_are_reported():
+    with pytest.warns(lt.FitWarning, match="largest that was tried"):
+        lt.select(lt.GaussianMixture(), X, n_components=[1, 2, 3])
+    with pytest.warns(lt.FitWarning, match="1 candidate could not be fitted"):
+        lt.select(lt.GaussianMixture(), X, n_components=[3, 600])
+    with pytest.raises(lt.InputError, match="past the limit"):
+        lt.select(lt.GaussianMixture(), X, n_components=range(1, 10**12))
+
+
+def test_the_ratio_test_finds_a_second_group_and_keeps_its_level():
+    two = groups([120, 80], [0, 3.5])[0]
+    assert lt.bootstrap_test(lt.GaussianMixture(1), two, n_resamples=39).p_value == 1 / 40
+    nulls = (groups([100], [0], seed=seed)[0] for seed in range(24))
+    p = [lt.bootstrap_test(lt.GaussianMixture(1), x, n_resamples=19).p_value for x in nulls]
+    assert 0.35 < np.mean(p) < 0.7
+
+
+@pytest.mark.parametrize("name", ["mixed", "censored", "multinomial", "binomial regression"])
+def test_the_ratio_test_draws_from_any_model(name):
+    task = Task(name, ["missing", "weights"], n=150)
+    found = lt.bootstrap_test(task.estimator(1), *task.data, n_resamples=9, **task.sides)
+    assert found.statistic > 3 * found.resampled.max() > 0

@@ -1,0 +1,261 @@
+"""Tables as people hold them: text, missing cells, labels, fixed values and priors."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from cases import Task
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse, stats
+from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import groups
+
+import latentia as lt
+
+ROWS = Task("mixed", ["missing"]).rows
+MODEL = lt.Mixture(2, {"visits": "poisson"}).fit(ROWS)
+
+OF_REGRESSIONS = {
+    "check_methods_sample_order_invariance": "it calls score_samples without y",
+    "check_methods_subset_invariance": "it calls score_samples without y",
+    "check_sample_weight_equivalence_on_dense_data": "it has more predictors than rows",
+}
+
+
+@pytest.mark.filterwarnings("ignore::latentia.FitWarning")
+@parametrize_with_checks(
+    [lt.Mixture(2, "gaussian"), lt.RegressionMixture(1)],
+    expected_failed_checks=lambda estimator: (
+        {"check_fit1d": "a 1-D input is one column"}
+        | (OF_REGRESSIONS if isinstance(estimator, lt.RegressionMixture) else {})
+    ),
+)
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pl.from_pandas,
+        pa.Table.from_pandas,
+        lambda frame: frame.convert_dtypes(),
+        lambda frame: frame.astype({"smokes": "category"}),
+        lambda frame: frame.set_index(frame.index[::-1]),
+    ],
+)
+def test_every_kind_of_frame_gives_the_same_fit_and_comes_back_filled(convert):
+    table = convert(ROWS)
+    model = lt.Mixture(2, {"visits": "poisson"}).fit(table)
+    assert model.log_likelihood_ == MODEL.log_likelihood_
+    assert model.levels_ == {"smokes": ["no", "yes"]}
+    filled = model.impute(table)
+    assert type(filled) is type(model.table()) is type(table)
+    filled = (
+        filled.reset_index(drop=True) if isinstance(filled, pd.DataFrame) else filled.to_pandas()
+    )
+    assert filled.notna().all(axis=None)
+    assert ((filled.astype(object) == ROWS) | ROWS.isna()).all(axis=None)
+
+
+def test_auto_takes_text_booleans_and_two_values_as_categories():
+    frame = ROWS.assign(rich=ROWS["a"] > 3, dose=np.resize([5, 20], len(ROWS)))
+    model = lt.Mixture(1).fit(frame)
+    assert [c for c, family in model.families_.items() if family == "gaussian"] == [
+        "a",
+        "b",
+        "visits",
+    ]
+    assert "categorical for columns 'smokes', 'rich' and 'dose'" in " ".join(
+        model.summary().split()
+    )
+
+
+@pytest.mark.parametrize(
+    ("family", "value"),
+    [
+        ("poisson", 2.5),
+        ("negative_binomial", -1),
+        ("gamma", 0),
+        ("lognormal", -3),
+        ("exponential", -0.5),
+        ("von_mises", 270),
+        (lt.Binomial(5), 6),
+        ("multinomial", -2),
+    ],
+)
+def test_a_value_outside_the_support_is_named(family, value):
+    good = pd.DataFrame(np.random.default_rng(0).integers(1, 6, (50, 2)), columns=["a", "b"]) * 1.0
+    bad = good.copy()
+    bad.loc[7, "b"] = value
+    for job in lt.Mixture(1, family).fit, lt.Mixture(1, family).fit(good).predict:
+        with pytest.raises(lt.InputError, match=f"{value} in column 'b', row 7 is outside"):
+            job(bad)
+
+
+@pytest.mark.parametrize(
+    ("job", "message"),
+    [
+        (
+            lambda: MODEL.predict(ROWS.assign(smokes="pipe")),
+            "'pipe' in column 'smokes', row 0 was not seen",
+        ),
+        (lambda: lt.Mixture(1, "beta").fit([0.5, 1]), "1 in column 0, row 1 is outside"),
+        (lambda: lt.Mixture(1, "bernoulli").fit([0, 2]), "2 in column 0, row 1 is outside"),
+        (lambda: lt.Mixture(1, {"age": "gamma"}).fit(ROWS), "names the column 'age'"),
+        (lambda: lt.Mixture(1, "normal").fit(ROWS), "must be one of"),
+        (
+            lambda: lt.Mixture(1).fit({"a": [*map(str, range(30)), "?"]}),
+            r"'\?' in column 'a', row 30",
+        ),
+        (
+            lambda: lt.Mixture(2).fit(ROWS, sample_weight=-np.ones(400)),
+            "-1 in column 'sample_weight', row 0",
+        ),
+        (lambda: lt.Mixture(2).fit(ROWS, labels=np.arange(400) % 3), "more than the 2 components"),
+        (
+            lambda: lt.Mixture(2).fit(ROWS, covariates="a"),
+            "covariate in column 'a', row .* is missing",
+        ),
+        (lambda: lt.Mixture(2, fixed={"mean": 0}).fit(ROWS), "'gaussian.means'"),
+        (lambda: lt.Mixture(2, fixed={"weights": [0.9, 0.9]}).fit(ROWS), "add up to 1"),
+        (lambda: lt.Mixture(2, prior={"strength": 1}).fit(ROWS), "key of prior"),
+        (
+            lambda: lt.RegressionMixture().fit({"a": [1, 2, 4], "b": [2, 4, 8]}, [1, 0, 3]),
+            "'b' follows from",
+        ),
+    ],
+)
+def test_bad_input_is_named(job, message):
+    with pytest.raises(lt.InputError, match=message):
+        job()
+
+
+@given(st.integers(2, 20), st.sampled_from([0.05, 0.5]), st.integers(0, 10**6))
+@pytest.mark.filterwarnings("ignore::latentia.FitWarning")
+def test_missing_cells_are_the_textbook_conditionals(d, share, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(300, d)) @ (np.eye(d) + rng.normal(0, 0.2, (d, d)))
+    model = lt.GaussianMixture(2, n_init=1, max_iter=2).fit(x)
+    x = np.where(rng.random((5, d)) < share, np.nan, x[:5])
+    filled, variances = model.impute(x, return_variance=True)
+    for i, row in enumerate(x):
+        seen, parts = ~np.isnan(row), []
+        for weight, mean, matrix in zip(
+            model.weights_, model.means_, model.covariances_, strict=True
+        ):
+            own = matrix[np.ix_(seen, seen)]
+            slopes = matrix[:, seen] @ np.linalg.inv(own)
+            density = stats.multivariate_normal(mean[seen], own).pdf(row[seen]) if seen.any() else 1
+            given_seen = mean + slopes @ (row - mean)[seen], np.diag(matrix - slopes @ matrix[seen])
+            parts.append((weight * density, *given_seen))
+        joint, means, spreads = map(np.array, zip(*parts, strict=True))
+        assert model.score_samples(x)[i] == pytest.approx(np.log(joint.sum()), abs=1e-8)
+        np.testing.assert_allclose(filled[i], mean := joint @ means / joint.sum(), atol=1e-8)
+        expected = joint @ (spreads + (means - mean) ** 2) / joint.sum()
+        np.testing.assert_allclose(variances[i], expected, atol=1e-8)
+
+
+def test_a_conditional_distribution_agrees_with_itself():
+    given = MODEL.conditional({"b": [2.5], "visits": [4]})
+    chances = given.probabilities("smokes").iloc[0]
+    grid = np.linspace(-8, 12, 2001)
+    both = [
+        np.exp(given.log_density({"a": grid, "smokes": [v] * len(grid)})) for v in chances.index
+    ]
+    np.testing.assert_allclose(np.trapezoid(both, grid), chances)
+    assert np.trapezoid(sum(both) * grid, grid) == pytest.approx(given.mean["a"][0])
+    assert chances.sum() == pytest.approx(1)
+    assert given.sample(20_000)["a"].var() == pytest.approx(given.variance[0, 0], rel=0.1)
+
+
+def test_labels_by_name_and_for_every_row_give_each_groups_own_fit():
+    frame = lt.datasets.heights().to_pandas()
+    model = lt.GaussianMixture(2).fit(frame, labels="sex")
+    np.testing.assert_allclose(model.means_[:, 0], frame.groupby("sex")["height_cm"].mean())
+    assert model.predict([150, 190]).tolist() == model.classes_.tolist() == ["female", "male"]
+
+
+def test_fixed_values_stay_and_cost_no_parameter():
+    x, _ = groups([300, 200], [0, 4])
+    fixed = {"means": [[4], [np.nan]], "weights": [0.4, 0.6]}
+    model = lt.GaussianMixture(2, fixed=fixed).fit(x)
+    assert (model.means_[0, 0], model.weights_.tolist(), model.n_parameters_) == (4, [0.4, 0.6], 3)
+    assert model.means_[1, 0] == pytest.approx(0, abs=0.2)
+    assert model.standard_errors()["means"][0, 0] == 0
+
+
+def test_one_component_under_a_prior_is_the_posterior_mode():
+    x, mean, scale = groups([30], [[1, 2]])[0], np.array([3.0, 0]), np.array([[2, 0.5], [0.5, 1]])
+    prior = {"mean": mean, "mean_precision": 5, "degrees_of_freedom": 7, "covariance": scale}
+    model, gap = lt.GaussianMixture(prior=prior, tol=1e-12).fit(x), x.mean(axis=0) - mean
+    np.testing.assert_allclose(model.means_[0], (x.sum(axis=0) + 5 * mean) / 35)
+    scatter = scale + 29 * np.cov(x.T) + 5 * 30 / 35 * np.outer(gap, gap)
+    np.testing.assert_allclose(model.covariances_[0], scatter / (7 + 30 + 2 + 2))
+
+
+def test_fractional_weights_of_any_size_give_the_same_estimates():
+    weights = np.random.default_rng(0).uniform(0.5, 1.5, len(ROWS))
+    fits = [
+        lt.Mixture(2, tol=1e-9).fit(ROWS, sample_weight=weights * unit) for unit in (1e-6, 1, 1e3)
+    ]
+    for fit, unit in zip(fits, (1e-6, 1, 1e3), strict=True):
+        assert fit.log_likelihood_ / unit == pytest.approx(fits[1].log_likelihood_)
+        np.testing.assert_allclose(fit.weights_, fits[1].weights_, rtol=1e-5)
+
+
+def test_sparse_counts_are_dense_ones():
+    counts = Task("multinomial").rows.to_numpy()
+    dense, thin = (lt.Mixture(2, "multinomial").fit(x) for x in (counts, sparse.csr_matrix(counts)))
+    assert thin.log_likelihood_ == pytest.approx(dense.log_likelihood_)
+    np.testing.assert_array_equal(thin.predict(counts), dense.predict(sparse.coo_array(counts)))
+    assert sparse.issparse(thin.sample(5)[0])
+
+
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_many_rows_of_many_items_score_as_each_row_alone(missing):
+    rng = np.random.default_rng(0)
+    x = rng.integers([2, 2, 3, 1, 2, 7, 200, 2, 2, 2, 4], size=(9000, 11)).astype(float)
+    x[rng.random(x.shape) < missing] = np.nan
+    model = lt.Mixture(1, "categorical").fit(x)
+    tables = (np.unique(column[~np.isnan(column)], return_counts=True)[1] for column in x.T)
+    assert model.log_likelihood_ == pytest.approx(sum(n @ np.log(n / n.sum()) for n in tables))
+    np.testing.assert_allclose(model.score_samples(x)[:50], model.score_samples(x[:50]))
+
+
+@pytest.mark.parametrize(
+    ("family", "peer"),
+    [
+        ("gaussian", LinearRegression()),
+        ("poisson", PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-10)),
+        ("binomial", LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-10)),
+    ],
+)
+def test_one_regression_is_scikit_learns(family, peer):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(500, 3)) * [1, 100, 0.01] + [0, 1000, 0]
+    y = rng.poisson(np.exp(0.5 * x[:, 0])).clip(0, 1 if family == "binomial" else 99)
+    model, peer = lt.RegressionMixture(1, family, tol=1e-10).fit(x, y), peer.fit(x, y)
+    np.testing.assert_allclose(model.coef_[0], peer.coef_.ravel(), rtol=1e-5)
+    expected = peer.predict_proba(x)[:, 1] if family == "binomial" else peer.predict(x)
+    np.testing.assert_allclose(model.predict(x), expected, rtol=1e-5, atol=1e-7)
+
+
+def test_penguins_fall_into_species_and_sexes_and_certainties_get_no_error():
+    birds = lt.datasets.penguins()
+    model = lt.Mixture(6, covariance_type="tied").fit(birds.drop("species"))
+    groups = birds.with_columns(group=model.predict(birds.drop("species"))).drop_nulls()
+    assert groups.group_by("group", "species", "sex").len()["len"].top_k(6).sum() > 0.97 * len(
+        groups
+    )
+    certain = model.params_["island.probabilities"] > 1 - 1e-9
+    assert certain.sum() >= 2
+    assert np.isnan(model.standard_errors()["island.probabilities"][certain]).all()
+
+
+def test_a_model_with_more_parameters_than_cells_says_so():
+    with pytest.warns(lt.FitWarning, match="not identified"):
+        lt.Mixture(2).fit(Task("bernoulli").rows[["a", "b"]])
