@@ -139,3 +139,19 @@ def test_it_works_where_no_cache_can_be_written():
 def test_importing_the_package_loads_nothing_heavy():
     program = "import sys, latentia; print({'numpy', 'numba', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_codes_that_look_like_numbers_stay_apart(tmp_path):
+    (path := tmp_path / "codes.csv").write_text("code,grade\n" + "1.1,1\n1.10,2\n1.2,X\n" * 9)
+    arguments = "--columns", "code,grade", "--family", "categorical", "-k", 1, "--json"
+    levels = json.loads(run(path, *arguments).stdout)["levels"]
+    assert levels == {"code": ["1.1", "1.10", "1.2"], "grade": ["1", "2", "X"]}
+
+
+def test_a_predictor_can_be_a_covariate_too(tmp_path):
+    rows = Task("gaussian regression").rows
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    arguments = "--columns", "x,kind", "--response", "y", "--covariates", "x", "-k", 2
+    run(tmp_path / "rows.csv", *arguments, "--save", tmp_path / "model")
+    means = lt.load(tmp_path / "model").predict(rows[["x", "kind"]])
+    assert means.mean() == pytest.approx(rows["y"].mean(), abs=0.02)

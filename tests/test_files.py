@@ -79,6 +79,11 @@ def test_columns_are_chosen_in_any_letter_case_and_order(tmp_path):
     np.testing.assert_array_equal(table.read()[::-1].T, ROWS)
 
 
+def test_rare_chinese_characters_in_utf_8_are_kept(tmp_path):
+    table, _ = read(tmp_path, "size,kind\n" + "171,降馋赋撮\n168,female\n" * 20, "kind")
+    assert table.levels[0] == ("female", "降馋赋撮")
+
+
 def test_one_column_with_decimal_commas(tmp_path):
     table, _ = read(tmp_path, "size\n" + lines(lambda _, size, __: str(size).replace(".", ",")))
     np.testing.assert_array_equal(table.read().T, np.array(ROWS)[:, :1])

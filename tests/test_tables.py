@@ -259,3 +259,45 @@ def test_penguins_fall_into_species_and_sexes_and_certainties_get_no_error():
 def test_a_model_with_more_parameters_than_cells_says_so():
     with pytest.warns(lt.FitWarning, match="not identified"):
         lt.Mixture(2).fit(Task("bernoulli").rows[["a", "b"]])
+
+
+def test_declared_categories_keep_their_kind_and_their_order():
+    regions = pd.Categorical(np.resize([1, 2, 3], len(ROWS)), [3, 1, 2])
+    bands = pd.cut(ROWS["a"], [-9, 2, 9])
+    model = lt.Mixture(2).fit(frame := ROWS.assign(region=regions, band=bands))
+    assert model.levels_["region"] == [3, 1, 2]
+    filled = model.impute(frame.assign(id=frame.index))
+    assert (filled["band"].dtype, filled["band"].isna().sum(), filled.shape[1]) == (
+        bands.dtype,
+        0,
+        7,
+    )
+    assert lt.RegressionMixture().fit({"r": regions}, ROWS["a"]).terms_ == ["r=1", "r=2"]
+
+
+def test_columns_with_numbers_for_names_are_matched_by_them():
+    frame = ROWS[["a", "b"]].set_axis([2020, 2021], axis=1)
+    model = lt.Mixture(2, {2021: "student_t"}).fit(frame)
+    assert model.score(frame[[2021, 2020]]) == model.score(frame)
+    assert model.impute(frame[[2021, 2020]]).equals(model.impute(frame)[[2021, 2020]])
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table, dict])
+def test_a_new_row_with_empty_columns_is_filled(make):
+    filled = MODEL.impute(make({"a": [5.0], "b": [None], "visits": [6], "smokes": [None]}))
+    assert np.asarray(filled["smokes"])[0] == "yes"
+    assert np.asarray(filled["b"])[0] == pytest.approx(3.7, abs=0.3)
+
+
+def test_stray_arguments_are_refused():
+    with pytest.raises(lt.InputError, match="no keyword 'weights'"):
+        MODEL.bic(ROWS, weights="visits")
+    with pytest.raises(lt.InputError, match="by keyword"):
+        lt.select(lt.Mixture(), ROWS, range(1, 4))
+
+
+def test_labels_can_name_the_noise_and_mix_names_with_minus_one():
+    x = np.r_[groups([100, 100], [0, 6])[0].ravel(), 30]
+    labels = ["low" if v < -1 else "high" if 7 < v < 9 else -1 for v in x[:-1]] + ["noise"]
+    model = lt.GaussianMixture(2, noise=True).fit(x, labels=labels)
+    assert model.predict([6, 0, 25]).tolist() == model.classes_.tolist() == ["high", "low", "noise"]

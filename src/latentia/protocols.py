@@ -40,8 +40,8 @@ class ResamplableData(Data, Protocol):
     def resample(self, rng: np.random.Generator) -> Data:
         """As many rows, drawn with replacement."""
 
-    def counts(self, index: int) -> Array | float:
-        """How many times each row of a tile counts."""
+    def products(self, index: int, scores: Array) -> Array:
+        """From each row's gradient, the sum over a tile's independent units of theirs squared."""
 
 
 class Chart(Protocol):

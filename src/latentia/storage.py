@@ -18,7 +18,7 @@ import numpy as np
 from latentia import __version__
 from latentia.engine.result import OtherMaximum, SearchReport
 from latentia.engine.stopping import Reason
-from latentia.errors import InputError
+from latentia.errors import InputError, InputTypeError
 from latentia.families.distribution import Distribution
 from latentia.fitting.density import Density
 from latentia.fitting.mixture import MixtureFit
@@ -43,6 +43,8 @@ class Saved(NamedTuple):
 
 
 def save(path: str | os.PathLike[str], fit: MixtureFit, settings: Mapping[str, Any]) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise InputTypeError(f"A model is saved to a path, not to {path!r:.60}.")
     arrays: list[np.ndarray] = []
     document = {"format": FORMAT, "version": VERSION, "written_by": __version__}
     document |= _encoded({"settings": dict(settings), **_describe(fit)}, arrays)
@@ -130,7 +132,8 @@ def _encoded(value: Any, arrays: list[np.ndarray]) -> Any:
 
 
 def load(path: str | os.PathLike[str], families: Iterable[Distribution] = ()) -> Saved:
-    own = {family.name: family for family in families}
+    given = [families] if isinstance(families, Distribution) else families
+    own = {family.name: family for family in given}
     try:
         with zipfile.ZipFile(path) as archive:
             if any(
@@ -191,7 +194,7 @@ def _decoder(
         with archive.open(name) as member:
             values = np.lib.format.read_array(member, allow_pickle=False)
             if (
-                member.read(1) or values.dtype.kind not in "bif"
+                member.read(1) or values.dtype.kind not in "biuf"
             ):  # the end is where the checksum is tested
                 raise ValueError(f"{name} is not an array of numbers")
         return np.array(values, values.dtype.newbyteorder("="), order="C")

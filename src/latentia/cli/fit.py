@@ -12,6 +12,7 @@ from latentia.cli.io import announcing_compilation, check_output, read, save, te
 from latentia.cli.request import Request
 from latentia.data.inputs import Inputs
 from latentia.engine.settings import Settings, check_choice
+from latentia.errors import InputError
 from latentia.fitting.choice import Choice
 from latentia.fitting.mixture import MixtureFit, fit_mixture
 from latentia.fitting.plan import Recipe
@@ -32,10 +33,18 @@ def run_fit(request: Request) -> bool:
         check_output("--plot", request.plot, PICTURE_FORMATS, request.file)
     if request.save is not None:
         check_output("--save", request.save, None, request.file)
+        if request.plot is not None and request.plot.resolve() == request.save.resolve():
+            raise InputError(f"--save and --plot both name {request.save}.")
     if request.errors is not None:
         check_choice("--errors", request.errors, [*METHODS, "none"])
     sizes = request.sizes()
-    table, notes = read(request.file, request.columns, request.decimal, request.other_columns())
+    table, notes = read(
+        request.file,
+        request.columns,
+        request.decimal,
+        request.other_columns(),
+        request.code_columns(),
+    )
     inputs = request.inputs(table)
     recipe, structures = request.recipe(inputs), request.structures(inputs.table.n_columns)
     with announcing_compilation():
@@ -44,7 +53,7 @@ def run_fit(request: Request) -> bool:
                 Settings(random_state=request.seed, n_jobs=request.threads, callback=callback),
                 None,
             )
-            if len(sizes) * len(structures) > 1:
+            if sizes[1:] or structures[1:]:
                 sizes = sizes if request.k else sizes[: max(table.n_rows // 2, 1)]
                 criterion = request.criterion.lower().replace("-", "_")
                 choice = Grid(inputs, recipe, settings, criterion).choose(sizes, structures)

@@ -24,11 +24,15 @@ def announcing_compilation() -> AbstractContextManager[None]:
 
 
 def read(
-    file: Path, columns: str | None, decimal: str | None, also: Sequence[str] = ()
+    file: Path,
+    columns: str | None,
+    decimal: str | None,
+    also: Sequence[str] = (),
+    codes: Sequence[str] = (),
 ) -> tuple[Table, list[str]]:
     if decimal is not None:
         check_choice("--decimal", decimal, [".", ","])
-    table, notes = read_table(file, columns, decimal, also)
+    table, notes = read_table(file, columns, decimal, also, codes)
     for note in notes:
         tell(note)
     return table, notes

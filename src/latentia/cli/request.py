@@ -16,6 +16,7 @@ from latentia.parts.choices import CHOICES
 
 MODELS = {"gaussian": "GaussianMixture", "mixture": "Mixture", "regression": "RegressionMixture"}
 DEFAULT_SIZES = range(1, 10)
+_OPTION = r"\s*(\w+)\s*=\s*(\[.*?\]|[^,]*)"
 _FAMILY = re.compile(r"(?:(?P<columns>.+?)=)??(?P<name>[A-Za-z_ -]+)(?:\((?P<options>.*)\))?")
 
 
@@ -56,6 +57,8 @@ class Request:
         return range(int(found[1]), int(found[2] or found[1]) + 1)
 
     def structures(self, n_columns: int) -> list[str]:
+        if self.response and self.covariance != "full":
+            raise InputError("--covariance does not go with --response.")
         if self.covariance.lower() == "all":
             return all_structures(n_columns)
         spelt = {name.lower(): name for name in COVARIANCE_TYPES}
@@ -73,6 +76,11 @@ class Request:
                 trials if isinstance(trials := getattr(family, "trials", None), str) else None,
             ]
         return [name for name in named if name]
+
+    def code_columns(self) -> list[str]:
+        """Those whose values are names, even where they look like numbers."""
+        given = [columns or ["*"] for columns, f in map(_parsed, self.family) if f == "categorical"]
+        return [name for names in [*given, [self.labels or ""]] for name in names if name]
 
     def inputs(self, table: Table) -> Inputs:
         sides: dict[str, Any] = {
@@ -116,8 +124,12 @@ class Request:
         ]
         if not given:
             return "auto" if model == "mixture" else "gaussian"
+        if model == "regression" and (len(given) > 1 or set(given[0][0]) - set(table.keys)):
+            raise InputError("With --response, give one --family: that of the response.")
         if len(given) == 1 and (not given[0][0] or model == "regression"):
             return given[0][1]
+        if len(dict(given)) < len(given):
+            raise InputError("--family is given twice for the same columns.")
         if not all(columns for columns, _ in given):
             raise InputError(
                 "With more than one --family, each must name its columns, as in visits=poisson."
@@ -155,11 +167,11 @@ def _parsed(text: str) -> tuple[list[str], Any]:
     if not found["options"]:
         return names_in(found["columns"]), name
     check_choice("A family with options", name, CHOICES)
-    pairs = re.findall(r"\s*(\w+)\s*=\s*(\[.*?\]|[^,]*)", found["options"])
+    pairs = re.findall(_OPTION, found["options"])
+    if stray := re.sub(_OPTION, "", found["options"]).strip(", "):
+        raise InputError(f"In --family {text!r}, {stray!r} needs a name, as in trials=10.")
     try:
-        family = CHOICES[name](
-            **{option: _value(value.strip()) for option, value in pairs or [("", "")]}
-        )
+        family = CHOICES[name](**{option: _value(value.strip()) for option, value in pairs})
     except TypeError as error:
         raise InputError(f"In --family {text!r}: {error}") from None
     return names_in(found["columns"]), family

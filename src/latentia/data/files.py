@@ -23,10 +23,12 @@ def read_table(
     columns: str | None = None,
     decimal: str | None = None,
     also: Sequence[str] = (),
+    codes: Sequence[str] = (),
 ) -> tuple[Table, list[str]]:
     """The table, and notes on all that was left out of it. `columns` are separated by commas.
 
-    The columns in `also` are read besides. One that is named, and is mostly words, stays text.
+    The columns in `also` are read besides. One that is named, and is mostly words, stays text. So
+    does one in `codes`, unless it is all numbers that are each spelt one way. "*" there is all.
     """
     wanted = [name.strip() for name in (columns or "").split(",") if name.strip()]
     sheet = read_sheet(path, [name.casefold() for name in (*wanted, *also)])
@@ -46,9 +48,12 @@ def read_table(
     decimal = decimal or _decimal_mark(sheet, candidates, notes)
     numbers = {j: _numbers(sheet.cells[j], decimal) for j in candidates}
     chosen = list(dict.fromkeys([*(chosen or _measurements(sheet, numbers, extra, notes)), *extra]))
+    coded = chosen if "*" in codes else [_find(sheet, name) for name in codes]
     names, levels = tuple(_name(sheet, j) for j in chosen), dict[int, tuple[Level, ...]]()
     for position, j in enumerate(chosen):
-        if _is_text(sheet.cells[j], numbers[j]) and (words := _words(sheet.cells[j])):
+        cells = sheet.cells[j]
+        is_code = j in coded and len(_words(cells)) > numbers[j].drop_nulls().n_unique()
+        if (is_code or _is_text(cells, numbers[j])) and (words := _words(cells)):
             numbers[j], levels[position] = (
                 sheet.cells[j].cast(pl.Enum(words), strict=False).to_physical(),
                 tuple(words),
@@ -152,7 +157,11 @@ def _measurements(
             chosen.append(j)
         elif _is_text(sheet.cells[j], values):
             left_out.setdefault("not numbers", []).append(repr(_name(sheet, j)))
-        elif len(numbers) > 1 and len(values) > 4 and (np.diff(values.to_numpy()) == 1).all():
+        elif (
+            len(numbers) > 1 + len(set(named))
+            and len(values) > 4
+            and (np.diff(values.to_numpy()) == 1).all()
+        ):
             left_out.setdefault("row numbers", []).append(repr(_name(sheet, j)))
         elif j == 0 and not sheet.names[0] and any(sheet.names):
             left_out.setdefault("unnamed row labels", []).append("'1'")

@@ -1,13 +1,13 @@
-"""From the arrays and frames that users hold to tables, and back."""
+"""From the arrays and frames that users hold to tables."""
 
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from latentia.data.levels import is_number
 from latentia.data.table import Key, Level, Table
 from latentia.errors import InputError, InputTypeError
 from latentia.tree import Array
@@ -20,6 +20,8 @@ def as_table(data: Any, *, mixed: bool = False) -> Table:
     """
     if isinstance(data, Table):
         return data
+    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].Categorical):
+        data = sys.modules["pandas"].Series(data)
     if isinstance(data, np.ndarray | list | tuple) or _is_sparse(data):
         table = _from_array(data, mixed)
     elif isinstance(data, Mapping):
@@ -49,65 +51,6 @@ def matching(table: Table, keys: Sequence[Key], owner: str) -> Table:
     return table
 
 
-def as_frame(columns: Mapping[str, Any], library: str | None) -> Any:
-    """A frame of the user's library, or else of Polars."""
-    import narwhals as nw  # noqa: PLC0415 - arrays need not pay for this import
-
-    plain = {
-        name: column.tolist() if getattr(column, "dtype", None) == np.dtype(object) else column
-        for name, column in columns.items()
-    }
-    backend: Any = library or "polars"
-    return nw.from_dict(plain, backend=backend).to_native()
-
-
-def decoded(table: Table, column: int) -> Array:
-    """A column with its codes turned back into their levels, and None where they are missing."""
-    values = table.column(column)
-    if (levels := table.levels.get(column)) is None:
-        return values
-    codes = np.nan_to_num(values, nan=len(levels)).astype(np.intp)
-    if all(isinstance(level, Real) for level in levels) and codes.max() < len(levels):
-        return np.asarray(np.array(levels)[codes])
-    return np.asarray(np.array([*levels, None], object)[codes])
-
-
-def to_user(table: Table) -> Any:
-    """A frame if the columns have names, and otherwise an array."""
-    if table.sparse is not None:
-        return table.sparse
-    columns = [decoded(table, j) for j in range(table.n_columns)]
-    if isinstance(table.keys[0], str):
-        return as_frame(dict(zip(map(str, table.keys), columns, strict=True)), table.library)
-    return np.column_stack(columns)
-
-
-def overwritten(data: Any, table: Table, changed: Array) -> Any:
-    """A copy of the user's `data` with the cells of `table` that `changed`, (columns, rows), marks.
-
-    A frame keeps its index, its column order and its other cells as they were.
-    """
-    if table.library is None:
-        filled = to_user(replace(table, names=None))
-        if isinstance(data, Mapping):
-            return {**data, **dict(zip(table.keys, filled.T, strict=True))}
-        return filled.reshape(np.shape(data))
-    import narwhals as nw  # noqa: PLC0415
-
-    source = nw.from_native(data, allow_series=True)
-    frame = source.to_frame() if isinstance(source, nw.Series) else source
-    for j in np.flatnonzero(changed.any(axis=1)).tolist():
-        key, rows = table.keys[j], np.flatnonzero(changed[j])
-        column = frame.get_column(key if isinstance(key, str) else frame.columns[key])
-        values = decoded(table, j)[rows].tolist()
-        if j not in table.levels:
-            column = column.cast(nw.Float64)
-        elif column.dtype == nw.Categorical:  # the level may be new to these rows
-            column = column.cast(nw.String) if isinstance(values[0], str) else column
-        frame = frame.with_columns(column.scatter(rows.tolist(), values))
-    return (next(frame.iter_columns()) if isinstance(source, nw.Series) else frame).to_native()
-
-
 def _from_frame(data: Any, mixed: bool) -> Table | None:
     import narwhals as nw  # noqa: PLC0415
 
@@ -124,47 +67,62 @@ def _from_frame(data: Any, mixed: bool) -> Table | None:
         raise InputError("The table has no columns.")
     blocks, levels = [], {}
     for j, column in enumerate(columns):
+        if column.dtype.is_nested():
+            raise InputTypeError(f"Each cell of column {column.name!r} holds several values.")
         if mixed and column.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Boolean):
             if coded := _coded(column):
-                column, levels[j] = coded
-        elif (column.dtype.is_numeric() or column.dtype == nw.Boolean) and column.null_count():
+                blocks.append(coded[0][:, None])
+                levels[j] = coded[1]
+                continue
+        elif column.dtype in (nw.Int128, nw.Decimal) or (
+            (column.dtype.is_numeric() or column.dtype == nw.Boolean) and column.null_count()
+        ):
             column = column.cast(nw.Float64)
         blocks.append(column.to_numpy()[:, None])
-    names = tuple(column.name for column in columns)
-    named = all(isinstance(name, str) and name for name in names)
-    library = frame.implementation.value
-    table = Table(tuple(blocks), names if named else None, levels=levels, library=library)
-    return _without_objects(table, mixed)
+    names, library = labels_of([column.name for column in columns]), frame.implementation.value
+    return _without_objects(Table(tuple(blocks), names, levels=levels, library=library), mixed)
 
 
-def _coded(column: Any) -> tuple[Any, tuple[Level, ...]] | None:
+def labels_of(names: Sequence[Any]) -> tuple[str, ...] | None:
+    """As text, unless they are only the positions or a series' lack of a name."""
+    if list(names) in (list(range(len(names))), [None], [""]):
+        return None
+    if len(labels := tuple(map(str, names))) > len(set(labels)):
+        raise InputError(f"The table's column names must differ as text: {list(names)!r:.100}.")
+    return labels
+
+
+def _coded(column: Any) -> tuple[Array, tuple[Level, ...]] | None:
     """Codes and levels, unless the column mixes text with other things."""
     import narwhals as nw  # noqa: PLC0415
 
+    if column.dtype == nw.Boolean:
+        return column.cast(nw.Float64).to_numpy(), (False, True)
+    if column.implementation.is_pandas() and column.dtype != nw.String:
+        declared = column.to_native().cat
+        plain = (v if isinstance(v, str | int | float) else str(v) for v in declared.categories)
+        return np.where(declared.codes < 0, np.nan, declared.codes), tuple(plain)
     try:
         seen = column.drop_nulls().unique().to_list()
         declared = column.dtype.categories if column.dtype == nw.Enum else sorted(seen)
     except TypeError:
         return None
-    if not (seen and all(isinstance(level, str | Real) for level in seen)):
+    if not (seen and all(isinstance(level, str) for level in seen)):
         return None
     levels = tuple(filter(set(seen).__contains__, declared))
-    if column.dtype == nw.Boolean:
-        return column.cast(nw.Float64), (False, True)
-    if column.dtype != nw.String:
-        if not isinstance(levels[0], str):
-            return None
-        column = column.cast(nw.String)
+    column = column if column.dtype == nw.String else column.cast(nw.String)
     codes = list(map(float, range(len(levels))))
-    return column.replace_strict(levels, codes, return_dtype=nw.Float64), levels
+    return column.replace_strict(levels, codes, return_dtype=nw.Float64).to_numpy(), levels
 
 
 def _from_columns(data: Mapping[Any, Any], mixed: bool) -> Table:
-    columns = [as_table(np.atleast_1d(_as_array(column)), mixed=mixed) for column in data.values()]
+    columns = [
+        as_table(column if np.ndim(column) else [column], mixed=mixed) for column in data.values()
+    ]
     if not columns or {(c.n_rows, c.n_columns) for c in columns} != {(columns[0].n_rows, 1)}:
         raise InputError("A dict must map each column's name to its values, all of one length.")
     levels = {j: column.levels[0] for j, column in enumerate(columns) if column.levels}
-    return Table(tuple(column.blocks[0] for column in columns), tuple(data), levels=levels)
+    return Table(tuple(c.blocks[0] for c in columns), labels_of(list(data)), levels=levels)
 
 
 def _as_array(data: Any) -> Array:
@@ -237,6 +195,10 @@ def _read_cells(
     """Numbers, or else codes with their levels."""
     cells = [None if _is_missing(cell) else cell for cell in cells]
     kinds = set(map(type, cells)) - {type(None)}
+    if mixed and any(issubclass(kind, str) for kind in kinds) and len(kinds) > 1:
+        words = (cell for cell in cells if isinstance(cell, str) and not is_number(cell))
+        if next(words, None) is not None:
+            cells, kinds = [None if cell is None else str(cell) for cell in cells], {str}
     if mixed and kinds and all(issubclass(kind, str | bool | np.bool_) for kind in kinds):
         levels = sorted(set(cells) - {None}, key=str)
         codes = {None: np.nan, **{level: code for code, level in enumerate(levels)}}
@@ -256,4 +218,5 @@ def _read_cells(
 def _is_missing(cell: Any) -> bool:
     if isinstance(cell, float | np.floating):
         return bool(cell != cell)
-    return cell is None or cell is getattr(sys.modules.get("pandas"), "NA", None)
+    pandas = sys.modules.get("pandas")
+    return cell is None or (pandas is not None and (cell is pandas.NA or cell is pandas.NaT))

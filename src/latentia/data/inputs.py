@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from latentia.data.frames import as_table
+from latentia.data.sequences import from_ids, from_lengths
 from latentia.data.table import LARGEST_VALUE, Table
-from latentia.errors import InputError
+from latentia.errors import InputError, InputTypeError
 from latentia.tree import Array
 
-SIDES = ("sample_weight", "labels", "covariates")
+SIDES = ("sample_weight", "labels", "covariates", "sequences", "lengths")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Inputs:
     labels: Table | None = None
     named: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Those of `SIDES` that were given as columns of X."""
+    sequences: Array | None = None
+    """Each row's sequence, as a number."""
 
     @property
     def features(self) -> Table:
@@ -30,10 +33,10 @@ class Inputs:
         return self.predictors or self.table
 
     def take(self, rows: Array) -> "Inputs":
-        tables = self.table, self.predictors, self.covariates, self.labels
-        table, *sides = (part and part.take(rows) for part in tables)
-        assert table is not None
-        return Inputs(table, *sides, named=self.named)  # type: ignore[misc,arg-type]
+        sides = self.predictors, self.covariates, self.labels
+        predictors, covariates, labels = (side and side.take(rows) for side in sides)
+        sequences = None if self.sequences is None else self.sequences[rows]
+        return Inputs(self.table.take(rows), predictors, covariates, labels, self.named, sequences)
 
     def counted(self) -> "Inputs":
         """Without the rows of weight 0, which must not even set a range or a category."""
@@ -43,8 +46,13 @@ class Inputs:
 
 def gather(X: Any, y: Any = None, *, mixed: bool = True, **sides: Any) -> Inputs:
     """Each of `SIDES` is values for each row, or the names of columns of X. `y` is a response."""
-    named = {side: names for side, given in sides.items() if (names := _names(side, given, X))}
-    table = as_table(X, mixed=mixed or bool(named))
+    if unknown := sides.keys() - SIDES:
+        raise InputTypeError(
+            f"There is no keyword {min(unknown)!r}. There are: {', '.join(SIDES)}."
+        )
+    lengths = sides.pop("lengths", None)
+    table = as_table(X, mixed=mixed or any(map(_is_text, sides.values())))
+    named = {side: names for side, given in sides.items() if (names := _names(side, given, table))}
     found = {
         side: _side(side, given, table)
         for side, given in sides.items()
@@ -61,7 +69,13 @@ def gather(X: Any, y: Any = None, *, mixed: bool = True, **sides: Any) -> Inputs
     if "labels" in found and found["labels"].n_columns != 1:
         raise InputError(f"labels must be one column, not {found['labels'].n_columns}.")
     modelled = modelled if weights is None else replace(modelled, weights=weights)
-    return Inputs(modelled, predictors, found.get("covariates"), found.get("labels"), named)
+    if lengths is not None and "sequences" in found:
+        raise InputError("Give lengths or sequences, and not both.")
+    sequences = from_ids(found["sequences"]) if "sequences" in found else None
+    sequences = sequences if lengths is None else from_lengths(lengths, table.n_rows)
+    return Inputs(
+        modelled, predictors, found.get("covariates"), found.get("labels"), named, sequences
+    )
 
 
 def without(table: Table, names: set[str]) -> Table:
@@ -70,19 +84,17 @@ def without(table: Table, names: set[str]) -> Table:
     return table.select(rest)
 
 
-def _names(side: str, given: Any, X: Any) -> list[str]:
+def _names(side: str, given: Any, table: Table) -> list[str]:
+    """A list of text is values if it has one for each row, and they are not all columns."""
     if isinstance(given, str):
         return [given]
-    if side != "covariates" or not isinstance(given, list | tuple):
+    if side != "covariates" or not _is_text(given):
         return []
-    all_text = all(isinstance(name, str) for name in given)
-    known = (
-        getattr(X, "column_names", None) or getattr(X, "names", None) or getattr(X, "columns", X)
-    )
-    is_values = np.shape(X)[:1] == (len(given),) and not set(given if all_text else ()) <= set(
-        map(str, known)
-    )
-    return list(given) if all_text and not is_values else []
+    return list(given) if len(given) != table.n_rows or set(given) <= set(table.keys) else []
+
+
+def _is_text(given: Any) -> bool:
+    return isinstance(given, str | list | tuple) and all(isinstance(part, str) for part in given)
 
 
 def _side(name: str, given: Any, rows: Table) -> Table:

@@ -58,7 +58,8 @@ def codes_of(table: Table, column: int, levels: Sequence[Level]) -> Array:
 def refuse_numbers_as_text(table: Table, column: int) -> None:
     """One stray word must not turn measurements into categories."""
     levels = table.levels.get(column, ())
-    words = [code for code, level in enumerate(levels) if not _is_number(level)]
+    levels = levels if all(isinstance(level, str) for level in levels) else ()
+    words = [code for code, level in enumerate(levels) if not is_number(level)]
     if len(levels) - len(words) > max(len(words), 12):
         where, row = (
             table.name_columns([column]),
@@ -75,7 +76,7 @@ def refuse_numbers_as_text(table: Table, column: int) -> None:
         )
 
 
-def _is_number(level: Level) -> bool:
+def is_number(level: Level) -> bool:
     try:
         float(level)
     except ValueError:

@@ -60,8 +60,8 @@ class Rows:
                 self._tiles[index] = tile
         return tile
 
-    def counts(self, index: int) -> Array | float:
-        return 1.0 if self.table.weights is None else self.table.weights[self.span(index)]
+    def products(self, index: int, scores: Array) -> Array:
+        return np.asarray(scores.T * self.tile(index).weights[0, : len(scores)] @ scores)
 
     def times_seen(self, tile: Tile) -> Array:
         """How many observations each row is, as against how many it stands for in a sample."""

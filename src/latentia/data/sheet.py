@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from statistics import median_low
 
-import charset_normalizer
+import chardet
 import polars as pl
 
 from latentia.errors import InputError
@@ -69,10 +69,11 @@ def read_sheet(path: Path, wanted: Collection[str] = ()) -> Sheet:
 
 def _decode(path: Path) -> str:
     try:
-        match = charset_normalizer.from_bytes(path.read_bytes()).best()
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if match is None or "\0" in (text := str(match)):
+    encoding = chardet.detect(content, max_bytes=len(content) + 1)["encoding"]
+    if encoding is None or "\0" in (text := content.decode(encoding, "replace")):
         raise InputError(f"{path} is not a text file. Save it as CSV.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 

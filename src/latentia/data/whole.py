@@ -61,8 +61,8 @@ class UserData:
         size = math.ceil(self.n_rows / self.n_tiles)
         return take_rows(self.data, slice(index * size, (index + 1) * size))
 
-    def counts(self, index: int) -> float:
-        return 1.0
+    def products(self, index: int, scores: Array) -> Array:
+        return np.asarray(scores.T @ scores)
 
     def resample(self, rng: np.random.Generator) -> "UserData":
         if not self.rowwise:

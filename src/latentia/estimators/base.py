@@ -9,8 +9,9 @@ from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
 from latentia import storage
-from latentia.data.frames import as_frame, overwritten, to_user
+from latentia.data.frames import as_table
 from latentia.data.inputs import Inputs, gather
+from latentia.data.outputs import as_frame, overwritten, to_user
 from latentia.engine.driver import Callback
 from latentia.engine.settings import Settings, check_choice, check_number, generator
 from latentia.errors import FitWarning, InputError
@@ -19,6 +20,7 @@ from latentia.fitting import completion
 from latentia.fitting.density import Density
 from latentia.fitting.mixture import MixtureFit, aic, bic, fit_mixture
 from latentia.fitting.plan import Recipe
+from latentia.fitting.schema import MIXED_KINDS
 from latentia.fitting.subject import read
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.partitions import KINDS
@@ -83,7 +85,10 @@ class MixtureEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _gather(self, X: Any, y: Any, **sides: Any) -> Inputs:
-        return gather(X, **sides)
+        inputs = gather(X, mixed=self._recipe().kind in MIXED_KINDS, **sides)
+        if np.asarray(y).shape[:1] not in ((), (inputs.table.n_rows,)):
+            raise InputError("y is not used, and is not one value a row. Pass settings by keyword.")
+        return inputs
 
     def _recipe(self) -> Recipe:
         raise NotImplementedError
@@ -109,7 +114,7 @@ class MixtureEstimator(BaseEstimator):  # type: ignore[misc]
         """Take on the attributes of `fit`, and lose those of any before it."""
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
-        self._fit, schema = fit, fit.schema
+        self._fit, self._fitted_settings, schema = fit, self.get_params(), fit.schema
         result = self.result_ = fit.result
         self.log_likelihood_, self.n_parameters_ = result.log_likelihood, fit.n_parameters
         self.converged_, self.n_iter_ = result.converged, result.n_iter
@@ -143,10 +148,9 @@ class MixtureEstimator(BaseEstimator):  # type: ignore[misc]
         labels = self._fit.schema.component_labels
         return np.array(labels, object if isinstance(labels[0], str) else None)[components]
 
-    def _rng(self) -> np.random.Generator:
-        return (
-            np.random.default_rng() if self.random_state is None else generator(self.random_state)
-        )
+    def _rng(self, seed: Any = None) -> np.random.Generator:
+        seed = self.random_state if seed is None else seed
+        return np.random.default_rng() if seed is None else generator(seed)
 
     def predict_proba(self, X: Any, y: Any = None, **sides: Any) -> Array:
         """Each component's posterior probability, of shape (n_samples, n_components)."""
@@ -162,9 +166,19 @@ class MixtureEstimator(BaseEstimator):  # type: ignore[misc]
         density, inputs = self._read(X, y, **sides)
         return density.log_likelihood(inputs), inputs.table.total
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None, **sides: Any) -> float:
+    def score(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        labels: Any = None,
+        covariates: Any = None,
+        **sides: Any,
+    ) -> float:
         """The mean log-density of the rows."""
-        log_likelihood, n_rows = self._total(X, y, {"sample_weight": sample_weight, **sides})
+        sides |= {"sample_weight": sample_weight, "labels": labels, "covariates": covariates}
+        log_likelihood, n_rows = self._total(X, y, sides)
         return log_likelihood / n_rows
 
     def bic(self, X: Any, y: Any = None, **sides: Any) -> float:
@@ -213,13 +227,15 @@ class MixtureEstimator(BaseEstimator):  # type: ignore[misc]
         self._require("result_")
         own = self.result_.data if self.result_.has_data else None
         inputs = own if X is None else self._read(X, y, **sides)[1]
+        if inputs is not None:
+            self._fit.density.score_rows(inputs)  # which names any bad cell
         return draw_mixture(pyplot.figure(), self._fit.density, inputs)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model for `lt.load`, with its errors if they are quick, and no rows."""
         self._require("result_")
         affordable_errors(self._fit)
-        storage.save(path, self._fit, self.get_params())
+        storage.save(path, self._fit, self._fitted_settings)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -259,7 +275,13 @@ class DensityEstimator(MixtureEstimator):
         return to_user(table)
 
     def impute(
-        self, X: Any, *, draw: bool = False, return_variance: bool = False, **sides: Any
+        self,
+        X: Any,
+        *,
+        draw: bool = False,
+        return_variance: bool = False,
+        random_state: Any = None,
+        **sides: Any,
     ) -> Any:
         """A copy of `X` with its missing cells filled, given each row's other cells.
 
@@ -267,10 +289,15 @@ class DensityEstimator(MixtureEstimator):
         value. `return_variance` adds an array of the fitted columns' conditional variances, which
         for a category is the chance that it is wrong.
         """
-        density, inputs = self._read(X, **sides)
+        schema, table = self._density().schema, as_table(X, mixed=True)
+        if table.names and set(table.names) > (used := {*schema.keys}):
+            used |= {name for names in schema.named.values() for name in names}
+            used |= {name for name in sides.values() if isinstance(name, str)}
+            table = table.select([j for j, key in enumerate(table.keys) if key in used])
+        density, inputs = self._read(table, **sides)
         if draw and return_variance:
             raise InputError("A draw has no variance. Ask for one or the other.")
-        found = completion.impute(density, inputs, self._rng() if draw else None)
+        found = completion.impute(density, inputs, self._rng(random_state) if draw else None)
         filled = overwritten(X, found.table, found.changed)
         return (filled, found.variances.T) if return_variance else filled
 

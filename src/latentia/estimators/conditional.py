@@ -1,14 +1,15 @@
 """The distribution of some columns given others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from latentia.data.frames import as_frame, as_table, to_user
+from latentia.data.frames import as_table, matching
 from latentia.data.inputs import Inputs
+from latentia.data.outputs import as_frame, to_user
 from latentia.data.table import Key, Table, heading
 from latentia.engine.settings import check_number
 from latentia.errors import InputError
@@ -100,8 +101,8 @@ class Conditional:
     def log_density(self, values: Any) -> Array:
         """Of one row of `values` for each given row. A single given row serves for all of them."""
         table = as_table(values, mixed=True)
-        if table.names and set(table.names) == set(self.columns):
-            table = table.select([table.keys.index(key) for key in self.columns])
+        if table.names and (table.n_columns > 1 or isinstance(values, Mapping)):
+            table = matching(table, self.columns, "the distribution")
         if table.n_columns != len(self.columns) or self._given.n_rows not in (1, table.n_rows):
             raise InputError(f"Expected the columns {self.columns} for {self._given.n_rows} rows.")
         each = self if self._given.n_rows == table.n_rows else self._repeated(table.n_rows)
@@ -121,10 +122,10 @@ class Conditional:
             raise InputError(
                 f"{heading(column)!r} is not one of the categorical columns that are left."
             )
-        chances = {}
-        for code, level in enumerate(levels):
-            cells = np.where(np.arange(len(self.columns)) == j, code, np.full((n_rows, 1), np.nan))
-            chances[str(level)] = np.exp(self.log_density(Table((cells,), levels={j: levels})))
+        cells = np.full((n_rows * len(levels), len(self.columns)), np.nan)
+        cells[:, j] = np.tile(np.arange(len(levels)), n_rows)
+        logs = self._repeated(len(levels)).log_density(Table((cells,), levels={j: levels}))
+        chances = dict(zip(map(str, levels), np.exp(logs).reshape(n_rows, -1).T, strict=True))
         return as_frame(chances, self._density.schema.library)
 
     def sample(self, n_samples: int = 1) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from latentia.data.frames import matching
-from latentia.data.inputs import Inputs, gather
+from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, check_number
 from latentia.errors import InputError
@@ -156,7 +156,7 @@ class GaussianMixture(DensityEstimator):
         return self.warm_start and hasattr(self, "result_")
 
     def _gather(self, X: Any, y: Any, **sides: Any) -> Inputs:
-        inputs = gather(X, mixed=False, **sides)
+        inputs = super()._gather(X, y, **sides)
         if not self._is_warm:
             return inputs
         return replace(

@@ -1,12 +1,13 @@
 """`RegressionMixture`: a regression whose coefficients differ between hidden groups."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from latentia.data.frames import decoded
 from latentia.data.inputs import Inputs, gather
+from latentia.data.outputs import decoded
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.errors import InputError
 from latentia.estimators.base import MixtureEstimator
@@ -117,9 +118,12 @@ class RegressionMixture(MixtureEstimator):
     def impute(
         self, X: Any, y: Any, *, draw: bool = False, return_variance: bool = False, **sides: Any
     ) -> Any:
-        """`y` as an array, with each missing response filled by its mean, or by a draw."""
+        """`y` as an array, with each missing response filled as in `Mixture.impute`."""
         found = completion.impute(*self._read(X, _given(y), **sides), self._rng() if draw else None)
-        filled = decoded(found.table, 0) if draw else found.table.column(0)
+        table = found.table
+        filled = decoded(
+            replace(table, blocks=(table.read().T.round(),)) if table.levels else table, 0
+        )
         return (filled, found.variances[0]) if return_variance else filled
 
     def sample(self, X: Any, **sides: Any) -> tuple[Array, Array]:

@@ -2,15 +2,14 @@
 
 import warnings
 from collections.abc import Iterable
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from sklearn.base import clone
 
-from latentia.data.frames import as_frame
+from latentia.data.outputs import as_frame
 from latentia.errors import FitWarning, InputError, InputTypeError
 from latentia.estimators.base import MixtureEstimator
-from latentia.families.structures import all_structures
+from latentia.families.structures import all_structures, same_structure
 from latentia.fitting.choice import Choice
 from latentia.fitting.ratio_test import RatioTest, ratio_test
 from latentia.fitting.selection import Grid
@@ -35,10 +34,13 @@ class Selection:
         wanted = (
             cell
             for cell in self._choice.ranking
-            if cell[0] == n_components and covariance_type in (None, cell[1])
+            if cell[0] == n_components
+            and (not covariance_type or same_structure(covariance_type, cell[1]))
         )
         if (cell := next(wanted, None)) is None:
             raise InputError(f"There is no candidate {n_components, covariance_type}.")
+        if not self._choice.candidates[cell].fit.result.is_current:
+            raise InputError("The data is not what was fitted: it has changed since. Select again.")
         model = clone(self._estimator).set_params(n_components=cell[0])
         if hasattr(model, "covariance_type"):
             model.covariance_type = cell[1]
@@ -90,9 +92,9 @@ def select(
         )
     else:
         structures = list(covariance_type)
-    sizes = [int(n_components)] if isinstance(n_components, Integral) else n_components
+    sizes = n_components if isinstance(n_components, Iterable) else [n_components]
     grid = Grid(inputs, recipe, estimator._settings(), criterion)
-    choice = grid.choose(sizes, structures)  # type: ignore[arg-type]
+    choice = grid.choose(sizes, structures)
     selection = Selection(estimator, grid, choice)
     for message in choice.warnings():
         warnings.warn(message, FitWarning, stacklevel=2)

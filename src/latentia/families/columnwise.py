@@ -194,7 +194,8 @@ class ClosedForm(Columnwise):
         """With a little of all the rows, since EM is slow to leave a rate of 0."""
         overall = self._accumulate(tile, tile.weights.mean(axis=0))["sums"] / tile.n_rows
         sums = self._accumulate(tile, responsibilities)["sums"]
-        sums += overall * (0.1 if self.distribution.discrete else 1e-12)
+        size = np.maximum(overall[1] / (overall[0] + LEAST_COUNT), 1)
+        sums += overall * (0.1 / size if self.distribution.discrete else 1e-30)
         return self.m_step({"sums": sums}, dict.fromkeys(self.names, np.ones(1)))
 
     def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:
@@ -326,8 +327,10 @@ class Scoring(Columnwise):
         x = tile.values - origin[:, None]
         powers = np.nan_to_num(np.stack([x * 0 + 1, x, x * x]))
         overall = powers @ tile.weights.mean(axis=0) / tile.n_rows
+        # All the rows lend a spread to a component that has too few of its own.
+        loan = 1e-3 * np.exp(-np.minimum(responsibilities @ powers[0].T / tile.weights.max(), 99))
         seen, first, second = (
-            responsibilities @ p.T + 1e-3 * o + 1e-200 for p, o in zip(powers, overall, strict=True)
+            responsibilities @ p.T + loan * o + 1e-200 for p, o in zip(powers, overall, strict=True)
         )
         variance = np.maximum(second / seen - (first / seen) ** 2, self.floor)
         if isinstance(self.distribution, ExponentialDistribution):

@@ -105,6 +105,10 @@ class Family(ABC):
     def plain(self) -> Self:
         """With nothing fixed, so that it suits any number of components in any order."""
 
+    def bolder(self) -> Self:
+        """With any M-step that is quicker than the textbook's."""
+        return self
+
     def spurious_gain(self, params: Tree, shares: Array, n_rows: Array) -> Array:
         """For each degenerate component, the nats a row that it owes to collapse; else NaN."""
         return np.where(n_rows < self.rows_needed - 0.5, 0.0, np.nan)

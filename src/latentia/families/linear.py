@@ -13,6 +13,8 @@ from latentia.families.family import LEAST_COUNT
 from latentia.families.forms import Matrix
 from latentia.tree import Array, Tree
 
+UNHELD = 1e-3  # nats that a unit step loses, twice over
+
 
 @dataclass(frozen=True)
 class Linear:
@@ -67,6 +69,10 @@ class Linear:
         return np.asarray(
             np.abs(step[..., 0]) + np.minimum(np.abs(slopes) @ self.reach[1:], by_length)
         )
+
+    def unbounded(self, information: Array) -> list[str]:
+        """The components whose coefficients have run off, so that the rows no longer hold them."""
+        return [str(k) for k in np.flatnonzero(np.linalg.eigvalsh(information)[:, 0] < UNHELD)]
 
     def settled(self, coefficients: Array) -> Array:
         if self.bases is None or self.anchor is None:

@@ -52,7 +52,7 @@ def unstuck(counts: Array, before: Array, n_rows: Array) -> Array:
     """
     if counts.min() >= STUCK:
         return counts
-    growing = (counts < STUCK) & (counts > 1.001 * before) & (n_rows > 1)
+    growing = (counts < STUCK) & (counts > 1.001 * before) & (n_rows > 0.99)
     lifted = LIFT * (1 - before / np.where(growing, counts, 1.0))
     return np.where(growing, np.maximum(counts, lifted), counts)
 

@@ -25,6 +25,10 @@ def all_structures(n_columns: int) -> list[str]:
     return ["E", "V"] if n_columns == 1 else list(CODES)
 
 
+def same_structure(one: str, other: str) -> bool:
+    return NAMES.get(one, one) == NAMES.get(other, other)
+
+
 @dataclass(frozen=True)
 class Structure:
     code: str

@@ -4,7 +4,9 @@
 likelihood itself, since EM's own step for them all but stalls where the tails are light.
 """
 
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import digamma
@@ -18,7 +20,8 @@ from latentia.families.special import log_rising_excess
 from latentia.protocols import Chart
 from latentia.tree import Array, Tree
 
-FIRST_DF, LEAST_DF, MOST_DF = 10.0, 0.1, 1e6
+FIRST_DF, LEAST_DF, MOST_DF = 5.0, 0.1, 1e6
+TRIM = 0.03
 
 
 @dataclass(frozen=True)
@@ -85,11 +88,32 @@ class Student(Gaussian):
         return np.where(np.isnan(held), df.clip(LEAST_DF, MOST_DF), held)
 
     def estimate(self, tile: Tile, responsibilities: Array) -> Tree:
+        """One outlier must not set a scale, or the groups would have merged before it shrank."""
         df = self.settled(np.full(responsibilities.shape[:-1], FIRST_DF))
-        return {**super().estimate(tile, responsibilities), "df": df}
+        params = super().estimate(_trimmed(tile), responsibilities) | {"df": df}
+        for _ in range(2):
+            params |= super().m_step(
+                self.evaluate(params, tile).accumulate(responsibilities), params
+            )
+        return params
+
+    def coordinates(self, tile: Tile) -> Iterator[Array]:
+        yield from super().coordinates(_trimmed(tile))
+        yield next(super().coordinates(tile))
 
     def chart(self, params: Tree) -> Chart:
         return Charts([("", super().chart(params)), ("", _TailChart(self, len(params["df"])))])
+
+
+def _trimmed(tile: Tile) -> Tile:
+    """With each column's most extreme values drawn in."""
+
+    def clipped(_: Tile) -> Array:
+        ends = np.quantile(tile.filled()[:, : tile.n_rows], [TRIM, 1 - TRIM], axis=1, keepdims=True)
+        return np.asarray(tile.values.clip(*ends))
+
+    memo = tile.derived(lambda _: dict[Hashable, Any](), "of trimmed")
+    return replace(tile, values=tile.derived(clipped, "trimmed"), memo=memo)
 
 
 def _count_seen(tile: Tile) -> Array:

@@ -29,6 +29,8 @@ MOST_COORDINATES = 64
 class Tallies(Family):
     simplexes: Simplexes
     entries_per_row: float
+    n_trials: float = 1.0
+    """In a typical row's group."""
 
     @property
     def size(self) -> int:
@@ -84,6 +86,7 @@ class Tallies(Family):
         """With a row's worth of all the rows, since EM is slow to leave a probability of 0."""
         entries = self._quickest(tile)
         overall = entries.tally(tile.weights.mean(axis=0), self.size) / tile.n_rows
+        overall = np.minimum(overall, tile.weights.max())
         tallies = entries.tally(responsibilities, self.size) + overall + overall.mean() / 100
         return {"probabilities": self.simplexes.from_counts(tallies)}
 
@@ -116,7 +119,7 @@ class Tallies(Family):
         )
 
     def twins(self, params: Tree) -> Pairs:
-        angles = 2 * np.sqrt(params["probabilities"] * max(self.entries_per_row, 1))
+        angles = 2 * np.sqrt(params["probabilities"] * max(self.entries_per_row, self.n_trials, 1))
         return collapse.twins(Diagonal(), {"means": angles, "covariances": np.ones(1)})
 
 

@@ -5,10 +5,13 @@ Each message names the columns or rows, and says what to do. A healthy fit gives
 
 import math
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
+from latentia import tree
 from latentia.data.inputs import Inputs
+from latentia.engine.problem import Problem
 from latentia.engine.result import Result
 from latentia.families.collapse import SMALL
 from latentia.families.gaussian import Gaussian
@@ -17,15 +20,14 @@ from latentia.fitting.schema import Schema
 from latentia.models.mixture import Mixture
 from latentia.models.shares import GATE
 from latentia.parts.column_findings import MOST_NAMED
-from latentia.parts.design import separating
 from latentia.text import listing
 from latentia.tree import Array
 
 
 def about_fit(
-    density: Density, model: Mixture, inputs: Inputs, result: Result, n_rows: float
+    density: Density, problem: Problem[Mixture], inputs: Inputs, result: Result, n_rows: float
 ) -> Iterator[str]:
-    schema, params = density.schema, density.params
+    schema, params, model = density.schema, density.params, problem.model
     if result.search.restarted:
         yield "A component emptied or became a copy of another, and was restarted. Check the start."
     if too_large := list(_about_size(schema, model, n_rows)):
@@ -43,11 +45,12 @@ def about_fit(
             f"The fit has identical components ({pairs}), so the data supports fewer than "
             f"{schema.n_components}. Use fewer components."
         )
-    for part, own in schema.branches(params):
-        yield from part.about_fit(own)
-    if schema.covariates:
-        coefficients = params[GATE + "coefficients"]
-        if components := separating(coefficients - coefficients[params["weights"].argmax()]):
+    statistics = cache(lambda: problem.evaluate(params).statistics)
+    for index, (part, own) in enumerate(schema.branches(params)):
+        yield from part.about_fit(own, lambda i=index: tree.branch(statistics(), schema.prefix(i)))  # type: ignore[misc]
+    if schema.covariates and model.size > 1:
+        components = schema.covariates.linear().unbounded(statistics()[GATE + "information"])
+        if components:
             yield (
                 f"The covariates separate {listing('component', components)} from the rest, so "
                 "their "

@@ -116,7 +116,7 @@ def fit_mixture(
     density = Density(schema, result.params, settings.n_jobs)
     if not result.log_likelihood > IMPOSSIBLE:
         _refuse_impossible(density, counted)
-    warnings += findings.about_fit(density, model, counted, result, rows.table.total)
+    warnings += findings.about_fit(density, Problem(model, rows), counted, result, rows.table.total)
     log_prior = float(model.prior(result.params)[1]) if model.prior else 0.0
     log_likelihood = unit * (result.log_likelihood - log_prior)
     result = replace(result, log_likelihood=log_likelihood, history=unit * result.history)

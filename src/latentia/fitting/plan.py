@@ -81,7 +81,7 @@ def plan(inputs: Inputs, recipe: Recipe) -> Schema:
     return Schema(
         recipe.kind, int(k), tuple(table.keys), parts,
         Design.of("covariate", inputs.covariates, table.weights) if inputs.covariates else None,
-        _classes(inputs, k), bool(recipe.zero_inflated), bool(recipe.noise), {},
+        _classes(inputs, recipe), bool(recipe.zero_inflated), bool(recipe.noise), {},
         PriorOptions.of(recipe.prior), inputs.named, inputs.features.library,
     )  # fmt: skip
 
@@ -121,10 +121,14 @@ def _check_covariances(part: Part, k: int) -> None:
         )
 
 
-def _classes(inputs: Inputs, k: int) -> tuple[Level, ...]:
+def _classes(inputs: Inputs, recipe: Recipe) -> tuple[Level, ...]:
     if inputs.labels is None:
         return ()
-    classes = levels_of(without_unknown(inputs.labels), 0)
+    k, extras = recipe.n_components, ["zeros"] * recipe.zero_inflated + ["noise"] * recipe.noise
+    seen = levels_of(without_unknown(inputs.labels), 0)
+    classes = tuple(label for label in seen if label not in extras)
+    if seen and not classes:
+        return ("component 0",)  # so that the extra components are known by name
     if len(classes) > k:
         raise InputError(
             f"The labels have the {listing('value', list(map(repr, classes)))}, which is more "

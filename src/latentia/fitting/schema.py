@@ -24,6 +24,8 @@ from latentia.parts.part import Line, Part
 from latentia.parts.priors import PriorOptions
 from latentia.tree import Array, Tree
 
+MIXED_KINDS = ("Mixture", "RegressionMixture", "HiddenMarkovModel")  # which take text
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -100,7 +102,11 @@ class Schema:
                 else "The model was fitted without covariates, so it needs none here."
             )
         if self.is_regression:
-            return replace(inputs, predictors=matching(inputs.features, self.features, self.kind))
+            y, is_pair = inputs.table, set(inputs.table.keys) == set(self.keys)
+            predictors = matching(inputs.features, self.features, self.kind)
+            return replace(
+                inputs, table=matching(y, self.keys, "y") if is_pair else y, predictors=predictors
+            )
         if inputs.table.sparse is not None and [part.family for part in self.parts] != [
             "multinomial"
         ]:

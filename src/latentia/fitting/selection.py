@@ -75,7 +75,8 @@ class Grid:
             return attempt(others[index], [(k, leader)], alone)
 
         self._record((k, leader), attempt(leader, self._best_of(k - 1), self._glance))
-        if others:
+        parts = first.fit.schema.parts if (first := self._candidates.get((k, leader))) else ()
+        if others and (not parts or any("covariance_type" in part.options for part in parts)):
             is_dear = self._inputs.table.n_rows * self._inputs.table.n_columns > THREADED_CELLS
             found = (workers if is_dear else Workers()).map(attempt_other, len(others))
             for structure, outcome in zip(others, found, strict=True):

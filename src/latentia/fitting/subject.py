@@ -9,13 +9,13 @@ import numpy as np
 from latentia import tree
 from latentia.constraints import Constraint
 from latentia.data.frames import as_table, matching
-from latentia.data.inputs import Inputs, gather, without
+from latentia.data.inputs import SIDES, Inputs, gather, without
 from latentia.data.rows import Rows
 from latentia.data.table import Table
 from latentia.engine.reduce import Workers
 from latentia.errors import InputError
 from latentia.families.simplexes import Simplexes
-from latentia.fitting.schema import Schema
+from latentia.fitting.schema import MIXED_KINDS, Schema
 from latentia.models.mixture import Mixture
 from latentia.models.posterior import LEAST_SHARE
 from latentia.models.shares import Gate
@@ -52,11 +52,7 @@ class MixtureSubject:
     def _inputs(self, data: Any, own: Any) -> Inputs:
         if isinstance(data, Inputs):
             return data
-        if (
-            isinstance(data, Mapping)
-            and "X" in data
-            and data.keys() <= {"X", "y", "sample_weight", "labels", "covariates"}
-        ):
+        if isinstance(data, Mapping) and "X" in data and data.keys() <= {"X", "y", *SIDES}:
             return read(self.schema, **data)
         if own is not None and _is_same(_features(self.schema, data), own.features):
             return own  # type: ignore[no-any-return]
@@ -75,20 +71,15 @@ class MixtureSubject:
 
 def read(schema: Schema, X: Any, y: Any = None, **sides: Any) -> Inputs:
     """New rows for a fitted model. Covariates that were columns of X are looked for there."""
-    table = as_table(
-        X,
-        mixed=schema.kind != "GaussianMixture"
-        or bool(schema.named)
-        or any(v is not None for v in sides.values()),
-    )
-    if sides.get("covariates") is None and set(
-        names := schema.named.get("covariates", ["", None])
-    ) <= set(table.keys):
-        sides["covariates"] = list(names)
+    takes_text = schema.kind in MIXED_KINDS or schema.named
+    table = as_table(X, mixed=bool(takes_text) or any(v is not None for v in sides.values()))
+    for side in {"covariates", "sequences"} & schema.named.keys():
+        names, given = list(schema.named[side]), sides.get(side)
+        is_by_name = given is None or (isinstance(given, str | list) and given in (names, names[0]))
+        if is_by_name and set(names) <= set(table.keys) and sides.get("lengths") is None:
+            sides[side] = table.select([table.keys.index(name) for name in names])
     inputs = gather(table, y if schema.is_regression else None, **sides)
-    if spare := {name for names in schema.named.values() for name in names} & set(
-        inputs.features.keys
-    ):
+    if spare := _spare(schema) & set(inputs.features.keys):
         rest = without(inputs.features, spare)
         inputs = (
             replace(inputs, predictors=rest) if inputs.predictors else replace(inputs, table=rest)
@@ -101,10 +92,16 @@ def read(schema: Schema, X: Any, y: Any = None, **sides: Any) -> Inputs:
     return schema.matched(inputs)
 
 
+def _spare(schema: Schema) -> set[str]:
+    """The columns of X that stood beside the model."""
+    return {name for names in schema.named.values() for name in names} - set(schema.features)
+
+
 def _features(schema: Schema, data: Any) -> Table:
     table = as_table(data, mixed=True)
-    spare = {name for names in schema.named.values() for name in names}
-    return matching(without(table, spare) if spare else table, schema.features, "the fit")
+    return matching(
+        without(table, spare) if (spare := _spare(schema)) else table, schema.features, "the fit"
+    )
 
 
 def _is_same(one: Table, other: Table) -> bool:

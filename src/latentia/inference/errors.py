@@ -95,7 +95,8 @@ def assess(
             covariance = bread @ _score_products(problem, frame)[np.ix_(~held, ~held)] @ bread.T
         reach = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(covariance.diagonal())
         lower, upper = each("reach", -reach), each("reach", reach)
-        if known.any() and strengths[known].min() < MOSTLY_MISSING:
+        matters = (np.abs(loadings) > 0.01 * complete[:, None]).any(axis=0)  # a rotation does not
+        if (strengths[known & matters] < MOSTLY_MISSING).any():
             remarks.append(
                 "The hidden variable holds over 99% of the information in some direction, so "
                 "these intervals may be too narrow. Check them by the bootstrap."
@@ -164,7 +165,7 @@ def _score_products(problem: Problem[InferableModel], frame: _Frame) -> Array:
         scores = _differences(
             lambda at: problem.model.score_rows(frame.params(at), tile), frame.size
         )
-        return np.asarray(scores.T * data.counts(index) @ scores)
+        return data.products(index, scores)
 
     return problem.workers.fold(of_tile, problem.data.n_tiles, np.add)
 

@@ -84,7 +84,7 @@ class Fit(Result):
         check_number("level", level, 0.0)
         if not 0 < level < 1:
             raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
-        if known := self.assessed.get((method, level)):
+        if data is None and (known := self.assessed.get((method, level))):
             return known
         subject = self.subject
         model, rows = subject.bind(self._own_data(data))
@@ -123,7 +123,7 @@ class Fit(Result):
             )
         data = self.data if data is None else data
         found = Problem(*self.subject.bind(data)).evaluate(self.params).log_likelihood
-        if not np.isclose(found, self.log_likelihood + self.log_prior, rtol=1e-9, atol=1e-6):
+        if not np.isclose(found, self.log_likelihood + self.log_prior, rtol=1e-6, atol=1e-6):
             raise InputError("The data is not what was fitted: it has changed since. Fit again.")
         return data
 

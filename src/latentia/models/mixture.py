@@ -18,7 +18,7 @@ from latentia.families.family import Family
 from latentia.kernels import softmax
 from latentia.models import starts
 from latentia.models.moves import MOST_PAIRS, Neighbourhood, shifted_borders
-from latentia.models.posterior import bayes, charges, normalise
+from latentia.models.posterior import bayes, charges, normalise, pick
 from latentia.models.shares import ConstantShares, Gate, Shares
 from latentia.protocols import Chart, Prior, Route
 from latentia.tree import Array, Tree
@@ -92,9 +92,7 @@ class Mixture:
         self._apply_labels(tile, r)
         log_likelihood = normalise(r, shares, tile.weights)
         statistics = accumulate(r) | of_shares(r) if of_shares else accumulate(r)
-        return statistics, log_likelihood if base is None else log_likelihood + tile.weights[
-            0
-        ] @ base
+        return statistics, log_likelihood + (0 if base is None else tile.weights[0] @ base)
 
     def _apply_labels(self, tile: Tile, log_densities: Array) -> None:
         if self.label_column is not None:
@@ -190,6 +188,18 @@ class Mixture:
         """p(z | x) and log p(x) of each row, padding included, with no regard to row weights."""
         return bayes(*self._weighed(params, tile))
 
+    def posterior_alone(self, params: Tree, tile: Tile) -> tuple[Array, Array] | None:
+        """The same if each row were taken alone, where that is not how they are taken."""
+        return None
+
+    def drawn(self, params: Tree, tile: Tile, rng: np.random.Generator) -> Array:
+        """Each row's component, from the posterior."""
+        return pick(self.probabilities(params, tile), rng)
+
+    def pairing(self, block: Tile, responsibilities: Array, gains: Array) -> Array:
+        """The guessed group that each component should take."""
+        return starts.best_pairing(gains)
+
     def probabilities(self, params: Tree, tile: Tile) -> Array:
         """p(z | x), as (components, rows)."""
         return self.posterior(params, tile)[0][..., : tile.n_rows]
@@ -219,7 +229,8 @@ class Mixture:
 
 def reordered(params: Tree, order: Array) -> Tree:
     """The extra components stay last, and what all components share stays as it is."""
-    return {
+    moved = {
         name: leaf[np.r_[order, len(order) : len(leaf)]] if len(leaf) > 1 else leaf
         for name, leaf in params.items()
     }
+    return moved | {name: moved[name].take(order, axis=1) for name in moved.keys() & {"transmat"}}

@@ -52,7 +52,9 @@ class Neighbourhood:
         self._family, self._block, k = model.family.plain(), sample.block(), model.n_components
         self._weights, self._times_seen = self._block.weights[0], sample.times_seen(self._block)
         self._chance = sample.row_weight * (component_size(self._family) + 3)
-        self._everyone, self._row_scores = model.posterior(params, self._block)
+        posterior = model.posterior(params, self._block)
+        self._everyone = posterior[0]
+        self._alone, self._row_scores = model.posterior_alone(params, self._block) or posterior
         counts = self._everyone @ self._times_seen, self._everyone @ self._weights
         self._forfeits = charges(model.family, params, *counts)[:k]
         self._members, self._shares = self._everyone[:k], params["weights"][:k] + 1e-300
@@ -117,7 +119,8 @@ class Neighbourhood:
         costs = np.empty(len(pairs))
         for run in batches(len(pairs), len(self._weights)):
             both = self._members[pairs[run, 0]] + self._members[pairs[run, 1]]
-            apart = np.log(np.maximum(both, 1e-300)) + np.maximum(self._row_scores, -1e100)
+            alone = self._alone[pairs[run, 0]] + self._alone[pairs[run, 1]]
+            apart = np.log(np.maximum(alone, 1e-300)) + np.maximum(self._row_scores, -1e100)
             apart -= np.log(self._shares[pairs[run]].sum(axis=1, keepdims=True))
             both *= self._weights
             costs[run] = np.vecdot(both, apart) - self._fit_alone(both)

@@ -1,6 +1,8 @@
 """The posterior of a mixture's components, for one set of parameters or a stack."""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +13,12 @@ from latentia.tree import Array, Tree
 
 LEAST_SHARE = 1e-300
 _NO_SCORES = np.empty((0, 0))
+
+
+class Weighing(NamedTuple):
+    shares: Array
+    """What is left for Bayes' rule to apply, (…, components)."""
+    accumulate: Callable[[Array], Tree] | None = None
 
 
 def normalise(densities: Array, shares: Array, weights: Array, scores: Array = _NO_SCORES) -> Array:
@@ -33,6 +41,12 @@ def bayes(densities: Array, shares: Array, base: Array | None = None) -> tuple[A
     scores = aligned(math.prod(stack), length)
     normalise(densities, shares, np.ones((1, length)), scores)
     return densities, (scores if base is None else scores + base).reshape(*stack, length)
+
+
+def pick(probabilities: Array, rng: np.random.Generator) -> Array:
+    """A component for each row of (components, rows)."""
+    ladder = probabilities.cumsum(axis=0)
+    return np.asarray((ladder[:-1] <= rng.random(ladder.shape[1]) * ladder[-1]).sum(axis=0))
 
 
 def shares_of(counts: Array) -> Array:

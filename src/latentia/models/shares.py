@@ -1,8 +1,7 @@
 """The prior probabilities of a mixture's components: constant, or following covariates."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,17 +11,12 @@ from latentia.data.tiles import Tile
 from latentia.families.charts import Charts
 from latentia.families.linear import Linear, LinearChart, safe_length
 from latentia.families.simplexes import SimplexChart, Simplexes
-from latentia.models.posterior import LEAST_SHARE, shares_of
+from latentia.models.chain import Chain
+from latentia.models.posterior import LEAST_SHARE, Weighing, shares_of
 from latentia.protocols import Chart, Prior
 from latentia.tree import Array, Tree
 
 GATE = "gate."
-
-
-class Weighing(NamedTuple):
-    shares: Array
-    """What is left for Bayes' rule to apply, (…, components)."""
-    accumulate: Callable[[Array], Tree] | None = None
 
 
 @dataclass(frozen=True)
@@ -161,4 +155,4 @@ class _GateChart(Charts):
         return {**params, "weights": self._weights, **self._gate.average(params)}
 
 
-Shares: TypeAlias = ConstantShares | Gate
+Shares: TypeAlias = ConstantShares | Gate | Chain

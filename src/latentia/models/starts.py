@@ -67,7 +67,7 @@ def build(model: "Mixture", block: Tile, r: Array) -> Tree:
         gains = 1e3 * known[:k] @ r[:, :k].swapaxes(1, 2)
         gains += _suitability(model, block, r) if model.has_fixed else 0.0
         for member, gain in zip(r, gains, strict=True):
-            member[:k] = member[best_pairing(gain)]
+            member[:k] = member[model.pairing(block, member, gain)]
     if known.any():
         r = np.where(known.any(axis=0), known * block.weights, r)
     return model.estimate(block, r)

@@ -104,8 +104,8 @@ def assign(table: Table, families: Any, covariance_type: str) -> tuple[Part, ...
 def _positions(table: Table, key: Any) -> list[int]:
     keys, positions = list(table.keys), []
     for one in key if isinstance(key, tuple | range) else [key]:
-        if one in keys:
-            positions.append(keys.index(one))
+        if one in keys or str(one) in keys:
+            positions.append(keys.index(one if one in keys else str(one)))
         elif isinstance(one, int | np.integer) and 0 <= one < len(keys):
             positions.append(int(one))
         else:

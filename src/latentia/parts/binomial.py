@@ -94,7 +94,10 @@ class BinomialPart(TallyPart):
         return self._simplexes([2] * self.d, given)
 
     def slot(self, columns: range, fixed: Tree, has_prior: bool) -> Slot:
-        return Slot(Binomial(self._pairs(fixed), 1.5 * self.d), columns[: 2 * self.d])
+        return Slot(
+            Binomial(self._pairs(fixed), 1.5 * self.d, self.facts["trials"].max()),
+            columns[: 2 * self.d],
+        )
 
     def _trials_in(self, tile: Tile) -> Array:
         return tile.values[2 * self.d :]

@@ -17,6 +17,16 @@ from latentia.parts.survey import Survey
 from latentia.tree import Array, Tree
 
 
+def _points(ends: Array) -> Array:
+    """The middles, except that an end far beyond all others, such as 99999, is as good as open."""
+    low, high, known = np.fmin(*ends), np.fmax(*ends), ends[~np.isnan(ends)]
+    centre = np.median(known) if known.size else 0.0
+    if not (gaps := np.abs(known - centre)[known != centre]).size:
+        return np.asarray(low)
+    is_vast = high - low > 30 * np.quantile(gaps, 0.3)
+    return np.asarray(np.where(is_vast, np.clip(centre, low, high), (low + high) / 2))
+
+
 @dataclass(frozen=True)
 class CensoredPart(GaussianPart):
     """The options for one column are "lower", "upper", and "width" or "edges"."""
@@ -68,9 +78,10 @@ class CensoredPart(GaussianPart):
         return np.where(np.isinf(ends), np.nan, ends)
 
     def encode(self, values: Table, inputs: Inputs) -> Table:
-        lower, upper = ends = self._ends(values)
-        point = (np.fmin(lower, upper) + np.fmax(lower, upper)) / 2
-        return values.holding(np.vstack([ends, point]), [self.keys[0], self.keys[-1], self.keys[0]])
+        ends = self._ends(values)
+        return values.holding(
+            np.vstack([ends, _points(ends)]), [self.keys[0], self.keys[-1], self.keys[0]]
+        )
 
     def examine(self, survey: Survey, has_prior: bool) -> tuple[Self, list[str]]:
         if survey.n_missing[:2].max() == survey.rows.n_rows:
@@ -87,6 +98,10 @@ class CensoredPart(GaussianPart):
 
     def coarse_steps(self, params: Tree) -> Array:
         return np.zeros(self.width)
+
+    @property
+    def _fears_outliers(self) -> bool:
+        return False
 
     def with_ranges(self, values: Table) -> Self:
         """With a margin, so that an open interval has some of the noise."""

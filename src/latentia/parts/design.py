@@ -1,7 +1,7 @@
 """Predictors or covariates as a design: text as dummies, and all centred and whitened."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,6 @@ from latentia.text import listing
 from latentia.tree import Array, Tree
 
 MOST_TERMS = 2_000
-SEPARATING = 20.0  # log-odds for one standard deviation of the predictors
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,12 @@ class Design:
 
     def expanded(self, table: Table) -> Array:
         x = np.empty((len(self.terms), table.n_rows))
-        table = matching(table, self.keys, f"the model's {self.role}s")
+        is_nameless = ("covariates",) in (self.keys, table.names)  # as `gather` calls bare values
+        table = matching(
+            replace(table, names=None) if is_nameless else table,
+            self.keys,
+            f"the model's {self.role}s",
+        )
         for j, levels in enumerate(self.levels):
             values = (
                 codes_of(table, j, levels) if levels else finite(table.select([j]).numbers())[0]
@@ -149,10 +153,3 @@ class Design:
         yield Line("intercept", parameter, intercepts)
         for j, (column, level) in enumerate(self.terms):
             yield Line(column, parameter, slopes[:, j], level)
-
-
-def separating(coefficients: Array) -> list[str]:
-    """The components whose log-odds have run off to infinity."""
-    return [
-        str(k) for k in np.flatnonzero(np.linalg.norm(coefficients[:, 1:], axis=1) > SEPARATING)
-    ]

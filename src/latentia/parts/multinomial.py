@@ -70,7 +70,7 @@ class MultinomialPart(TallyPart):
 
     def _family(self, fixed: Tree) -> Multinomial:
         simplexes = self._simplexes([len(self.columns)], [fixed.get(self.title + "probabilities")])
-        return Multinomial(simplexes, float(self.facts["entries"]))
+        return Multinomial(simplexes, float(self.facts["entries"]), self.facts["totals"].mean())
 
     def slot(self, columns: range, fixed: Tree, has_prior: bool) -> Slot:
         return Slot(self._family(fixed), columns)

@@ -1,7 +1,7 @@
 """What a fit asks of some columns and their family, beyond the family's own arithmetic."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -14,7 +14,7 @@ from latentia.data.tiles import Tile
 from latentia.families.distribution import Distribution
 from latentia.families.family import Family
 from latentia.families.product import Slot
-from latentia.parts.priors import PriorOptions, pseudo_rows
+from latentia.parts.priors import PriorOptions, pseudo_rows, worst_misfit
 from latentia.parts.survey import Survey
 from latentia.protocols import Prior
 from latentia.tree import Array, Tree
@@ -101,7 +101,7 @@ class Part(ABC):
         """`fixed` is named and shaped as `publish` gives. Before `examine`, it need only run."""
 
     def prior(self, options: PriorOptions, family: Family, sample: Tile, k: int) -> Prior:
-        return pseudo_rows(family, sample, options.rows)
+        return pseudo_rows(family, sample, options.rows / worst_misfit(family, sample))
 
     @abstractmethod
     def publish(self, params: Tree) -> Tree:
@@ -126,7 +126,7 @@ class Part(ABC):
         """For each of its columns of a tile, the rounding if a component is as narrow, or 0."""
         return np.zeros(self.width)
 
-    def about_fit(self, params: Tree) -> Iterator[str]:
+    def about_fit(self, params: Tree, statistics: Callable[[], Tree]) -> Iterator[str]:
         yield from ()
 
     def with_ranges(self, values: Table) -> Self:

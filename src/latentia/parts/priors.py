@@ -16,6 +16,8 @@ from latentia.kernels.gaussian import HALF_LOG_TWO_PI
 from latentia.protocols import Prior
 from latentia.tree import Array, Tree
 
+TAIL, MOST_TAILED = 0.0501, 32  # a share of the rows that no count of them meets exactly; columns
+
 
 @dataclass(frozen=True)
 class PriorOptions:
@@ -72,6 +74,20 @@ def pseudo_rows(family: Family, sample: Tile, n_rows: float) -> Prior:
         return statistics, value
 
     return prior
+
+
+def worst_misfit(family: Family, sample: Tile) -> float:
+    """The most that a row of `sample` loses, on average, under a fit to one tail of a column.
+
+    Rows like all the data would otherwise drag a group that is small beside the rest.
+    """
+    plain, weights, x = family.plain(), sample.weights[0], sample.filled()
+    x = x[np.argsort(-np.ptp(x, axis=1), kind="stable")[:MOST_TAILED]]
+    x = np.concatenate([x, -x])
+    ends = np.quantile(x, TAIL, axis=1, weights=weights, method="inverted_cdf", keepdims=True)
+    fits = plain.estimate(sample, np.vstack([weights, (x <= ends) * weights]))
+    scores = plain.evaluate(fits, sample).log_densities @ weights / weights.sum()
+    return max(float(scores[0] - scores.min()), 1.0)
 
 
 def normal_inverse_wishart(

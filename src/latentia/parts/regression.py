@@ -1,6 +1,6 @@
 """A response and its predictors."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -15,13 +15,16 @@ from latentia.data.tiles import Tile
 from latentia.errors import InputError
 from latentia.families.collapse import rounding_variance
 from latentia.families.distributions import COUNTS, is_count
+from latentia.families.family import Family
 from latentia.families.gaussian import Gaussian
 from latentia.families.product import Slot
 from latentia.families.regression import CountRegression, GaussianRegression, Regression
 from latentia.families.structures import Structure
-from latentia.parts.design import Design, separating
+from latentia.parts.design import Design
 from latentia.parts.part import Line, Part, finite, require
+from latentia.parts.priors import PriorOptions, pseudo_rows
 from latentia.parts.survey import Survey
+from latentia.protocols import Prior
 from latentia.text import listing
 from latentia.tree import Array, Tree
 
@@ -129,6 +132,16 @@ class RegressionPart(Part):
     def slot(self, columns: range, fixed: Tree, has_prior: bool) -> Slot:
         return Slot(self.build(fixed, has_prior), columns)
 
+    def prior(self, options: PriorOptions, family: Family, sample: Tile, k: int) -> Prior:
+        """For counts, rows whose response is the average whatever their predictors."""
+        if not self.is_discrete:
+            return pseudo_rows(family, sample, options.rows / 100)
+        values = sample.values.copy()
+        mean = np.divide(*(values[:2] @ sample.weights[0]))
+        values[0], values[1] = mean, 1.0
+        even = replace(sample, values=values, memo={"base": None})
+        return pseudo_rows(family, even, options.rows / max(mean, 1))
+
     def publish(self, params: Tree) -> Tree:
         published = dict(
             zip(("intercept", "coef"), self.design.publish(params["coefficients"]), strict=True)
@@ -158,8 +171,9 @@ class RegressionPart(Part):
             else np.asarray(params["covariances"] < 1.01 * self.facts["floor"])
         )
 
-    def about_fit(self, params: Tree) -> Iterator[str]:
-        if self.is_discrete and (components := separating(params["coefficients"])):
+    def about_fit(self, params: Tree, statistics: Callable[[], Tree]) -> Iterator[str]:
+        linear = self.design.linear()
+        if self.is_discrete and (components := linear.unbounded(statistics()["information"])):
             yield (
                 f"In {listing('component', components)}, the predictors separate the outcomes, so "
                 "the "

@@ -48,8 +48,8 @@ def draw_curves(axes: Axes, density: Density, inputs: Inputs | None, column: int
             grid = completion.sample(even, N_DRAWS, None, np.random.default_rng(0))[0].column(
                 column
             )
-    if inputs is not None:
-        values, weights = _seen(part, inputs, column)
+    values, weights = (grid[:0], None) if inputs is None else _seen(part, inputs, column)
+    if values.size:
         edges = _bin_edges(values, part.is_discrete)
         heights = np.histogram(values, edges, weights=weights)[0] / (
             len(values) if weights is None else weights.sum()

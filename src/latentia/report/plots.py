@@ -114,6 +114,7 @@ def _draw_pairs(figure: Figure, density: Density, part: GaussianPart, inputs: In
         some = panels.some_rows(inputs)
         points, components = part.values(some).read(), density.labels(some)
         said += f", over {len(components):,} of the rows" * (len(components) < inputs.table.n_rows)
+        said += "\nA row is left out where it lacks a cell" * bool(np.isnan(points[shown]).any())
     said += f", in the {len(shown)} of {len(labels)} columns that differ most" * (
         size + 1 < len(labels)
     )

@@ -1,0 +1,100 @@
+"""From tables back to the arrays and frames that users hold."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from latentia.data.frames import labels_of
+from latentia.data.table import Table
+from latentia.tree import Array
+
+
+def as_frame(columns: Mapping[str, Any], library: str | None) -> Any:
+    """A frame of the user's library, or else of Polars."""
+    import narwhals as nw  # noqa: PLC0415 - arrays need not pay for this import
+
+    plain = {
+        name: column.tolist() if getattr(column, "dtype", None) == np.dtype(object) else column
+        for name, column in columns.items()
+    }
+    backend: Any = library or "polars"
+    return nw.from_dict(plain, backend=backend).to_native()
+
+
+def decoded(table: Table, column: int) -> Array:
+    """A column with its codes turned back into their levels, and None where they are missing."""
+    values = table.column(column)
+    if (levels := table.levels.get(column)) is None:
+        return values
+    codes = np.nan_to_num(values, nan=len(levels)).astype(np.intp)
+    if all(isinstance(level, Real) for level in levels) and codes.max() < len(levels):
+        return np.asarray(np.array(levels)[codes])
+    return np.asarray(np.array([*levels, None], object)[codes])
+
+
+def to_user(table: Table) -> Any:
+    """A frame if the columns have names, and otherwise an array."""
+    if table.sparse is not None:
+        return table.sparse
+    columns = [decoded(table, j) for j in range(table.n_columns)]
+    if isinstance(table.keys[0], str):
+        return as_frame(dict(zip(map(str, table.keys), columns, strict=True)), table.library)
+    return np.column_stack(columns)
+
+
+def overwritten(data: Any, table: Table, changed: Array) -> Any:
+    """A copy of the user's `data` with the columns of `table` in which any cell has `changed`.
+
+    A frame keeps its index, its other columns, and the types that can hold the new values.
+    """
+    filled = {
+        table.keys[j]: decoded(table, j) for j in np.flatnonzero(changed.any(axis=1)).tolist()
+    }
+    if isinstance(data, Mapping):
+        keys = dict(zip(labels_of(list(data)) or data, data, strict=True))
+        return {**data, **{keys[key]: values for key, values in filled.items()}}
+    if table.library is None:
+        return to_user(replace(table, names=None)).reshape(np.shape(data))
+    import narwhals as nw  # noqa: PLC0415
+
+    source = nw.from_native(data, allow_series=True)
+    frame = source.to_frame() if isinstance(source, nw.Series) else source
+    labels = labels_of(frame.columns) if isinstance(table.keys[0], str) else None
+    places = {key: j for j, key in enumerate(labels or table.keys)}
+    if table.library == "pandas":
+        copy = frame.to_native().copy()
+        for key, values in filled.items():
+            copy.isetitem(places[key], _for_pandas(values, copy.iloc[:, places[key]].dtype))
+        return copy.iloc[:, 0].rename(data.name) if isinstance(source, nw.Series) else copy
+    columns = list(frame.iter_columns())
+    frame = frame.with_columns(_like(columns[places[key]], v) for key, v in filled.items())
+    return (next(frame.iter_columns()) if isinstance(source, nw.Series) else frame).to_native()
+
+
+def _for_pandas(values: Array, dtype: Any) -> Any:
+    import pandas as pd  # noqa: PLC0415 - the user has
+
+    if isinstance(dtype, pd.CategoricalDtype):
+        own = {str(level): level for level in dtype.categories} | {v: v for v in dtype.categories}
+        values_as_declared = [own.get(value, value) for value in values.tolist()]
+        levels = dict.fromkeys([*dtype.categories, *values_as_declared])
+        return pd.Categorical(values_as_declared, list(levels), dtype.ordered)
+    fits = values.dtype.kind == dtype.kind or isinstance(dtype, pd.StringDtype)
+    return pd.array(values, dtype) if fits and dtype != np.dtype(object) else values
+
+
+def _like(old: Any, values: Array) -> Any:
+    import narwhals as nw  # noqa: PLC0415
+
+    is_text = values.dtype == object
+    new = nw.new_series(
+        old.name, values.tolist() if is_text else values, backend=old.implementation
+    )
+    if old.dtype == nw.Enum:
+        fits = set(values) <= set(old.dtype.categories)
+    else:
+        fits = old.dtype == (nw.Categorical if is_text else nw.Float32)
+    return new.cast(old.dtype) if fits else new
