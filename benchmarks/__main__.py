@@ -5,7 +5,18 @@ import os
 import platform
 from importlib.metadata import version
 
-from benchmarks import acceleration, general, interfaces, maximum, passes, peers, tables
+from benchmarks import (
+    acceleration,
+    chains,
+    factors,
+    general,
+    interfaces,
+    maximum,
+    parts,
+    passes,
+    peers,
+    tables,
+)
 
 SUITES = {
     "passes": passes.against_peers,
@@ -21,6 +32,9 @@ SUITES = {
     "selection": tables.selection,
     "regressions": tables.regressions,
     "missing": tables.missing_cells,
+    "chains": chains.against_hmmlearn,
+    "factors": factors.against_scikit_learn,
+    "nmf": parts.against_scikit_learn,
     "own": general.own_model,
 }
 

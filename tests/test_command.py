@@ -7,6 +7,8 @@ import sys
 from importlib.resources import files
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from cases import CASES, Task
 from matplotlib.image import imread
@@ -155,3 +157,28 @@ def test_a_predictor_can_be_a_covariate_too(tmp_path):
     run(tmp_path / "rows.csv", *arguments, "--save", tmp_path / "model")
     means = lt.load(tmp_path / "model").predict(rows[["x", "kind"]])
     assert means.mean() == pytest.approx(rows["y"].mean(), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("options", "estimator", "sides"),
+    [
+        (["--sequences", "Who"], lt.HiddenMarkovModel(2), {"lengths": [100] * 3}),
+        (["--model", "factor", "--rotation", "promax"], lt.FactorAnalysis(2, "promax"), {}),
+        (["--model", "PPCA"], lt.PPCA(2), {}),
+        (["--loss", "kl"], lt.NMF(2, beta_loss="kullback-leibler"), {}),
+    ],
+)
+def test_the_other_models(options, estimator, sides, tmp_path):
+    rng = np.random.default_rng(0)
+    rates = rng.gamma(3, size=(300, 2)) @ np.repeat([[3, 0.3], [0.3, 3]], 4, axis=1)
+    frame = pd.DataFrame(rng.poisson(rates), columns=list("abcdefgh"))
+    frame.assign(who=np.repeat(["x", "y", "z"], 100)).to_csv(
+        path := tmp_path / "rows.csv", index=False
+    )
+    files = "--save", tmp_path / "model", "--plot", tmp_path / "picture.png"
+    found = json.loads(run(path, *options, "-k", 2, "--json", *files).stdout)
+    assert found["log_likelihood"] == pytest.approx(estimator.fit(frame, **sides).log_likelihood_)
+    assert found.keys() >= {"n_rows", "n_components", "bic", "converged", "weights", "means"}
+    assert lt.load(tmp_path / "model").get_params() == estimator.get_params()
+    assert "candidates by" in run(path, *options).stdout
+    assert "does not go with" in run(path, *options, "--noise").stderr

@@ -10,23 +10,55 @@ if TYPE_CHECKING:
     from latentia.constraints import positive, positive_definite, real, simplex, unit_interval
     from latentia.custom.checking import check_model
     from latentia.custom.fitting import fit
+    from latentia.estimators.factor_analysis import PPCA, FactorAnalysis
     from latentia.estimators.gaussian_mixture import GaussianMixture
+    from latentia.estimators.hidden_markov_model import HiddenMarkovModel
     from latentia.estimators.loading import load
     from latentia.estimators.mixture import Mixture
+    from latentia.estimators.nmf import NMF
     from latentia.estimators.regression_mixture import RegressionMixture
     from latentia.estimators.selection import bootstrap_test, select
     from latentia.families.distribution import Distribution
     from latentia.inference.fit import Fit, decompose
     from latentia.models.latents import Continuous, Discrete
     from latentia.models.user import JointModel, Model
-    from latentia.parts.choices import Binomial, Censored, Gaussian, LogNormal, StudentT
+    from latentia.parts.choices import Binomial, Censored, Factors, Gaussian, LogNormal, StudentT
 
 __version__ = "0.1.0"
 __all__ = [
-    "Binomial", "Censored", "Continuous", "Discrete", "Distribution", "Fit", "FitWarning",
-    "Gaussian", "GaussianMixture", "InputError", "JointModel", "LogNormal", "Mixture", "Model",
-    "ModelError", "RegressionMixture", "StudentT", "bootstrap_test", "check_model", "datasets",
-    "decompose", "fit", "load", "positive", "positive_definite", "real", "select", "simplex",
+    "NMF",
+    "PPCA",
+    "Binomial",
+    "Censored",
+    "Continuous",
+    "Discrete",
+    "Distribution",
+    "FactorAnalysis",
+    "Factors",
+    "Fit",
+    "FitWarning",
+    "Gaussian",
+    "GaussianMixture",
+    "HiddenMarkovModel",
+    "InputError",
+    "JointModel",
+    "LogNormal",
+    "Mixture",
+    "Model",
+    "ModelError",
+    "RegressionMixture",
+    "StudentT",
+    "bootstrap_test",
+    "check_model",
+    "datasets",
+    "decompose",
+    "fit",
+    "load",
+    "positive",
+    "positive_definite",
+    "real",
+    "select",
+    "simplex",
     "unit_interval",
 ]  # fmt: skip
 
@@ -35,9 +67,14 @@ _HOMES = {
     **dict.fromkeys(
         ["positive", "positive_definite", "real", "simplex", "unit_interval"], "constraints"
     ),
-    **dict.fromkeys(["Binomial", "Censored", "Gaussian", "LogNormal", "StudentT"], "parts.choices"),
+    **dict.fromkeys(
+        ["Binomial", "Censored", "Factors", "Gaussian", "LogNormal", "StudentT"], "parts.choices"
+    ),
     **dict.fromkeys(["bootstrap_test", "select"], "estimators.selection"),
     "Distribution": "families.distribution",
+    **dict.fromkeys(["FactorAnalysis", "PPCA"], "estimators.factor_analysis"),
+    "HiddenMarkovModel": "estimators.hidden_markov_model",
+    "NMF": "estimators.nmf",
     "Mixture": "estimators.mixture",
     "RegressionMixture": "estimators.regression_mixture",
     "load": "estimators.loading",

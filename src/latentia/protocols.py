@@ -72,6 +72,8 @@ class Route(Enum):
     """The parameters, from EM's steps alone."""
     GRADIENT = auto()
     """The parameters, with no M-step."""
+    MOMENTUM = auto()
+    """The parameters, along their last move, for a `CoastingModel`."""
 
 
 class Model(Protocol):
@@ -102,6 +104,11 @@ class Model(Protocol):
 
     def chart(self, params: Tree, statistics: Tree | None = None) -> Chart:
         """Coordinates that suit the neighbourhood of `params`, and Q's shape there if given."""
+
+
+class CoastingModel(Model, Protocol):
+    def carried_on(self, params: Tree, previous: Tree, share: float) -> Tree:
+        """Feasible parameters beyond `params`, by about `share` of the move from `previous`."""
 
 
 class InferableModel(Model, Protocol):

@@ -4,8 +4,11 @@ import math
 import textwrap
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
 
 WIDTH = 100
+
+Grid: TypeAlias = list[list[str]]
 
 
 class Summary(str):
@@ -50,6 +53,14 @@ def estimate(values: Sequence[float], scale: float) -> list[str]:
     if len(cells) == 1:
         return cells
     return [*cells[:2], "-" if cells[2] == "-" else f"{cells[2]} to {cells[3]}"]
+
+
+def with_error(cells: Any, digits: int = 3) -> str:
+    """One cell, for an estimate that may be followed by its error."""
+    errors = (
+        f" ± {error:.{digits}f}".replace("nan", "-".rjust(digits + 2)) for error in cells[1:2]
+    )
+    return f"{cells[0]:z.{digits}f}{''.join(errors)}"
 
 
 def _table(lines: list[list[str]]) -> str:

@@ -11,11 +11,10 @@ Tree: TypeAlias = dict[str, Array]
 
 
 def add(left: Tree, right: Tree) -> Tree:
-    return {name: leaf + right[name] for name, leaf in left.items()}
-
-
-def add_some(whole: Tree, some: Tree) -> Tree:
-    return {**whole, **add(some, whole)}
+    """A leaf that only one of them has is kept as it is."""
+    return left | {
+        name: left[name] + leaf if name in left else leaf for name, leaf in right.items()
+    }
 
 
 def prefixed(tree: Tree, prefix: str) -> Tree:

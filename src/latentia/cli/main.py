@@ -81,17 +81,18 @@ def fit(
         str | None,
         _text(
             "NAME",
-            "gaussian, mixture or regression. By default, what the other options need.",
+            "gaussian, mixture, regression, hmm, factor, ppca or nmf. By default, what the other "
+            "options need.",
             "--model",
         ),
     ] = None,
     covariance: Annotated[
-        str,
+        str | None,
         _text(
             "TYPE",
             "full, tied, diag, spherical or a code such as VEV. Several, or all, to choose from.",
         ),
-    ] = "full",
+    ] = None,
     family: Annotated[
         list[str] | None,
         _text(
@@ -117,7 +118,14 @@ def fit(
     ] = False,
     fixed: Annotated[str | None, _text("JSON", "Values to hold, with null where free.")] = None,
     prior: Annotated[str | None, _text("JSON", "A conjugate prior, or the word default.")] = None,
-    criterion: Annotated[str, _text("NAME", "To choose by: bic, icl, aic or held_out.")] = "bic",
+    sequences: Annotated[str | None, _text("COLUMN", "For hmm, each row's sequence.")] = None,
+    rotation: Annotated[
+        str | None, _text("NAME", "Of factors: varimax, quartimax or promax.")
+    ] = None,
+    loss: Annotated[str | None, _text("NAME", "For nmf: squared, kl or is.")] = None,
+    criterion: Annotated[
+        str | None, _text("NAME", "To choose by: bic, icl, aic or held_out.")
+    ] = None,
     seed: Annotated[int | None, _text("N", "For other random starts.")] = None,
     threads: Annotated[int | None, _text("N", "By default, one for each core.")] = None,
     errors: Annotated[
@@ -132,7 +140,7 @@ def fit(
     plot: Annotated[Path | None, _text("FILE", "Save a picture: .png, .svg or .pdf.")] = None,
     save: Annotated[Path | None, _text("FILE", "Save the model, for latentia.load.")] = None,
 ) -> None:
-    """Fit a mixture.
+    """Fit a mixture, a hidden Markov model, factors or parts.
 
     \b
     Examples:
@@ -140,6 +148,8 @@ def fit(
       latentia fit flowers.csv -k 1:6 --covariance all --json
       latentia fit patients.csv --columns age,smoker --family visits=poisson --weights n
       latentia fit sales.csv --response revenue --columns price -k 2 --covariates region
+      latentia fit visits.csv --model hmm --sequences patient -k 3
+      latentia fit survey.csv --model factor --rotation varimax
     """
     from latentia.cli.fit import run_fit  # noqa: PLC0415
     from latentia.cli.request import Request  # noqa: PLC0415

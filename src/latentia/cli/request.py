@@ -11,10 +11,23 @@ from latentia.data.table import Table
 from latentia.engine.settings import check_choice
 from latentia.errors import InputError
 from latentia.families.structures import COVARIANCE_TYPES, all_structures
+from latentia.fitting.nmf_recipe import NMFRecipe
 from latentia.fitting.plan import Recipe
 from latentia.parts.choices import CHOICES
 
-MODELS = {"gaussian": "GaussianMixture", "mixture": "Mixture", "regression": "RegressionMixture"}
+_OF_FAMILIES = ("weights", "labels", "covariance", "family", "fixed", "prior")
+_OF_MIXTURES = (*_OF_FAMILIES, "covariates", "noise", "zero_inflated")
+# Each model's estimator, and the options that it takes besides those that all do.
+MODELS = {
+    "gaussian": ("GaussianMixture", {*_OF_MIXTURES} - {"family", "zero_inflated"}),
+    "mixture": ("Mixture", {*_OF_MIXTURES}),
+    "regression": ("RegressionMixture", {*_OF_MIXTURES, "response"} - {"covariance"}),
+    "hmm": ("HiddenMarkovModel", {*_OF_FAMILIES, "sequences"}),
+    "factor": ("FactorAnalysis", {"weights", "rotation"}),
+    "ppca": ("PPCA", {"weights", "rotation"}),
+    "nmf": ("NMF", {"loss"}),
+}
+LOSSES = {"squared": "frobenius", "kl": "kullback-leibler", "is": "itakura-saito"}
 DEFAULT_SIZES = range(1, 10)
 _OPTION = r"\s*(\w+)\s*=\s*(\[.*?\]|[^,]*)"
 _FAMILY = re.compile(r"(?:(?P<columns>.+?)=)??(?P<name>[A-Za-z_ -]+)(?:\((?P<options>.*)\))?")
@@ -26,7 +39,7 @@ class Request:
     k: str | None
     columns: str | None
     model: str | None
-    covariance: str
+    covariance: str | None
     family: list[str]
     response: str | None
     weights: str | None
@@ -36,7 +49,10 @@ class Request:
     noise: bool
     fixed: str | None
     prior: str | None
-    criterion: str
+    sequences: str | None
+    rotation: str | None
+    loss: str | None
+    criterion: str | None
     seed: int | None
     threads: int | None
     errors: str | None
@@ -45,9 +61,14 @@ class Request:
     plot: Path | None
     save: Path | None
 
-    def sizes(self) -> range:
+    def sizes(self, inputs: Inputs) -> range:
         if self.k is None:
-            return DEFAULT_SIZES
+            d = inputs.table.n_columns
+            identified = sum((d - q) ** 2 >= d + q for q in range(1, d))
+            most = {"FactorAnalysis": identified, "PPCA": d - 1, "NMF": d - 1}
+            return DEFAULT_SIZES[
+                : max(min(inputs.table.n_rows // 2, most.get(self.kind(inputs), 99)), 1)
+            ]
         if not (found := re.fullmatch(r"(\d+)(?:[:-](\d+))?", self.k.strip())) or not 0 < int(
             found[1]
         ) <= int(found[2] or found[1]):
@@ -56,11 +77,11 @@ class Request:
             )
         return range(int(found[1]), int(found[2] or found[1]) + 1)
 
-    def structures(self, n_columns: int) -> list[str]:
-        if self.response and self.covariance != "full":
-            raise InputError("--covariance does not go with --response.")
+    def structures(self, inputs: Inputs) -> list[str]:
+        if self.covariance is None:
+            return ["full" if "covariance" in dict(MODELS.values())[self.kind(inputs)] else ""]
         if self.covariance.lower() == "all":
-            return all_structures(n_columns)
+            return all_structures(inputs.table.n_columns)
         spelt = {name.lower(): name for name in COVARIANCE_TYPES}
         chosen = [spelt.get(name.lower(), name) for name in names_in(self.covariance)]
         for name in chosen or [""]:
@@ -69,7 +90,13 @@ class Request:
 
     def other_columns(self) -> list[str]:
         """Those that must be read besides --columns."""
-        named = [self.weights, self.labels, *names_in(self.response), *names_in(self.covariates)]
+        named = [
+            self.weights,
+            self.labels,
+            self.sequences,
+            *names_in(self.response),
+            *names_in(self.covariates),
+        ]
         for columns, family in map(_parsed, self.family):
             named += [
                 *columns,
@@ -80,12 +107,18 @@ class Request:
     def code_columns(self) -> list[str]:
         """Those whose values are names, even where they look like numbers."""
         given = [columns or ["*"] for columns, f in map(_parsed, self.family) if f == "categorical"]
-        return [name for names in [*given, [self.labels or ""]] for name in names if name]
+        return [
+            name
+            for names in [*given, [self.labels or "", self.sequences or ""]]
+            for name in names
+            if name
+        ]
 
     def inputs(self, table: Table) -> Inputs:
         sides: dict[str, Any] = {
             "sample_weight": self.weights and _spelt(table, self.weights),
             "labels": self.labels and _spelt(table, self.labels),
+            "sequences": self.sequences and _spelt(table, self.sequences),
             "covariates": [_spelt(table, name) for name in names_in(self.covariates)] or None,
         }
         if not (response := [_spelt(table, name) for name in names_in(self.response)]):
@@ -100,33 +133,47 @@ class Request:
             inputs = replace(inputs, predictors=chosen)
         return inputs
 
+    def kind(self, inputs: Inputs) -> str:
+        """Without --model, the first that takes all the options given."""
+        options = set.union(*(taken for _, taken in MODELS.values()))
+        given = {name for name in options if getattr(self, name)}
+        fitting = [name for name, (_, taken) in MODELS.items() if given <= taken]
+        fitting = [name for name in fitting if name != "gaussian" or not inputs.table.levels]
+        fallback = "regression" if self.response else "mixture"
+        check_choice("--model", model := (self.model or [*fitting, fallback][0]).lower(), MODELS)
+        if stray := sorted(given - MODELS[model][1]):
+            raise InputError(f"--{stray[0].replace('_', '-')} does not go with --model {model}.")
+        if model == "regression" and not self.response:
+            raise InputError("--model regression needs a --response.")
+        return MODELS[model][0]
+
+    def criterion_or(self, default: str) -> str:
+        return (self.criterion or default).lower().replace("-", "_")
+
+    def nmf_recipe(self, inputs: Inputs) -> NMFRecipe:
+        loss = (self.loss or "squared").lower()
+        check_choice("--loss", loss, [*LOSSES, *LOSSES.values()])
+        return NMFRecipe(self.sizes(inputs)[0], LOSSES.get(loss, loss))
+
     def recipe(self, inputs: Inputs) -> Recipe:
-        is_mixed = self.family or self.zero_inflated or inputs.table.levels
-        model = (
-            self.model or ("regression" if self.response else "mixture" if is_mixed else "gaussian")
-        ).lower()
-        check_choice("--model", model, MODELS)
-        if (model == "regression") != bool(self.response):
-            raise InputError("--response and --model regression go together.")
-        if model == "gaussian" and (self.family or self.zero_inflated):
-            raise InputError("--family and --zero-inflated need --model mixture or regression.")
+        kind = self.kind(inputs)
         prior = self.prior if self.prior in (None, "default") else _from_json("--prior", self.prior)
         return Recipe(
-            MODELS[model], self.sizes()[0], self._families(inputs.table, model),
-            self.structures(inputs.table.n_columns)[0], 0.0, self.zero_inflated, self.noise,
-            _from_json("--fixed", self.fixed), prior,
+            kind, self.sizes(inputs)[0], self._families(inputs.table, kind),
+            self.structures(inputs)[0], 0.0, self.zero_inflated, self.noise,
+            _from_json("--fixed", self.fixed), prior, self.rotation and self.rotation.lower(),
         )  # fmt: skip
 
-    def _families(self, table: Table, model: str) -> Any:
+    def _families(self, table: Table, kind: str) -> Any:
         given = [
             (tuple(_spelt(table, name) for name in columns), _respelt(table, family))
             for columns, family in map(_parsed, self.family)
         ]
         if not given:
-            return "auto" if model == "mixture" else "gaussian"
-        if model == "regression" and (len(given) > 1 or set(given[0][0]) - set(table.keys)):
+            return "auto" if kind in ("Mixture", "HiddenMarkovModel") else "gaussian"
+        if self.response and (len(given) > 1 or set(given[0][0]) - set(table.keys)):
             raise InputError("With --response, give one --family: that of the response.")
-        if len(given) == 1 and (not given[0][0] or model == "regression"):
+        if len(given) == 1 and (not given[0][0] or self.response):
             return given[0][1]
         if len(dict(given)) < len(given):
             raise InputError("--family is given twice for the same columns.")

@@ -48,7 +48,7 @@ class _UserSubject:
     def constraints(self) -> Mapping[str, Constraint]:
         return self.user.constraints
 
-    def bind(self, data: Any, own: Any = None) -> tuple[Adapter, UserData]:
+    def bind(self, data: Any, own: Any = None, by_row: bool = True) -> tuple[Adapter, UserData]:
         adapter = adapt(self.user, data)
         return adapter, adapter.data
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from latentia.data.frames import as_table
-from latentia.data.sequences import from_ids, from_lengths
+from latentia.data.sequences import from_ids, from_lengths, marks_of
 from latentia.data.table import LARGEST_VALUE, Table
 from latentia.errors import InputError, InputTypeError
 from latentia.tree import Array
@@ -37,6 +37,12 @@ class Inputs:
         predictors, covariates, labels = (side and side.take(rows) for side in sides)
         sequences = None if self.sequences is None else self.sequences[rows]
         return Inputs(self.table.take(rows), predictors, covariates, labels, self.named, sequences)
+
+    def marks(self) -> Array:
+        """Not 0 where a sequence begins. With no `sequences`, all the rows are one."""
+        return marks_of(
+            np.zeros(self.table.n_rows, bool) if self.sequences is None else self.sequences
+        )
 
     def counted(self) -> "Inputs":
         """Without the rows of weight 0, which must not even set a range or a category."""

@@ -54,7 +54,7 @@ class Sequences(Rows):
     ) -> None:
         super().__init__(table, tile_rows, **options)
         self._mark_column = mark_column
-        self._bounds = np.r_[np.flatnonzero(table.column(mark_column)), self.n_rows]
+        self._bounds = np.r_[np.flatnonzero(table.column(mark_column) != 0), self.n_rows]
         wanted = np.arange(0, self.n_rows, self.length)
         self._edges = np.unique(np.r_[self._bounds[self._bounds.searchsorted(wanted)], self.n_rows])
         self.n_tiles = len(self._edges) - 1

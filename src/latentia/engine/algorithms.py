@@ -3,10 +3,11 @@
 from typing import cast
 
 from latentia.engine.anderson import Anderson
+from latentia.engine.momentum import Momentum
 from latentia.engine.quasi_newton import QuasiNewton
 from latentia.engine.rules import Plain, Rule
 from latentia.engine.spaces import GradientSpace, ParameterSpace, StatisticsSpace
-from latentia.protocols import ExponentialModel, Model, Route
+from latentia.protocols import CoastingModel, ExponentialModel, Model, Route
 
 ALGORITHMS = ("auto", "em", "gradient")
 
@@ -21,5 +22,7 @@ def make_rule(algorithm: str, model: Model) -> Rule:
             return QuasiNewton(ParameterSpace(model))
         case Route.GRADIENT:
             return QuasiNewton(GradientSpace(model))
+        case Route.MOMENTUM:
+            return Momentum(cast(CoastingModel, model))
         case Route.STEPS:
             return Anderson(model)

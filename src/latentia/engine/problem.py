@@ -51,7 +51,7 @@ class Problem(Generic[Model_co]):
         self.meter.rows += self.data.n_rows * getattr(log_likelihood, "size", 1)
         if (prior := self.model.prior) is not None:
             pseudo_statistics, log_prior = prior(params)
-            return tree.add_some(statistics, pseudo_statistics), log_likelihood + log_prior
+            return tree.add(statistics, pseudo_statistics), log_likelihood + log_prior
         return statistics, log_likelihood
 
     def evaluate(self, params: Tree) -> Point:

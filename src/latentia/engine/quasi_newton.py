@@ -21,7 +21,7 @@ class _Curvature:
     MOST_CELLS = 1 << 22
 
     def __init__(self, size: int) -> None:
-        self._capacity = min(self.MEMORY, max(4, self.MOST_CELLS // size))
+        self._capacity = min(self.MEMORY, max(4, self.MOST_CELLS // max(size, 1)))
         self._steps, self._gradients, self._em_steps = np.empty((3, self._capacity, size))
         self._diagonal, self._stretches = np.empty((2, self._capacity))
         # The inverse of triu(steps @ gradients.T) in order of age, stored in order of slot.

@@ -77,8 +77,8 @@ class Conditional:
     def means(self) -> Array:
         """Within each component, (rows, components, columns). A category is its level's index."""
         each = (
-            completion.impute(self._density, self._inputs, component=k)
-            for k in range(self._density.size)
+            completion.impute(self._density, self._inputs, chances=certain)
+            for certain in np.eye(self._density.size)
         )
         return np.stack([found.table.read()[self._targets].T for found in each], axis=1)
 

@@ -11,7 +11,7 @@ from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, check_number
 from latentia.errors import InputError
-from latentia.estimators.base import DensityEstimator
+from latentia.estimators.density import DensityEstimator
 from latentia.fitting.density import Density
 from latentia.fitting.plan import Recipe
 from latentia.fitting.schema import Schema
@@ -124,26 +124,7 @@ class GaussianMixture(DensityEstimator):
         fixed: Mapping[str, Any] | None = None,
         prior: Any = None,
     ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.tol = tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.init_params = init_params
-        self.weights_init = weights_init
-        self.means_init = means_init
-        self.precisions_init = precisions_init
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.verbose_interval = verbose_interval
-        self.algorithm = algorithm
-        self.n_jobs = n_jobs
-        self.keep_path = keep_path
-        self.noise = noise
-        self.fixed = fixed
-        self.prior = prior
+        self._remember(locals())
 
     def _recipe(self) -> Recipe:
         return Recipe(

@@ -6,12 +6,26 @@ from typing import Any
 
 from latentia import storage
 from latentia.errors import InputError
+from latentia.estimators.factor_analysis import PPCA, FactorAnalysis
 from latentia.estimators.gaussian_mixture import GaussianMixture
+from latentia.estimators.hidden_markov_model import HiddenMarkovModel
 from latentia.estimators.mixture import Mixture
+from latentia.estimators.nmf import NMF
 from latentia.estimators.regression_mixture import RegressionMixture
 from latentia.families.distribution import Distribution
 
-_KINDS = {kind.__name__: kind for kind in (GaussianMixture, Mixture, RegressionMixture)}
+_KINDS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        GaussianMixture,
+        Mixture,
+        RegressionMixture,
+        HiddenMarkovModel,
+        FactorAnalysis,
+        PPCA,
+        NMF,
+    )
+}
 
 
 def load(path: str | os.PathLike[str], families: Iterable[Distribution] = ()) -> Any:
@@ -19,9 +33,9 @@ def load(path: str | os.PathLike[str], families: Iterable[Distribution] = ()) ->
 
     `families` are the instances of any of your own `lt.Distribution`s that the model has.
     """
-    fit, settings = storage.load(path, families)
+    kind, fit, settings = storage.load(path, families)
     try:
-        return _KINDS[fit.schema.kind](**settings)._adopt(fit)
+        return _KINDS[kind](**settings)._adopt(fit)
     except (KeyError, TypeError, AssertionError) as error:
         raise InputError(
             f"{path} is damaged: it does not describe an estimator ({error})."

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
-from latentia.estimators.base import DensityEstimator
+from latentia.estimators.density import DensityEstimator
 from latentia.fitting.plan import Recipe
 from latentia.tree import Tree
 
@@ -20,8 +20,9 @@ class Mixture(DensityEstimator):
         modelled jointly, to a family. Columns that it leaves out are "auto": text, booleans and
         two-valued columns are categorical, and the other numbers are jointly Gaussian. The names
         are "gaussian", "student_t", "lognormal", "censored", "exponential", "gamma", "beta",
-        "von_mises", "poisson", "negative_binomial", "bernoulli", "binomial", "categorical" and
-        "multinomial". The objects are `lt.Gaussian`, `lt.StudentT`, `lt.LogNormal`,
+        "von_mises", "poisson", "negative_binomial", "bernoulli", "binomial", "categorical",
+        "multinomial" and "factors". The objects are `lt.Gaussian`, `lt.Factors`,
+        `lt.StudentT`, `lt.LogNormal`,
         `lt.Censored`, `lt.Binomial` and your own `lt.Distribution`.
     covariance_type : str
         For the first four, as in `GaussianMixture`.
@@ -77,21 +78,7 @@ class Mixture(DensityEstimator):
         verbose: int = 0,
         keep_path: bool = False,
     ) -> None:
-        self.n_components = n_components
-        self.families = families
-        self.covariance_type = covariance_type
-        self.zero_inflated = zero_inflated
-        self.noise = noise
-        self.fixed = fixed
-        self.prior = prior
-        self.algorithm = algorithm
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.keep_path = keep_path
+        self._remember(locals())
 
     def _recipe(self) -> Recipe:
         return Recipe(
@@ -100,7 +87,10 @@ class Mixture(DensityEstimator):
         )  # fmt: skip
 
     def _publish(self, estimates: Tree) -> None:
-        parts, of_shares = self._fit.schema.parts, ("weights", "share_intercept", "share_coef")
+        parts, of_shares = (
+            self._fit.schema.parts,
+            ("weights", "share_intercept", "share_coef", "startprob", "transmat"),
+        )
         super()._publish({name: estimates.pop(name) for name in of_shares if name in estimates})
         self.params_ = estimates
         self.families_ = {key: part.family for part in parts for key in part.keys}

@@ -10,13 +10,13 @@ from latentia.data.inputs import Inputs, gather
 from latentia.data.outputs import decoded
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.errors import InputError
-from latentia.estimators.base import MixtureEstimator
+from latentia.estimators.likelihood import Grouping
 from latentia.fitting import completion
 from latentia.fitting.plan import Recipe
 from latentia.tree import Array
 
 
-class RegressionMixture(MixtureEstimator):
+class RegressionMixture(Grouping):
     """A mixture of regressions of `y` on `X`, each with an intercept.
 
     Text predictors become dummies, with the first level as the reference. A missing response is
@@ -69,20 +69,7 @@ class RegressionMixture(MixtureEstimator):
         verbose: int = 0,
         keep_path: bool = False,
     ) -> None:
-        self.n_components = n_components
-        self.family = family
-        self.zero_inflated = zero_inflated
-        self.noise = noise
-        self.fixed = fixed
-        self.prior = prior
-        self.algorithm = algorithm
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.keep_path = keep_path
+        self._remember(locals())
 
     def _recipe(self) -> Recipe:
         return Recipe(
@@ -105,8 +92,8 @@ class RegressionMixture(MixtureEstimator):
         """The same within each ordinary component, of shape (n_samples, n_components)."""
         density, inputs = self._read(X, **sides)
         each = (
-            completion.impute(density, inputs, component=k)
-            for k in range(density.schema.n_components)
+            completion.impute(density, inputs, chances=certain)
+            for certain in np.eye(density.schema.n_components, density.size)
         )
         return np.column_stack([found.table.column(0) for found in each])
 

@@ -8,9 +8,13 @@ from sklearn.base import clone
 
 from latentia.data.outputs import as_frame
 from latentia.errors import FitWarning, InputError, InputTypeError
-from latentia.estimators.base import MixtureEstimator
+from latentia.estimators.base import new_figure
+from latentia.estimators.likelihood import LikelihoodEstimator
+from latentia.estimators.nmf import NMF
 from latentia.families.structures import all_structures, same_structure
 from latentia.fitting.choice import Choice
+from latentia.fitting.nmf import as_matrix
+from latentia.fitting.nmf_selection import Ranks
 from latentia.fitting.ratio_test import RatioTest, ratio_test
 from latentia.fitting.selection import Grid
 from latentia.report.summary import summarise_choice
@@ -22,11 +26,11 @@ if TYPE_CHECKING:
 class Selection:
     """The candidates of `lt.select`."""
 
-    def __init__(self, estimator: MixtureEstimator, grid: Grid, choice: Choice) -> None:
+    def __init__(self, estimator: Any, grid: Grid | Ranks, choice: Choice[Any]) -> None:
         self._estimator, self._grid, self._choice = clone(estimator), grid, choice
         self.criterion = choice.criterion
         self.best_ = self.model(*choice.ranking[0])
-        self.table = as_frame(choice.columns(), choice.best.schema.library)
+        self.table = as_frame(choice.columns(), choice.best.library)
         """One row for each candidate, best first."""
 
     def model(self, n_components: int, covariance_type: str | None = None) -> Any:
@@ -48,23 +52,21 @@ class Selection:
 
     def plot(self) -> "Figure":
         """The criterion against the number of components, with a line for each structure."""
-        from matplotlib import pyplot  # noqa: PLC0415 - Matplotlib is slow to load
+        from latentia.report.selection_plot import draw_choice  # noqa: PLC0415 - slow to load
 
-        from latentia.report.selection_plot import draw_choice  # noqa: PLC0415
-
-        return draw_choice(pyplot.figure(), self._choice)
+        return draw_choice(new_figure(), self._choice)
 
     def __repr__(self) -> str:
         return summarise_choice(self._choice)
 
 
 def select(
-    estimator: MixtureEstimator,
+    estimator: LikelihoodEstimator | NMF,
     X: Any,
     y: Any = None,
     n_components: Iterable[int] | int = range(1, 10),
     covariance_type: Iterable[str] | str | None = None,
-    criterion: str = "bic",
+    criterion: str | None = None,
     **sides: Any,
 ) -> Selection:
     """Fit every candidate, and rank them. The estimator gives the other settings.
@@ -75,15 +77,25 @@ def select(
         "all" is mclust's 14 structures, or "E" and "V" for one column. None is the estimator's.
     criterion : {"bic", "icl", "aic", "held_out"}
         Lower is better. "held_out" is -2 times the log-likelihood under 5-fold cross-validation.
+        The default is "bic". NMF has only "held_out", which is its loss on held-out cells.
     sides
         `sample_weight`, `labels` and `covariates`, as in `fit`.
     """
-    _check(estimator)
-    inputs, recipe = clone(estimator)._gather(X, y, **sides), estimator._recipe()
+    grid: Grid | Ranks
+    if isinstance(estimator, NMF):
+        if y is not None or sides:
+            raise InputError("NMF takes X alone. Pass settings by keyword.")
+        grid = Ranks(
+            as_matrix(X), estimator._recipe(), estimator._settings(), criterion or "held_out"
+        )
+    else:
+        _check(estimator)
+        inputs = clone(estimator)._gather(X, y, **sides)
+        grid = Grid(inputs, estimator._recipe(), estimator._settings(), criterion or "bic")
     if covariance_type is None:
-        structures = [recipe.covariance_type]
+        structures = [getattr(estimator, "covariance_type", "")]
     elif not hasattr(estimator, "covariance_type"):
-        raise InputError(f"{recipe.kind} has no covariance_type to choose.")
+        raise InputError(f"{type(estimator).__name__} has no covariance_type to choose.")
     elif isinstance(covariance_type, str):
         structures = (
             all_structures(inputs.table.n_columns)
@@ -93,7 +105,6 @@ def select(
     else:
         structures = list(covariance_type)
     sizes = n_components if isinstance(n_components, Iterable) else [n_components]
-    grid = Grid(inputs, recipe, estimator._settings(), criterion)
     choice = grid.choose(sizes, structures)
     selection = Selection(estimator, grid, choice)
     for message in choice.warnings():
@@ -103,7 +114,7 @@ def select(
 
 
 def bootstrap_test(
-    estimator: MixtureEstimator, X: Any, y: Any = None, n_resamples: int = 199, **sides: Any
+    estimator: LikelihoodEstimator, X: Any, y: Any = None, n_resamples: int = 199, **sides: Any
 ) -> RatioTest:
     """Test the estimator's number of components against one more. A small `p_value` asks for more.
 
@@ -115,7 +126,7 @@ def bootstrap_test(
 
 
 def _check(estimator: Any) -> None:
-    if not isinstance(estimator, MixtureEstimator):
+    if not isinstance(estimator, LikelihoodEstimator):
         raise InputTypeError(
             f"Expected an estimator such as lt.GaussianMixture(), and got {estimator!r:.60}."
         )

@@ -81,6 +81,9 @@ class Product(Family):
         slots = tuple(s._replace(family=s.family.plain(), in_zero=False) for s in self.slots)
         return replace(self, slots=slots, zero_column=None, noise_column=None)
 
+    def bolder(self) -> Self:
+        return replace(self, slots=tuple(s._replace(family=s.family.bolder()) for s in self.slots))
+
     def with_extras(self, tile: Tile, responsibilities: Array) -> Array:
         r = responsibilities
         claims = [] if self.zero_column is None else [0.5 * tile.values[self.zero_column]]

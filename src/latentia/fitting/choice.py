@@ -1,19 +1,24 @@
 """Candidates for the number of components and the covariance structure, ranked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
 
+from latentia.engine.settings import check_number
+from latentia.errors import InputError
 from latentia.fitting.mixture import MixtureFit
+from latentia.fitting.nmf import NMFFit
 from latentia.text import count
 
+MOST_CANDIDATES = 2_000
+
+Outcome = TypeVar("Outcome", MixtureFit, NMFFit)
 Cell: TypeAlias = tuple[int, str]
 
 
 @dataclass(frozen=True)
-class Candidate:
-    fit: MixtureFit
+class Candidate(Generic[Outcome]):
+    fit: Outcome
     value: float
     """Of the criterion. Lower is better."""
     credit: float
@@ -22,16 +27,12 @@ class Candidate:
 
     @property
     def is_degenerate(self) -> bool:
-        return self.fit.charge > 0 or self.has_twins
-
-    @cached_property
-    def has_twins(self) -> bool:
-        return bool(self.fit.schema.model().family.twins(self.fit.density.params))
+        return self.fit.charge > 0 or self.fit.has_twins
 
     @property
     def rank(self) -> tuple[bool, float]:
         """A degenerate fit gives back what it gained by collapsing, and pays a price besides."""
-        return self.has_twins, self.value + 2 * (self.fit.charge - self.credit)
+        return self.fit.has_twins, self.value + 2 * (self.fit.charge - self.credit)
 
     @property
     def height(self) -> float:
@@ -39,10 +40,12 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Choice(Generic[Outcome]):
     criterion: str
-    candidates: dict[Cell, Candidate]
+    candidates: dict[Cell, Candidate[Outcome]]
     skipped: dict[Cell, str]
+    label: str
+    """Of the criterion, in words."""
 
     @property
     def ranking(self) -> list[Cell]:
@@ -51,17 +54,13 @@ class Choice:
             self.candidates,
             key=lambda cell: (
                 self.candidates[cell].rank[0],
-                round(self.candidates[cell].rank[1], 2),
+                float(f"{self.candidates[cell].rank[1]:.9g}"),
             ),
         )
 
     @property
-    def best(self) -> MixtureFit:
+    def best(self) -> Outcome:
         return self.candidates[self.ranking[0]].fit
-
-    @property
-    def label(self) -> str:
-        return "held-out deviance" if self.criterion == "held_out" else self.criterion.upper()
 
     def warnings(self) -> Iterator[str]:
         if self.skipped:
@@ -79,15 +78,31 @@ class Choice:
 
     def columns(self) -> dict[str, list[Any]]:
         ranked = [(cell, self.candidates[cell]) for cell in self.ranking]
+        structures = [cell[1] for cell, _ in ranked]
         return {
             "n_components": [cell[0] for cell, _ in ranked],
-            "covariance_type": [cell[1] for cell, _ in ranked],
+            **({"covariance_type": structures} if all(structures) else {}),
             "log_likelihood": [c.fit.result.log_likelihood for _, c in ranked],
             "n_parameters": [c.fit.n_parameters for _, c in ranked],
-            "bic": [c.fit.bic for _, c in ranked],
-            "aic": [c.fit.aic for _, c in ranked],
+            **{
+                n: [getattr(c.fit, n) for _, c in ranked]
+                for n in ("bic", "aic")
+                if hasattr(self.best, n)
+            },
             self.criterion: [c.value for _, c in ranked],
             "degenerate": [c.is_degenerate for _, c in ranked],
             "converged": [c.fit.result.converged for _, c in ranked],
             "searched": [c.searched for _, c in ranked],
         }
+
+
+def checked_sizes(sizes: Iterable[int], structures: Sequence[str]) -> list[int]:
+    checked = set()
+    for k in sizes:
+        check_number("Each of n_components", k, 1)
+        checked.add(int(k))
+        if len(checked) * len(structures) > MOST_CANDIDATES:
+            raise InputError(f"The candidates are past the limit of {MOST_CANDIDATES:,}.")
+    if not (checked and structures):
+        raise InputError("There are no candidates: n_components or covariance_type is empty.")
+    return sorted(checked)

@@ -13,6 +13,7 @@ from latentia.data.tiles import Tile, padded
 from latentia.errors import InputError
 from latentia.fitting.density import Density
 from latentia.fitting.schema import Schema
+from latentia.models.posterior import pick
 from latentia.models.shares import Gate
 from latentia.parts.part import Part, blend
 from latentia.tree import Array, Tree
@@ -31,13 +32,12 @@ def impute(
     density: Density,
     inputs: Inputs,
     rng: np.random.Generator | None = None,
-    component: int | None = None,
+    chances: Array | None = None,
 ) -> Completion:
-    """Means, or with `rng` draws, over all the components or within one."""
-    posterior = density.probabilities(inputs).T
-    if component is not None:
-        posterior = np.eye(density.size)[:, [component] * inputs.table.n_rows]
-    components = None if rng is None else _pick(posterior, rng)
+    """Means, or with `rng` draws. `chances` of the components take the posterior's place."""
+    components = None if rng is None else density.drawn(inputs, rng)
+    chances = density.probabilities(inputs) if chances is None else chances
+    posterior = np.broadcast_to(chances, (inputs.table.n_rows, density.size)).T
     found = _unfilled(density.schema, inputs)
     for part, params, values, tile, span in _tiles(density.widened(), inputs):
         unknown = part.unknown(values.take(np.arange(span.start, span.stop)), tile)
@@ -62,18 +62,40 @@ def impute(
 
 
 def sample(
-    density: Density, n_rows: int, covariates: Table | None, rng: np.random.Generator
+    density: Density,
+    n_rows: int,
+    covariates: Table | None,
+    rng: np.random.Generator,
+    sequences: Array | None = None,
 ) -> tuple[Table, Array]:
-    """New rows and their components. With no covariates, they are in order of component."""
+    """New rows and their components. With constant shares, they are in order of component."""
     schema, shares, components = density.schema, density.params["weights"], None
-    if covariates is None:
-        density = replace(density, schema=replace(schema, covariates=None))
+    if covariates is None and not schema.is_chain:
+        density = density.alone()
         components = np.arange(len(shares)).repeat(rng.multinomial(n_rows, shares / shares.sum()))
-    cells = np.empty((len(schema.keys) * (schema.parts[0].width > 0), n_rows))
-    for part in schema.parts if cells.size else ():
+    inputs = Inputs(blank(schema, n_rows, rng), covariates=covariates, sequences=sequences)
+    return redraw(density, inputs, rng, components)
+
+
+def forecast(density: Density, inputs: Inputs, n_steps: int) -> tuple[Array, Completion]:
+    """A chain's states and columns, for `n_steps` after the end of each sequence."""
+    ahead = [density.filtered(inputs)[np.roll(inputs.marks() > 0, -1)]]
+    for _ in range(n_steps):
+        ahead.append(ahead[-1] @ density.params["transmat"])
+    chances = np.stack(ahead[1:], axis=1).reshape(-1, density.size)
+    unseen = Inputs(blank(density.schema, len(chances), np.random.default_rng(0)))
+    return chances, impute(density.alone(), unseen, chances=chances)
+
+
+def blank(schema: Schema, n_rows: int, rng: np.random.Generator) -> Table:
+    if not schema.parts[0].width:
+        from scipy.sparse import csr_array  # noqa: PLC0415 - slow to load
+
+        return Table((np.empty((n_rows, 0)),), sparse=csr_array((n_rows, len(schema.keys))))
+    cells = np.empty((len(schema.keys), n_rows))
+    for part in schema.parts:
         cells[list(part.columns)] = part.blank(n_rows, rng)
-    blank = Table((cells.T,), schema.keys, library=schema.library)
-    return redraw(density, Inputs(blank, covariates=covariates), rng, components)
+    return Table((cells.T,), schema.keys, library=schema.library)
 
 
 def redraw(
@@ -96,22 +118,19 @@ def redraw(
 
 def _prior_components(density: Density, inputs: Inputs, rng: np.random.Generator) -> Array:
     schema, n_rows = density.schema, inputs.table.n_rows
+    if schema.is_chain:  # with nothing seen, the posterior is the chain itself
+        return density.drawn(replace(inputs, table=blank(schema, n_rows, rng)), rng)
     shares = np.broadcast_to(density.params["weights"][:, None], (density.size, n_rows))
     if schema.covariates and inputs.covariates:
         x = schema.covariates.encode(inputs.covariates)
         gate = Gate(schema.covariates.linear(), range(len(x)))
         shares = gate.log_shares(density.params, Tile(x, x[:1], n_rows))[1]
-    components, labels = _pick(shares, rng), schema.known_components(inputs)
+    components, labels = pick(shares, rng), schema.known_components(inputs)
     return (
         components
         if labels is None
         else np.where(np.isnan(labels), components, labels).astype(np.intp)
     )
-
-
-def _pick(probabilities: Array, rng: np.random.Generator) -> Array:
-    ladder = probabilities.cumsum(axis=0)
-    return np.asarray((ladder[:-1] <= rng.random(ladder.shape[1]) * ladder[-1]).sum(axis=0))
 
 
 def _unfilled(schema: Schema, inputs: Inputs) -> Completion:

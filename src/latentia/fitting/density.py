@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +12,6 @@ from latentia.data.inputs import Inputs
 from latentia.data.tiles import Tile
 from latentia.engine.reduce import open_workers
 from latentia.fitting.schema import Schema
-from latentia.models.mixture import Mixture
 from latentia.tree import Array, Tree
 
 IMPOSSIBLE = -1e99  # the kernels' stand-ins for log 0 are below this
@@ -35,13 +36,39 @@ class Density:
         return self.schema.publish(self.params)
 
     def labels(self, inputs: Inputs) -> Array:
-        return self._map(Mixture.labels, inputs, np.empty(inputs.table.n_rows, np.int64))
+        return self._map(
+            lambda model: model.labels, inputs, np.empty(inputs.table.n_rows, np.int64)
+        )
 
     def probabilities(self, inputs: Inputs) -> Array:
-        return self._map(Mixture.probabilities, inputs, np.empty((inputs.table.n_rows, self.size)))
+        return self._map(
+            lambda model: model.probabilities, inputs, np.empty((inputs.table.n_rows, self.size))
+        )
+
+    def filtered(self, inputs: Inputs) -> Array:
+        """Of a chain's states, given the steps so far."""
+        return self._map(
+            lambda model: model.filtered, inputs, np.empty((inputs.table.n_rows, self.size))
+        )
+
+    def factor_scores(self, inputs: Inputs) -> Array:
+        """A factor model's, before any rotation."""
+        return self._map(
+            lambda model: model.scores, inputs, np.empty((inputs.table.n_rows, self.schema.order))
+        )
+
+    def drawn(self, inputs: Inputs, rng: np.random.Generator) -> Array:
+        """Each row's component, from the posterior."""
+        out, alone = np.empty(inputs.table.n_rows, np.int64), replace(self, n_jobs=1)
+        return alone._map(lambda model: partial(model.drawn, rng=rng), inputs, out)
+
+    def alone(self) -> "Density":
+        """For a row with no covariates or neighbours, which has the average shares."""
+        schema = replace(self.schema, covariates=None)
+        return replace(self, schema=replace(schema, kind="Mixture") if schema.is_chain else schema)
 
     def score_rows(self, inputs: Inputs) -> Array:
-        scores = self._map(Mixture.score_rows, inputs, np.empty(inputs.table.n_rows))
+        scores = self._map(lambda model: model.score_rows, inputs, np.empty(inputs.table.n_rows))
         return (
             scores
             if scores.min() > IMPOSSIBLE or not self.schema.fixed
@@ -63,7 +90,7 @@ class Density:
         )
 
     def _map(
-        self, job: Callable[[Mixture, Tree, Tile], Array], inputs: Inputs, out: Array
+        self, job: Callable[[Any], Callable[[Tree, Tile], Array]], inputs: Inputs, out: Array
     ) -> Array:
         table = self.schema.encode(inputs)
         rows, model = self.schema.rows(table, reused=False), self.schema.model(table.n_columns)
@@ -76,13 +103,13 @@ class Density:
 
         def fill(index: int) -> None:
             tile = rows.tile(index)
-            result = job(model, self.params, tile)
+            result = job(model)(self.params, tile)
             if (
                 hidden
                 and (lacking := np.isnan(tile.values[hidden, : tile.n_rows]).any(axis=0)).any()
             ):
                 result = np.where(
-                    lacking, job(wide.schema.model(table.n_columns), wide.params, tile), result
+                    lacking, job(wide.schema.model(table.n_columns))(wide.params, tile), result
                 )
             out[rows.span(index)] = result.T
 

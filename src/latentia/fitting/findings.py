@@ -21,7 +21,7 @@ from latentia.models.mixture import Mixture
 from latentia.models.shares import GATE
 from latentia.parts.column_findings import MOST_NAMED
 from latentia.text import listing
-from latentia.tree import Array
+from latentia.tree import Array, Tree
 
 
 def about_fit(
@@ -33,6 +33,9 @@ def about_fit(
     if too_large := list(_about_size(schema, model, n_rows)):
         yield from too_large
         return
+    statistics = cache(lambda: problem.evaluate(params).statistics)
+    if schema.is_chain and model.size > 1:
+        yield from _about_chain(schema, inputs, statistics())
     counts = params["weights"] * n_rows
     gains = model.family.spurious_gain(params, params["weights"], counts)[: schema.n_components]
     if (degenerate := np.flatnonzero(~np.isnan(gains))).size:
@@ -45,7 +48,6 @@ def about_fit(
             f"The fit has identical components ({pairs}), so the data supports fewer than "
             f"{schema.n_components}. Use fewer components."
         )
-    statistics = cache(lambda: problem.evaluate(params).statistics)
     for index, (part, own) in enumerate(schema.branches(params)):
         yield from part.about_fit(own, lambda i=index: tree.branch(statistics(), schema.prefix(i)))  # type: ignore[misc]
     if schema.covariates and model.size > 1:
@@ -56,6 +58,23 @@ def about_fit(
                 "their "
                 "coefficients have no finite best value. Use prior={'weight_concentration': 2}."
             )
+
+
+def _about_chain(schema: Schema, inputs: Inputs, statistics: Tree) -> Iterator[str]:
+    if inputs.marks().all():
+        yield (
+            "Every sequence has one step, so transitions cannot be estimated. The fit is a "
+            "mixture's."
+        )
+        return
+    others, names = ~np.eye(schema.n_components, dtype=bool), schema.component_names
+    may_leave = (others & (schema.fixed.get("transmat", np.nan) != 0)).any(axis=1)
+    is_visited = statistics["count"] >= 0.5
+    never_left = is_visited & may_leave & (statistics["moves"].sum(axis=1, where=others) < 0.5)
+    for states, what in (~is_visited, "visits"), (never_left, "leaves"):
+        if states.any():
+            named = listing("state", [names[k] for k in np.flatnonzero(states)])
+            yield f"The data never {what} {named}, so it does not tell what comes after."
 
 
 def _about_size(schema: Schema, model: Mixture, n: float) -> Iterator[str]:
@@ -73,7 +92,7 @@ def _about_size(schema: Schema, model: Mixture, n: float) -> Iterator[str]:
                 )
     if (
         all(part.n_outcomes for part in schema.parts)
-        and not schema.covariates
+        and not (schema.covariates or schema.is_chain)
         and model.label_column is None
     ):
         n_outcomes = math.prod(part.n_outcomes for part in schema.parts)
@@ -100,15 +119,16 @@ def _about_collapse(
     for part, own in density.schema.branches(density.params):
         if (collapsed := part.collapsed(own)) is not None:
             at_floor[:, list(part.columns[: collapsed.shape[1]])] = collapsed[:k]
+    noun = density.schema.noun.capitalize()
     by_place: dict[str, list[str]] = {}
     for component in degenerate[:MOST_NAMED].tolist():
         members = np.flatnonzero(labels == component)
         if not members.size:
-            yield f"Component {component} is empty. Use fewer components, or another start."
+            yield f"{noun} {component} is empty. Use fewer components, or another start."
         elif small[component] or (table.read(members) == table.read(members[:1])).all():
             why = "too few" if small[component] else "all the same, and so unable"
             yield (
-                f"Component {component} rests on {table.name_rows(members)}, which are {why} to "
+                f"{noun} {component} rests on {table.name_rows(members)}, which are {why} to "
                 "give it a spread. If they are errors or outliers, remove them; otherwise use "
                 "fewer components."
             )

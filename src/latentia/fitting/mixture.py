@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -21,11 +22,14 @@ from latentia.fitting.density import IMPOSSIBLE, Density
 from latentia.fitting.given import completed
 from latentia.fitting.plan import Recipe, examined, plan, with_fixed
 from latentia.fitting.schema import Schema
-from latentia.fitting.subject import MixtureSubject, model_for
+from latentia.fitting.subject import MixtureSubject, condensed, model_for
 from latentia.inference.fit import Fit
 from latentia.models import starts
+from latentia.models.chain import Chain
 from latentia.models.mixture import Mixture, reordered
+from latentia.models.posterior import shares_of
 from latentia.models.shares import Gate
+from latentia.parts.survey import Survey
 from latentia.tree import Array, Tree
 
 
@@ -47,6 +51,14 @@ class MixtureFit:
         return self.density.schema
 
     @property
+    def library(self) -> str | None:
+        return self.schema.library
+
+    @cached_property
+    def has_twins(self) -> bool:
+        return bool(self.schema.model().family.twins(self.density.params))
+
+    @cached_property
     def n_parameters(self) -> int:
         return self.schema.model().n_parameters
 
@@ -93,21 +105,19 @@ def fit_mixture(
     )
     with open_workers(settings.n_jobs) as workers:
         rows.load(workers.map)
-        schema, warnings = examined(schema, rows, workers)
+        survey = Survey.of(rows, workers)
+        schema, warnings = examined(schema, survey)
+        rows = condensed(schema, survey) if schema.is_factor_model else rows
         schema = with_fixed(schema, rows, recipe.fixed)
         model = model_for(schema, rows, 1 / unit)
-        if (
-            rows.table.total < model.n_components * model.family.rows_needed
-            and settings.n_init is None
-        ):
-            settings = replace(settings, n_init=1)  # all fits are degenerate: k-means is as good
+        if settings.algorithm != "em":
+            model = replace(model, family=model.family.bolder())
+        if settings.n_init is None and _needs_no_search(schema, model, rows):
+            settings = replace(settings, n_init=1, follow_up=not schema.is_factor_model)
         problem = Problem(model, rows, workers, keep_path=keep_path)
         start = completed(given, schema, problem, settings) if given else resume
         result = solve(problem, settings, start, _hints(problem, neighbours))
-    if isinstance(model.shares, Gate):
-        result = replace(
-            result, params=result.params | replace(model.shares, rows=rows).average(result.params)
-        )
+        result = replace(result, params=result.params | _average_shares(problem, result.params))
     n_labelled = (
         0 if (known := schema.known_components(counted)) is None else int((known >= 0).sum())
     )
@@ -122,7 +132,7 @@ def fit_mixture(
     result = replace(result, log_likelihood=log_likelihood, history=unit * result.history)
     subject = MixtureSubject(schema, settings.n_jobs)
     fit = Fit(**vars(result), subject=subject, data=inputs, log_prior=unit * log_prior)
-    charge = unit * float(model.charge(result.params, rows))
+    charge = unit * float(model.charge(result.params, rows, "weights" not in schema.fixed))
     n_missing = (
         sum(int(np.isnan(block).sum()) for block in inputs.table.blocks) if rows.has_gaps else 0
     )
@@ -138,8 +148,22 @@ def fit_mixture(
     )
 
 
+def _needs_no_search(schema: Schema, model: Mixture, rows: Rows) -> bool:
+    """Complete rows give PPCA one maximum. Too few rows make every fit degenerate."""
+    is_short = rows.table.total < model.n_components * model.family.rows_needed
+    return is_short or (schema.kind == "PPCA" and not rows.has_gaps)
+
+
+def _average_shares(problem: Problem[Mixture], params: Tree) -> Tree:
+    """Where the shares are no parameters, a climb does not keep them up to date."""
+    shares, rows = problem.model.shares, cast(Rows, problem.data)
+    if isinstance(shares, Chain):
+        return {"weights": shares_of(problem.evaluate(params).statistics["count"])}
+    return replace(shares, rows=rows).average(params) if isinstance(shares, Gate) else {}
+
+
 def _hints(problem: Problem[Mixture], neighbours: Sequence[Density]) -> Tree | None:
-    if not neighbours:
+    if not neighbours or neighbours[0].schema.is_factor_model:
         return None
     sample = cast(Rows, first_sample(problem))
     n_columns = sample.table.n_columns

@@ -11,15 +11,15 @@ from latentia.data.inputs import Inputs
 from latentia.data.levels import levels_of
 from latentia.data.rows import Rows
 from latentia.data.table import Level
-from latentia.engine.reduce import Workers
 from latentia.engine.settings import check_choice, check_number
 from latentia.errors import InputError, InputTypeError
 from latentia.families.structures import COVARIANCE_TYPES
-from latentia.fitting.schema import Schema, without_unknown
+from latentia.fitting.schema import FACTOR_KINDS, Schema, without_unknown
 from latentia.parts.assign import assign, make_part
 from latentia.parts.design import Design
 from latentia.parts.part import Part
 from latentia.parts.priors import PriorOptions
+from latentia.parts.rotations import ROTATIONS
 from latentia.parts.survey import Survey
 from latentia.text import listing
 from latentia.tree import Array, Tree
@@ -43,30 +43,26 @@ class Recipe:
     noise: bool = False
     fixed: Mapping[str, Any] | None = None
     prior: Any = None
+    rotation: str | None = None
 
     def as_settings(self) -> dict[str, Any]:
         """The arguments of the estimator that it stands for."""
-        own: dict[str, dict[str, Any]] = {
-            "GaussianMixture": {
-                "covariance_type": self.covariance_type,
-                "reg_covar": self.reg_covar,
-            },
-            "Mixture": {
-                "covariance_type": self.covariance_type,
-                "families": self.families,
-                "zero_inflated": self.zero_inflated,
-            },
-            "RegressionMixture": {"family": self.families, "zero_inflated": self.zero_inflated},
-        }
-        return own[self.kind] | {
-            name: getattr(self, name) for name in ("n_components", "noise", "fixed", "prior")
-        }
+        of_mixtures = "noise", "fixed", "prior"
+        names = {
+            "GaussianMixture": ("covariance_type", "reg_covar", *of_mixtures),
+            "Mixture": ("covariance_type", "families", "zero_inflated", *of_mixtures),
+            "RegressionMixture": ("zero_inflated", *of_mixtures),
+            "HiddenMarkovModel": ("covariance_type", "families", "fixed", "prior"),
+        }.get(self.kind, ("rotation",))
+        own = {name: getattr(self, name) for name in ("n_components", *names)}
+        return own | ({"family": self.families} if self.kind == "RegressionMixture" else {})
 
 
 def plan(inputs: Inputs, recipe: Recipe) -> Schema:
     """A schema that can encode the rows. `examined` completes it."""
     table, k = inputs.table, recipe.n_components
     _check_size(table.n_rows, k)
+    k = 1 if recipe.kind in FACTOR_KINDS else k
     parts = _parts(inputs, recipe)
     for part in parts:
         _check_covariances(part, k)
@@ -78,12 +74,14 @@ def plan(inputs: Inputs, recipe: Recipe) -> Schema:
         )
     if recipe.noise:
         parts = tuple(part.with_ranges(part.values(inputs)) for part in parts)
-    return Schema(
+    schema = Schema(
         recipe.kind, int(k), tuple(table.keys), parts,
         Design.of("covariate", inputs.covariates, table.weights) if inputs.covariates else None,
         _classes(inputs, recipe), bool(recipe.zero_inflated), bool(recipe.noise), {},
         PriorOptions.of(recipe.prior), inputs.named, inputs.features.library,
     )  # fmt: skip
+    schema.check_sides(inputs)
+    return schema
 
 
 def _check_size(n: int, k: int) -> None:
@@ -102,9 +100,19 @@ def _parts(inputs: Inputs, recipe: Recipe) -> tuple[Part, ...]:
         check_choice("family", recipe.families, RESPONSES)
         options = {"response": recipe.families}
         return (make_part("regression", columns=(0,), keys=(table.keys[0],), options=options),)
+    if recipe.kind in FACTOR_KINDS:
+        if recipe.rotation is not None:
+            check_choice("rotation", recipe.rotation, ROTATIONS)
+        own = {
+            "n_factors": int(recipe.n_components),
+            "shared_noise": recipe.kind == "PPCA",
+            "rotation": recipe.rotation,
+        }
+        columns = tuple(range(table.n_columns))
+        return (make_part("factor_analysis", columns=columns, keys=tuple(table.keys), options=own),)
     check_choice("covariance_type", recipe.covariance_type, COVARIANCE_TYPES)
     parts = assign(table, recipe.families, recipe.covariance_type)
-    if recipe.kind == "Mixture":
+    if recipe.kind != "GaussianMixture":
         return parts
     check_number("reg_covar", recipe.reg_covar, 0.0)
     return (
@@ -137,9 +145,9 @@ def _classes(inputs: Inputs, recipe: Recipe) -> tuple[Level, ...]:
     return () if all(type(label) is int and 0 <= label < k for label in classes) else classes
 
 
-def examined(schema: Schema, rows: Rows, workers: Workers) -> tuple[Schema, list[str]]:
-    """Look at every column once. Also prepares `rows` for sampling."""
-    survey, parts, warnings = Survey.of(rows, workers), [], []
+def examined(schema: Schema, survey: Survey) -> tuple[Schema, list[str]]:
+    """Complete the parts. Also prepares the rows for sampling."""
+    rows, parts, warnings = survey.rows, [], []
     rows.standardiser = survey.standardiser()
     for part, run in zip(schema.parts, schema.runs, strict=False):
         own = survey.select(run)

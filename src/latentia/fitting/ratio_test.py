@@ -33,6 +33,8 @@ def ratio_test(inputs: Inputs, recipe: Recipe, settings: Settings, n_resamples: 
     check_number("n_resamples", n_resamples, 1)
     if recipe.fixed:
         raise InputError("Fixed values belong to one number of components, and the test fits two.")
+    if recipe.kind == "HiddenMarkovModel" and inputs.table.weights is not None:
+        raise InputError("The test draws whole sequences. Repeat them, in place of weights.")
     rng, inputs = generator(settings.random_state), _repeated(inputs.counted())
     each = replace(
         settings,

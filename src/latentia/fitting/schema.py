@@ -13,10 +13,15 @@ from latentia.data.frames import matching
 from latentia.data.inputs import Inputs
 from latentia.data.levels import codes_of
 from latentia.data.rows import Rows
+from latentia.data.sequences import Sequences
 from latentia.data.table import Key, Level, Table, beside
 from latentia.errors import InputError
 from latentia.families.family import Family
+from latentia.families.low_rank import LowRank
 from latentia.families.product import Product, Slot
+from latentia.models.chain import COUNTED, Chain
+from latentia.models.factor_model import FactorModel
+from latentia.models.markov import Markov
 from latentia.models.mixture import Mixture
 from latentia.models.shares import GATE, ConstantShares, Gate, Shares
 from latentia.parts.design import Design
@@ -25,11 +30,12 @@ from latentia.parts.priors import PriorOptions
 from latentia.tree import Array, Tree
 
 MIXED_KINDS = ("Mixture", "RegressionMixture", "HiddenMarkovModel")  # which take text
+FACTOR_KINDS = ("FactorAnalysis", "PPCA")
 
 
 @dataclass(frozen=True)
 class Schema:
-    """A tile has each part's columns, then any covariates, zeros, noise and labels."""
+    """A tile has each part's columns, then any covariates or marks, zeros, noise and labels."""
 
     kind: str
     """The name of the estimator."""
@@ -51,6 +57,25 @@ class Schema:
     @property
     def is_regression(self) -> bool:
         return self.kind == "RegressionMixture"
+
+    @property
+    def is_chain(self) -> bool:
+        return self.kind == "HiddenMarkovModel"
+
+    @property
+    def is_factor_model(self) -> bool:
+        return self.kind in FACTOR_KINDS
+
+    @property
+    def order(self) -> int:
+        """The estimator's `n_components`."""
+        return (
+            int(self.parts[0].options["n_factors"]) if self.is_factor_model else self.n_components
+        )
+
+    @property
+    def noun(self) -> str:
+        return "state" if self.is_chain else "factor" if self.is_factor_model else "component"
 
     @property
     def features(self) -> Sequence[Key]:
@@ -79,7 +104,7 @@ class Schema:
     @cached_property
     def runs(self) -> list[range]:
         """The columns of each part, then of the covariates, the zeros and the noise."""
-        n_terms = len(self.covariates.terms) if self.covariates else 0
+        n_terms = len(self.covariates.terms) if self.covariates else self.is_chain
         widths = [*(part.width for part in self.parts), n_terms, self.zero_inflated, self.noise]
         return [range(*ends) for ends in pairwise(accumulate(widths, initial=0))]
 
@@ -101,6 +126,7 @@ class Schema:
                 if self.covariates
                 else "The model was fitted without covariates, so it needs none here."
             )
+        self.check_sides(inputs)
         if self.is_regression:
             y, is_pair = inputs.table, set(inputs.table.keys) == set(self.keys)
             predictors = matching(inputs.features, self.features, self.kind)
@@ -113,12 +139,30 @@ class Schema:
             raise InputError("The data is sparse, and must be dense: pass X.toarray().")
         return replace(inputs, table=matching(inputs.table, self.keys, self.kind))
 
+    def check_sides(self, inputs: Inputs) -> None:
+        taken = {
+            "lengths or sequences": inputs.sequences is None or self.is_chain,
+            "covariates": inputs.covariates is None or not (self.is_chain or self.is_factor_model),
+            "labels": inputs.labels is None or not self.is_factor_model,
+        }
+        if refused := [side for side, is_taken in taken.items() if not is_taken]:
+            raise InputError(f"{self.kind} takes no {refused[0]}.")
+        if self.is_chain and (weights := inputs.table.weights) is not None:
+            changes = np.flatnonzero((np.diff(weights) != 0) & (inputs.marks()[1:] == 0))
+            if changes.size:
+                raise InputError(
+                    "A weight counts a whole sequence, and changes within one at "
+                    f"{inputs.table.name_rows(changes[:1] + 1)}."
+                )
+
     def encode(self, inputs: Inputs) -> Table:
         """The table that tiles are read from. Raises for a value that the model cannot take."""
         values = [part.values(inputs) for part in self.parts]
         labels, sides = self.known_components(inputs), []
         if self.covariates and inputs.covariates:
             sides.append(self.covariates.encode(inputs.covariates))
+        if self.is_chain:
+            sides.append(inputs.marks()[None])
         if self.zero_inflated:
             values, possible, certain = self._zeros(values)
             sides.append(possible[None])
@@ -178,6 +222,15 @@ class Schema:
         )
         if not is_alone or self.slots[0].base:
             family = Product(self.slots, *(run[0] if run else None for run in (of_zeros, of_noise)))
+        if self.is_chain:
+            held = {name: self.fixed[name] for name in COUNTED if name in self.fixed}
+            chain = Chain(of_covariates[0], self.n_components, held)
+            return Markov(
+                family, self.n_components, chain, label_column, has_fixed=bool(self.fixed)
+            )
+        if self.is_factor_model:
+            assert isinstance(family, LowRank)
+            return FactorModel(family, 1)
         shares: Shares = ConstantShares(self.fixed.get("weights"))
         if self.covariates:
             shares = Gate(self.covariates.linear(), of_covariates)
@@ -185,12 +238,16 @@ class Schema:
 
     def rows(self, table: Table, *, reused: bool = True) -> Rows:
         model = self.model(table.n_columns)
-        rows = Rows(table, partial(model.tile_rows, n_columns=table.n_columns), reused=reused)
+        tile_rows = partial(model.tile_rows, n_columns=table.n_columns)
+        if isinstance(model.shares, Chain):
+            return Sequences(table, tile_rows, model.shares.mark_column, reused=reused)
+        rows = Rows(table, tile_rows, reused=reused)
         rows.class_column = model.label_column
         return rows
 
     def publish(self, params: Tree) -> Tree:
-        published = {"weights": params["weights"]}
+        of_latent = COUNTED if self.is_chain else [] if self.is_factor_model else ["weights"]
+        published = {name: params[name] for name in of_latent}
         for part, own in self.branches(params):
             published |= part.publish(own)
         if self.covariates:
@@ -203,7 +260,7 @@ class Schema:
 
     @property
     def constraints(self) -> dict[str, Constraint]:
-        return {"weights": simplex} | {
+        return dict.fromkeys(["weights", *COUNTED], simplex) | {
             n: c for part in self.parts for n, c in part.constraints().items()
         }
 

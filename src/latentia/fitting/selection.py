@@ -11,19 +11,18 @@ import numpy as np
 
 from latentia.data.inputs import Inputs
 from latentia.engine.reduce import Workers, open_workers
-from latentia.engine.settings import Settings, check_choice, check_number, generator
+from latentia.engine.settings import Settings, check_choice, generator
 from latentia.errors import InputError
 from latentia.families.structures import COVARIANCE_TYPES, Structure
-from latentia.fitting.choice import Candidate, Cell, Choice
+from latentia.fitting.choice import Candidate, Cell, Choice, checked_sizes
 from latentia.fitting.density import Density, weighted_total
+from latentia.fitting.folds import folds
 from latentia.fitting.mixture import MixtureFit, fit_mixture
 from latentia.fitting.plan import Recipe
 from latentia.fitting.rounding import rounding_credit
-from latentia.tree import Array, Tree
+from latentia.tree import Tree
 
 CRITERIA = ("bic", "icl", "aic", "held_out")
-N_FOLDS = 5
-MOST_CANDIDATES = 2_000
 LEAST_PACE, MOST_PACE = 0.03, 1.0  # nats a step
 THREADED_CELLS = 20_000  # on fewer, threads only wait for the GIL
 N_CONTENDERS, CLOSE = 5, 15.0  # at most this many are searched for being this near the best
@@ -38,14 +37,16 @@ class Grid:
             settings = replace(settings, random_state=seed)
         self._inputs, self._recipe, self._settings = inputs, recipe, settings
         self._glance = replace(settings, least_pace=None if settings.n_init else LEAST_PACE)
-        self._criterion, self._choice = criterion, Choice(criterion, {}, {})
+        label = "held-out deviance" if criterion == "held_out" else criterion.upper()
+        self._criterion, self._choice = criterion, Choice[MixtureFit](criterion, {}, {}, label)
         self._candidates = self._choice.candidates
         rng = generator(settings.random_state)
-        self._folds = _folds(inputs.counted(), rng) if criterion == "held_out" else []
+        is_chain = recipe.kind == "HiddenMarkovModel"
+        self._folds = folds(inputs.counted(), is_chain, rng) if criterion == "held_out" else []
 
-    def choose(self, sizes: Iterable[int], structures: Sequence[str]) -> Choice:
-        sizes = _checked_sizes(sizes, structures)
-        for structure in structures:
+    def choose(self, sizes: Iterable[int], structures: Sequence[str]) -> Choice[MixtureFit]:
+        sizes = checked_sizes(sizes, structures)
+        for structure in filter(None, structures):  # "" is for a model that has none
             check_choice("Each covariance_type", structure, COVARIANCE_TYPES)
         with open_workers(self._settings.n_jobs) as workers:
             for k in sizes:
@@ -64,14 +65,16 @@ class Grid:
         others = [structure for structure in structures if structure != leader]
         alone = replace(self._glance, n_jobs=1, callback=None)
 
-        def attempt(structure: str, near: list[Cell], settings: Settings) -> Candidate | str:
+        def attempt(
+            structure: str, near: list[Cell], settings: Settings
+        ) -> Candidate[MixtureFit] | str:
             try:
                 settings = self._paced(settings, (k - 1, structure))
                 return self._fit((k, structure), [(k - 1, structure), *near], settings)
             except InputError as error:
                 return str(error)
 
-        def attempt_other(index: int) -> Candidate | str:
+        def attempt_other(index: int) -> Candidate[MixtureFit] | str:
             return attempt(others[index], [(k, leader)], alone)
 
         self._record((k, leader), attempt(leader, self._best_of(k - 1), self._glance))
@@ -106,7 +109,7 @@ class Grid:
             found = self._fit(cell, [highest], self._paced(self._glance, cell))
             self._candidates[cell] = max(known, found, key=lambda candidate: candidate.height)
 
-    def _record(self, cell: Cell, outcome: Candidate | str) -> None:
+    def _record(self, cell: Cell, outcome: Candidate[MixtureFit] | str) -> None:
         if isinstance(outcome, str):
             self._choice.skipped[cell] = outcome
         else:
@@ -124,7 +127,7 @@ class Grid:
         smaller = ranking[0][0] - 1, ranking[0][1]
         return close + [smaller] * (smaller in self._candidates)
 
-    def searched(self, cell: Cell) -> Candidate:
+    def searched(self, cell: Cell) -> Candidate[MixtureFit]:
         """The candidate after a full search, in which its present fit takes part."""
         if (known := self._candidates[cell]).searched:
             return known
@@ -136,7 +139,7 @@ class Grid:
 
     def _fit(
         self, cell: Cell, near: list[Cell], settings: Settings, start: Tree | None = None
-    ) -> Candidate:
+    ) -> Candidate[MixtureFit]:
         recipe = replace(self._recipe, n_components=cell[0], covariance_type=cell[1])
         known = (self._candidates.get(other) for other in dict.fromkeys(near))
         neighbours = [candidate.fit.density for candidate in known if candidate]
@@ -156,40 +159,11 @@ class Grid:
 
 
 def _structure(name: str) -> Structure:
-    return Structure.of(name * 3 if len(name) == 1 else name, 9)
+    return Structure.of(name * 3 if len(name) == 1 else name or "full", 9)
 
 
 def _freedom(name: str) -> int:
     return _structure(name).n_parameters(9, 9)
-
-
-def _checked_sizes(sizes: Iterable[int], structures: Sequence[str]) -> list[int]:
-    checked = set()
-    for k in sizes:
-        check_number("Each of n_components", k, 1)
-        checked.add(int(k))
-        if len(checked) * len(structures) > MOST_CANDIDATES:
-            raise InputError(f"The candidates are past the limit of {MOST_CANDIDATES:,}.")
-    if not (checked and structures):
-        raise InputError("There are no candidates: n_components or covariance_type is empty.")
-    return sorted(checked)
-
-
-def _folds(inputs: Inputs, rng: np.random.Generator) -> list[tuple[Inputs, Inputs]]:
-    """Rows to fit and rows to score, by their weights. A row that counts many times is divided."""
-    table = inputs.table
-    if table.weights is not None and (table.weights == np.round(table.weights)).all():
-        weights = table.weights
-        parts = rng.multinomial(weights.astype(np.int64), np.full(N_FOLDS, 1 / N_FOLDS)).T
-    else:
-        weights = np.ones(table.n_rows) if table.weights is None else table.weights
-        parts = weights * (rng.permutation(table.n_rows) % N_FOLDS == np.arange(N_FOLDS)[:, None])
-
-    def weighted(own: Array) -> Inputs:
-        return replace(inputs, table=replace(table, weights=own))
-
-    # A trace of the scored rows stays in, so that their categories and ranges are known.
-    return [(weighted(weights - part * (1 - 1e-3)), weighted(part)) for part in parts]
 
 
 def _held_out(

@@ -16,6 +16,7 @@ from latentia.engine.reduce import Workers
 from latentia.errors import InputError
 from latentia.families.simplexes import Simplexes
 from latentia.fitting.schema import MIXED_KINDS, Schema
+from latentia.models.chain import COUNTED, Chain
 from latentia.models.mixture import Mixture
 from latentia.models.posterior import LEAST_SHARE
 from latentia.models.shares import Gate
@@ -39,9 +40,11 @@ class MixtureSubject:
     def publish(self, params: Tree) -> Tree:
         return self.schema.publish(params)
 
-    def bind(self, data: Any, own: Any = None) -> tuple[Mixture, Rows]:
+    def bind(self, data: Any, own: Any = None, by_row: bool = True) -> tuple[Mixture, Rows]:
         schema = self.schema
         rows = schema.rows(schema.encode(self._inputs(data, own).counted()))
+        if schema.is_factor_model and not by_row:
+            rows = condensed(schema, Survey.of(rows, Workers()))
         if schema.prior:
             rows.standardiser = Survey.of(rows, Workers()).standardiser()
         model = model_for(schema, rows)
@@ -112,6 +115,15 @@ def _is_same(one: Table, other: Table) -> bool:
     return one.levels == other.levels and np.array_equal(one.read(), other.read(), equal_nan=True)
 
 
+def condensed(schema: Schema, survey: Survey) -> Rows:
+    """As few rows as give one Gaussian the same likelihood."""
+    if (table := survey.condensed()) is None:
+        return survey.rows
+    rows = schema.rows(table)
+    rows.standardiser = survey.standardiser()
+    return rows
+
+
 def model_for(schema: Schema, rows: Rows, strength: float = 1.0) -> Mixture:
     """With its prior, if any, counted `strength` times."""
     model, options = schema.model(rows.table.n_columns), schema.prior
@@ -127,6 +139,10 @@ def model_for(schema: Schema, rows: Rows, strength: float = 1.0) -> Mixture:
     ]
     if extra and isinstance(model.shares, Gate):
         priors.append(("", model.shares.prior(sample, extra)))
+    elif extra and isinstance(model.shares, Chain):
+        for name, shape in ("startprob", model.size), ("transmat", (model.size,) * 2):
+            each = np.full(shape, extra)
+            priors.append(("", dirichlet(model.shares.simplex(name), each, name, COUNTED[name])))
     elif extra:
         simplex = Simplexes(np.array([model.size]), LEAST_SHARE, schema.fixed.get("weights"))
         priors.append(("", dirichlet(simplex, np.full(model.size, extra), "weights", "count")))

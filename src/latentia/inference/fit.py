@@ -87,7 +87,7 @@ class Fit(Result):
         if data is None and (known := self.assessed.get((method, level))):
             return known
         subject = self.subject
-        model, rows = subject.bind(self._own_data(data))
+        model, rows = subject.bind(self._own_data(data), by_row=method != "information")
         # Degenerate fits overflow on the way to their flags.
         with open_workers(subject.n_jobs) as workers, np.errstate(all="ignore"):
             found = assess(
@@ -122,7 +122,7 @@ class Fit(Result):
                 "A fit that was saved, pickled or copied holds no data. Pass it again, as data=."
             )
         data = self.data if data is None else data
-        found = Problem(*self.subject.bind(data)).evaluate(self.params).log_likelihood
+        found = Problem(*self.subject.bind(data, by_row=False)).evaluate(self.params).log_likelihood
         if not np.isclose(found, self.log_likelihood + self.log_prior, rtol=1e-6, atol=1e-6):
             raise InputError("The data is not what was fitted: it has changed since. Fit again.")
         return data

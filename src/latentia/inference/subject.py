@@ -16,8 +16,13 @@ class Subject(Protocol):
     @property
     def n_jobs(self) -> int | None: ...
 
-    def bind(self, data: Any, own: Any = None) -> tuple[InferableModel, ResamplableData]:
-        """The model and the rows for `data`. `own` is the data that was fitted, if it is known."""
+    def bind(
+        self, data: Any, own: Any = None, by_row: bool = True
+    ) -> tuple[InferableModel, ResamplableData]:
+        """The model and the rows for `data`. `own` is the data that was fitted, if it is known.
+
+        Unless `by_row`, the rows need only give the same sums.
+        """
 
     def publish(self, params: Tree) -> Tree:
         """Estimates, named and shaped as the user knows them, from the engine's parameters."""

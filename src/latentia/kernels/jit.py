@@ -32,6 +32,11 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
+def inlined(function: Function) -> Function:
+    """A helper for inner loops, where a call's reference counting would cost more than its work."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
 class _FirstCompilation(event.Listener):  # type: ignore[misc]
     def __init__(self, announce: Callable[[], None]) -> None:
         self._pending = [announce]

@@ -16,13 +16,13 @@ def normalise(densities: Array, shares: Array, row_weights: Array, row_scores: A
     """Turn log p(x | z) into row weight × p(z | x), in place, for a stack of mixtures.
 
     `densities` is (mixtures × components, rows) and `shares` is (mixtures, components).
-    `row_weights` has one line, or one for each mixture. Returns each mixture's weighted sum of
-    log p(x), and writes the terms to `row_scores` unless that has no lines.
+    `row_weights` has one line, one for each mixture, or none. Returns each mixture's weighted sum
+    of log p(x), and writes the terms to `row_scores` unless that has no lines.
     """
     n_mixtures, n_components = shares.shape
     log_likelihoods, log_shares = np.empty(n_mixtures), np.empty(n_components)
     for s in range(n_mixtures):
-        first, line, log_likelihood = s * n_components, s % len(row_weights), wide(0.0)
+        first, line, log_likelihood = s * n_components, s % max(len(row_weights), 1), wide(0.0)
         for k in range(n_components):
             log_shares[k] = math.log(shares[s, k])
         for i in range(0, densities.shape[1], WIDE):
@@ -36,7 +36,7 @@ def normalise(densities: Array, shares: Array, row_weights: Array, row_scores: A
                 store(densities, first + k, i, term)
                 mass = mass + term
             mass = if_greater(mass, wide(1.0), mass, wide(1.0))  # 0 for a row of no density
-            weight = load(row_weights, line, i)
+            weight = load(row_weights, line, i) if len(row_weights) else wide(1.0)
             scale = weight / mass
             for k in range(n_components):
                 store(densities, first + k, i, load(densities, first + k, i) * scale)

@@ -37,7 +37,7 @@ class Chain:
 
     def _beginnings(self, tile: Tile) -> tuple[Array, Array]:
         """The steps with none before them, and which of those begin a sequence."""
-        fresh = np.flatnonzero(self.marks(tile))
+        fresh = np.flatnonzero(self.marks(tile) != 0)
         return fresh, self.marks(tile)[fresh] == FIRST
 
     def weigh(self, params: Tree, tile: Tile, log_densities: Array) -> Weighing:

@@ -212,9 +212,10 @@ class Mixture:
         with np.errstate(divide="ignore"):
             return softmax.most_probable(densities, np.log(shares))[0, : tile.n_rows]
 
-    def charge(self, params: Tree, data: Rows) -> Array:
+    def charge(self, params: Tree, data: Rows, are_averages: bool = False) -> Array:
+        """`are_averages` says that the "weights" are the shares of these rows."""
         seen = weighed = params["weights"] * data.table.total
-        if data.row_weight > 1 or not self._has_free_shares:
+        if data.row_weight > 1 or not (self._has_free_shares or are_averages):
             seen = weighed = np.zeros(seen.shape)
             for tile in map(data.tile, range(data.n_tiles)):
                 members = self.posterior(params, tile)[0]

@@ -12,7 +12,7 @@ from latentia.kernels import softmax
 from latentia.tree import Array, Tree
 
 LEAST_SHARE = 1e-300
-_NO_SCORES = np.empty((0, 0))
+_NO_LINES = np.empty((0, 0))
 
 
 class Weighing(NamedTuple):
@@ -21,7 +21,7 @@ class Weighing(NamedTuple):
     accumulate: Callable[[Array], Tree] | None = None
 
 
-def normalise(densities: Array, shares: Array, weights: Array, scores: Array = _NO_SCORES) -> Array:
+def normalise(densities: Array, shares: Array, weights: Array, scores: Array = _NO_LINES) -> Array:
     """Turn log-densities into weighted responsibilities, in place. Returns log-likelihoods."""
     flat = densities.reshape(-1, densities.shape[-1])
     totals = softmax.normalise(flat, shares.reshape(-1, shares.shape[-1]), weights, scores)
@@ -39,7 +39,7 @@ def bayes(densities: Array, shares: Array, base: Array | None = None) -> tuple[A
     """p(z | x) in place of the log-densities, and log p(x) of each row."""
     *stack, _, length = densities.shape
     scores = aligned(math.prod(stack), length)
-    normalise(densities, shares, np.ones((1, length)), scores)
+    normalise(densities, shares, _NO_LINES, scores)
     return densities, (scores if base is None else scores + base).reshape(*stack, length)
 
 

@@ -25,6 +25,7 @@ _HOMES = {
     "student_t": "student.StudentPart",
     "lognormal": "gaussian.LogNormalPart",
     "censored": "censored.CensoredPart",
+    "factors": "factors.FactorPart",
     "categorical": "categorical.CategoricalPart",
     "bernoulli": "binomial.BernoulliPart",
     "binomial": "binomial.BinomialPart",
@@ -32,8 +33,12 @@ _HOMES = {
     **dict.fromkeys(_COLUMNWISE, "columnwise.ColumnwisePart"),
 }
 FAMILIES = tuple(_HOMES)
+_HOMES |= {
+    "regression": "regression.RegressionPart",
+    "factor_analysis": "factors.FactorAnalysisPart",
+}
 _WITH_COVARIANCE = ("gaussian", "student_t", "lognormal", "censored")
-_JOINT = (*_WITH_COVARIANCE, "multinomial")
+_JOINT = (*_WITH_COVARIANCE, "multinomial", "factors")
 
 _Request: TypeAlias = tuple[Any, list[int]]
 """A family as the user gave it, and its columns."""
@@ -42,11 +47,7 @@ _Request: TypeAlias = tuple[Any, list[int]]
 def make_part(family: str, distribution: Distribution | None = None, **fields: Any) -> Part:
     if distribution is None and family in _COLUMNWISE:
         distribution = import_module("latentia.families.distributions").DISTRIBUTIONS[family]
-    home = (
-        "columnwise.ColumnwisePart"
-        if distribution
-        else {**_HOMES, "regression": "regression.RegressionPart"}[family]
-    )
+    home = "columnwise.ColumnwisePart" if distribution else _HOMES[family]
     module, kind = home.split(".")
     part: Part = getattr(import_module(f"latentia.parts.{module}"), kind)(
         family, distribution=distribution, **fields
@@ -178,6 +179,8 @@ def _part(table: Table, family: Any, columns: list[int], covariance_type: str) -
             raise InputError(
                 "A multinomial family takes two or more columns of counts, as a tuple."
             )
+        if name == "factors":
+            options.setdefault("n_factors", 1)
         if name == "bernoulli":
             options["trials"] = 1
         if isinstance(options.get("trials"), str):

@@ -90,4 +90,19 @@ class Censored(Choice):
                 )
 
 
-CHOICES = {kind.name: kind for kind in (Gaussian, LogNormal, StudentT, Binomial, Censored)}
+@dataclass(frozen=True)
+class Factors(Choice):
+    """Jointly Gaussian columns with a covariance of low rank plus noise, for many columns.
+
+    With `shared_noise`, a component has one noise variance for all of them.
+    """
+
+    n_factors: int = 1
+    shared_noise: bool = False
+    name = "factors"
+
+    def __post_init__(self) -> None:
+        check_number("n_factors", self.n_factors, 1)
+
+
+CHOICES = {kind.name: kind for kind in (Gaussian, LogNormal, StudentT, Binomial, Censored, Factors)}

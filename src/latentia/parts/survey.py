@@ -1,6 +1,6 @@
 """A first look at every column: its distinct values, its moments and its missing cells."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -71,6 +71,25 @@ class Survey:
         sign = np.where(lopsided < -1e-6 * self.deviations, -1.0, 1.0)
         sizes = np.where(self.profile.n_distinct > 1, np.maximum(self.deviations, 1e-150), np.inf)
         return np.stack([np.nan_to_num(self.profile.middle), sign / sizes])
+
+    def condensed(self) -> Table | None:
+        """Twice as many rows as columns, with the same total weight, mean and covariance matrix.
+
+        A Gaussian cannot tell them from all the rows. None if cells are missing, if they would
+        not be fewer, or if the columns are so far from 0 that they would lose digits.
+        """
+        d, table = len(self.columns), self.rows.table
+        is_far = (np.abs(self.mean) > 1e5 * self.deviations) & (self.profile.n_distinct > 1)
+        if self.n_missing.any() or table.n_rows <= 4 * d or is_far.any():
+            return None
+        mean, covariance = self.of_complete_rows()
+        scale = np.sqrt(np.maximum(covariance.diagonal(), 0))
+        values, axes = np.linalg.eigh(covariance / np.maximum(np.outer(scale, scale), 1e-300))
+        spokes = (axes * np.sqrt(d * np.maximum(values, 0))).T * scale
+        weights = np.full(2 * d, table.total / (2 * d))
+        return replace(
+            table, blocks=(mean + np.vstack([spokes, -spokes]),), lines=None, weights=weights
+        )
 
     def of_complete_rows(self) -> tuple[Array, Array]:
         """The mean and the covariance matrix. With too few such rows, the matrix is diagonal."""

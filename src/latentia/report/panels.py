@@ -31,7 +31,7 @@ def scatter(axes: Axes, x: Array, y: Array, components: Array) -> None:
 
 def draw_curves(axes: Axes, density: Density, inputs: Inputs | None, column: int = 0) -> None:
     """Each component's part of one column's distribution, and their sum, over a histogram."""
-    density = replace(density, schema=replace(density.schema, covariates=None))
+    density = density.alone()
     part = next(part for part in density.schema.parts if column in part.columns)
     # Each component's own draws show where its curve needs points, however narrow it is.
     even = replace(

@@ -14,6 +14,7 @@ from latentia.fitting.density import Density
 from latentia.parts.gaussian import GaussianPart
 from latentia.parts.part import Line
 from latentia.report import panels
+from latentia.report.latent_plots import draw_chain, draw_loadings
 from latentia.report.style import MOST_IN_LEGEND, finish, style
 from latentia.report.summary import most_different, title
 from latentia.tree import Tree
@@ -22,9 +23,15 @@ MOST_PAIRED, MOST_PANELS, MOST_OF_DESIGN, MOST_PROBABILITIES = 5, 12, 3, 30
 RADIUS_95 = np.sqrt(-2 * np.log(0.05))
 
 
-def draw_mixture(figure: Figure, density: Density, inputs: Inputs | None) -> Figure:
-    """Ellipses for Gaussian columns alone, and otherwise a panel for each column."""
+def draw_model(figure: Figure, density: Density, inputs: Inputs | None) -> Figure:
     figure.set_layout_engine("constrained")
+    if density.schema.is_factor_model:
+        return draw_loadings(figure, density)
+    return (draw_chain if density.schema.is_chain else _draw_mixture)(figure, density, inputs)
+
+
+def _draw_mixture(figure: Figure, density: Density, inputs: Inputs | None) -> Figure:
+    """Ellipses for Gaussian columns alone, and otherwise a panel for each column."""
     schema, inputs, part = density.schema, inputs and inputs.counted(), density.schema.parts[0]
     pairs = list(zip(schema.component_names, density.params["weights"], strict=True))[
         :MOST_IN_LEGEND

@@ -10,7 +10,7 @@ from latentia.fitting.choice import Choice
 from latentia.report.style import MARKERS, finish, style
 
 
-def draw_choice(figure: Figure, choice: Choice) -> Figure:
+def draw_choice(figure: Figure, choice: Choice[Any]) -> Figure:
     """All the candidates, and beside them a closer look at the best, unless that shows the same."""
     figure.set_layout_engine("constrained")
     ranking, candidates = choice.ranking, choice.candidates

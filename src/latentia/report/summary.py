@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +13,13 @@ from latentia.fitting.schema import Schema
 from latentia.inference.errors import MOST_PARAMETERS
 from latentia.inference.uncertainty import Uncertainty
 from latentia.parts.part import Line
+from latentia.report.latent_tables import chain_tables, factor_tables
 from latentia.report.tables import COEFFICIENTS, cells_of, p_value
+from latentia.text import Grid
 from latentia.tree import Array
 
 QUICK_COST = 1e9  # see `SearchableModel.row_cost`
 MOST_PROBABILITIES, MOST_CANDIDATES = 60, 10
-
-Grid: TypeAlias = list[list[str]]
 
 
 def affordable_errors(fit: MixtureFit) -> Uncertainty | None:
@@ -27,7 +27,10 @@ def affordable_errors(fit: MixtureFit) -> Uncertainty | None:
     result, model = fit.result, fit.schema.model()
     if known := result.assessed.get(("information", 0.95)):
         return known
-    each_pass = fit.n_rows * model.row_cost + 500_000 + 5 * model.step_cost
+    n_rows = (
+        2 * len(fit.schema.keys) if fit.schema.is_factor_model and not fit.n_missing else fit.n_rows
+    )
+    each_pass = n_rows * model.row_cost + 500_000 + 5 * model.step_cost
     is_quick = (
         0 < 2 * fit.n_parameters * each_pass < QUICK_COST and fit.n_parameters <= MOST_PARAMETERS
     )
@@ -51,13 +54,18 @@ def summarise(fit: MixtureFit, errors: Uncertainty | None) -> text.Summary:
 
 def title(schema: Schema) -> str:
     size = (
-        text.count(schema.n_components, "component")
+        text.count(schema.order, schema.noun)
         + " and zeros" * schema.zero_inflated
         + " and noise" * schema.noise
     )
     options = schema.parts[0].options
     if schema.is_regression:
         return f"Mixture of {options['response']} regressions: {size}"
+    if schema.is_chain:
+        return f"Hidden Markov model: {size}"
+    if schema.is_factor_model:
+        name = "Probabilistic PCA" if schema.kind == "PPCA" else "Factor analysis"
+        return f"{name}: {size}" + f", {options['rotation']} rotation" * bool(options["rotation"])
     if schema.kind == "GaussianMixture":
         return f"Gaussian mixture: {size}, {options['covariance_type']} covariance"
     return f"Mixture: {size}"
@@ -65,7 +73,7 @@ def title(schema: Schema) -> str:
 
 def _about_model(fit: MixtureFit) -> Iterator[str]:
     schema = fit.schema
-    if schema.kind == "Mixture":
+    if schema.kind == "Mixture" or schema.is_chain:
         described = [
             part.family
             + (
@@ -100,17 +108,23 @@ def _tables(fit: MixtureFit, errors: Uncertainty | None) -> Iterator[Grid]:
         schema.component_names,
         ["error", f"{errors.level * 100:g}% interval"] if errors else [],
     )
-    yield [["component", "rows", "share, %", *more]] + [
-        [name, f"{share[0] * fit.total_weight:,.0f}", *text.estimate(100 * share, 10)]
-        for name, share in zip(names, cells["weights"], strict=True)
-    ]
+    if schema.is_factor_model:
+        yield from factor_tables(fit, cells)
+        return
+    if schema.is_chain:
+        yield from chain_tables(fit, cells)
+    else:
+        yield [["component", "rows", "share, %", *more]] + [
+            [name, f"{share[0] * fit.total_weight:,.0f}", *text.estimate(100 * share, 10)]
+            for name, share in zip(names, cells["weights"], strict=True)
+        ]
     if schema.covariates:
         lines = [line._replace(cells=line.cells[1:]) for line in schema.share_lines(cells)]
         yield _coefficients(lines, names[1:], [f"log-odds on {names[0]}", *more])
     for part in schema.parts:
         lines = list(part.lines(cells, pairs=False))
         if lines[0].parameter == "probability":
-            yield _probabilities(lines, names)
+            yield _probabilities(lines, names, schema.noun)
             continue
         if coefficients := [line for line in lines if line.parameter in COEFFICIENTS]:
             yield _coefficients(coefficients, names, ["coefficient", *more])
@@ -121,7 +135,7 @@ def _tables(fit: MixtureFit, errors: Uncertainty | None) -> Iterator[Grid]:
             )
         ]
         for _, alike in groupby(columns, lambda own: [line.parameter for line in own]):
-            yield _side_by_side(list(alike), names, more)
+            yield _side_by_side(list(alike), names, more, schema.noun)
 
 
 def _scale(cells: Array) -> float:
@@ -133,10 +147,10 @@ def _scale(cells: Array) -> float:
     )
 
 
-def _side_by_side(columns: Sequence[Sequence[Line]], names: list[str], more: list[str]) -> Grid:
-    grid = [
-        ["component", "column", *(cell for line in columns[0] for cell in (line.parameter, *more))]
-    ]
+def _side_by_side(
+    columns: Sequence[Sequence[Line]], names: list[str], more: list[str], noun: str
+) -> Grid:
+    grid = [[noun, "column", *(cell for line in columns[0] for cell in (line.parameter, *more))]]
     for k in range(len(columns[0][0].cells)):
         for j, lines in enumerate(columns):
             spread = (
@@ -165,7 +179,7 @@ def _coefficients(lines: Sequence[Line], names: list[str], headings: list[str]) 
     return grid
 
 
-def _probabilities(lines: Sequence[Line], names: list[str]) -> Grid:
+def _probabilities(lines: Sequence[Line], names: list[str], noun: str) -> Grid:
     """With the components across the page, as latent classes are usually read."""
     shown = most_different(lines, MOST_PROBABILITIES)
     digits = 3 if np.median([line.cells[:, 0].max() for line in shown]) > 0.05 else 5
@@ -173,27 +187,12 @@ def _probabilities(lines: Sequence[Line], names: list[str]) -> Grid:
         [
             "probability of",
             *(
-                f"component {name}" if name.isdigit() else name
+                f"{noun} {name}" if name.isdigit() else name
                 for name in names[: len(lines[0].cells)]
             ),
         ]
     ]
-    for line in shown:
-        spreads = (
-            ""
-            if len(cells) == 1
-            else f" ± {cells[1]:.{digits}f}".replace("nan", "-".rjust(digits + 2))
-            for cells in line.cells
-        )
-        grid.append(
-            [
-                line.label,
-                *(
-                    f"{cells[0]:.{digits}f}{spread}"
-                    for cells, spread in zip(line.cells, spreads, strict=True)
-                ),
-            ]
-        )
+    grid += [[line.label, *(text.with_error(c, digits) for c in line.cells)] for line in shown]
     return grid + [[f"and {len(lines) - len(shown):,} more", *[""] * (len(grid[0]) - 1)]] * (
         len(shown) < len(lines)
     )
@@ -206,9 +205,10 @@ def most_different(lines: Sequence[Line], most: int) -> list[Line]:
     return [lines[i] for i in sorted(order[:most])]
 
 
-def summarise_choice(choice: Choice) -> text.Summary:
+def summarise_choice(choice: Choice[Any]) -> text.Summary:
     ranking, label = choice.ranking, choice.label
     best = choice.candidates[ranking[0]].value
+    scale = 1.0 if hasattr(choice.best, "bic") else abs(best) / 100
     has_structures = len({cell[1] for cell in ranking}) > 1
     grid = [
         [
@@ -229,8 +229,8 @@ def summarise_choice(choice: Choice) -> text.Summary:
                 *[cell[1]] * has_structures,
                 f"{candidate.fit.result.log_likelihood:,.2f}",
                 str(candidate.fit.n_parameters),
-                f"{candidate.value:,.2f}",
-                f"{candidate.value - best:z,.2f}",
+                text.number(candidate.value, scale),
+                text.number(candidate.value - best, scale),
                 "degenerate" * candidate.is_degenerate,
             ]
         )

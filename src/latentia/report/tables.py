@@ -30,7 +30,12 @@ def parameter_columns(fit: MixtureFit, errors: Uncertainty | None) -> dict[str, 
     schema, cells = fit.schema, cells_of(fit, errors)
 
     def lines() -> Iterator[Line]:
-        yield Line("", "share", cells["weights"])
+        if schema.is_chain:
+            yield Line("", "start", cells["startprob"])
+            for k, name in enumerate(schema.component_names):
+                yield Line("", "transition", cells["transmat"][:, k], f"to {name}")
+        elif not schema.is_factor_model:
+            yield Line("", "share", cells["weights"])
         yield from schema.share_lines(cells)
         for part in schema.parts:
             yield from part.lines(cells)

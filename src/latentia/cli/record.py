@@ -1,0 +1,117 @@
+"""A fit as the object that `--json` prints."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from latentia.data.inputs import Inputs
+from latentia.fitting.choice import Choice
+from latentia.fitting.mixture import MixtureFit
+from latentia.fitting.nmf import NMFFit
+from latentia.inference.uncertainty import Uncertainty
+from latentia.parts.gaussian import GaussianPart
+from latentia.tree import Array, Tree
+
+
+def _plain(values: Tree) -> dict[str, Any]:
+    return {name: np.ma.masked_invalid(leaf).tolist() for name, leaf in values.items()}
+
+
+def record(
+    fit: MixtureFit | NMFFit, inputs: Inputs, errors: Uncertainty | None, choice: Choice[Any] | None
+) -> dict[str, Any]:
+    result = fit.result
+    shared = {
+        "n_rows": fit.n_rows,
+        "n_missing": fit.n_missing,
+        **_plain({"log_likelihood": np.array(result.log_likelihood)}),
+        "n_parameters": fit.n_parameters,
+        "converged": result.converged,
+        "reason": result.reason,
+        "n_iter": result.n_iter,
+        "search": asdict(result.search),
+        "warnings": [*fit.warnings, *result.about_convergence()],
+    }
+    own = _of_factorisation(fit) if isinstance(fit, NMFFit) else _of_parts(fit, inputs)
+    return own | shared | _error_record(errors) | _choice_record(choice)
+
+
+def _of_factorisation(fit: NMFFit) -> dict[str, Any]:
+    what = {"model": "NMF", "columns": fit.keys, "n_components": len(fit.parts), "loss": fit.loss}
+    return (
+        what
+        | _plain({"weights": fit.shares, "components": fit.parts})
+        | dict.fromkeys(["bic", "means"])
+    )
+
+
+def _of_parts(fit: MixtureFit, inputs: Inputs) -> dict[str, Any]:
+    result, schema, estimates = fit.result, fit.schema, fit.density.publish()
+    first = schema.parts[0]
+    if schema.kind == "GaussianMixture" and isinstance(first, GaussianPart):
+        estimates["standard_deviations"] = np.sqrt(first.variances(result.params))
+        own: dict[str, Any] = {"covariance_type": first.covariance_type}
+    else:
+        estimates["means"] = _group_means(fit, inputs)
+        own = {
+            "families": {
+                key: part.options.get("response", part.family)
+                for part in schema.parts
+                for key in part.keys
+            }
+        }
+        own["levels"] = {
+            key: levels
+            for part in schema.parts
+            for key, levels in zip(part.keys, part.levels, strict=False)
+            if levels
+        }
+    designs = {"terms": getattr(first, "design", None), "share_terms": schema.covariates}
+    return {
+        "model": schema.kind,
+        "total_weight": fit.total_weight,
+        "columns": schema.keys,
+        "n_components": schema.order,
+        "components": schema.component_names,
+        **own,
+        **{name: design.names for name, design in designs.items() if design},
+        "bic": fit.bic,
+        "aic": fit.aic,
+        **_plain({"weights": result.params["weights"]} | estimates),
+    }
+
+
+def _group_means(fit: MixtureFit, inputs: Inputs) -> Array:
+    """Of the seen cells, weighted by their rows' probabilities. NaN for text."""
+    counted = inputs.counted()
+    cells, weights = counted.table.read(), counted.table.weights
+    cells[list(counted.table.levels)] = np.nan
+    members = fit.density.probabilities(counted).T * (1 if weights is None else weights)
+    with np.errstate(all="ignore"):
+        return np.asarray(
+            members @ np.where(np.isfinite(cells), cells, 0).T / (members @ np.isfinite(cells.T))
+        )
+
+
+def _error_record(found: Uncertainty | None) -> dict[str, Any]:
+    if found is None:
+        return {"standard_errors": None, "intervals": None}
+    ends = {"level": found.level, "lower": _plain(found.lower), "upper": _plain(found.upper)}
+    intervals = {"method": found.method, **ends, "notes": found.notes()}
+    return {"standard_errors": _plain(found.errors), "intervals": intervals}
+
+
+def _choice_record(choice: Choice[Any] | None) -> dict[str, Any]:
+    if choice is None:
+        return {"selection": None}
+    columns = choice.columns()
+    columns["log_likelihood"] = np.ma.masked_invalid(columns["log_likelihood"]).tolist()
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return {
+        "selection": {
+            "criterion": choice.criterion,
+            "candidates": rows,
+            "warnings": list(choice.warnings()),
+        }
+    }

@@ -1,0 +1,105 @@
+"""`FactorAnalysis` and `PPCA`."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
+from latentia.estimators.density import JointEstimator
+from latentia.fitting.plan import Recipe
+from latentia.parts.factors import FactorPart
+from latentia.tree import Array, Tree
+
+
+class _FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, JointEstimator):  # type: ignore[misc]
+    _kind: str
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        rotation: str | None = None,
+        *,
+        algorithm: str = "auto",
+        tol: float = DEFAULT_TOL,
+        max_iter: int = DEFAULT_MAX_ITER,
+        n_init: int | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        keep_path: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def _recipe(self) -> Recipe:
+        return Recipe(self._kind, self.n_components, rotation=self.rotation)
+
+    def _publish(self, estimates: Tree) -> None:
+        super()._publish(estimates)
+        self._n_features_out, part = len(self.components_), self._fit.schema.parts[0]
+        assert isinstance(part, FactorPart)
+        self._unturn = np.linalg.inv(part.turn(self._fit.density.params, 0))
+
+    def transform(self, X: Any) -> Array:
+        """The factors' posterior means given each row's seen cells, (n_samples, n_components)."""
+        density, inputs = self._read(X)
+        return np.asarray(density.factor_scores(inputs) @ self._unturn.T)
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The columns' means, for the factors given as `X`."""
+        self._require("result_")
+        return np.asarray(np.asarray(X) @ self.components_ + self.mean_)
+
+    def sample(self, n_samples: int = 1) -> Any:
+        """Random rows. With no `random_state`, each call gives new ones."""
+        return self._sample(n_samples)[0]
+
+    def get_covariance(self) -> Array:
+        """The covariance matrix that the model implies."""
+        params = self._density().params
+        return np.asarray(
+            params["loadings"][0] @ params["loadings"][0].T + np.diag(params["variances"][0])
+        )
+
+    def get_precision(self) -> Array:
+        return np.linalg.inv(self.get_covariance())
+
+
+class FactorAnalysis(_FactorEstimator):
+    """Columns as loadings times a few hidden Gaussian factors, plus each column's own noise.
+
+    The fit does not depend on the columns' units. NaN is a missing cell.
+
+    Parameters
+    ----------
+    n_components : int
+        The number of factors.
+    rotation : {"varimax", "quartimax", "promax"} or None
+        "promax" lets the factors correlate.
+    algorithm, tol, max_iter, n_init, random_state, n_jobs, verbose, keep_path
+        As in `GaussianMixture`.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components, n_features)
+        The loadings, in the columns' own units.
+    mean_, noise_variance_ : array of shape (n_features,)
+    communalities_ : array of shape (n_features,)
+        The share of each column's variance that the factors explain.
+    factor_correlations_ : array of shape (n_components, n_components)
+        Only under "promax".
+    log_likelihood_, n_parameters_, converged_, n_iter_, result_
+        As in `GaussianMixture`.
+    """
+
+    _kind = "FactorAnalysis"
+
+
+class PPCA(_FactorEstimator):
+    """Probabilistic PCA: `FactorAnalysis` with one `noise_variance_` for all the columns.
+
+    So its fit does depend on their units. With no rotation, `components_` lie along the principal
+    axes.
+    """
+
+    _kind = "PPCA"

@@ -1,0 +1,129 @@
+"""`HiddenMarkovModel`."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from latentia.data.outputs import to_user
+from latentia.data.sequences import from_lengths
+from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, check_number
+from latentia.estimators.mixture import Mixture
+from latentia.fitting import completion
+from latentia.fitting.plan import Recipe
+from latentia.tree import Array, Tree
+
+
+class Forecast(NamedTuple):
+    """Each has a row for every step ahead of the first sequence, then of the next."""
+
+    probabilities: Array
+    """Of the states."""
+    mean: Any
+    """Of the columns, as a frame if they have names. For a category, the likeliest."""
+    variance: Array
+
+
+class HiddenMarkovModel(Mixture):
+    """A mixture whose hidden states follow one another in a Markov chain.
+
+    Rows are steps in time. Every method that takes rows also takes `lengths` or `sequences`, as
+    `fit` does. A step may have any of its cells missing, or all.
+
+    Parameters
+    ----------
+    n_components : int
+        The number of states.
+    families, covariance_type
+        As in `Mixture`.
+    fixed : dict or None
+        Values to hold, under "startprob", "transmat" or the keys of `params_`, with NaN where
+        free. A 0 forbids a transition.
+    prior, algorithm, tol, max_iter, n_init, random_state, n_jobs, verbose, keep_path
+        As in `GaussianMixture`. The prior's "weight_concentration" is for the chain.
+
+    Attributes
+    ----------
+    startprob_ : array of shape (n_components,)
+    transmat_ : array of shape (n_components, n_components)
+        From the state of each line to that of each column.
+    weights_ : array of shape (n_components,)
+        Each state's share of the fitted steps.
+    params_, families_, levels_, log_likelihood_, n_parameters_, converged_, n_iter_, result_
+        As in `Mixture`.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        families: Any = "auto",
+        *,
+        covariance_type: str = "full",
+        fixed: Mapping[str, Any] | None = None,
+        prior: Any = None,
+        algorithm: str = "auto",
+        tol: float = DEFAULT_TOL,
+        max_iter: int = DEFAULT_MAX_ITER,
+        n_init: int | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        keep_path: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def _recipe(self) -> Recipe:
+        own = self.n_components, self.families, self.covariance_type
+        return Recipe("HiddenMarkovModel", *own, fixed=self.fixed, prior=self.prior)
+
+    def fit(  # type: ignore[override]
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        lengths: Any = None,
+        sequences: Any = None,
+        sample_weight: Any = None,
+        labels: Any = None,
+    ) -> Self:
+        """Fit to the steps in `X`, which by default are one sequence.
+
+        Parameters
+        ----------
+        lengths
+            Of the sequences, which follow one another in `X`.
+        sequences
+            In place of `lengths`, each row's id, or the name of a column of ids.
+        sample_weight
+            How many times each row's sequence counts.
+        labels
+            Known states, as in `Mixture`.
+        """
+        return self._fit_to(
+            X, y, lengths=lengths, sequences=sequences, sample_weight=sample_weight, labels=labels
+        )
+
+    def _publish(self, estimates: Tree) -> None:
+        super()._publish(estimates | {"weights": self._fit.density.params["weights"].copy()})
+
+    def predict(self, X: Any, **sides: Any) -> Array:
+        """The most probable path, by Viterbi's algorithm. `predict_proba` gives smoothed states."""
+        return super().predict(X, **sides)
+
+    def filter(self, X: Any, **sides: Any) -> Array:
+        """Each state's probability given the steps so far, of shape (n_samples, n_components)."""
+        density, inputs = self._read(X, **sides)
+        return density.filtered(inputs)
+
+    def forecast(self, X: Any, n_steps: int = 1, **sides: Any) -> Forecast:
+        """The `n_steps` after the end of each sequence in `X`."""
+        check_number("n_steps", n_steps, 1)
+        chances, found = completion.forecast(*self._read(X, **sides), n_steps)
+        return Forecast(chances, to_user(found.table), found.variances.T)
+
+    def sample(self, n_samples: int = 1, *, lengths: Any = None) -> tuple[Any, Array]:  # type: ignore[override]
+        """Random steps and their states: one sequence of `n_samples`, or ones of `lengths`."""
+        if lengths is None:
+            return self._sample(n_samples)
+        n_samples = int(np.sum(lengths))
+        return self._sample(n_samples, sequences=from_lengths(lengths, n_samples))

@@ -1,0 +1,204 @@
+"""`NMF`, with scikit-learn's parameters, attributes and methods."""
+
+import math
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from latentia.data.cells import Cells
+from latentia.data.frames import matching
+from latentia.data.outputs import as_frame, overwritten
+from latentia.data.table import Table, heading
+from latentia.engine.reduce import open_workers
+from latentia.engine.settings import DEFAULT_MAX_ITER, check_choice
+from latentia.errors import InputError
+from latentia.estimators.base import Estimator, new_figure
+from latentia.fitting import nmf, upper_bound
+from latentia.fitting.nmf import DEFAULT_TOL, NMFFit
+from latentia.fitting.nmf_recipe import NMFRecipe
+from latentia.parts.shapes import numbers
+from latentia.report.nmf_summary import summarise_nmf
+from latentia.report.progress import progress
+from latentia.text import Summary
+from latentia.tree import Array, Tree
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class UpperBound(upper_bound.UpperBound):
+    def plot(self) -> "Figure":
+        """The bound and the loss, along the line from `anchor` through `minimiser`."""
+        from latentia.report.nmf_plots import draw_bound  # noqa: PLC0415 - slow to load
+
+        return draw_bound(new_figure(), self)
+
+
+class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFFit]):  # type: ignore[misc]
+    """X ≈ W H, with nothing negative. X may be sparse, and NaN is a missing cell.
+
+    Parameters
+    ----------
+    n_components : int, "auto" or None
+        Without a number, as many as X has columns, or as a custom H has rows.
+    beta_loss : {"frobenius", "kullback-leibler", "itakura-saito"} or float
+    init : {"nndsvd", "nndsvda", "nndsvdar", "random", "custom"} or None
+        None is NNDSVD, and for a small table also a few random starts. "custom" takes `W` and `H`
+        in `fit`.
+    tol : float
+        Stop when no more than this share of the loss is still to be gained.
+    alpha_W, alpha_H, l1_ratio
+        scikit-learn's penalties, which grow with the columns for W and with the rows for H.
+    algorithm : {"auto", "em"}
+        "em" is the multiplicative update. "auto" adds momentum to it, or for the squared loss to
+        coordinate descent.
+    solver, shuffle
+        Taken as in scikit-learn, and not used: `algorithm` decides.
+    max_iter, n_init, random_state, n_jobs, verbose
+        As in `GaussianMixture`.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components, n_features)
+        H. With no penalty or custom start, each row adds up to 1, and the largest part is first.
+    shares_ : array of shape (n_components,)
+        Each part's share of the sum of W H.
+    reconstruction_err_ : float
+        The square root of twice the loss, without penalties.
+    loss_history_ : array
+        The loss with its penalties, at the start and after each iteration.
+    log_likelihood_ : float
+        With Gaussian, Poisson or exponential cells, for the three named losses.
+    n_components_, n_parameters_, converged_, n_iter_, result_, n_features_in_, feature_names_in_
+    """
+
+    def __init__(
+        self,
+        n_components: int | str | None = "auto",
+        *,
+        beta_loss: str | float = "frobenius",
+        init: str | None = None,
+        solver: str = "cd",
+        shuffle: bool = False,
+        alpha_W: float = 0.0,
+        alpha_H: float | str = "same",
+        l1_ratio: float = 0.0,
+        algorithm: str = "auto",
+        tol: float = DEFAULT_TOL,
+        max_iter: int = DEFAULT_MAX_ITER,
+        n_init: int | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self._remember(locals())
+
+    def _recipe(self, n_components: Any = 1) -> NMFRecipe:
+        check_choice("solver", self.solver, ("cd", "mu"))
+        penalties = self.alpha_W, self.alpha_H, self.l1_ratio
+        return NMFRecipe(n_components, self.beta_loss, self.init, *penalties)
+
+    def fit(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Self:
+        table, k = nmf.as_matrix(X), self.n_components
+        if (self.init == "custom") != (W is not None) or (W is None) != (H is None):
+            raise InputError("W and H go together, and with init='custom'.")
+        if k in ("auto", None):
+            k = table.n_features if H is None else len(H)
+        recipe = self._recipe(k)
+        with progress(10 * bool(self.verbose)) as callback:
+            given = None if H is None else _factors(table, k, W, H)
+            fit = nmf.fit_nmf(table, recipe, self._settings(callback), given)
+        self._adopt(fit)._warn()
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Array:
+        """Fit to `X`, and return W."""
+        return np.array(self.fit(X, W=W, H=H).result_.params["rows"].T, order="C")
+
+    def _describe(self, fit: NMFFit) -> None:
+        self._name_features(fit.keys)
+        self.components_, self.shares_ = fit.parts.copy(), fit.shares.copy()
+        self.n_components_ = self._n_features_out = len(fit.parts)
+        self.reconstruction_err_, self.loss_history_ = math.sqrt(2 * fit.loss), -fit.result.history
+
+    def _solve(self, X: Any) -> tuple[Table, Tree]:
+        self._require("components_")
+        table = matching(nmf.as_matrix(X), self._fit.keys, "NMF")
+        parts = np.array(self.components_, np.float64, order="C")
+        with open_workers(self.n_jobs) as workers:
+            return table, {
+                "rows": nmf.transform(table, parts, self._fit.recipe, workers),
+                "parts": parts,
+            }
+
+    def transform(self, X: Any) -> Array:
+        """W for the rows of `X`, from their seen cells."""
+        return np.ascontiguousarray(self._solve(X)[1]["rows"].T)
+
+    def inverse_transform(self, X: Any) -> Array:
+        """W H, for W given as `X`."""
+        self._require("components_")
+        return np.asarray((X if hasattr(X, "toarray") else np.asarray(X)) @ self.components_)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Minus the mean loss of a row. It always rises with the rank: choose that by `select`."""
+        table, params = self._solve(X)
+        cells = Cells(table)
+        return -nmf.loss_of(cells, self._fit.recipe.model(cells, True), params) / table.n_rows
+
+    def impute(self, X: Any) -> Any:
+        """A copy of `X` with its missing cells taken from W H."""
+        table, params = self._solve(X)
+        if table.sparse is not None:
+            filled = table.sparse.astype(float).tocoo(copy=True)
+            holes = np.isnan(filled.data)
+            pair = params["rows"][:, filled.row[holes]], params["parts"][:, filled.col[holes]]
+            filled.data[holes] = np.einsum("kn,kn->n", *pair)
+            return type(X)(filled)
+        is_missing = np.isnan(cells := table.read())
+        filled = np.where(is_missing, params["parts"].T @ params["rows"], cells)
+        return overwritten(X, table.holding(filled), is_missing)
+
+    def upper_bound(self, X: Any, W: Any = None, H: Any = None) -> UpperBound:
+        """The bound on the loss, as a function of H, that touches it at `W` and `H`.
+
+        By default they are the fit's. Call it, or ask for its `loss(H)`, `minimiser` or `plot()`.
+        """
+        table, params = self._solve(X)
+        W, H = params["rows"].T if W is None else W, params["parts"] if H is None else H  # noqa: N806
+        return UpperBound(table, self._fit.recipe, _factors(table, self.n_components_, W, H))
+
+    def standard_errors(self) -> NoReturn:
+        """NMF has none, and this says why."""
+        self._require("result_")
+        raise InputError(nmf.NO_ERRORS)
+
+    def summary(self) -> Summary:
+        self._require("result_")
+        return summarise_nmf(self._fit)
+
+    def table(self) -> Any:
+        """H as a frame, with a row for each column of X."""
+        self._require("result_")
+        parts = {f"part {k}": part for k, part in enumerate(self.components_)}
+        return as_frame({"column": list(map(heading, self._fit.keys)), **parts}, self._fit.library)
+
+    def plot(self, image_shape: tuple[int, int] | None = None) -> "Figure":
+        """Each part: as an image of this shape, or by its largest named columns, or as a curve."""
+        from latentia.report.nmf_plots import draw_parts  # noqa: PLC0415 - slow to load
+
+        self._require("result_")
+        return draw_parts(new_figure(), self._fit, image_shape)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = tags.input_tags.sparse = True
+        return tags
+
+
+def _factors(table: Table, k: int, W: Any, H: Any) -> Tree:
+    rows, parts = numbers("W", W, (table.n_rows, k)), numbers("H", H, (k, table.n_features))
+    if min(rows.min(), parts.min()) < 0 or not (rows.any() and parts.any()):
+        raise InputError("W and H must have nothing negative, and not be all 0.")
+    return {"rows": np.ascontiguousarray(rows.T), "parts": parts}

@@ -1,0 +1,138 @@
+"""From no factors to the lowest loss that a few starts find."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from latentia.data.cells import Cells
+from latentia.engine.algorithms import make_rule
+from latentia.engine.driver import Climb
+from latentia.engine.momentum import Relative
+from latentia.engine.problem import Problem
+from latentia.engine.result import SearchReport
+from latentia.engine.settings import Settings
+from latentia.engine.stopping import Reason
+from latentia.errors import InputError
+from latentia.fitting.nmf_recipe import NMFRecipe
+from latentia.models import nmf_starts
+from latentia.models.nmf import Factorisation
+from latentia.tree import Tree
+
+ROUGH_TOL = 1e-2
+WARM_UP, FILL = 8, 0.1  # steps of least squares, and the share of the mean that is then added
+STARTS_COST, MOST_STARTS = 8e6, 8  # of a pass from every start, in cells × components
+
+
+def starts(
+    problem: Problem[Factorisation],
+    cells: Cells,
+    recipe: NMFRecipe,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Iterator[Tree]:
+    """The first is the one that was asked for, and any others are random."""
+    k, init = recipe.n_components, recipe.init
+    cost = k * sum(block.values.size for block in cells.blocks)
+    count = settings.n_init or (1 if init else int(np.clip(STARTS_COST // cost, 1, MOST_STARTS)))
+    has_vectors = k <= min(cells.n_rows, cells.n_columns)
+    if init not in (None, "random") and not has_vectors:
+        raise InputError(f"init={init!r} takes no more components than there are rows or columns.")
+    if init is None and recipe.beta != 2:
+        yield from _by_least_squares(problem, cells, recipe, replace(settings, n_init=count), rng)
+        return
+    if init != "random" and has_vectors:
+        start, count = nmf_starts.from_singular_vectors(cells, k), count - 1
+        filler = dict.fromkeys(start, np.array((cells.mean / k) ** 0.5))
+        filler = nmf_starts.at_random(cells, k, rng) if init == "nndsvdar" else filler
+        share = {"nndsvd": 0, "nndsvda": 1, "nndsvdar": 0.01, None: 0.3}
+        yield nmf_starts.filled(start, filler, share[init])
+    yield from (nmf_starts.at_random(cells, k, rng) for _ in range(count))
+
+
+def _by_least_squares(
+    problem: Problem[Factorisation],
+    cells: Cells,
+    recipe: NMFRecipe,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Iterator[Tree]:
+    """Near its minimum, a β-divergence is a weighted squared loss, whose steps are far quicker.
+
+    With weights from the rows' and columns' totals alone, they only rescale the matrix.
+    """
+    sizes = [totals / totals.mean() + 0.01 for totals in cells.totals()]
+    scales = {
+        name: size ** (recipe.beta / 2 - 1)
+        for name, size in zip(("rows", "parts"), sizes, strict=True)
+    }
+    scaled, plain = cells.scaled(*scales.values()), NMFRecipe(recipe.n_components)
+    squares = Problem(plain.model(scaled, False), scaled, problem.workers)
+    for start in starts(squares, scaled, plain, settings, rng):
+        (climb := begin(squares, start)).run(ROUGH_TOL, WARM_UP)
+        found = {name: f / scales[name] for name, f in settled(climb, squares.model).items()}
+        yield {
+            name: f + FILL * (f.mean(axis=1, keepdims=True) + 1e-3 * squares.model.typical) * size
+            for (name, f), size in zip(found.items(), sizes, strict=True)
+        }
+
+
+def begin(problem: Problem[Factorisation], start: Tree) -> Climb:
+    rule = make_rule("em" if problem.model.is_textbook else "auto", problem.model)
+    return Climb(problem, Relative(rule, 1e-8 * problem.data.n_rows), start)
+
+
+def lowest(
+    problem: Problem[Factorisation], first: Iterable[Tree], settings: Settings
+) -> tuple[Climb, Reason, SearchReport]:
+    """Descend from each start roughly, and from the best to the end."""
+    best, losses = None, []
+    for climb in map(partial(begin, problem), first):
+        climb.run(
+            settings.tol and max(settings.tol, ROUGH_TOL), settings.max_iter, settings.callback
+        )
+        losses.append(-climb.point.log_likelihood)
+        best = climb if losses[-1] <= min(losses) or best is None else best
+    assert best is not None
+    reason = best.run(settings.tol, settings.max_iter, settings.callback)
+    if reason is Reason.NOT_FINITE:
+        raise InputError(
+            "The loss is not finite. Rescale the data, or choose a beta_loss nearer 1."
+        )
+    n_near = sum(loss - min(losses) <= ROUGH_TOL * abs(min(losses)) for loss in losses)
+    return best, reason, SearchReport(len(losses), n_near)
+
+
+def revived(
+    problem: Problem[Factorisation],
+    climb: Climb,
+    reason: Reason,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> tuple[Climb, Reason]:
+    """A part that has gone to 0 stays there, so it gets one new start."""
+    params = settled(climb, problem.model)
+    is_dead = np.asarray(params["rows"].sum(axis=1) * params["parts"].sum(axis=1) == 0)
+    if reason is not Reason.CONVERGED or not is_dead.any():
+        return climb, reason
+    assert isinstance(problem.data, Cells)
+    fresh = nmf_starts.at_random(problem.data, len(is_dead), rng)
+    rival = begin(
+        problem, {n: np.where(is_dead[:, None], 0.1 * fresh[n], params[n]) for n in params}
+    )
+    its_reason = rival.run(settings.tol, settings.max_iter, settings.callback)
+    is_better = rival.point.log_likelihood > climb.point.log_likelihood
+    return (rival, its_reason) if is_better else (climb, reason)
+
+
+def settled(climb: Climb, model: Factorisation) -> Tree:
+    """The factors whose loss the climb has measured, with 0 for those on the floor."""
+    params, statistics, _ = climb.point
+    if model.is_textbook:
+        return params
+    rows = model.improved_rows(statistics)
+    parts = (
+        params["parts"] if model.holds_parts else params["parts"] * (params["parts"] > model.floor)
+    )
+    return {"rows": rows * (rows > model.floor), "parts": parts}

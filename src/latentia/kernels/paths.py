@@ -1,0 +1,119 @@
+"""A hidden Markov chain in logarithms: the best path, and forward-backward with no underflow.
+
+`fresh` is as in `latentia.kernels.markov`.
+"""
+
+import math
+
+import numpy as np
+
+from latentia.kernels.jit import kernel
+from latentia.kernels.simd import SHORT, if_greater, load_short, short, store
+from latentia.tree import Array
+
+STRIP = 32  # steps that are turned from one layout to the other at a time
+LOWEST = -1e300
+
+
+@kernel
+def _across(matrix: Array, filler: float) -> Array:
+    """With whole vectors along each line."""
+    k = len(matrix)
+    out = np.full((k, -(-k // SHORT) * SHORT), filler)
+    for i in range(k):
+        for j in range(k):
+            out[i, j] = matrix[i, j]
+    return out
+
+
+@kernel
+def _log_sum(terms: Array) -> float:
+    top, mass = LOWEST, 0.0
+    for term in terms:
+        top = max(top, term)
+    for term in terms:
+        if term > top - 40:
+            mass += math.exp(term - top) if term < top else 1.0
+    return top + math.log(mass) if mass > 1 else top
+
+
+@kernel
+def forward_backward_in_logs(
+    logs: Array, log_transitions: Array, fresh: Array, weights: Array, look_ahead: bool
+) -> tuple[Array, Array]:
+    """Like `markov.forward_backward`, but from log-likelihoods and to their like.
+
+    Where transitions are forbidden, a state that has become 1e-400 times as probable as another
+    may later be the only way on.
+    """
+    n_chains, k, n = logs.shape
+    scores, counts = np.empty((n_chains, n)), np.zeros(log_transitions.shape)
+    filtered, predicted, terms = np.empty((n, k)), np.empty((n, k)), np.empty(k)
+    for s in range(n_chains):
+        for t in range(n):
+            for j in range(k):
+                predicted[t, j] = 0.0
+                if fresh[t] == 0:
+                    for i in range(k):
+                        terms[i] = filtered[t - 1, i] + log_transitions[s, i, j]
+                    predicted[t, j] = _log_sum(terms)
+                filtered[t, j] = predicted[t, j] + logs[s, j, t]
+            scores[s, t] = _log_sum(filtered[t])
+            for j in range(k):
+                filtered[t, j] -= scores[s, t]
+        for t in range(n - 1, -1, -1):
+            for i in range(k):
+                if t == n - 1 or fresh[t + 1] != 0 or not look_ahead:
+                    logs[s, i, t] = weights[t] * math.exp(filtered[t, i])
+                    continue
+                logs[s, i, t] = 0.0
+                for j in range(k):
+                    share = filtered[t, i] + log_transitions[s, i, j] - predicted[t + 1, j]
+                    if share > -600 and logs[s, j, t + 1] > 1e-40:
+                        move = logs[s, j, t + 1] * math.exp(share)
+                        logs[s, i, t] += move
+                        counts[s, i, j] += move
+    return scores, counts
+
+
+@kernel
+def best_so_far(logs: Array, log_transitions: Array, fresh: Array, room: Array) -> Array:
+    """Viterbi's log-probability of the best path to each state, up to a constant for each step.
+
+    `room` has `SHORT` more cells than `logs`.
+    """
+    (k, n), moves = logs.shape, _across(log_transitions, -np.inf)
+    best, strip = room.reshape(1, -1), np.zeros((STRIP, moves.shape[1]))
+    tops = np.empty(STRIP)
+    for start in range(0, n, STRIP):
+        for i in range(STRIP):
+            tops[i] = LOWEST
+        for state in range(k):
+            for i in range(STRIP):
+                strip[i, state] = logs[state, start + i]
+                tops[i] = max(tops[i], logs[state, start + i])
+        for i in range(STRIP):
+            t = start + i
+            for lane in range(0, k, SHORT):
+                top = short(0.0 if fresh[t] else -np.inf)
+                for j in range(0 if fresh[t] else k):
+                    way = best[0, np.uint64((t - 1) * k + j)] + load_short(moves, j, lane)
+                    top = if_greater(way, top, way, top)
+                store(best, 0, t * k + lane, top + (load_short(strip, i, lane) - tops[i]))
+    return best[0, : n * k].reshape(n, k)
+
+
+@kernel
+def trace_back(merits: Array, log_transitions: Array, fresh: Array) -> Array:
+    """From the last step back, the state whose merit (steps, states) and next move are best."""
+    n, k = merits.shape
+    path, later = np.empty(n, np.int64), np.uint64(0)
+    for t in range(n - 1, -1, -1):
+        is_last, top, state = t == n - 1 or fresh[t + 1] != 0, -np.inf, 0
+        for i in range(k):
+            merit = merits[t, i] + (0.0 if is_last else log_transitions[i, later])
+            if merit > top:
+                top, state = merit, i
+        path[t] = state
+        later = np.uint64(state)
+    return path

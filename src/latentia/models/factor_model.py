@@ -1,0 +1,53 @@
+"""Factor analysis: one low-rank Gaussian, whose hidden variable is the factors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from latentia import tree
+from latentia.data.rows import Rows
+from latentia.data.tiles import Tile, batches
+from latentia.families.low_rank import LowRank
+from latentia.models.mixture import Mixture
+from latentia.tree import Array, Tree
+
+
+@dataclass(frozen=True)
+class FactorModel(Mixture):
+    family: LowRank
+
+    @property
+    def sample_size(self) -> int:
+        return max(1000, 2 * len(self.family.floor))
+
+    def starts(
+        self, block: Tile, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
+    ) -> Tree:
+        """Its maxima differ in which columns have little noise, so the starts do too."""
+        shares = rng.uniform(0.1, 1, (count, len(self.family.floor))) ** 2
+        shares[0] = 1.0
+        stacks = []
+        for run in batches(count, (self.family.n_factors + 4) * sum(block.values.shape)):
+            r = np.broadcast_to(block.weights, (len(shares[run]), *block.weights.shape))
+            stacks.append(self.family.estimate(block, r, shares[run]))
+        return tree.concatenate(stacks) | {"weights": np.ones((count, 1))}
+
+    def scores(self, params: Tree, tile: Tile) -> Array:
+        """The factors' posterior means, as (factors, rows)."""
+        return np.asarray(self.family.factors(params, tile).means[0, :, : tile.n_rows])
+
+    def q(self, params: Tree, statistics: Tree, anchor: Tree, data: Rows) -> float:
+        shift = np.hstack(
+            [
+                (params[n] - anchor[n])[0].reshape(len(params["means"][0]), -1)
+                for n in ("loadings", "means")
+            ]
+        )
+        information, moments = statistics["information"][0], statistics["moments"][0]
+        back = np.einsum("...ab,...b->...a", information, shift)
+        squares = statistics["scatter"][0] + np.vecdot(shift, back - 2 * statistics["gradient"][0])
+        variances, count = params["variances"][0], moments[-1, -1]
+        of_rows = squares / variances + information[:, -1, -1] * np.log(2 * np.pi * variances)
+        of_factors = moments.trace() - count + count * self.family.n_factors * np.log(2 * np.pi)
+        return float(-0.5 * (of_rows.sum() + of_factors))

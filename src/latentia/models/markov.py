@@ -1,0 +1,124 @@
+"""A hidden Markov model of any family: forward-backward between the family's two halves."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from latentia.data.rows import Rows
+from latentia.data.tiles import Tile, aligned
+from latentia.kernels import markov, paths
+from latentia.kernels.simd import SHORT
+from latentia.models.chain import Chain
+from latentia.models.mixture import Mixture
+from latentia.models.posterior import bayes
+from latentia.tree import Array, Tree
+
+LEAST_SCALED = 1e-40  # with a rarer transition, the recursions must work in logarithms
+
+
+@dataclass(frozen=True)
+class Markov(Mixture):
+    """A row's score is its log-density given the steps before it."""
+
+    shares: Chain
+
+    @cached_property
+    def row_cost(self) -> float:
+        in_logs = (self.shares.held.get("transmat", np.ones(1)) < LEAST_SCALED).any()
+        return 3 + self.size * (1.5 + self.family.cell_cost + self.size / 10 + 15 * in_logs)
+
+    @property
+    def sample_size(self) -> int:
+        return 2 * super().sample_size
+
+    def _dealt(self, tile: Tile) -> tuple[Tile, Array]:
+        """The tile in the kernels' order, but for its weights, and its first and last steps."""
+        marks, values = self.shares.marks(tile), aligned(*tile.values.shape)
+        values[:] = markov.dealt(tile.values)
+        if (sparse := tile.sparse) is not None:
+            sparse = sparse[np.minimum(markov.dealt(np.arange(len(marks))), tile.n_rows - 1)]
+        dealt = replace(tile, values=values, n_rows=len(marks), sparse=sparse, memo={})
+        return dealt, markov.dealt(np.stack([marks, np.roll(marks, -1)]))
+
+    def _recurse(
+        self, params: Tree, tile: Tile, *, counts: bool, look_ahead: bool = True
+    ) -> tuple[Array, Array, Tree]:
+        """Posteriors and scores in the order of time, or if it `counts`, sums and statistics."""
+        transitions = params["transmat"].reshape(-1, self.size, self.size)
+        weights = tile.weights if counts else tile.weights[:0]
+        if is_dealt := transitions.min() >= LEAST_SCALED:
+            (tile, marks), weights = tile.derived(self._dealt, "dealt"), _dealt_weights(weights)
+        r, accumulate, base = self.family.evaluate(params, tile)
+        of_starts = self.shares.weigh(params, tile, r).accumulate
+        self._apply_labels(tile, r)
+        stacked = r.reshape(-1, *r.shape[-2:])
+        if is_dealt:
+            of_each_alone = bayes(stacked, np.ones(stacked.shape[:2]))[1]
+            scores, moves = markov.forward_backward(
+                stacked, transitions, marks, weights, look_ahead
+            )
+            np.add(np.log(scores, out=scores), of_each_alone, out=scores)
+        else:
+            chain = _log(transitions), self.shares.marks(tile)
+            each = weights[0] if counts else np.ones(r.shape[-1])
+            scores, moves = paths.forward_backward_in_logs(stacked, *chain, each, look_ahead)
+        scores = (scores if base is None else scores + base).reshape(*r.shape[:-2], -1)
+        if counts:
+            assert of_starts is not None
+            moves = moves.reshape(params["transmat"].shape)
+            return r, scores @ weights[0], {**accumulate(r), **of_starts(r), "moves": moves}
+        return (
+            (markov.dealt(r, True), markov.dealt(scores, True), {}) if is_dealt else (r, scores, {})
+        )
+
+    def e_step(self, params: Tree, tile: Tile) -> tuple[Tree, Array]:
+        _, log_likelihood, statistics = self._recurse(params, tile, counts=True)
+        return statistics, log_likelihood
+
+    def posterior(self, params: Tree, tile: Tile) -> tuple[Array, Array]:
+        return self._recurse(params, tile, counts=False)[:2]
+
+    def posterior_alone(self, params: Tree, tile: Tile) -> tuple[Array, Array]:
+        return bayes(self.family.log_density(params, tile), params["weights"])
+
+    def score_rows(self, params: Tree, tile: Tile) -> Array:
+        return self._recurse(params, tile, counts=False, look_ahead=False)[1][..., : tile.n_rows]
+
+    def filtered(self, params: Tree, tile: Tile) -> Array:
+        """p(z | the steps so far), as (states, rows)."""
+        return self._recurse(params, tile, counts=False, look_ahead=False)[0][:, : tile.n_rows]
+
+    def labels(self, params: Tree, tile: Tile) -> Array:
+        """The most probable path."""
+        logs, chain = (
+            self._weighed(params, tile)[0],
+            (_log(params["transmat"]), self.shares.marks(tile)),
+        )
+        merits = paths.best_so_far(logs, *chain, np.empty(logs.size + SHORT))
+        return paths.trace_back(merits, *chain)[: tile.n_rows]
+
+    def drawn(self, params: Tree, tile: Tile, rng: np.random.Generator) -> Array:
+        """A path from the posterior, drawn backwards. With Gumbel's noise, the best is a draw."""
+        logs = np.maximum(_log(self.filtered(params, tile).T), -1e4)
+        merits = np.add(rng.gumbel(size=logs.shape), logs, order="C")
+        return paths.trace_back(merits, _log(params["transmat"]), self.shares.marks(tile))
+
+    def pairing(self, block: Tile, responsibilities: Array, gains: Array) -> Array:
+        order = super().pairing(block, responsibilities, gains)
+        return self.shares.arranged(block, responsibilities, gains, order)
+
+    def q(self, params: Tree, statistics: Tree, anchor: Tree, data: Rows) -> float:
+        tiles = map(data.tile, range(data.n_tiles))
+        moves = np.sum([self.e_step(anchor, tile)[0]["moves"] for tile in tiles], axis=0)
+        of_moves = np.vdot(moves, np.where(moves > 0, _log(params["transmat"]), 0))
+        return super().q(params, statistics, anchor, data) + float(of_moves)
+
+
+def _dealt_weights(weights: Array) -> Array:
+    return markov.dealt(weights) if len(weights) else weights
+
+
+def _log(probabilities: Array) -> Array:
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(probabilities))

@@ -1,0 +1,37 @@
+"""A fitted model as a file. docs/saving.md describes the format."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from latentia.families.distribution import Distribution
+from latentia.fitting.mixture import MixtureFit
+from latentia.fitting.nmf import NMFFit
+from latentia.storage import mixtures, nmf
+from latentia.storage.archive import read_archive, write_archive
+
+
+class Saved(NamedTuple):
+    kind: str
+    fit: MixtureFit | NMFFit
+    settings: dict[str, Any]
+    """The arguments of the estimator's constructor."""
+
+
+def save(
+    path: str | os.PathLike[str], fit: MixtureFit | NMFFit, settings: Mapping[str, Any]
+) -> None:
+    described = nmf.describe(fit) if isinstance(fit, NMFFit) else mixtures.describe(fit)
+    write_archive(path, {"settings": dict(settings), **described})
+
+
+def load(path: str | os.PathLike[str], families: Iterable[Distribution] = ()) -> Saved:
+    given = [families] if isinstance(families, Distribution) else families
+    own = {family.name: family for family in given}
+
+    def build(document: dict[str, Any]) -> Saved:
+        kind = document["model"]["kind"]
+        fit = nmf.rebuilt(document) if kind == "NMF" else mixtures.rebuilt(document, own)
+        return Saved(kind, fit, dict(document["settings"]))
+
+    return read_archive(path, own, build)

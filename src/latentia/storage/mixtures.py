@@ -1,0 +1,104 @@
+"""What a saved file says of any model that is built of parts."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from latentia.families.distribution import Distribution
+from latentia.fitting.density import Density
+from latentia.fitting.mixture import MixtureFit
+from latentia.fitting.schema import Schema
+from latentia.fitting.subject import MixtureSubject
+from latentia.inference.fit import Fit, Forgotten
+from latentia.inference.uncertainty import Uncertainty
+from latentia.parts.assign import make_part
+from latentia.parts.design import Design
+from latentia.parts.priors import PriorOptions
+from latentia.storage.archive import describe_result, own_family, record_of, result_fields
+
+_COUNTS = ("n_rows", "total_weight", "n_missing", "n_labelled", "charge")
+
+
+def describe(fit: MixtureFit) -> dict[str, Any]:
+    schema, result = fit.schema, fit.result
+    parts = [
+        {
+            field.name: getattr(part, field.name)
+            for field in fields(part)
+            if field.name != "distribution"
+        }
+        | {"own_family": _is_users(part.distribution)}
+        for part in schema.parts
+    ]
+    model = {field.name: getattr(schema, field.name) for field in fields(schema)} | {
+        "parts": parts,
+        "covariates": schema.covariates and record_of(schema.covariates),
+        "prior": schema.prior and record_of(schema.prior),
+    }
+    return {
+        "model": model,
+        "params": fit.density.params,
+        "data": {name: getattr(fit, name) for name in _COUNTS},
+        "result": describe_result(result)
+        | {"log_prior": result.log_prior, "warnings": fit.warnings},
+        "errors": [record_of(found) for found in result.assessed.values()],
+    }
+
+
+def _is_users(distribution: Distribution | None) -> bool:
+    return distribution is not None and not type(distribution).__module__.startswith("latentia.")
+
+
+def rebuilt(document: dict[str, Any], own: Mapping[str, Distribution]) -> MixtureFit:
+    model, outcome = dict(document["model"]), result_fields(document["result"])
+    model["parts"] = tuple(
+        make_part(
+            distribution=own_family(part["family"], own) if part.pop("own_family") else None,
+            **part,
+        )
+        for part in model["parts"]
+    )
+    model["covariates"] = model["covariates"] and Design(**model["covariates"])
+    model["prior"] = model["prior"] and PriorOptions(**model["prior"])
+    schema, n_jobs = Schema(**model), document["settings"].get("n_jobs")
+    density = Density(schema, document["params"], n_jobs)
+    _check_shapes(density)
+    errors = [Uncertainty(**found) for found in document["errors"]]
+    warnings = outcome.pop("warnings")
+    result = Fit(
+        **outcome, params=density.params, subject=MixtureSubject(schema, n_jobs), data=Forgotten,
+        assessed={(found.method, found.level): found for found in errors},
+    )  # fmt: skip
+    return MixtureFit(density, result, **document["data"], warnings=warnings)
+
+
+def _check_shapes(density: Density) -> None:
+    """The kernels trust the shapes that they are given, so a file must not choose them."""
+    schema = density.schema
+    model = schema.model()
+    if not 0 < schema.n_components <= density.size == model.size:
+        raise ValueError("its components do not add up")
+    if (
+        sorted({j for part in schema.parts for j in part.columns})
+        != list(range(len(schema.keys)))[: 1 if schema.is_regression else None]
+    ):
+        raise ValueError("its columns do not add up")
+    expected: dict[str, tuple[int, ...]] = {"weights": (model.size,)}
+    if schema.is_chain:
+        expected |= {"startprob": (model.size,), "transmat": (model.size,) * 2}
+    if schema.covariates:
+        expected["gate.coefficients"] = (model.size, len(schema.covariates.terms) + 1)
+    for part, slot in zip(schema.parts, schema.slots, strict=True):
+        expected |= {
+            slot.prefix + n: s
+            for n, s in slot.family.shapes(schema.size_of(part), len(slot.columns)).items()
+        }
+    if expected != {name: leaf.shape for name, leaf in density.params.items()}:
+        raise ValueError("its parameters have the wrong shapes")
+    if not all(
+        leaf.dtype == np.float64 and np.isfinite(leaf).all() for leaf in density.params.values()
+    ):
+        raise ValueError("its parameters are not finite numbers")
+    density.publish()
