@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/latentia fit src/latentia/datasets/heights.csv --columns height_cm -k 2 --plot demo.png
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -rs
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

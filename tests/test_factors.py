@@ -233,3 +233,9 @@ def test_a_mixture_of_factor_analysers(missing, tmp_path):
     assert model.log_likelihood_ == pytest.approx(np.log(model.weights_ @ np.exp(each)).sum())
     model.save(tmp_path / "model")
     assert lt.load(tmp_path / "model").summary() == model.summary()
+
+
+def test_one_huge_column_does_not_raise_ppcas_floor():
+    x = np.random.default_rng(0).normal(size=(500, 5)) * [1e5, 1, 1, 1, 1]
+    expected = np.linalg.eigvalsh(np.cov(x.T, bias=True))[:-1].mean()
+    assert lt.PPCA(1).fit(x).noise_variance_ == pytest.approx(expected, rel=1e-3)

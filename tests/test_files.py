@@ -4,19 +4,20 @@ import numpy as np
 import pytest
 
 from latentia import InputError
-from latentia.data.files import read_table
+from latentia.cli.io import read as read_file
+from latentia.files.sheet import Layout
 
 ROWS = [(171.5, 48210), (158.25, 31007), (183.0, 120450), (166.75, 905), (175.5, 39000)] * 3
 CLEAN = "size,pay\n" + "".join(f"{size},{pay}\n" for size, pay in ROWS)
 BODY = CLEAN.split("\n", 1)[1]
 
 
-def read(tmp_path, content, *arguments):
+def read(tmp_path, content, columns=None, decimal=None, **layout):
     path = tmp_path / "table.csv"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    table, notes = read_table(path, *arguments)
+    table, sheet = read_file(path, Layout(decimal=decimal, **layout), columns)
     table.is_complete(table.read())
-    return table, " ".join(notes)
+    return table, " ".join(sheet.notes)
 
 
 def lines(form):
@@ -146,7 +147,7 @@ def test_empty_cells_are_missing_and_their_rows_are_kept(tmp_path, content, miss
         ("", "is empty"),
         ("size,pay\n", "no rows"),
         ('size,"pay\n(EUR)"', "no rows"),
-        (b"PK\3\4\0\0\xff\xfe" + bytes(range(256)), "not a text file"),
+        (b"PK\3\4\0\0\xff\xfe" + bytes(range(256)), "no Excel workbook"),
         ("name\nann\nbob\n", "no column of measurements"),
         (CLEAN.replace("183.0", "tall", 1), "'tall' in column 'size', line 4"),
         ("Title\n\n" + CLEAN.replace("905", "#DIV/0!", 1), "'#DIV/0!' in column 'pay', line 7"),
@@ -155,7 +156,7 @@ def test_empty_cells_are_missing_and_their_rows_are_kept(tmp_path, content, miss
         ('note,size\n"a\nb",1\nc,x\nd,3\ne,4\n', "'x' in column 'size', line 4"),
         ("size\nabout 170\n171\n182\n160\n", "'about 170' in column 'size', line 2"),
         ("size,pay\n" + lines(lambda _, s, p: f"{s} cm,{p}"), "'171.5 cm' in column 'size'"),
-        ("height weight\n171 172\n168 154\n", "space in line 2"),
+        ("height weight\n171 172\n168 154\n", "--separator space"),
         ('a,b,say\n1,2,"so good\n3,4,x\n5,6,he said"\n7,8,x\n', "lines 2 and 4"),
         ('a,b,item\n1,2,pie\n3,4,"\n5,6,"\n7,8,x\n', "lines 3 and 4"),
         ("size,pay\n?,?\n?,?\n?,?\n" + BODY, "column 'size', line 2"),

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from matplotlib import pyplot
 from scipy import stats
 from scipy.optimize import minimize
+from scipy.sparse import csr_array
 from scipy.special import logsumexp, softmax
 
 import latentia as lt
@@ -256,3 +257,35 @@ def test_awkward_chains_are_valid_and_say_why():
 def test_bad_sequences_are_named(arguments, message):
     with pytest.raises(lt.InputError, match=message):
         lt.HiddenMarkovModel(2).fit(noisy_chain(107)[0], **arguments)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_slow_and_periodic_states_are_found(seed):
+    rng = np.random.default_rng(seed)
+    for means, moves in [
+        (np.repeat([0, 0.2] * 5, 1000), [[0.999, 0.001], [0.001, 0.999]]),
+        (np.tile(rng.normal(size=7), 200), np.roll(np.eye(7), 1, 1)),
+    ]:
+        x = rng.normal(means)
+        free, held = (
+            lt.HiddenMarkovModel(len(moves), fixed=f).fit(x) for f in (None, {"transmat": moves})
+        )
+        assert free.log_likelihood_ > held.log_likelihood_ - 0.01
+
+
+def test_draws_follow_a_path_that_was_all_but_ruled_out_on_the_way():
+    rows = np.tile(np.repeat([[0, 0], [10, 100], [20, 200]], 20, 0), (20, 1))
+    fixed = {"transmat": [[NAN, NAN, 0], [0, NAN, NAN], [0, 0, 1]], "startprob": [1, 0, 0]}
+    model = lt.HiddenMarkovModel(3, covariance_type="diag", fixed=fixed)
+    model.fit(np.random.default_rng(0).normal(rows), lengths=[60] * 20)
+    steps = np.c_[np.repeat([0, 10, 20, 10], [5, 20, 50, 200]), np.full(275, NAN)]
+    assert model.impute(steps, draw=True)[5:, 1] == pytest.approx(np.full(270, 100), abs=7)
+
+
+def test_sparse_counts_are_dense_ones():
+    counts = Task("multinomial").rows.to_numpy()
+    dense, thin = (
+        lt.HiddenMarkovModel(2, "multinomial").fit(x) for x in (counts, csr_array(counts))
+    )
+    assert thin.log_likelihood_ == pytest.approx(dense.log_likelihood_, abs=2e-3)
+    np.testing.assert_allclose(thin.forecast(counts).mean, dense.forecast(counts).mean, rtol=0.01)

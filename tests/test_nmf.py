@@ -213,3 +213,13 @@ def test_saving_keeps_the_parts_and_no_rows(tmp_path):
 def test_bad_input_is_named(x, settings, message):
     with pytest.raises(lt.InputError, match=message):
         lt.NMF(**settings).fit(x)
+
+
+@pytest.mark.parametrize("beta", [2, 1])
+@pytest.mark.parametrize("seed", range(3))
+def test_few_noisy_cells_give_no_wild_guesses(beta, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.poisson(rng.gamma(1, 1, (100, 3)) @ rng.gamma(1, 1, (3, 20)))
+    holed = np.where(rng.random(x.shape) < 0.6, np.nan, x)
+    error = np.mean((lt.NMF(3, beta_loss=beta).fit(holed).impute(holed) - x) ** 2)
+    assert error < np.mean(((np.nanmean(holed, axis=0) - x) * np.isnan(holed)) ** 2)

@@ -12,17 +12,26 @@ Grid: TypeAlias = list[list[str]]
 
 
 class Summary(str):
-    """Text that shows as itself at a prompt or in a notebook."""
+    """Text that shows as itself at a prompt or in a notebook, and keeps what it was made of."""
 
-    __slots__ = ()
+    heading: str
+    tables: list[Grid]
+    notes: list[str]
 
     def __repr__(self) -> str:
         return str(self)
 
 
-def page(title: str, tables: Iterable[list[list[str]]], notes: Iterable[str]) -> Summary:
+def page(title: str, tables: Iterable[Grid], notes: Iterable[str]) -> Summary:
+    tables, notes = list(tables), list(notes)
     wrapped = "\n".join(textwrap.fill(note, WIDTH, subsequent_indent="  ") for note in notes)
-    return Summary("\n\n".join([title, *map(_table, tables), wrapped]).rstrip())
+    summary = Summary("\n\n".join([title, *map(_table, tables), wrapped]).rstrip())
+    summary.heading, summary.tables, summary.notes = title, tables, notes
+    return summary
+
+
+def series(items: Sequence[str]) -> str:
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else items[0]
 
 
 def count(number: int, noun: str) -> str:
@@ -34,7 +43,7 @@ def listing(noun: str, items: Sequence[str], most: int = 8) -> str:
     if len(items) == 1:
         return f"{noun} {items[0]}"
     shown = list(items) if len(items) <= most else [*items[:most], f"{len(items) - most:,} more"]
-    return f"{noun}s {', '.join(shown[:-1])} and {shown[-1]}"
+    return f"{noun}s {series(shown)}"
 
 
 def number(value: float, scale: float) -> str:
@@ -74,4 +83,6 @@ def _table(lines: list[list[str]]) -> str:
 
 
 def _width(text: str) -> int:
-    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+    return sum(
+        1 + (unicodedata.east_asian_width(c) in "WF") for c in unicodedata.normalize("NFC", text)
+    )

@@ -2,14 +2,17 @@
 
 from pathlib import Path
 
-from latentia.cli.io import announcing_compilation, check_output, read, save
+from latentia.cli.io import announcing_compilation, check_output, read, save, tell
+from latentia.files.sheet import Layout
 from latentia.fitting.lesson import prepare_lesson
 from latentia.report.explanation import render
 
 
-def run_explain(file: Path, k: int, columns: str | None, decimal: str | None, report: Path) -> None:
+def run_explain(file: Path, k: int, columns: str | None, layout: Layout, report: Path) -> None:
     check_output("--report", report, (".html", ".htm"), file)
-    table, _ = read(file, columns, decimal)
+    table, sheet = read(file, layout, columns)
+    for note in sheet.notes:
+        tell(note)
     with announcing_compilation():
         page = render(prepare_lesson(table, k))
     save(report, lambda draft: draft.write_text(page, "utf-8"))

@@ -6,12 +6,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from latentia.cli.io import announcing_compilation, check_output, read, save, tell
+import numpy as np
+
+from latentia.cli.io import (
+    announcing_compilation,
+    check_output,
+    check_table_output,
+    layout_of,
+    read,
+    save,
+    saved,
+    tell,
+)
+from latentia.cli.labelling import added_columns
 from latentia.cli.record import record
 from latentia.cli.request import Request
 from latentia.data.inputs import Inputs
 from latentia.engine.settings import Settings, check_choice
 from latentia.errors import InputError
+from latentia.files.copies import Changes, write_copy
 from latentia.fitting.choice import Choice
 from latentia.fitting.mixture import MixtureFit, fit_mixture
 from latentia.fitting.nmf import DEFAULT_TOL, NMFFit, fit_nmf
@@ -22,8 +35,14 @@ from latentia.inference.uncertainty import Uncertainty
 from latentia.report.nmf_summary import summarise_nmf
 from latentia.report.progress import progress
 from latentia.report.summary import affordable_errors, summarise, summarise_choice
+from latentia.text import count, listing
 
-PICTURE_FORMATS = (".png", ".svg", ".pdf")
+ENDINGS = {
+    "plot": (".png", ".svg", ".pdf"),
+    "report": (".html", ".htm"),
+    "save": None,
+    "output": None,
+}
 
 
 class Answer(NamedTuple):
@@ -37,8 +56,15 @@ def run_fit(request: Request) -> bool:
     """True if the fit converged."""
     _check(request)
     named = request.other_columns(), request.code_columns()
-    table, notes = read(request.file, request.columns, request.decimal, *named)
+    layout = replace(
+        layout_of(vars(request)),
+        check_width=request.check_width,
+        in_time=(request.model or "").lower() == "hmm",
+    )
+    table, sheet = read(request.file, layout, request.columns, *named)
     inputs = request.inputs(table)
+    notes = [*sheet.notes, _about_use(inputs)]
+    tell("\n".join(notes))
     with announcing_compilation():
         with progress() as callback:
             settings = Settings(
@@ -51,6 +77,13 @@ def run_fit(request: Request) -> bool:
             _save_model(fit, arguments | {"random_state": request.seed}, request.save)
         if request.plot is not None:
             _save_picture(fit, inputs, request.plot)
+        if request.output is not None:
+            write_copy(
+                sheet, layout, Changes(added_columns(fit, inputs, request.threads)), request.output
+            )
+            saved(request.output)
+        if request.report is not None:
+            _save_report(request, notes, fit, inputs, errors, choice)
     if request.json:
         print(json.dumps(record(fit, inputs, errors, choice) | {"notes": notes}, allow_nan=False))
     else:
@@ -61,12 +94,15 @@ def run_fit(request: Request) -> bool:
 
 def _check(request: Request) -> None:
     """Before the fit, so that no one waits for an error."""
-    if request.plot is not None:
-        check_output("--plot", request.plot, PICTURE_FORMATS, request.file)
-    if request.save is not None:
-        check_output("--save", request.save, None, request.file)
-        if request.plot is not None and request.plot.resolve() == request.save.resolve():
-            raise InputError(f"--save and --plot both name {request.save}.")
+    outputs = {name: path for name in ENDINGS if (path := getattr(request, name))}
+    for name, path in outputs.items():
+        check_output(f"--{name}", path, ENDINGS[name], request.file)
+    check_table_output(request.output)
+    if len({path.resolve() for path in outputs.values()}) < len(outputs):
+        raise InputError(
+            f"Two of the outputs {', '.join(map(str, outputs.values()))} are one file."
+        )
+    request.check_size()
     if request.errors is not None:
         check_choice("--errors", request.errors, [*METHODS, "none"])
 
@@ -103,18 +139,36 @@ def _save_model(fit: MixtureFit | NMFFit, settings: dict[str, Any], path: Path) 
     from latentia import storage  # noqa: PLC0415 - most runs save nothing
 
     storage.save(path, fit, settings)
-    tell(f"Saved {path}.")
+    saved(path)
 
 
 def _save_picture(fit: MixtureFit | NMFFit, inputs: Inputs, path: Path) -> None:
     from matplotlib.figure import Figure  # noqa: PLC0415 - Matplotlib is slow to load
 
-    from latentia.report.nmf_plots import draw_parts  # noqa: PLC0415
-    from latentia.report.plots import draw_model  # noqa: PLC0415
+    from latentia.report.plots import draw_fit  # noqa: PLC0415
 
-    figure = (
-        draw_parts(Figure(), fit)
-        if isinstance(fit, NMFFit)
-        else draw_model(Figure(), fit.density, inputs)
+    save(path, partial(draw_fit(Figure(), fit, inputs).savefig, dpi=150))
+
+
+def _save_report(request: Request, notes: list[str], *findings: Any) -> None:
+    from latentia.report.page import report  # noqa: PLC0415 - slow to load
+
+    page = report(
+        *findings, source=request.file.name[:100], reading=notes, command=request.command()
     )
-    save(path, partial(figure.savefig, dpi=150))
+    assert request.report is not None
+    save(request.report, lambda draft: draft.write_text(page, "utf-8"))
+
+
+def _about_use(inputs: Inputs) -> str:
+    table = inputs.table
+    n_missing = sum(int(np.isnan(block).sum()) for block in table.blocks)
+    used = listing(
+        "column",
+        [
+            repr(key)
+            for key in [*table.keys, *(inputs.predictors.keys if inputs.predictors else ())]
+        ],
+        20,
+    )
+    return f"Using {used}: {count(table.n_rows, 'row')}, with {count(n_missing, 'missing cell')}."

@@ -37,14 +37,46 @@ def main(
     """Find hidden groups in a table, by maximum likelihood."""
 
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV or TSV file.")]
+File = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE",
+        help="CSV, Excel, Parquet, JSON Lines or NumPy, perhaps gzipped. "
+        "Or - for standard input, or numbers in quotes.",
+    ),
+]
 Groups = Annotated[int, typer.Option("-k", min=1, help="The number of groups.")]
 Columns = Annotated[
     str | None,
-    typer.Option(metavar="A,B", help="The columns to use. By default, all that hold numbers."),
+    typer.Option(metavar="A,B", help="The columns to use. By default, the measurements."),
 ]
 Decimal = Annotated[
     str | None, typer.Option(metavar="MARK", help="The decimal mark, where the file is unclear.")
+]
+Separator = Annotated[
+    str | None, typer.Option(metavar="MARK", help="Likewise between cells: a sign, tab or space.")
+]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Likewise, such as cp1252.")]
+HeaderLine = Annotated[
+    int | None,
+    typer.Option(
+        "--header", metavar="LINE", min=0, help="Likewise the header's line, or 0 for none."
+    ),
+]
+Worksheet = Annotated[str | None, typer.Option("--sheet", metavar="NAME", help="Of a workbook.")]
+SavedModel = Annotated[Path, typer.Argument(metavar="MODEL", help="What fit --save wrote.")]
+Output = Annotated[
+    Path | None,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="A .csv, .tsv, .xlsx, .parquet, .jsonl or .npy to write.",
+    ),
+]
+Seed = Annotated[int | None, typer.Option(metavar="N", min=0, help="For the random numbers.")]
+Threads = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="By default, one for each core.")
 ]
 
 
@@ -126,8 +158,8 @@ def fit(
     criterion: Annotated[
         str | None, _text("NAME", "To choose by: bic, icl, aic or held_out.")
     ] = None,
-    seed: Annotated[int | None, _text("N", "For other random starts.")] = None,
-    threads: Annotated[int | None, _text("N", "By default, one for each core.")] = None,
+    seed: Seed = None,
+    threads: Threads = None,
     errors: Annotated[
         str | None,
         _text(
@@ -136,14 +168,23 @@ def fit(
         ),
     ] = None,
     decimal: Decimal = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: HeaderLine = None,
+    sheet: Worksheet = None,
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     plot: Annotated[Path | None, _text("FILE", "Save a picture: .png, .svg or .pdf.")] = None,
-    save: Annotated[Path | None, _text("FILE", "Save the model, for latentia.load.")] = None,
+    save: Annotated[
+        Path | None, _text("FILE", "Save the model, for predict, impute and sample.")
+    ] = None,
+    output: Output = None,
+    report: Annotated[Path | None, _text("FILE", "Write an HTML page to hand on.")] = None,
 ) -> None:
     """Fit a mixture, a hidden Markov model, factors or parts.
 
     \b
     Examples:
+      latentia fit survey.xlsx --report report.html --output labelled.xlsx
       latentia fit heights.csv --columns height_cm -k 2 --plot heights.png
       latentia fit flowers.csv -k 1:6 --covariance all --json
       latentia fit patients.csv --columns age,smoker --family visits=poisson --weights n
@@ -155,18 +196,116 @@ def fit(
     from latentia.cli.request import Request  # noqa: PLC0415
 
     converted: dict[str, Any] = {"file": file, "family": family or [], "plot": plot, "save": save}
+    converted |= {"output": output, "report": report}
     with _one_message():
         converged = run_fit(Request(**context.params | converted))
     raise typer.Exit(0 if converged else FIT_FAILED)
 
 
+def _job(context: typer.Context, file: Path, output: Path | None) -> Any:
+    from latentia.cli.io import layout_of  # noqa: PLC0415
+    from latentia.cli.model_files import Job  # noqa: PLC0415
+
+    options = context.params
+    return Job(Path(options["model"]), file, output, layout_of(options), options.get("threads"))
+
+
+@app.command()
+def predict(
+    context: typer.Context,
+    model: SavedModel,
+    file: File,
+    output: Output = None,
+    threads: Threads = None,
+    decimal: Decimal = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: HeaderLine = None,
+    sheet: Worksheet = None,
+) -> None:
+    """Add each row's group and probabilities, or its factors, to a copy of a file.
+
+    \b
+    Example:
+      latentia predict people.latentia new.csv --output labelled.csv
+    """
+    from latentia.cli.model_files import run_predict  # noqa: PLC0415
+
+    with _one_message():
+        run_predict(_job(context, file, output))
+
+
+@app.command()
+def impute(
+    context: typer.Context,
+    model: SavedModel,
+    file: File,
+    output: Output = None,
+    draw: Annotated[bool, typer.Option("--draw", help="Random values, in place of means.")] = False,
+    seed: Seed = None,
+    threads: Threads = None,
+    decimal: Decimal = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: HeaderLine = None,
+    sheet: Worksheet = None,
+) -> None:
+    """Fill the missing cells in a copy of a file.
+
+    \b
+    Example:
+      latentia impute people.latentia people.csv --output filled.csv
+    """
+    from latentia.cli.model_files import run_impute  # noqa: PLC0415
+
+    with _one_message():
+        run_impute(_job(context, file, output), draw, seed)
+
+
+@app.command()
+def sample(
+    context: typer.Context,
+    model: SavedModel,
+    n: Annotated[int, typer.Option("-n", min=1, help="The number of rows.")] = 1000,
+    given: Annotated[
+        Path | None, _text("FILE", "Draw for each of its rows' predictors or covariates.")
+    ] = None,
+    output: Output = None,
+    seed: Seed = None,
+    decimal: Decimal = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: HeaderLine = None,
+    sheet: Worksheet = None,
+) -> None:
+    """Draw new rows from a model.
+
+    \b
+    Examples:
+      latentia sample people.latentia -n 1000 --output invented.csv
+      latentia sample sales.latentia --given prices.csv
+    """
+    from latentia.cli.model_files import run_sample, run_sample_given  # noqa: PLC0415
+
+    with _one_message():
+        if given is None:
+            run_sample(model, n, output, seed)
+        else:
+            run_sample_given(_job(context, given, output), seed)
+
+
 @app.command()
 def explain(
+    context: typer.Context,
     file: File,
     report: Annotated[Path, typer.Option(metavar="FILE", help="The HTML page to write.")],
     k: Groups = 2,
     columns: Columns = None,
     decimal: Decimal = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: HeaderLine = None,
+    sheet: Worksheet = None,
 ) -> None:
     """Write a page that shows how EM works, on one column of your own data.
 
@@ -175,9 +314,10 @@ def explain(
       latentia explain heights.csv --columns height_cm -k 2 --report em.html
     """
     from latentia.cli.explain import run_explain  # noqa: PLC0415
+    from latentia.cli.io import layout_of  # noqa: PLC0415
 
     with _one_message():
-        run_explain(file, k, columns, decimal, report)
+        run_explain(file, k, columns, layout_of(context.params), report)
 
 
 def run() -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,10 @@ from latentia.data.table import Table
 from latentia.engine.settings import check_choice
 from latentia.errors import InputError
 from latentia.families.structures import COVARIANCE_TYPES, all_structures
+from latentia.files.sheet import plain_name
 from latentia.fitting.nmf_recipe import NMFRecipe
-from latentia.fitting.plan import Recipe
+from latentia.fitting.plan import MOST_COMPONENTS, Recipe, check_covariances
+from latentia.parts.assign import has_two_values
 from latentia.parts.choices import CHOICES
 
 _OF_FAMILIES = ("weights", "labels", "covariance", "family", "fixed", "prior")
@@ -57,9 +60,44 @@ class Request:
     threads: int | None
     errors: str | None
     decimal: str | None
+    separator: str | None
+    encoding: str | None
+    header: int | None
+    sheet: str | None
     json: bool
     plot: Path | None
     save: Path | None
+    output: Path | None
+    report: Path | None
+
+    def command(self) -> str:
+        """As it could be typed again."""
+        words = ["latentia", "fit", str(self.file)]
+        for name, given in list(vars(self).items())[1:]:
+            option = "-k" if name == "k" else f"--{name.replace('_', '-')}"
+            for value in given if isinstance(given, list) else [given]:
+                words += (
+                    []
+                    if value is None or value is False
+                    else [option, *[str(value)] * (value is not True)]
+                )
+        return shlex.join(words)
+
+    def check_size(self) -> None:
+        most = MOST_COMPONENTS
+        if self.k is not None and (k := self._given_sizes()[-1]) > most:
+            raise InputError(f"{k:,} components are past the limit of {most:,}.")
+
+    def check_width(self, n_columns: int) -> None:
+        """All the columns of a very wide file would be one Gaussian."""
+        is_gaussian = (self.model or "gaussian").lower() in ("gaussian", "mixture", "hmm")
+        if (
+            is_gaussian
+            and not (self.columns or self.family or self.response or self.rotation or self.loss)
+            and n_columns > 1000
+        ):
+            k = 1 if self.k is None else self._given_sizes()[0]
+            check_covariances((self.covariance or "full").lower(), n_columns, k)
 
     def sizes(self, inputs: Inputs) -> range:
         if self.k is None:
@@ -69,9 +107,12 @@ class Request:
             return DEFAULT_SIZES[
                 : max(min(inputs.table.n_rows // 2, most.get(self.kind(inputs), 99)), 1)
             ]
-        if not (found := re.fullmatch(r"(\d+)(?:[:-](\d+))?", self.k.strip())) or not 0 < int(
-            found[1]
-        ) <= int(found[2] or found[1]):
+        return self._given_sizes()
+
+    def _given_sizes(self) -> range:
+        if not (
+            found := re.fullmatch(r"(\d+)(?:[:-](\d+))?", (self.k or "").strip())
+        ) or not 0 < int(found[1]) <= int(found[2] or found[1]):
             raise InputError(
                 f"-k must be a number from 1 up, or a range such as 1:6, not {self.k!r}."
             )
@@ -135,10 +176,14 @@ class Request:
 
     def kind(self, inputs: Inputs) -> str:
         """Without --model, the first that takes all the options given."""
+        table = inputs.table
+        is_mixed = table.levels or (
+            not self.model and any(has_two_values(table.column(j)) for j in range(table.n_columns))
+        )
         options = set.union(*(taken for _, taken in MODELS.values()))
         given = {name for name in options if getattr(self, name)}
         fitting = [name for name, (_, taken) in MODELS.items() if given <= taken]
-        fitting = [name for name in fitting if name != "gaussian" or not inputs.table.levels]
+        fitting = [name for name in fitting if name != "gaussian" or not is_mixed]
         fallback = "regression" if self.response else "mixture"
         check_choice("--model", model := (self.model or [*fitting, fallback][0]).lower(), MODELS)
         if stray := sorted(given - MODELS[model][1]):
@@ -191,11 +236,10 @@ def names_in(text: str | None) -> list[str]:
 def _spelt(table: Table, name: str) -> str:
     """As the file spells it."""
     names = [str(key) for key in table.keys]
-    return (
-        name
-        if name in names
-        else next((own for own in names if own.casefold() == name.casefold()), name)
+    alike = (
+        own for form in (str, str.casefold, plain_name) for own in names if form(own) == form(name)
     )
+    return next(alike, name)
 
 
 def _respelt(table: Table, family: Any) -> Any:

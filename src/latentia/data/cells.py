@@ -30,7 +30,7 @@ class DenseBlock:
     span: slice
     values: Array
     seen: Array | None
-    """1 or 0 for each cell, if any is missing."""
+    """Each cell's weight, if any is missing. The values are multiplied by it."""
 
     def fitted(self, of_rows: Array, of_columns: Array) -> Array:
         return np.asarray(of_rows.T @ of_columns)
@@ -144,6 +144,18 @@ class Cells:
             block.times(block.values, down[:, block.span], False) for block in self.blocks
         ]
         return of_rows[0], np.sum(of_columns, axis=0)[0]
+
+    def seen_in_columns(self) -> Array:
+        ones = np.ones((1, self.n_rows))
+        each = [block.over_seen(ones[:, block.span], False)[0] for block in self.blocks]
+        return np.asarray(sum(each, np.zeros(self.n_columns)))
+
+    def over_seen(self, of_columns: Array) -> Array:
+        """For each row, the sum of the numbers of the columns in which it is seen."""
+        sums = np.empty(self.n_rows)
+        for block in self.blocks:
+            sums[block.span] = block.over_seen(of_columns[None], True)[0]
+        return sums
 
     def scaled(self, of_rows: Array, of_columns: Array) -> "Cells":
         """With each cell multiplied by its row's and its column's number."""

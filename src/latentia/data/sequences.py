@@ -13,7 +13,7 @@ from latentia.errors import InputError
 from latentia.tree import Array
 
 FIRST, CUT = 1.0, 2.0  # marks of a sequence's first step, and of a run that a sample has cut out
-RUN_LENGTH = 50
+RUN_LENGTH = 200
 FEWEST_TO_RESAMPLE = 20
 
 

@@ -134,11 +134,10 @@ class Search:
         count = int(np.clip(ROUND_COST // (cost * (4 if hurry else 1)), fewest, MOST_STARTS))
         if settings.n_init:
             count, hurry = min(count, settings.n_init - self._n_starts), False
-        self._n_starts += count
         stack = model.starts(first.block(), count, settings.start_kinds, self._rng)
         if self._hints:
-            self._n_starts += len(next(iter(self._hints.values())))
             stack, self._hints = tree.concatenate([self._hints, stack]), None
+        self._n_starts += len(next(iter(stack.values())))
         return race(self._problem, heats, stack, N_FINALISTS, blur, hurry=hurry)
 
     def _improve(

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self
 
 import numpy as np
@@ -10,12 +11,15 @@ from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
 from latentia import storage
+from latentia.data.inputs import Inputs
 from latentia.data.table import Key
 from latentia.engine.driver import Callback
 from latentia.engine.settings import Settings, check_choice, generator
 from latentia.errors import FitWarning, InputError
 from latentia.fitting.choice import Outcome
+from latentia.inference.uncertainty import Uncertainty
 from latentia.models.partitions import KINDS
+from latentia.writing import write_whole
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -81,6 +85,27 @@ class Estimator(BaseEstimator, Generic[Outcome]):  # type: ignore[misc]
         """Write the model for `lt.load`, with no rows."""
         self._require("result_")
         storage.save(path, self._fit, self._fitted_settings)
+
+    def _own_rows(self) -> tuple[Inputs | None, Uncertainty | None]:
+        """The fitted rows and the errors, for a report, where they are to be had."""
+        return None, None
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the finding, the estimates and their pictures as one HTML page."""
+        from latentia.report.page import report  # noqa: PLC0415 - slow to load
+
+        self._require("result_")
+        page = report(self._fit, *self._own_rows())
+        write_whole(Path(path), lambda draft: draft.write_text(page, "utf-8"))
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """In a notebook, a fitted estimator shows its finding and its summary."""
+        from latentia.report.page import notebook_view  # noqa: PLC0415 - slow to load
+
+        shown: dict[str, str] = super()._repr_mimebundle_(**options)
+        if hasattr(self, "result_"):
+            shown["text/html"] = notebook_view(self._fit, self._own_rows()[1])
+        return shown
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -8,7 +8,6 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.estimators.density import JointEstimator
 from latentia.fitting.plan import Recipe
-from latentia.parts.factors import FactorPart
 from latentia.tree import Array, Tree
 
 
@@ -36,14 +35,12 @@ class _FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, JointE
 
     def _publish(self, estimates: Tree) -> None:
         super()._publish(estimates)
-        self._n_features_out, part = len(self.components_), self._fit.schema.parts[0]
-        assert isinstance(part, FactorPart)
-        self._unturn = np.linalg.inv(part.turn(self._fit.density.params, 0))
+        self._n_features_out = len(self.components_)
 
     def transform(self, X: Any) -> Array:
         """The factors' posterior means given each row's seen cells, (n_samples, n_components)."""
         density, inputs = self._read(X)
-        return np.asarray(density.factor_scores(inputs) @ self._unturn.T)
+        return density.factor_scores(inputs)
 
     def inverse_transform(self, X: Any) -> Array:
         """The columns' means, for the factors given as `X`."""

@@ -169,14 +169,17 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
 
     def plot(self, X: Any = None, y: Any = None, **sides: Any) -> "Figure":
         """A picture of the components, over the rows of `X`, or else those that were fitted."""
-        from latentia.report.plots import draw_model  # noqa: PLC0415 - slow to load
+        from latentia.report.plots import draw_fit  # noqa: PLC0415 - slow to load
 
         self._require("result_")
         own = self.result_.data if self.result_.has_data else None
         inputs = own if X is None else self._read(X, y, **sides)[1]
         if inputs is not None:
             self._fit.density.score_rows(inputs)  # which names any bad cell
-        return draw_model(new_figure(), self._fit.density, inputs)
+        return draw_fit(new_figure(), self._fit, inputs)
+
+    def _own_rows(self) -> tuple[Inputs | None, Uncertainty | None]:
+        return self.result_.data if self.result_.is_current else None, affordable_errors(self._fit)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model for `lt.load`, with its errors if they are quick, and no rows."""

@@ -16,6 +16,7 @@ from latentia.errors import InputError
 from latentia.estimators.base import Estimator, new_figure
 from latentia.fitting import nmf, upper_bound
 from latentia.fitting.nmf import DEFAULT_TOL, NMFFit
+from latentia.fitting.nmf_completion import completed
 from latentia.fitting.nmf_recipe import NMFRecipe
 from latentia.parts.shapes import numbers
 from latentia.report.nmf_summary import summarise_nmf
@@ -128,7 +129,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFFit]):
         parts = np.array(self.components_, np.float64, order="C")
         with open_workers(self.n_jobs) as workers:
             return table, {
-                "rows": nmf.transform(table, parts, self._fit.recipe, workers),
+                "rows": nmf.transform(Cells(table), parts, self._fit.recipe, workers),
                 "parts": parts,
             }
 
@@ -157,7 +158,10 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFFit]):
             filled.data[holes] = np.einsum("kn,kn->n", *pair)
             return type(X)(filled)
         is_missing = np.isnan(cells := table.read())
-        filled = np.where(is_missing, params["parts"].T @ params["rows"], cells)
+        with open_workers(self.n_jobs) as workers:
+            filled = np.where(
+                is_missing, completed(table, self._fit, params["parts"], workers), cells
+            )
         return overwritten(X, table.holding(filled), is_missing)
 
     def upper_bound(self, X: Any, W: Any = None, H: Any = None) -> UpperBound:
@@ -187,9 +191,10 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFFit]):
     def plot(self, image_shape: tuple[int, int] | None = None) -> "Figure":
         """Each part: as an image of this shape, or by its largest named columns, or as a curve."""
         from latentia.report.nmf_plots import draw_parts  # noqa: PLC0415 - slow to load
+        from latentia.report.style import with_fonts  # noqa: PLC0415
 
         self._require("result_")
-        return draw_parts(new_figure(), self._fit, image_shape)
+        return with_fonts(draw_parts(new_figure(), self._fit, image_shape))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -86,7 +86,7 @@ class RegressionMixture(Grouping):
 
     def predict(self, X: Any, **sides: Any) -> Array:
         """The mean of the response over all components. For a binomial, the chance of a success."""
-        return completion.impute(*self._read(X, **sides)).table.column(0)
+        return completion.predicted(*self._read(X, **sides))
 
     def predict_each(self, X: Any, **sides: Any) -> Array:
         """The same within each ordinary component, of shape (n_samples, n_components)."""

@@ -62,6 +62,11 @@ class Choice(Generic[Outcome]):
     def best(self) -> Outcome:
         return self.candidates[self.ranking[0]].fit
 
+    @property
+    def _is_saturated(self) -> bool:
+        schema = getattr(self.best, "schema", None)
+        return bool(schema and schema.is_factor_model and schema.order >= len(schema.keys) - 1)
+
     def warnings(self) -> Iterator[str]:
         if self.skipped:
             (k, structure), why = next(iter(self.skipped.items()))
@@ -70,7 +75,7 @@ class Choice(Generic[Outcome]):
                 f"{structure!r}: {why}"
             )
         sizes = {cell[0] for cell in (*self.candidates, *self.skipped)}
-        if len(sizes) > 2 and self.ranking[0][0] == max(sizes):
+        if len(sizes) > 2 and self.ranking[0][0] == max(sizes) and not self._is_saturated:
             yield (
                 f"The best number of components, {max(sizes)}, is the largest that was tried. Try "
                 "more."

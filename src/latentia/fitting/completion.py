@@ -77,12 +77,20 @@ def sample(
     return redraw(density, inputs, rng, components)
 
 
+def predicted(density: Density, inputs: Inputs) -> Array:
+    """A regression's mean response for each row's predictors, whatever its own response."""
+    unseen = Table((np.full((inputs.table.n_rows, 1), np.nan),), inputs.table.keys[:1])  # type: ignore[arg-type]
+    return impute(density, replace(inputs, table=unseen)).table.column(0)
+
+
 def forecast(density: Density, inputs: Inputs, n_steps: int) -> tuple[Array, Completion]:
     """A chain's states and columns, for `n_steps` after the end of each sequence."""
     ahead = [density.filtered(inputs)[np.roll(inputs.marks() > 0, -1)]]
     for _ in range(n_steps):
         ahead.append(ahead[-1] @ density.params["transmat"])
     chances = np.stack(ahead[1:], axis=1).reshape(-1, density.size)
+    dense = tuple(replace(p, options={**p.options, "sparse": False}) for p in density.schema.parts)
+    density = replace(density, schema=replace(density.schema, parts=dense))
     unseen = Inputs(blank(density.schema, len(chances), np.random.default_rng(0)))
     return chances, impute(density.alone(), unseen, chances=chances)
 

@@ -52,10 +52,12 @@ class Density:
         )
 
     def factor_scores(self, inputs: Inputs) -> Array:
-        """A factor model's, before any rotation."""
-        return self._map(
+        """A factor model's posterior means, rotated as its loadings are."""
+        turn = self.schema.parts[0].turn(self.params, 0)  # type: ignore[attr-defined]
+        scores = self._map(
             lambda model: model.scores, inputs, np.empty((inputs.table.n_rows, self.schema.order))
         )
+        return np.asarray(scores @ np.linalg.inv(turn).T)
 
     def drawn(self, inputs: Inputs, rng: np.random.Generator) -> Array:
         """Each row's component, from the posterior."""

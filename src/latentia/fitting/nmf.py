@@ -79,6 +79,10 @@ class NMFFit:
     """Without the penalties."""
     shares: Array
     """Of the fitted total, for each part."""
+    means: Array
+    """Of each column's seen cells."""
+    misfit: float
+    """The loss, as a share of that of the rows' totals times the columns' means."""
     warnings: tuple[str, ...]
 
     charge, has_twins = 0.0, False
@@ -122,9 +126,14 @@ def fit_nmf(
         result_of(climb, reason, problem.meter.rows / cells.n_rows, report),
         params=params,
         log_likelihood=_log_likelihood(cells, recipe.beta, loss),
-        history=np.array(climb.history) * model.unit,
+        history=np.minimum(climb.history, 0) * model.unit,
     )
     fit = NMFResult(**vars(result), subject=NMFSubject(recipe, settings.n_jobs), data=table)
+    by_row, means = cells.totals()[0], cells.totals()[1] / np.maximum(cells.seen_in_columns(), 1)
+    levels = by_row / np.maximum(cells.over_seen(means), 1e-300)
+    misfit = min(
+        loss / (loss_of(cells, model, {"rows": levels[None], "parts": means[None]}) or 1), 1
+    )
     totals = params["rows"].sum(axis=1) * params["parts"].sum(axis=1)
     shares, warnings = totals / (totals.sum() or 1), tuple(_about(cells, totals, recipe))
     return NMFFit(
@@ -136,6 +145,8 @@ def fit_nmf(
         cells.n_missing,
         loss,
         shares,
+        means,
+        misfit,
         warnings,
     )
 
@@ -190,21 +201,13 @@ def _about(cells: Cells, totals: Array, recipe: NMFRecipe) -> Iterator[str]:
     if (dead := np.flatnonzero(totals == 0)).size:
         advice = "Use fewer, or smaller penalties." if recipe.is_penalised else "Use fewer."
         yield f"The fit has no use for {listing('part', list(map(str, dead)))}. {advice}"
-    if cells.n_missing:
-        ones = np.ones((1, cells.n_rows))
-        seen = sum(
-            b.over_seen(ones[:, b.span], False) + np.zeros(cells.n_columns) for b in cells.blocks
-        )
-        if (unseen := np.flatnonzero(np.equal(seen, 0))).size:
-            yield (
-                f"Every value is missing in {cells.table.name_columns(unseen)}, so its parts mean "
-                "nothing."
-            )
+    if cells.n_missing and (unseen := np.flatnonzero(cells.seen_in_columns() == 0)).size:
+        columns = cells.table.name_columns(unseen)
+        yield f"Every value is missing in {columns}, so its parts mean nothing."
 
 
-def transform(table: Table, parts: Array, recipe: NMFRecipe, workers: Workers) -> Array:
+def transform(cells: Cells, parts: Array, recipe: NMFRecipe, workers: Workers) -> Array:
     """The best factors of the rows, as (components, rows)."""
-    cells = Cells(table)
     typical = (cells.mean or 1.0) * cells.n_columns / (parts.sum() or 1.0)
     model = replace(recipe.model(cells, False), holds_parts=True, typical=typical)
     start = {

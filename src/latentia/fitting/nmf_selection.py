@@ -11,12 +11,13 @@ import numpy as np
 
 from latentia.data.cells import Cells
 from latentia.data.table import Table
-from latentia.engine.reduce import Workers, open_workers
+from latentia.engine.reduce import open_workers
 from latentia.engine.settings import Settings, generator
 from latentia.errors import InputError
 from latentia.fitting.choice import Candidate, Cell, Choice, checked_sizes
 from latentia.fitting.folds import N_FOLDS, dealt
-from latentia.fitting.nmf import NMFFit, fit_nmf, loss_of, transform
+from latentia.fitting.nmf import NMFFit, fit_nmf, loss_of
+from latentia.fitting.nmf_completion import factors_without
 from latentia.fitting.nmf_recipe import NMFRecipe
 from latentia.tree import Array
 
@@ -61,7 +62,7 @@ class Ranks:
 
 def _loss(table: Table, fit: NMFFit, is_scored: Array) -> float:
     given, scored = (_columns(table, chosen) for chosen in (~is_scored, is_scored))
-    rows = transform(given, np.ascontiguousarray(fit.parts[:, ~is_scored]), fit.recipe, Workers())
+    rows = factors_without(given, fit, ~is_scored)
     cells = Cells(scored)
     params = {
         "rows": np.vstack([rows, np.full(table.n_rows, SMOOTHING * cells.mean)]),

@@ -65,7 +65,7 @@ def plan(inputs: Inputs, recipe: Recipe) -> Schema:
     k = 1 if recipe.kind in FACTOR_KINDS else k
     parts = _parts(inputs, recipe)
     for part in parts:
-        _check_covariances(part, k)
+        check_covariances(part.options.get("covariance_type", "diag"), len(part.columns), k)
     parts = tuple(part.learn(inputs) for part in parts)
     if recipe.zero_inflated and not any(part.zeros for part in parts):
         raise InputError(
@@ -120,8 +120,7 @@ def _parts(inputs: Inputs, recipe: Recipe) -> tuple[Part, ...]:
     )
 
 
-def _check_covariances(part: Part, k: int) -> None:
-    kind, d = part.options.get("covariance_type", "diag"), len(part.columns)
+def check_covariances(kind: str, d: int, k: int) -> None:
     if kind not in ("diag", "spherical") and k * d * d > MOST_COVARIANCE_CELLS:
         raise InputError(
             f"{k:,} covariance matrices of {d:,} columns are past the limit of "

@@ -44,7 +44,7 @@ def forward_backward_in_logs(
     """Like `markov.forward_backward`, but from log-likelihoods and to their like.
 
     Where transitions are forbidden, a state that has become 1e-400 times as probable as another
-    may later be the only way on.
+    may later be the only way on. So without `look_ahead`, the posteriors stay logarithms too.
     """
     n_chains, k, n = logs.shape
     scores, counts = np.empty((n_chains, n)), np.zeros(log_transitions.shape)
@@ -64,7 +64,8 @@ def forward_backward_in_logs(
         for t in range(n - 1, -1, -1):
             for i in range(k):
                 if t == n - 1 or fresh[t + 1] != 0 or not look_ahead:
-                    logs[s, i, t] = weights[t] * math.exp(filtered[t, i])
+                    own = filtered[t, i]
+                    logs[s, i, t] = weights[t] * math.exp(own) if look_ahead else own
                     continue
                 logs[s, i, t] = 0.0
                 for j in range(k):

@@ -35,6 +35,11 @@ class Chain:
     def marks(self, tile: Tile) -> Array:
         return np.asarray(tile.values[self.mark_column])
 
+    def times(self, tile: Tile) -> Array:
+        """Each step's place in its sequence."""
+        steps = np.arange(tile.values.shape[1])
+        return np.asarray(steps - np.maximum.accumulate(steps * (self.marks(tile) > 0)))
+
     def _beginnings(self, tile: Tile) -> tuple[Array, Array]:
         """The steps with none before them, and which of those begin a sequence."""
         fresh = np.flatnonzero(self.marks(tile) != 0)
@@ -90,12 +95,11 @@ class Chain:
             own = gains[np.arange(self.size), groups].sum() + of_starts @ starts[groups]
             return float(own + np.vdot(of_moves, moves[groups][:, groups]))
 
-        steps = np.arange(tile.values.shape[1])
-        times = steps - np.maximum.accumulate(steps * (self.marks(tile) > 0))
+        times = self.times(tile)
         by_time = np.argsort(responsibilities @ times / (responsibilities.sum(axis=1) + 1e-300))
         order = max(order, by_time, key=merit)
         for _ in range(self.size):
-            swaps = [order.copy() for _ in combinations(steps[: self.size], 2)]
+            swaps = [order.copy() for _ in combinations(range(self.size), 2)]
             for swapped, (i, j) in zip(swaps, combinations(range(self.size), 2), strict=True):
                 swapped[[i, j]] = order[[j, i]]
             if (best := max(order, *swaps, key=merit)) is order:

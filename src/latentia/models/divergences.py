@@ -71,8 +71,8 @@ class Divergence:
         fitted += least
         assert isinstance(block, DenseBlock)
         seen = 1.0 if block.seen is None else block.seen
-        pushes = seen / fitted if beta == 0 else seen * fitted ** (beta - 1)
-        pulls = x * pushes
+        powers = 1 / fitted if beta == 0 else fitted ** (beta - 1)
+        pulls, pushes = x * powers, powers if block.seen is None else powers * seen
         if with_loss:
             rising = (
                 np.sum(seen * np.log(fitted / self.scale))

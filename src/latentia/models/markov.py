@@ -1,19 +1,23 @@
 """A hidden Markov model of any family: forward-backward between the family's two halves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from latentia import tree
 from latentia.data.rows import Rows
 from latentia.data.tiles import Tile, aligned
 from latentia.kernels import markov, paths
 from latentia.kernels.simd import SHORT
+from latentia.models import partitions, starts
 from latentia.models.chain import Chain
 from latentia.models.mixture import Mixture
 from latentia.models.posterior import bayes
 from latentia.tree import Array, Tree
 
+SPANS = (8, 60, 400)  # steps
 LEAST_SCALED = 1e-40  # with a rarer transition, the recursions must work in logarithms
 
 
@@ -30,7 +34,7 @@ class Markov(Mixture):
 
     @property
     def sample_size(self) -> int:
-        return 2 * super().sample_size
+        return max(2 * super().sample_size, 5000)
 
     def _dealt(self, tile: Tile) -> tuple[Tile, Array]:
         """The tile in the kernels' order, but for its weights, and its first and last steps."""
@@ -87,7 +91,11 @@ class Markov(Mixture):
 
     def filtered(self, params: Tree, tile: Tile) -> Array:
         """p(z | the steps so far), as (states, rows)."""
-        return self._recurse(params, tile, counts=False, look_ahead=False)[0][:, : tile.n_rows]
+        return np.asarray(np.exp(self._log_filtered(params, tile)))
+
+    def _log_filtered(self, params: Tree, tile: Tile) -> Array:
+        found = self._recurse(params, tile, counts=False, look_ahead=False)[0][:, : tile.n_rows]
+        return _log(found) if params["transmat"].min() >= LEAST_SCALED else found
 
     def labels(self, params: Tree, tile: Tile) -> Array:
         """The most probable path."""
@@ -100,9 +108,24 @@ class Markov(Mixture):
 
     def drawn(self, params: Tree, tile: Tile, rng: np.random.Generator) -> Array:
         """A path from the posterior, drawn backwards. With Gumbel's noise, the best is a draw."""
-        logs = np.maximum(_log(self.filtered(params, tile).T), -1e4)
+        logs = self._log_filtered(params, tile).T
         merits = np.add(rng.gumbel(size=logs.shape), logs, order="C")
         return paths.trace_back(merits, _log(params["transmat"]), self.shares.marks(tile))
+
+    def starts(
+        self, block: Tile, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
+    ) -> Tree:
+        """A search also gets a few from time itself, for states that single steps hardly show."""
+        usual = super().starts(block, count, kinds, rng)
+        if count == 1 or self.size == 1:
+            return usual
+        x = next(self.family.coordinates(block))
+        sizes = np.abs(x - x[:, : block.n_rows].mean(axis=1, keepdims=True))
+        smoothed = [*(_running_means(x, span) for span in SPANS), _running_means(sizes, SPANS[1])]
+        guesses = [*partitions.draw(smoothed, block, self.size, len(smoothed), ["kmeans"], 1, rng)]
+        phases = self.shares.times(block) % self.size == np.arange(self.size)[:, None]
+        guesses.append((phases + 1e-3)[None] * block.weights)
+        return tree.concatenate([usual, starts.build_all(self, block, guesses)])
 
     def pairing(self, block: Tile, responsibilities: Array, gains: Array) -> Array:
         order = super().pairing(block, responsibilities, gains)
@@ -113,6 +136,12 @@ class Markov(Mixture):
         moves = np.sum([self.e_step(anchor, tile)[0]["moves"] for tile in tiles], axis=0)
         of_moves = np.vdot(moves, np.where(moves > 0, _log(params["transmat"]), 0))
         return super().q(params, statistics, anchor, data) + float(of_moves)
+
+
+def _running_means(x: Array, span: int) -> Array:
+    sums, steps = np.pad(x.cumsum(axis=1), ((0, 0), (1, 0))), np.arange(x.shape[1])
+    low, high = np.maximum(steps - span // 2, 0), np.minimum(steps + span // 2 + 1, len(steps))
+    return np.ascontiguousarray((sums[:, high] - sums[:, low]) / (high - low))
 
 
 def _dealt_weights(weights: Array) -> Array:

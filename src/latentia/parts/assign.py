@@ -142,12 +142,12 @@ def _automatic(table: Table, columns: list[int]) -> list[_Request]:
     categorical = []
     for j in columns:
         refuse_numbers_as_text(table, j)
-        if j in table.levels or _has_two_values(table.column(j)):
+        if j in table.levels or has_two_values(table.column(j)):
             categorical.append(j)
     return [("categorical", categorical), ("gaussian", sorted(set(columns) - set(categorical)))]
 
 
-def _has_two_values(values: Any) -> bool:
+def has_two_values(values: Any) -> bool:
     """Or fewer."""
     for some in (values[:100], values):
         if ((some > np.fmin.reduce(some)) & (some < np.fmax.reduce(some))).any():

@@ -57,7 +57,7 @@ class FactorPart(Part):
             )
         floor, said = self._floor(survey), []
         if self.shared_noise:
-            floor = np.full(d, floor.mean())
+            floor = np.full(d, floor[~is_constant].min())
         elif is_constant.any():
             size = np.where(survey.profile.low == 0, 1.0, np.abs(survey.profile.low))
             floor = np.where(is_constant, np.maximum(1e-5 * size, 1e-100) ** 2, floor)
@@ -72,7 +72,7 @@ class FactorPart(Part):
                 f"{count(q, 'factor')}. Use fewer."
             )
         if survey.rows.table.total < q + 2:
-            said.append(f"{count(q, 'factor')} leave no noise in so few rows. Use fewer.")
+            said.append(f"So few rows leave no noise under {count(q, 'factor')}. Use fewer.")
         return self.knowing(floor=floor, has_gaps=survey.n_missing.any()), said
 
     def build(self) -> LowRank:

@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 from latentia.data.inputs import Inputs
 from latentia.data.table import heading
 from latentia.fitting.density import Density
-from latentia.report.latent_tables import best_explained, standard_units
+from latentia.report.latent_tables import best_explained, loading_label, standard_units
 from latentia.report.style import COLOURS, MOST_IN_LEGEND, finish
 from latentia.report.summary import title
 from latentia.tree import Array
@@ -72,7 +72,7 @@ def draw_loadings(figure: Figure, density: Density) -> Figure:
     axes, reach = figure.add_subplot(xlabel="factor"), max(1, np.abs(loadings).max())
     factors = [str(f) for f in range(loadings.shape[1])]
     _draw_matrix(axes, loadings, [headings[j] for j in shown], factors, "RdBu", (-reach, reach))
-    figure.colorbar(axes.images[0], label="loading, standardised")
+    figure.colorbar(axes.images[0], label=loading_label(density))
     some = f"\nThe {len(shown)} of {len(headings):,} columns that they explain best"
     figure.suptitle(title(density.schema) + some * (len(shown) < len(headings)))
     return figure

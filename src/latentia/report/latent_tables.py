@@ -43,6 +43,14 @@ def standard_units(density: Density) -> Array:
     )
 
 
+def loading_label(density: Density) -> str:
+    return (
+        "loading, in pooled deviations"
+        if density.schema.kind == "PPCA"
+        else "loading, standardised"
+    )
+
+
 def best_explained(density: Density, most: int) -> Array:
     """Some columns, in their order."""
     loadings = density.params["loadings"][0] / standard_units(density)[:, None]
@@ -53,7 +61,7 @@ def factor_tables(fit: MixtureFit, cells: Tree) -> Iterator[Grid]:
     headings, shown = fit.schema.parts[0].headings, best_explained(fit.density, MOST_COLUMNS)
     loadings = cells["components"] / standard_units(fit.density)[:, None]
     factors = [f"factor {f}" for f in range(len(loadings))]
-    grid = [["loading, standardised", *factors, "communality"]]
+    grid = [[loading_label(fit.density), *factors, "communality"]]
     grid += [
         [headings[j], *map(text.with_error, [*loadings[:, j], cells["communalities"][j]])]
         for j in shown

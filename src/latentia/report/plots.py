@@ -11,11 +11,14 @@ from matplotlib.lines import Line2D
 
 from latentia.data.inputs import Inputs
 from latentia.fitting.density import Density
+from latentia.fitting.mixture import MixtureFit
+from latentia.fitting.nmf import NMFFit
 from latentia.parts.gaussian import GaussianPart
 from latentia.parts.part import Line
 from latentia.report import panels
 from latentia.report.latent_plots import draw_chain, draw_loadings
-from latentia.report.style import MOST_IN_LEGEND, finish, style
+from latentia.report.nmf_plots import draw_parts
+from latentia.report.style import MOST_IN_LEGEND, finish, style, with_fonts
 from latentia.report.summary import most_different, title
 from latentia.tree import Tree
 
@@ -23,7 +26,16 @@ MOST_PAIRED, MOST_PANELS, MOST_OF_DESIGN, MOST_PROBABILITIES = 5, 12, 3, 30
 RADIUS_95 = np.sqrt(-2 * np.log(0.05))
 
 
-def draw_model(figure: Figure, density: Density, inputs: Inputs | None) -> Figure:
+def draw_fit(figure: Figure, fit: MixtureFit | NMFFit, inputs: Inputs | None) -> Figure:
+    drawn = (
+        draw_parts(figure, fit)
+        if isinstance(fit, NMFFit)
+        else _draw_model(figure, fit.density, inputs)
+    )
+    return with_fonts(drawn)
+
+
+def _draw_model(figure: Figure, density: Density, inputs: Inputs | None) -> Figure:
     figure.set_layout_engine("constrained")
     if density.schema.is_factor_model:
         return draw_loadings(figure, density)

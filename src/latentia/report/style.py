@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = np.array(["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555"])
@@ -16,6 +18,24 @@ MOST_IN_LEGEND = len(COLOURS) * len(DASHES)
 def style(k: int) -> dict[str, Any]:
     lap, colour = divmod(k, len(COLOURS))
     return {"color": str(COLOURS[colour]), "linestyle": DASHES[lap % len(DASHES)]}
+
+
+def with_fonts(figure: Figure) -> Figure:
+    """Matplotlib's own font has no Chinese, so such labels also get an installed one that has."""
+    labels = [label for label in figure.findobj(Text) if not label.get_text().isascii()]
+    lacking, families = {ord(c) for label in labels for c in label.get_text()} - {10}, list[str]()
+    default = font_manager.FontProperties()
+    installed = ((font.name, font.fname) for font in font_manager.fontManager.ttflist)
+    for name, path in [(default.get_name(), font_manager.findfont(default)), *sorted(installed)]:
+        if (
+            lacking
+            and not name.startswith("Last Resort")
+            and (found := lacking & font_manager.get_font(path).get_charmap().keys())
+        ):
+            lacking, families = lacking - found, [*families, name]
+    for label in labels if families else ():
+        label.set_fontfamily([default.get_name(), *families])
+    return figure
 
 
 def finish(figure: Figure, handles: Sequence[Artist], title: str) -> Figure:

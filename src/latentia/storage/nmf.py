@@ -20,7 +20,10 @@ def describe(fit: NMFFit) -> dict[str, Any]:
             "library": fit.library,
         },
         "params": {"parts": fit.parts},
-        "data": {name: getattr(fit, name) for name in ("n_rows", "n_missing", "loss", "shares")},
+        "data": {
+            name: getattr(fit, name)
+            for name in ("n_rows", "n_missing", "loss", "shares", "means", "misfit")
+        },
         "result": describe_result(fit.result) | {"warnings": fit.warnings},
     }
 

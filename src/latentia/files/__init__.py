@@ -1,0 +1,1 @@
+"""Files as people save them: read into tables, and written again with more in them."""

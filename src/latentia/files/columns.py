@@ -1,0 +1,194 @@
+"""From a file to a table of numbers: which columns, and how their numbers are written."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from latentia.data.table import Level, Table
+from latentia.errors import InputError
+from latentia.files.sheet import Sheet
+from latentia.text import listing
+
+_UNIT = r"(?i:[kcmµμnd]?[mgl]|[mµμn]?s|h|hrs?|min|days?|yrs?|in|ft|lbs?|oz|eur|usd|gbp|\pL+/\pL+)"
+_WITH_UNIT = rf"^([$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]*( ?([%€°]|°[CF])| {_UNIT}|[ckm]?[mg]))$"
+_IDENTIFIER = (
+    r"(?i:(^|[\W_])(id|uid|uuid|zip|zipcode|postcode|phone)($|[\W_])|^(index|no\.?|nr\.?|#)$)"
+    r"|[a-z]I[Dd]$|编号|序号"
+)
+CATEGORIES, ROW_NUMBERS = "not numbers, but --columns can name categories", "row numbers"
+MISSING = ["na", "n/a", "#n/a", "nan", "null"]
+_GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{marks}'’ \u00a0\u202f]\d{{3}})+([{decimal}]\d*)?$"
+
+
+def names_in(sheet: Sheet, columns: str | None) -> list[str]:
+    """Those between commas, unless the whole is one name."""
+    if columns is not None and columns in sheet.names:
+        return [columns]
+    return [name.strip() for name in (columns or "").split(",") if name.strip()]
+
+
+def table_of(
+    sheet: Sheet,
+    wanted: Sequence[str],
+    also: Sequence[str] = (),
+    codes: Sequence[str] = (),
+    texts: Sequence[str] = (),
+    decimal: str | None = None,
+) -> tuple[Table, Sheet, list[int]]:
+    """The `wanted` columns, or else the measurements, and those in `also`.
+
+    A named column that is mostly words stays text, and so does one in `texts`. One in `codes` does
+    unless it is all numbers that are each spelt one way. "*" there is all. The sheet comes back
+    with its decimal mark and notes on what was left out, and then the columns' places in it.
+    """
+    chosen, extra = [sheet.find(name) for name in wanted], [sheet.find(name) for name in also]
+    if len(set(chosen)) < len(chosen):
+        raise InputError(f"A column is named twice in {','.join(wanted)!r}.")
+    candidates, notes = [*chosen, *extra] if chosen else range(len(sheet.names)), list(sheet.notes)
+    decimal = decimal or sheet.decimal or _decimal_mark(sheet, candidates, notes)
+    numbers = {j: as_numbers(sheet.cells[j], decimal) for j in candidates}
+    chosen = list(dict.fromkeys([*(chosen or _measurements(sheet, numbers, extra, notes)), *extra]))
+    coded = chosen if "*" in codes else [sheet.find(name) for name in codes]
+    worded, levels = (
+        [j for name in texts for j in sheet.matches(name)],
+        dict[int, tuple[Level, ...]](),
+    )
+    for position, j in enumerate(chosen):
+        cells = sheet.cells[j].cast(pl.String) if j in worded else sheet.cells[j]
+        if cells.dtype != pl.String:
+            continue
+        is_code = j in coded and len(_words(cells)) > numbers[j].drop_nulls().n_unique()
+        if (is_code or j in worded or _is_text(cells, numbers[j])) and (words := _words(cells)):
+            numbers[j], levels[position] = (
+                cells.cast(pl.Enum(words), strict=False).to_physical(),
+                tuple(words),
+            )
+            notes += _about_cases(sheet.name(j), words)
+    blocks = tuple(numbers[j].cast(pl.Float64).to_numpy()[:, None] for j in chosen)
+    table = Table(blocks, tuple(map(sheet.name, chosen)), sheet.lines, sheet.line_noun, levels)
+    for position, j in enumerate(chosen):
+        if (unread := _is_filled(sheet.cells[j], among=numbers[j].is_null())).len():
+            raise InputError(
+                f"{sheet.cells[j][unread[0]]!r:.60} in {table.place(position, unread[0])} is not "
+                "a number."
+            )
+    return table, replace(sheet, notes=notes, decimal=decimal), chosen
+
+
+def _about_cases(name: str, words: list[str]) -> list[str]:
+    """They are not joined, since Aa and aa may well differ."""
+    spellings = Counter(word.casefold() for word in words)
+    if not (alike := [repr(word) for word in words if spellings[word.casefold()] > 1]):
+        return []
+    return [
+        f"In column {name!r}, the {listing('value', alike)} differ only in letter case, and count "
+        "as different."
+    ]
+
+
+def _is_filled(cells: pl.Series, among: pl.Series) -> pl.Series:
+    """The positions, of those marked, that hold neither nothing nor a word for nothing."""
+    positions = among.arg_true()
+    if cells.dtype != pl.String:
+        return positions.clear()
+    marked = cells.gather(positions)
+    return positions.filter(marked.is_not_null() & ~marked.str.to_lowercase().is_in(MISSING))
+
+
+def _is_text(cells: pl.Series, numbers: pl.Series) -> bool:
+    if cells.dtype != pl.String:
+        return False
+    unread = cells.gather(_is_filled(cells, among=numbers.is_null()))
+    with_units = unread.str.contains(_WITH_UNIT).sum()  # kept, to be refused by line
+    return bool(numbers.count() + with_units <= len(unread) - with_units)
+
+
+def _words(cells: pl.Series) -> list[str]:
+    return sorted(word for word in cells.drop_nulls().unique() if word.lower() not in MISSING)
+
+
+def as_numbers(cells: pl.Series, decimal: str) -> pl.Series:
+    """Null where a cell is not a number."""
+    if cells.dtype != pl.String:
+        return cells.cast(pl.Float64)
+    if (
+        decimal == "."
+        and (plain := cells.cast(pl.Float64, strict=False)).null_count() == cells.null_count()
+    ):
+        return plain
+    other = "," if decimal == "." else "."
+    cell = pl.first().str.normalize("NFKC").str.replace("−", "-", literal=True)
+    bare = (
+        pl.when(cell.str.contains(_GROUPED.format(marks=other, decimal=decimal)))
+        .then(cell.str.replace_all(rf"[^-\d{decimal}]", ""))
+        .when(~cell.str.contains(other, literal=True))
+        .then(cell)
+    )
+    number = bare.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    return cells.to_frame().select(number).to_series()
+
+
+def _decimal_mark(sheet: Sheet, columns: Sequence[int], notes: list[str]) -> str:
+    """The mark under which more cells are numbers. "1,234" is a number under either."""
+    # Spreadsheets use semicolons where the comma is taken, and there "1.234" may be thousands.
+    marks = ".," if sheet.separator == ";" else ","
+    texts = (sheet.cells[j] for j in columns if sheet.cells[j].dtype == pl.String)
+    if not any(cells.str.contains(rf"^[-+−\d][\d.' ]*[{marks}]\d").any() for cells in texts):
+        return "."
+    for among in (columns, range(len(sheet.cells))):  # the unused columns can break a tie
+        point, comma = (
+            sum(as_numbers(sheet.cells[j], mark).count() for j in among) for mark in ".,"
+        )
+        if point != comma:
+            return "." if point > comma else ","
+    if sheet.separator in ",;":
+        guess, other = ".," if sheet.separator == "," else ",."
+        notes.append(
+            f"Guessed that {guess!r} marks decimals and {other!r} thousands. "
+            f"If not, use --decimal {other}"
+        )
+        return guess
+    raise InputError(
+        "A comma in this file's numbers could mark decimals or thousands. "
+        "Say which is the decimal mark, with --decimal , or --decimal ."
+    )
+
+
+def _measurements(
+    sheet: Sheet, numbers: dict[int, pl.Series], named: list[int], notes: list[str]
+) -> list[int]:
+    """The columns of numbers that say something of a row. With none, those of categories."""
+    reasons = {j: "" if j in named else _why_not(sheet, j, values) for j, values in numbers.items()}
+    for fallback in CATEGORIES, ROW_NUMBERS:
+        if all(why for j, why in reasons.items() if j not in named):
+            reasons = {j: "" if why == fallback else why for j, why in reasons.items()}
+    for why in filter(None, dict.fromkeys(reasons.values())):
+        names = [repr(sheet.name(j)) for j, own in reasons.items() if own == why]
+        notes.append(f"Left out {listing('column', names)}: {why}.")
+    if all(reasons.values()):
+        raise InputError(" ".join(["The file has no column of measurements.", *notes]))
+    return [j for j, why in reasons.items() if not why]
+
+
+def _why_not(sheet: Sheet, column: int, values: pl.Series) -> str:
+    cells, name, n = sheet.cells[column], sheet.names[column], len(values)
+    if not (cells.count() and (values.count() or len(_is_filled(cells, among=values.is_null())))):
+        return "empty"
+    if _is_text(cells, values):
+        some = cells.drop_nulls().head(10_000)
+        return CATEGORIES if some.n_unique() <= min(50, len(some) / 3) else "not numbers"
+    if column == 0 and not name and any(sheet.names):
+        return ROW_NUMBERS
+    if len(sheet.names) == 1 or len(_is_filled(cells, among=values.is_null())):
+        return ""  # a bad cell is an error, and no reason to leave its column out
+    if n > 2 and values.head(100).drop_nulls().n_unique() <= 1 and values.min() == values.max():
+        return "the same in every row"
+    if not (values.head(1000) % 1 == 0).all():
+        return ""
+    if n > 4 and (values.head(1000).diff() == 1).all() and (values.diff() == 1).all():
+        return ROW_NUMBERS
+    is_dense = n > 20 and values.max() - values.min() < 1.5 * n and values.n_unique() == n  # type: ignore[operator]
+    return "identifiers" if is_dense or re.search(_IDENTIFIER, name) else ""

@@ -1,0 +1,185 @@
+"""A delimited text file as named columns of text, with each row's line number."""
+
+import csv
+import io
+import re
+from dataclasses import replace
+from itertools import islice
+
+import chardet
+import numpy as np
+import polars as pl
+
+from latentia.errors import InputError
+from latentia.files.dialect import SEPARATORS, requoted, sniff
+from latentia.files.header import HEAD_ROWS, Header, find_header, given_header
+from latentia.files.sheet import Layout, Sheet, Source, plain_name
+from latentia.files.spaced import as_columns, with_tabs
+from latentia.files.totals import without_totals
+from latentia.text import count
+from latentia.tree import Array
+
+HEAD_BYTES, HEAD_CHARACTERS, HEAD_CELLS = 1 << 20, 1 << 24, 200_000
+_NULLS = ["NA", "N/A", "n/a", "#N/A", "null", "NULL"]
+
+
+def read_delimited(source: Source, layout: Layout) -> Sheet:
+    """A large plain file goes straight to numbers. Any other is read as text, and looked at."""
+    if len(source.head) == HEAD_BYTES:
+        lines = source.head.split(b"\n", 6)[:6]
+        layout.check_width(
+            max(line.count(mark.encode()) + 1 for line in lines for mark in SEPARATORS)
+        )
+        if sheet := _read_plain(source, layout):
+            return sheet
+    text = re.sub(r"\r\n?", "\n", decoded(source.read(), source.name, layout)[0])
+    tidied = with_tabs(text) if layout.separator == " " else None
+    if tidied := tidied if layout.separator else as_columns(text, source.name):
+        return parse_text(tidied, source.name, replace(layout, separator="\t"))
+    return replace(parse_text(text, source.name, layout), source=source)
+
+
+def decoded(content: bytes, name: str, layout: Layout) -> tuple[str, str]:
+    """The text and its encoding."""
+    encoding = layout.encoding or chardet.detect(content, max_bytes=len(content) + 1)["encoding"]
+    try:
+        text = content.decode(encoding) if encoding else "\0"
+    except (LookupError, UnicodeError) as error:
+        raise InputError(
+            f"{name} is not in the encoding {encoding}: {error}. Use --encoding."
+        ) from None
+    if encoding is None or "\0" in text:
+        raise InputError(f"{name} is not a text file. Save it as CSV.")
+    return text, encoding
+
+
+def _describe(
+    text: str, name: str, layout: Layout
+) -> tuple[str, str, dict[int, list[str]], Header]:
+    """The text with its quotation marks put right, its separator, its first rows and its header."""
+    try:
+        if declared := re.match(r"\ufeff?\"?sep=(.)\"?\n", text):  # as Excel reads it
+            layout, text = (
+                replace(layout, separator=layout.separator or declared[1]),
+                text[declared.end() - 1 :],
+            )
+        separator, notes = (layout.separator, []) if layout.separator else sniff(text)
+        layout.check_width(
+            max(line.count(separator) + 1 for line in text[:HEAD_CHARACTERS].split("\n", 6)[:6])
+        )
+        text = requoted(text, separator)
+        head = _head(text, separator)
+    except csv.Error as error:
+        raise InputError(f"{name} is not a table: {error}.") from None
+    if not head:
+        raise InputError(f"{name} is empty.")
+    header = (
+        find_header(head, layout.wanted)
+        if layout.header is None
+        else given_header(head, layout.header)
+    )
+    if header.first_line not in head:
+        raise InputError(f"{name} has no rows of numbers.")
+    return text, separator, head, header._replace(notes=notes + header.notes)
+
+
+def parse_text(text: str, name: str, layout: Layout) -> Sheet:
+    text, separator, _, header = _describe(text, name, layout)
+    body = text.split("\n", header.first_line - 1)[-1]
+    return _sheet(*_parse(body, separator, len(header.names), header.first_line), header, separator)
+
+
+def _sheet(frame: pl.DataFrame, lines: Array, header: Header, separator: str) -> Sheet:
+    notes = list(header.notes)
+    if frame.null_count().min_horizontal().item():
+        filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        if not filled.all():
+            frame, lines = frame.filter(filled), lines[filled.to_numpy()]
+        if n_blank := int((~filled & (filled.cum_sum(reverse=True) > 0)).sum()):
+            notes.append(f"Skipped {count(n_blank, 'empty line')}.")
+    if not len(lines):
+        raise InputError("The file has no rows of numbers.")
+    sheet = Sheet(
+        header.names, frame.get_columns(), lines, notes, separator, header_line=header.line
+    )
+    return without_totals(sheet)
+
+
+def _read_plain(source: Source, layout: Layout) -> Sheet | None:
+    """None unless the reader library alone gives what the careful way would."""
+    start = source.head[: source.head.rfind(b"\n") + 1]
+    try:
+        text, encoding = decoded(start, source.name, layout)
+        text = text.replace("\r\n", "\n")
+        tidied, separator, head, header = _describe(text, source.name, layout)
+        is_utf_8 = encoding.lower() in ("ascii", "utf-8", "utf-8-sig")
+        if (
+            not is_utf_8
+            or "\r" in text
+            or tidied != text
+            or layout.decimal == ","
+            or layout.separator == " "
+            or as_columns(text, "")
+        ):
+            return None
+        rows = [row for line, row in head.items() if line >= header.first_line]
+        as_text = set(map(plain_name, layout.as_text))
+        schema = {
+            str(j): pl.String
+            if as_text & {"*", plain_name(name)}
+            or not _are_plain_numbers([row[j] for row in rows if j < len(row)], separator)
+            else pl.Float64
+            for j, name in enumerate(header.names)
+        }
+        frame = pl.read_csv(
+            source.path or source.read(), has_header=False, separator=separator, schema=schema,
+            skip_lines=header.first_line - 1, null_values=_NULLS, glob=False,
+        )  # fmt: skip
+    except (InputError, pl.exceptions.PolarsError):
+        return None
+    words = pl.col(pl.String)
+    if any(column.str.contains("\n", literal=True).any() for column in frame.select(words)):
+        return None  # a stray quotation mark may have swallowed rows
+    frame = frame.with_columns(words.str.strip_chars().replace("", None))
+    lines = np.arange(header.first_line, header.first_line + frame.height, dtype=np.uint32)
+    return replace(_sheet(frame, lines, header, separator), source=source)
+
+
+def _are_plain_numbers(cells: list[str], separator: str) -> bool:
+    """Between semicolons, a point may mark thousands. Long codes would lose digits."""
+    filled = [cell for cell in cells if cell and cell not in _NULLS]
+    pattern = r"-?(0|[1-9]\d{0,14})" + (r"(\.\d+)?([eE][-+]?\d+)?" if separator != ";" else "")
+    return bool(filled) and all(re.fullmatch(pattern, cell) for cell in filled)
+
+
+def _head(text: str, separator: str) -> dict[int, list[str]]:
+    """The first rows that are not blank, by their first line."""
+    reader = csv.reader(io.StringIO(text[:HEAD_CHARACTERS]), delimiter=separator)
+    head, line = {}, 1
+    for row in islice(reader, HEAD_ROWS):
+        if any(cells := [cell.strip() for cell in row]):
+            head[line] = cells
+        line = reader.line_num + 1
+        if len(head) >= 12 and len(head) * len(row) > HEAD_CELLS:
+            break
+    return head
+
+
+def _parse(body: str, separator: str, width: int, first_line: int) -> tuple[pl.DataFrame, Array]:
+    # The spare column catches rows that are too long, whose line the reader would not name.
+    header = separator.join(map(str, range(width + 2)))
+    frame = pl.read_csv(
+        f"{header}\n{body.rstrip()}".encode(),
+        separator=separator,
+        infer_schema=False,
+        truncate_ragged_lines=True,
+    )
+    heights = 1 + pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True).fill_null(0))
+    lines = frame.select(heights.cum_sum() - heights + first_line).to_series()
+    frame = frame.select(pl.all().str.strip_chars().replace("", None))
+    if (too_long := frame[:, width].is_not_null() | frame[:, -1].is_not_null()).any():
+        raise InputError(
+            f"Line {lines.filter(too_long)[0]} has more cells than the {width} that the header "
+            f"names. If {separator!r} is part of a value, put the value in quotation marks."
+        )
+    return frame[:, :width], lines.to_numpy()

@@ -1,0 +1,115 @@
+"""From a path to a sheet. A format is known by its first bytes, whatever the file is called."""
+
+import gzip
+import io
+import re
+import sys
+import zlib
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from latentia.errors import InputError
+from latentia.files.delimited import HEAD_BYTES, read_delimited
+from latentia.files.sheet import Layout, Sheet, Source
+
+_TYPED_NUMBERS = re.compile(r"[-+.\deE]+([,;\s]+[-+.\deE]+)+[,;\s]*")
+
+
+def read_sheet(path: Path, layout: Layout) -> Sheet:
+    """`path` may be "-" for standard input, or be itself a list of numbers."""
+    sheet = _read(_open(path), layout)
+    if not (layout.in_time and len(sheet.names) == 1):
+        return sheet
+    lines = np.arange(sheet.lines[0], sheet.lines[-1] + 1)
+    steps = sheet.cells[0].clear(len(lines)).scatter(sheet.lines - lines[0], sheet.cells[0])
+    notes = [note for note in sheet.notes if "empty line" not in note]
+    return replace(sheet, cells=[steps], lines=lines, notes=notes)
+
+
+def _read(source: Source, layout: Layout) -> Sheet:
+    head = source.head
+    try:
+        if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+            from latentia.files.workbooks import read_workbook  # noqa: PLC0415 - slow to load
+
+            return read_workbook(source, layout)
+        if layout.sheet is not None:
+            raise InputError(f"--sheet is for workbooks, and {source.name} is none.")
+        if head.startswith(b"PAR1"):
+            return _typed(pl.read_parquet(source.path or source.read(), glob=False), layout)
+        if head.startswith(b"\x93NUMPY"):
+            return _from_array(np.load(io.BytesIO(source.read()), allow_pickle=False), layout)
+        if found := re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', head):
+            read = pl.read_json if found[2] else pl.read_ndjson
+            return _typed(
+                read(
+                    io.BytesIO(source.read()[found.end(1) if found[1] else 0 :]),
+                    infer_schema_length=None,
+                ),
+                layout,
+            )
+        return read_delimited(source, layout)
+    except InputError:
+        raise
+    except (pl.exceptions.PolarsError, ValueError, EOFError, OSError) as error:
+        raise InputError(f"Cannot read {source.name}: {str(error).splitlines()[0]}") from None
+
+
+def _open(path: Path) -> Source:
+    name, is_file = "standard input" if str(path) == "-" else str(path), False
+    try:
+        if str(path) == "-":
+            head = sys.stdin.buffer.read()
+        elif _TYPED_NUMBERS.fullmatch(name) and (len(name) > 200 or not path.exists()):
+            name, head = "the list", name.encode()
+        else:
+            with path.open("rb") as stream:
+                head = stream.read(HEAD_BYTES if (is_file := path.is_file()) else -1)
+        if head.startswith(b"\x1f\x8b"):
+            head, is_file = gzip.decompress(path.read_bytes() if is_file else head), False
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {name}: {getattr(error, 'strerror', None) or error}."
+        ) from None
+    if is_file:
+        return Source(name, head, cache(path.read_bytes), str(path.resolve()))
+    return Source(name, head[:HEAD_BYTES], lambda: head, None)
+
+
+def _from_array(array: np.ndarray, layout: Layout) -> Sheet:
+    if array.dtype.names:
+        return _typed(pl.DataFrame({name: array[name] for name in array.dtype.names}), layout)
+    if array.ndim not in (1, 2) or array.dtype.kind not in "biufU" or not array.size:
+        raise InputError(
+            f"Expected rows by columns of numbers, and got {array.dtype} {array.shape}."
+        )
+    columns = array.reshape(len(array), -1).T
+    layout.check_width(len(columns))
+    native = columns.astype(columns.dtype.newbyteorder("="), copy=False)
+    return _typed(pl.DataFrame({str(j + 1): column for j, column in enumerate(native)}), layout)
+
+
+def _typed(frame: pl.DataFrame, layout: Layout) -> Sheet:
+    if not frame.height:
+        raise InputError("The file has no rows.")
+    layout.check_width(frame.width)
+    flat = frame.select(pl.nth([j for j, kind in enumerate(frame.dtypes) if _is_flat(kind)]))
+    notes = [
+        f"Left out {name!r}: its cells are not single values."
+        for name in frame.columns
+        if name not in flat
+    ]
+    cells = [
+        c if c.dtype.is_numeric() else c.cast(pl.String).str.strip_chars().replace("", None)
+        for c in flat
+    ]
+    lines = np.arange(1, frame.height + 1)
+    return Sheet(flat.columns, cells, lines, notes, line_noun="row", frame=frame)
+
+
+def _is_flat(kind: pl.DataType) -> bool:
+    return not (kind.is_nested() or kind in (pl.Binary, pl.Duration, pl.Object))

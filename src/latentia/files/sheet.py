@@ -1,0 +1,83 @@
+"""A file as named columns, with each row's place in it."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import polars as pl
+
+from latentia.errors import InputError
+from latentia.text import listing
+from latentia.tree import Array
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user has said of a file. None is for the reader to find out."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: int | None = None
+    """Its line, or 0 for none."""
+    sheet: str | None = None
+    wanted: Collection[str] = ()
+    """Names that help to tell the header from a title or a row of units."""
+    as_text: Collection[str] = ()
+    """Columns whose spelling matters. "*" is all."""
+    in_time: bool = False
+    """Whether rows are steps, so that an empty line in a file of one column is a missing one."""
+    check_width: Callable[[int], None] = lambda _: None
+    """Called early with the number of columns, so that an absurd request waits for no reading."""
+
+
+class Source(NamedTuple):
+    """A file's bytes, unpacked."""
+
+    name: str
+    head: bytes
+    read: Callable[[], bytes]
+    path: str | None
+    """If the bytes lie there as they are."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    names: list[str]
+    cells: list[pl.Series]
+    """Numbers, or text that is trimmed. Null where empty."""
+    lines: Array
+    notes: list[str]
+    """What was passed over."""
+    separator: str = "\t"
+    line_noun: str = "line"
+    header_line: int = 0
+    source: Source | None = None
+    """Of delimited text or a workbook, which can be written again as it was."""
+    decimal: str | None = None
+    """If it is known."""
+    worksheet: str | None = None
+    frame: pl.DataFrame | None = field(default=None, repr=False)
+    """The columns in their own types, if the format has types."""
+
+    def name(self, column: int) -> str:
+        return self.names[column] or str(column + 1)
+
+    def matches(self, name: str) -> list[int]:
+        """In any letter case, or with other spaces and signs, unless one is exact."""
+        for form in str, str.casefold, plain_name:
+            if found := [j for j in range(len(self.names)) if form(self.name(j)) == form(name)]:
+                return found
+        return []
+
+    def find(self, name: str) -> int:
+        if not (matches := self.matches(name)):
+            known = listing("column", [repr(self.name(j)) for j in range(len(self.names))], most=30)
+            raise InputError(f"There is no column {name!r}. The file has the {known}.")
+        if len(matches) > 1:
+            raise InputError(f"The file has {len(matches)} columns called {name!r}. Rename them.")
+        return matches[0]
+
+
+def plain_name(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold())) or name

@@ -1,0 +1,22 @@
+"""A climb as a picture."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from latentia.report.style import COLOURS
+from latentia.tree import Array
+
+
+def draw_history(figure: Figure, history: Array, is_loss: bool) -> Figure:
+    figure.set_layout_engine("constrained")
+    figure.set_size_inches(7.5, 2.6)
+    gaps = history[-1] - history
+    axes = figure.add_subplot(
+        xlabel="iteration of the last run",
+        ylabel=f"{'loss' if is_loss else 'log-likelihood'}\nstill to gain",
+    )
+    axes.plot(np.where(gaps > 0, gaps, np.nan) if gaps.max() > 0 else gaps, ".-", color=COLOURS[0])
+    axes.set_yscale("log" if gaps.max() > 0 else "linear")
+    axes.locator_params(axis="x", integer=True)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure

@@ -1,0 +1,324 @@
+"""What a fit has found, in plain words, and the tables that a reader asks for next."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from latentia import text
+from latentia.data.inputs import Inputs
+from latentia.data.table import Table, heading
+from latentia.fitting.choice import Choice
+from latentia.fitting.mixture import MixtureFit
+from latentia.fitting.nmf import NMFFit
+from latentia.report.latent_tables import standard_units
+from latentia.report.nmf_summary import largest
+from latentia.text import Grid
+from latentia.tree import Array
+
+SURE = 0.8
+N_TRAITS, N_LISTED, MOST_COLUMNS, MOST_PROFILED, MOST_GROUPS = 3, 8, 5, 40, 12
+NOTABLE = 0.25  # standard deviations
+
+
+class Trait(NamedTuple):
+    """A column's mean, or the share of one of its categories, in each group and overall."""
+
+    name: str
+    values: Array
+    overall: float
+    spread: float
+    is_share: bool
+
+    def shown(self, value: float) -> str:
+        return f"{value:.0%}" if self.is_share else text.number(value, self.spread)
+
+    def words(self, k: int) -> str:
+        is_above = self.values[k] > self.overall
+        how = (
+            ("more often" if is_above else "less often")
+            if self.is_share
+            else "high"
+            if is_above
+            else "low"
+        )
+        return (
+            f"{how} {self.name} ({self.shown(self.values[k])}, against {self.shown(self.overall)} "
+            "overall)"
+        )
+
+
+class Story:
+    """Of a model of parts. Without the rows, it tells only what the parameters do."""
+
+    def __init__(self, fit: MixtureFit, inputs: Inputs | None) -> None:
+        self._fit, self._inputs, self._schema = fit, inputs and inputs.counted(), fit.schema
+        self._noun = "state" if fit.schema.is_chain else "group"
+
+    @cached_property
+    def _chances(self) -> Array:
+        assert self._inputs is not None
+        return self._fit.density.probabilities(self._inputs)
+
+    @cached_property
+    def _weights(self) -> Array:
+        assert self._inputs is not None
+        weights = self._inputs.table.weights
+        return np.ones(self._inputs.table.n_rows) if weights is None else weights
+
+    @property
+    def _tables(self) -> list[Table]:
+        inputs = self._inputs
+        sides = (inputs.table, inputs.predictors, inputs.covariates) if inputs else ()
+        return [table for table in sides if table and table.sparse is None]
+
+    @cached_property
+    def _traits(self) -> list[Trait]:
+        columns = {
+            table.keys[j]: (table, j) for table in self._tables for j in range(table.n_columns)
+        }
+        traits = [trait for pair in columns.values() for trait in self._traits_of(*pair)]
+        return [trait for trait in traits if trait.spread > 0]
+
+    def _traits_of(self, table: Table, j: int) -> Iterator[Trait]:
+        cells, levels = table.column(j), table.levels.get(j, ())
+        weights = self._weights * np.isfinite(cells)
+        cells, seen = np.where(weights > 0, cells, 0), np.maximum(weights @ self._chances, 1e-300)
+        lines = {table.label(j): cells}
+        if levels:
+            common = np.argsort(-np.bincount(cells.astype(np.intp), weights))[:MOST_GROUPS]
+            lines = {f"{table.label(j)} = {levels[code]}": cells == code for code in sorted(common)}
+        for name, line in lines.items():
+            overall = weights @ line / seen.sum()
+            spread = np.sqrt(weights @ (line - overall) ** 2 / seen.sum())
+            yield Trait(
+                name, (weights * line) @ self._chances / seen, overall, spread, bool(levels)
+            )
+
+    def headline(self) -> str:
+        schema, rows = (
+            self._schema,
+            text.count(self._fit.n_rows, "step" if self._schema.is_chain else "row"),
+        )
+        if schema.is_factor_model:
+            share = np.mean(
+                (
+                    (self._fit.density.params["loadings"][0].T / standard_units(self._fit.density))
+                    ** 2
+                ).sum(0)
+            )
+            return (
+                f"{text.count(schema.order, 'factor')} can explain {share:.0%} of the variation "
+                f"in {text.count(len(schema.keys), 'column')}."
+            )
+        if self._fit.density.size == 1:
+            return f"The {rows} are described as one {self._noun}."
+        extras = (
+            " and a group of zeros" * schema.zero_inflated + " and some outliers" * schema.noise
+        )
+        verb = "move between" if schema.is_chain else "fall into"
+        ending = f", each with its own relation to {heading(schema.keys[0])}" * schema.is_regression
+        return f"The {rows} {verb} {text.count(schema.order, self._noun)}{extras}{ending}."
+
+    def points(self) -> Iterator[str]:
+        if self._schema.is_factor_model:
+            yield from self._about_factors()
+            return
+        for k in range(
+            min(self._fit.density.size, MOST_GROUPS) if self._fit.density.size > 1 else 0
+        ):
+            yield " ".join(self._about_group(k))
+        if self._inputs and self._fit.density.size > 1:
+            unsure = np.average(self._chances.max(axis=1) < SURE, weights=self._weights)
+            verdict = (
+                "are well apart"
+                if unsure < 0.05
+                else "overlap somewhat"
+                if unsure < 0.2
+                else "overlap a good deal"
+            )
+            yield (
+                f"The {self._noun}s {verdict}: for {unsure:.0%} of the rows, the likeliest has a "
+                f"probability under {SURE:.0%}."
+            )
+
+    def _about_group(self, k: int) -> Iterator[str]:
+        schema, params = self._schema, self._fit.density.params
+        name, share = schema.component_names[k], params["weights"][k]
+        yield (
+            f"{self._noun.capitalize()} {name} has {share:.{0 if 0.01 < share < 0.99 else 2}%} of "
+            "the rows."
+        )
+        if schema.is_chain and (leaving := 1 - params["transmat"][k, k]) > 1e-9:
+            yield f"A stay lasts {1 / leaving:,.1f} steps on average."
+        if schema.is_regression and k < schema.n_components:
+            yield self._about_slope(k)
+        gaps = [(trait.values[k] - trait.overall) / trait.spread for trait in self._traits]
+        notable = [
+            i
+            for i, gap in enumerate(gaps)
+            if gap > NOTABLE or (gap < -NOTABLE and not self._traits[i].is_share)
+        ]
+        if traits := [
+            self._traits[i].words(k)
+            for i in sorted(notable, key=lambda i: -abs(gaps[i]))[:N_TRAITS]
+        ]:
+            yield f"It has {text.series(traits)}."
+
+    def _about_slope(self, k: int) -> str:
+        part: Any = self._schema.parts[0]
+        slopes = self._fit.density.publish()["coef"][k]
+        j = int(
+            np.abs(
+                slopes * np.linalg.norm(np.linalg.inv(part.design.facts["whitener"]), axis=1)
+            ).argmax()
+        )
+        column, level = part.design.terms[j]
+        change = f"One more of {column}" if level is None else f"{column} = {level}"
+        if part.response == "gaussian":
+            return f"{change} goes with {slopes[j]:+.3g} in {part.headings[0]}."
+        what = "odds" if part.response == "binomial" else "mean"
+        return (
+            f"{change} multiplies the {what} of {part.headings[0]} by "
+            f"{np.exp(min(slopes[j], 700)):.3g}."
+        )
+
+    def _about_factors(self) -> Iterator[str]:
+        density, headings = self._fit.density, self._schema.parts[0].headings
+        for f, loadings in enumerate(
+            (density.publish()["components"] / standard_units(density))[:MOST_GROUPS]
+        ):
+            top = [
+                j
+                for j in largest(np.abs(loadings), 5)
+                if abs(loadings[j]) > 0.5 * np.abs(loadings).max()
+            ]
+            named = [f"{headings[j]} ({loadings[j]:+.2f})" for j in top]
+            yield f"Factor {f} goes with {text.series(named or ['no column'])}."
+
+    def profiles(self) -> Grid | None:
+        if not self._traits or self._fit.density.size == 1:
+            return None
+        order = np.argsort(
+            [-np.ptp(trait.values) / trait.spread for trait in self._traits], kind="stable"
+        )
+        shown = [self._traits[i] for i in sorted(order[:MOST_PROFILED])]
+        top = ["average", *(f"{self._noun} {name}" for name in self._schema.component_names), "all"]
+        return [top, *([t.name, *map(t.shown, [*t.values, t.overall])] for t in shown)]
+
+    def uncertain(self) -> Grid | None:
+        if not self._tables or self._fit.density.size == 1:
+            return None
+        rows = _lowest(best := self._chances.max(axis=1))
+        names, lines = self._schema.component_names, []
+        for chances in self._chances[rows := rows[best[rows] < SURE]]:
+            lines.append([f"{names[k]}: {chances[k]:.0%}" for k in np.argsort(-chances)[:2]])
+        return (
+            rows_table(self._tables, rows, [f"likeliest {self._noun}", "next"], lines)
+            if lines
+            else None
+        )
+
+    def outlying(self) -> Grid | None:
+        if not (self._tables and self._inputs):
+            return None
+        scores = self._fit.density.score_rows(self._inputs)
+        rows, typical = _lowest(scores), np.median(scores)
+        return rows_table(
+            self._tables, rows, ["surprise"], [[f"{typical - s:,.1f}"] for s in scores[rows]]
+        )
+
+
+def _lowest(values: Array) -> Array:
+    rows = np.argpartition(values, min(N_LISTED, len(values)) - 1)[:N_LISTED]
+    return np.asarray(rows[np.lexsort([rows, values[rows]])])
+
+
+def rows_table(
+    tables: list[Table], rows: Array, headings: list[str], lines: list[list[str]]
+) -> Grid:
+    first = tables[0]
+    columns = list(
+        {t.keys[j]: (t, j) for t in tables for j in range(min(t.n_columns, MOST_COLUMNS))}.values()
+    )[:MOST_COLUMNS]
+    numbers = rows if first.lines is None else first.lines[rows]
+    grid = [
+        [
+            "row" if first.lines is None else first.line_noun,
+            *headings,
+            *(t.label(j) for t, j in columns),
+        ]
+    ]
+    for row, number, line in zip(rows, numbers, lines, strict=True):
+        grid.append([str(number), *line, *(_cell(table, j, row) for table, j in columns)])
+    return grid
+
+
+def _cell(table: Table, column: int, row: int) -> str:
+    value = table.read(slice(row, row + 1))[column, 0]
+    if np.isnan(value):
+        return "-"
+    return str(table.levels[column][int(value)])[:40] if column in table.levels else f"{value:.8g}"
+
+
+class PartsStory:
+    """The same for a factorisation."""
+
+    def __init__(self, fit: NMFFit) -> None:
+        self._fit = fit
+
+    def headline(self) -> str:
+        fit = self._fit
+        return (
+            f"Each of the {text.count(fit.n_rows, 'row')} is described as a blend of "
+            f"{text.count(len(fit.parts), 'part')}."
+        )
+
+    def points(self) -> Iterator[str]:
+        for k, (part, share) in enumerate(
+            zip(self._fit.parts[:MOST_GROUPS], self._fit.shares, strict=False)
+        ):
+            named = [heading(self._fit.keys[j]) for j in largest(part, 5)]
+            yield (
+                f"Part {k} makes up {share:.0%} of the total, and is largest in "
+                f"{text.series(named or ['no column'])}."
+            )
+
+    def profiles(self) -> None:
+        return None
+
+    def uncertain(self) -> None:
+        return None
+
+    def outlying(self) -> Grid | None:
+        result = self._fit.result
+        if not result.has_data or result.data.sparse is not None:
+            return None
+        errors = np.nansum(
+            (result.data.read() - self._fit.parts.T @ result.params["rows"]) ** 2, axis=0
+        )
+        rows, typical = _lowest(-errors), errors.mean() or 1
+        return rows_table(
+            [result.data],
+            rows,
+            ["error, over the typical"],
+            [[f"{(e / typical) ** 0.5:,.1f}"] for e in errors[rows]],
+        )
+
+
+def about_choice(choice: Choice[Any]) -> str:
+    ranking = choice.ranking
+    sizes, best = sorted({cell[0] for cell in ranking}), ranking[0][0]
+    said = f"The model was chosen by {choice.label} among {text.count(len(ranking), 'candidate')}."
+    if len(sizes) == 1:
+        return said
+    rival = next(cell for cell in ranking if cell[0] != best)
+    gap = choice.candidates[rival].rank[1] - choice.candidates[ranking[0]].rank[1]
+    said = f"The number {best} was chosen by {choice.label}, from {sizes[0]} to {sizes[-1]}."
+    if choice.criterion == "held_out":
+        return f"{said} The next best was {rival[0]}."
+    strength = (
+        "is about as good" if gap < 2 else "is a little worse" if gap < 10 else "is clearly worse"
+    )
+    return f"{said} The next best, {rival[0]}, {strength} ({gap:,.1f} behind)."

@@ -1,0 +1,112 @@
+"""The report, as a file and in a browser."""
+
+import base64
+import re
+import shlex
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from cases import FEATURES, Task
+from test_formats import run
+
+import latentia as lt
+
+HOSTILE = "<script>document.title='x'</script> $x_1$ 身高"
+BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
+# The page's policy allows no script, so a page beside it looks into it.
+PROBE = """<iframe src="report.html" style="width: 375px; border: 0" onload="
+const page = this.contentDocument, top = page.documentElement;
+document.body.textContent = ['seen', page.title, page.scripts.length,
+  top.scrollWidth - top.clientWidth,
+  [...page.images].filter(image => image.naturalWidth).length].join('|')"></iframe>"""
+
+
+@pytest.fixture
+def hostile_file(tmp_path):
+    rows = Task("mixed", ["missing"]).rows.rename(columns={"a": HOSTILE})
+    rows["smokes"] = rows["smokes"].replace("yes", "y<b>$e$</b>")
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    return tmp_path / "rows.csv", "--columns", ",".join(rows), "-k", "1:3"
+
+
+def words_in_pictures(page):
+    pictures = map(base64.b64decode, re.findall(r'base64,([^"]+)', page))
+    return [text.strip() for svg in pictures for text in ElementTree.fromstring(svg).itertext()]
+
+
+def test_it_tells_the_finding_first_and_its_command_makes_it_again(hostile_file, tmp_path):
+    run("fit", *hostile_file, "--report", path := tmp_path / "report.html")
+    page = path.read_text("utf-8")
+    assert re.search(r"<h1>The 400 rows fall into 2 groups", page)
+    assert re.findall(r"<h2[^>]*>(\w+)", page) == [
+        "Estimates",
+        "The",
+        "The",
+        "Profiles",
+        "The",
+        "The",
+        "Convergence",
+        "Warnings",
+        "How",
+    ]
+    assert not re.search(r"<script|<b>|https?:", page)
+    assert {HOSTILE, "smokes = y<b>$e$</b>"} <= set(words_in_pictures(page))
+    command = ElementTree.fromstring(re.search(r"<pre>.*</pre>", page)[0]).text
+    path.unlink()
+    run(*shlex.split(command)[1:])
+    assert path.read_text("utf-8") == page
+
+
+@pytest.mark.skipif(not BROWSER, reason="Chromium is not installed, so the report is not opened")
+def test_a_browser_shows_it_at_the_width_of_a_phone(hostile_file, tmp_path):
+    run("fit", *hostile_file, "--report", tmp_path / "report.html")
+    (tmp_path / "probe.html").write_text(PROBE)
+    flags = (
+        "--headless --no-sandbox --disable-gpu --disable-background-networking "
+        "--allow-file-access-from-files --dump-dom"
+    )
+    command = [
+        BROWSER,
+        *flags.split(),
+        f"--user-data-dir={tmp_path}/profile",
+        (tmp_path / "probe.html").as_uri(),
+    ]
+    shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+    assert "seen|The 400 rows fall into 2 groups.|0|0|3" in shown
+
+
+@pytest.mark.parametrize(
+    "name", ["gamma", "categorical", "multinomial", "intervals", "binomial regression"]
+)
+def test_estimators_write_it_and_show_it_in_a_notebook(name, tmp_path):
+    model = Task(name, FEATURES).fit()
+    model.report(tmp_path / "report.html")
+    view = model._repr_mimebundle_()["text/html"]
+    for page in view, (tmp_path / "report.html").read_text("utf-8"):
+        assert f"Group 0 has {model.weights_[0]:.0%} of the rows." in page
+        assert "95% interval" in page
+
+
+@pytest.mark.parametrize(
+    ("model", "finding"),
+    [
+        (lt.HiddenMarkovModel(2), "move between 2 states"),
+        (lt.PPCA(1), "1 factor can explain"),
+        (lt.NMF(2), "a blend of 2 parts"),
+    ],
+)
+def test_the_other_models_with_and_without_their_rows(model, finding, tmp_path):
+    model.fit(lt.datasets.penguins()[:, 2:6]).save(tmp_path / "model")
+    for each in model, lt.load(tmp_path / "model"):
+        each.report(tmp_path / "report.html")
+        assert finding in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_million_rows_give_a_small_file(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(4 * rng.integers(3, size=(1_000_000, 1)), size=(1_000_000, 5))
+    lt.GaussianMixture(3).fit(x).report(tmp_path / "report.html")
+    assert (tmp_path / "report.html").stat().st_size < 2_000_000
