@@ -25,6 +25,7 @@ SUITES = {
     "defaults": maximum.default_against_default,
     "interfaces": interfaces.methods,
     "command": interfaces.command,
+    "reading": interfaces.reading,
     "memory": interfaces.memory,
     "acceleration": acceleration.rules,
     "coverage": general.coverage,

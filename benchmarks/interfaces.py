@@ -16,6 +16,9 @@ from sklearn import mixture as scikit_learn
 import latentia as lt
 from benchmarks.measure import best_time, figure, isolated, row, watch_memory
 from benchmarks.problems import SEPARATED, Shape, mixture
+from latentia.files.columns import table_of
+from latentia.files.formats import read_sheet
+from latentia.files.sheet import Layout
 
 METHODS = ["predict", "predict_proba", "score_samples"]
 
@@ -53,6 +56,26 @@ def command() -> None:
         for name, arguments in jobs.items():
             seconds, _ = best_time(partial(run, program + arguments), 0.1 if "first" in name else 8)
             row([name, f"{seconds:.2f}"])
+
+
+def _read_time(path: Path, is_ours: bool) -> float:
+    if is_ours:
+        return best_time(lambda: table_of(read_sheet(path, Layout()), [])[0].n_rows, 15)[0]
+    return best_time(lambda: pl.read_csv(path).height, 15)[0]
+
+
+def reading() -> None:
+    row(["CSV", "MB", "latentia", "over Polars alone"], heading=True)
+    numbers = pl.DataFrame(mixture(Shape(500_000, 8, 5), SEPARATED).round(6), list("abcdefgh"))
+    words = pl.Series(["north", "south", "NA"]).sample(500_000, with_replacement=True, seed=0)
+    frames = {"8 columns of numbers": numbers, "and one of text": numbers.with_columns(area=words)}
+    for name, frame in frames.items():
+        with tempfile.TemporaryDirectory() as folder:
+            header, _, body = frame.write_csv().encode().partition(b"\n")
+            path = Path(folder, "rows.csv")
+            size = path.write_bytes(header + b"\n" + body * -(-(10**9) // len(body)))
+            ours, alone = (isolated(_read_time, path, is_ours) for is_ours in (True, False))
+        row([name, figure(size / 1e6), f"{ours:.1f} s", f"{ours / alone:.2f}x"])
 
 
 def _fit_large(shape: Shape) -> tuple[float, float, float]:

@@ -10,21 +10,24 @@ from typer.testing import CliRunner
 from latentia.cli.main import app
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-COMMANDS = [
-    command
+COMMANDS = {
+    page.name: commands
     for page in [*PAGES, ROOT / "Makefile"]
-    for command in re.findall(
-        r"^(?:\t\$\(BIN\)/)?latentia (\w+ \S+\.csv .*)$", page.read_text("utf-8"), re.M
+    if (
+        commands := re.findall(
+            r"^(?:\t\$\(BIN\)/)?latentia (\w+ \S+\.\w+ .*)$", page.read_text("utf-8"), re.M
+        )
     )
-]
+}
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_commands(command, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", COMMANDS)
+def test_commands(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    arguments = [str(ROOT / w) if w.startswith("src/") else w for w in shlex.split(command)]
-    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
-    assert result.exit_code == 0, result.stderr
+    for command in COMMANDS[page]:
+        arguments = [str(ROOT / w) if w.startswith("src/") else w for w in shlex.split(command)]
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert result.exit_code == 0, (command, result.stderr)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -29,7 +29,7 @@ SAVED = {
     "windows": ("\ufeff" + CLEAN.replace("\n", "\r\n"), ""),
     "old mac": (CLEAN.replace("\n", "\r"), ""),
     "utf-16 tabs": (CLEAN.replace(",", "\t").encode("utf-16"), ""),
-    "gb18030": (("身高（厘米）,每年收入（元）\n" + BODY).encode("gb18030"), ""),
+    "gb18030": (("身高（厘米）,每年收入（元）\n" + BODY).encode("gb18030"), "Guessed the encoding"),
     "spaces": (CLEAN.replace(",", " , "), ""),
     "bars": (CLEAN.replace(",", "|"), ""),
     "decimal comma": (CLEAN.replace(",", ";").replace(".", ","), ""),

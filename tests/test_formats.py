@@ -19,6 +19,8 @@ import latentia as lt
 from latentia.cli.io import read
 from latentia.cli.main import app
 from latentia.files import delimited
+from latentia.files.columns import table_of
+from latentia.files.formats import read_sheet
 from latentia.files.sheet import Layout
 
 ROWS = Task("mixed", ["missing"], n=60).rows.dropna(how="all").round(3)
@@ -337,3 +339,31 @@ def test_an_absurd_request_is_refused_under_a_memory_cap(k, width, limit, tmp_pa
         text=True,
     )
     assert (done.returncode, f"limit of {limit}" in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("header", "encoding"),
+    [
+        ("身高,体重", "gb18030"),
+        ("身高,體重", "big5"),
+        ("身長,体重", "cp932"),
+        ("Größe,Gewicht", "cp1252"),
+        ("рост,вес", "cp1251"),
+    ],
+)
+def test_a_short_header_above_many_numbers_tells_its_encoding(header, encoding, tmp_path):
+    (path := tmp_path / "t.csv").write_text(header + "\n170.25,61.5\n165.5,70.25" * 500, encoding)
+    sheet = read_sheet(path, Layout())
+    assert sheet.names == header.split(",")
+    assert "--encoding" in sheet.notes[-1]
+
+
+def test_what_comes_only_late_in_a_long_file_is_still_seen(tmp_path):
+    start = "x,area\n" + "1.5,north\n2.5, south\n" * 60_000
+    (path := tmp_path / "t.csv").write_text(start + "n/a,east\n")
+    assert table_of(read_sheet(path, Layout()), [])[0].names == ("x",)
+    table = table_of(read_sheet(path, Layout()), ["x", "area"])[0]
+    assert table.levels == {1: ("east", "north", "south")}
+    np.testing.assert_array_equal(table.read()[:, -2:], [[2.5, np.nan], [2, 0]])
+    path.write_text(start + "tall,east\n")
+    assert "line 120002 is not a number" in run("fit", path, "-k", 2, code=2).stderr

@@ -67,7 +67,8 @@ def estimate(values: Sequence[float], scale: float) -> list[str]:
 def with_error(cells: Any, digits: int = 3) -> str:
     """One cell, for an estimate that may be followed by its error."""
     errors = (
-        f" ± {error:.{digits}f}".replace("nan", "-".rjust(digits + 2)) for error in cells[1:2]
+        " " * (digits + 5) if math.isnan(error) else f" ± {error:.{digits}f}"
+        for error in cells[1:2]
     )
     return f"{cells[0]:z.{digits}f}{''.join(errors)}"
 

@@ -19,6 +19,7 @@ _IDENTIFIER = (
     r"|[a-z]I[Dd]$|编号|序号"
 )
 CATEGORIES, ROW_NUMBERS = "not numbers, but --columns can name categories", "row numbers"
+SAMPLE_SIZE = 10_000
 MISSING = ["na", "n/a", "#n/a", "nan", "null"]
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{marks}'’ \u00a0\u202f]\d{{3}})+([{decimal}]\d*)?$"
 
@@ -48,9 +49,12 @@ def table_of(
     if len(set(chosen)) < len(chosen):
         raise InputError(f"A column is named twice in {','.join(wanted)!r}.")
     candidates, notes = [*chosen, *extra] if chosen else range(len(sheet.names)), list(sheet.notes)
-    decimal = decimal or sheet.decimal or _decimal_mark(sheet, candidates, notes)
-    numbers = {j: as_numbers(sheet.cells[j], decimal) for j in candidates}
-    chosen = list(dict.fromkeys([*(chosen or _measurements(sheet, numbers, extra, notes)), *extra]))
+    glance = replace(sheet, cells=list(map(_thinned, sheet.cells)))
+    decimal = decimal or sheet.decimal or _decimal_mark(glance, candidates, notes)
+    numbers = {j: as_numbers(glance.cells[j], decimal) for j in candidates}
+    chosen = list(
+        dict.fromkeys([*(chosen or _measurements(glance, numbers, extra, notes)), *extra])
+    )
     coded = chosen if "*" in codes else [sheet.find(name) for name in codes]
     worded, levels = (
         [j for name in texts for j in sheet.matches(name)],
@@ -61,7 +65,9 @@ def table_of(
         if cells.dtype != pl.String:
             continue
         is_code = j in coded and len(_words(cells)) > numbers[j].drop_nulls().n_unique()
-        if (is_code or j in worded or _is_text(cells, numbers[j])) and (words := _words(cells)):
+        if (is_code or j in worded or _is_text(glance.cells[j], numbers[j])) and (
+            words := _words(cells)
+        ):
             numbers[j], levels[position] = (
                 cells.cast(pl.Enum(words), strict=False).to_physical(),
                 tuple(words),
@@ -78,6 +84,15 @@ def table_of(
     return table, replace(sheet, notes=notes, decimal=decimal), chosen
 
 
+def _thinned(cells: pl.Series) -> pl.Series:
+    """A sample stands for a long column that is plainly words."""
+    if cells.dtype != pl.String or len(cells) <= 10 * SAMPLE_SIZE:
+        return cells
+    some = cells.sample(SAMPLE_SIZE, with_replacement=True, seed=0)
+    is_words = all(_is_text(some, as_numbers(some, mark)) for mark in ".,")
+    return some if is_words and _words(some) else cells
+
+
 def _about_cases(name: str, words: list[str]) -> list[str]:
     """They are not joined, since Aa and aa may well differ."""
     spellings = Counter(word.casefold() for word in words)
@@ -91,9 +106,9 @@ def _about_cases(name: str, words: list[str]) -> list[str]:
 
 def _is_filled(cells: pl.Series, among: pl.Series) -> pl.Series:
     """The positions, of those marked, that hold neither nothing nor a word for nothing."""
-    positions = among.arg_true()
     if cells.dtype != pl.String:
-        return positions.clear()
+        return pl.Series(dtype=pl.UInt32)
+    positions = among.arg_true()
     marked = cells.gather(positions)
     return positions.filter(marked.is_not_null() & ~marked.str.to_lowercase().is_in(MISSING))
 
@@ -178,7 +193,7 @@ def _why_not(sheet: Sheet, column: int, values: pl.Series) -> str:
     if not (cells.count() and (values.count() or len(_is_filled(cells, among=values.is_null())))):
         return "empty"
     if _is_text(cells, values):
-        some = cells.drop_nulls().head(10_000)
+        some = cells.drop_nulls().head(SAMPLE_SIZE)
         return CATEGORIES if some.n_unique() <= min(50, len(some) / 3) else "not numbers"
     if column == 0 and not name and any(sheet.names):
         return ROW_NUMBERS

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import chardet
@@ -13,7 +14,7 @@ import polars as pl
 from latentia.errors import InputError
 from latentia.files.dialect import SEPARATORS, requoted, sniff
 from latentia.files.header import HEAD_ROWS, Header, find_header, given_header
-from latentia.files.sheet import Layout, Sheet, Source, plain_name
+from latentia.files.sheet import Layout, Sheet, Source, plain_name, trimmed
 from latentia.files.spaced import as_columns, with_tabs
 from latentia.files.totals import without_totals
 from latentia.text import count
@@ -32,16 +33,23 @@ def read_delimited(source: Source, layout: Layout) -> Sheet:
         )
         if sheet := _read_plain(source, layout):
             return sheet
-    text = re.sub(r"\r\n?", "\n", decoded(source.read(), source.name, layout)[0])
+    text, encoding = decoded(source.read(), source.name, layout)
+    text = re.sub(r"\r\n?", "\n", text)
     tidied = with_tabs(text) if layout.separator == " " else None
     if tidied := tidied if layout.separator else as_columns(text, source.name):
-        return parse_text(tidied, source.name, replace(layout, separator="\t"))
-    return replace(parse_text(text, source.name, layout), source=source)
+        sheet = parse_text(tidied, source.name, replace(layout, separator="\t"))
+    else:
+        sheet = replace(parse_text(text, source.name, layout), source=source)
+    if not (layout.encoding or encoding.lower().startswith(("ascii", "utf"))):
+        sheet.notes.append(f"Guessed the encoding {encoding}. If words look wrong, use --encoding.")
+    return sheet
 
 
 def decoded(content: bytes, name: str, layout: Layout) -> tuple[str, str]:
     """The text and its encoding."""
-    encoding = layout.encoding or chardet.detect(content, max_bytes=len(content) + 1)["encoding"]
+    # Lines of digits would drown the few letters that tell one encoding from another.
+    telling = b"\n".join(s for s in content.split(b"\n") if not s.isascii() or 0 in s) or b"a"
+    encoding = layout.encoding or chardet.detect(telling, max_bytes=len(telling) + 1)["encoding"]
     try:
         text = content.decode(encoding) if encoding else "\0"
     except (LookupError, UnicodeError) as error:
@@ -131,16 +139,31 @@ def _read_plain(source: Source, layout: Layout) -> Sheet | None:
             else pl.Float64
             for j, name in enumerate(header.names)
         }
-        frame = pl.read_csv(
-            source.path or source.read(), has_header=False, separator=separator, schema=schema,
-            skip_lines=header.first_line - 1, null_values=_NULLS, glob=False,
+        read = partial(
+            pl.read_csv, source.path or source.read(), has_header=False, separator=separator,
+            schema=schema, skip_lines=header.first_line - 1, glob=False,
         )  # fmt: skip
+        early = {
+            c
+            for row in rows
+            for c, kind in zip(row, schema.values(), strict=False)
+            if kind != pl.String
+        }
+        try:  # each word for a missing cell slows the reader
+            frame = read(null_values=sorted(early.intersection(_NULLS)) or None)
+        except pl.exceptions.ComputeError:
+            frame = read(null_values=_NULLS)
     except (InputError, pl.exceptions.PolarsError):
         return None
     words = pl.col(pl.String)
-    if any(column.str.contains("\n", literal=True).any() for column in frame.select(words)):
+    if any(
+        c.any()
+        for c in frame.lazy()
+        .select(words.str.contains("\n", literal=True))
+        .collect(engine="streaming")
+    ):
         return None  # a stray quotation mark may have swallowed rows
-    frame = frame.with_columns(words.str.strip_chars().replace("", None))
+    frame = frame.lazy().with_columns(trimmed(words)).collect(engine="streaming").rechunk()
     lines = np.arange(header.first_line, header.first_line + frame.height, dtype=np.uint32)
     return replace(_sheet(frame, lines, header, separator), source=source)
 
@@ -176,7 +199,7 @@ def _parse(body: str, separator: str, width: int, first_line: int) -> tuple[pl.D
     )
     heights = 1 + pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True).fill_null(0))
     lines = frame.select(heights.cum_sum() - heights + first_line).to_series()
-    frame = frame.select(pl.all().str.strip_chars().replace("", None))
+    frame = frame.select(trimmed(pl.all()))
     if (too_long := frame[:, width].is_not_null() | frame[:, -1].is_not_null()).any():
         raise InputError(
             f"Line {lines.filter(too_long)[0]} has more cells than the {width} that the header "

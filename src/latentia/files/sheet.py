@@ -79,5 +79,10 @@ class Sheet:
         return matches[0]
 
 
+def trimmed(cells: pl.Expr) -> pl.Expr:
+    bare = cells.str.strip_chars()
+    return pl.when(bare.str.len_bytes() > 0).then(bare)
+
+
 def plain_name(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold())) or name

@@ -18,7 +18,8 @@ _SPREAD = re.compile(r"(min|max|sd|se|std|stdev|count|n):?", re.IGNORECASE)
 
 
 def without_totals(sheet: Sheet) -> Sheet:
-    is_total = np.arange(len(sheet.lines)) >= _end_of_data(sheet.cells)
+    is_total = np.zeros(len(sheet.lines), bool)
+    is_total[_end_of_data(sheet.cells) :] = True
     if len(is_total) <= MOST_ROWS_BY_HAND:
         is_total[_subtotals(sheet)] = True
     if not is_total.any():

@@ -2,7 +2,7 @@
 
 A part that is nearly 0 on a row's seen cells could take any factor, and then fill the others with
 anything. So the unseen cells count a little, at the values that the row's level and their columns'
-means suggest: in all as much as one cell for each part, times the fit's misfit.
+means suggest: in all as much as two cells for each part, times the fit's misfit.
 """
 
 from dataclasses import replace
@@ -23,7 +23,7 @@ def _levels(fit: NMFFit, seen_sums: Array, usual_sums: Array | float) -> Array:
 
 def _weight(fit: NMFFit, n_unseen: Array | int) -> Array:
     return np.asarray(
-        np.minimum(len(fit.parts) * max(fit.misfit, 1e-12) / np.maximum(n_unseen, 1), 1)
+        np.minimum(2 * len(fit.parts) * max(fit.misfit, 1e-12) / np.maximum(n_unseen, 1), 1)
     )
 
 

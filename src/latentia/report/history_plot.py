@@ -15,8 +15,8 @@ def draw_history(figure: Figure, history: Array, is_loss: bool) -> Figure:
         xlabel="iteration of the last run",
         ylabel=f"{'loss' if is_loss else 'log-likelihood'}\nstill to gain",
     )
-    axes.plot(np.where(gaps > 0, gaps, np.nan) if gaps.max() > 0 else gaps, ".-", color=COLOURS[0])
-    axes.set_yscale("log" if gaps.max() > 0 else "linear")
+    axes.plot(np.where(gaps > 0, gaps, np.nan), ".-", color=COLOURS[0])
+    axes.set_yscale("log")
     axes.locator_params(axis="x", integer=True)
     axes.spines[["top", "right"]].set_visible(False)
     return figure

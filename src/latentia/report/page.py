@@ -79,11 +79,11 @@ def report(
     from latentia.report import history_plot, plots, selection_plot  # noqa: PLC0415
 
     drawers: dict[str, Callable[[Figure], Figure]] = {
-        "fit": partial(plots.draw_fit, fit=fit, inputs=inputs),
-        "history": partial(
-            history_plot.draw_history, history=fit.result.history, is_loss=isinstance(fit, NMFFit)
-        ),
+        "fit": partial(plots.draw_fit, fit=fit, inputs=inputs)
     }
+    history, is_loss = fit.result.history, isinstance(fit, NMFFit)
+    if (history < history[-1]).sum() > 2:  # or else the search had left nothing to climb
+        drawers["history"] = partial(history_plot.draw_history, history=history, is_loss=is_loss)
     if choice:
         drawers["choice"] = partial(selection_plot.draw_choice, choice=choice)
     story, summary = _told(fit, inputs, errors)
@@ -97,7 +97,7 @@ def report(
             *fit.result.about_convergence(),
         ],
         has_errors=errors is not None,
-        is_loss=isinstance(fit, NMFFit),
+        is_loss=is_loss,
         pictures={name: address(draw(Figure())) for name, draw in drawers.items()},
         choice=choice
         and {"words": about_choice(choice), "table": summarise_choice(choice).tables[0]},

@@ -35,18 +35,9 @@ class Trait(NamedTuple):
         return f"{value:.0%}" if self.is_share else text.number(value, self.spread)
 
     def words(self, k: int) -> str:
-        is_above = self.values[k] > self.overall
-        how = (
-            ("more often" if is_above else "less often")
-            if self.is_share
-            else "high"
-            if is_above
-            else "low"
-        )
-        return (
-            f"{how} {self.name} ({self.shown(self.values[k])}, against {self.shown(self.overall)} "
-            "overall)"
-        )
+        how = "high" if self.values[k] > self.overall else "low"
+        what = f"a {how} share of {self.name}" if self.is_share else f"{how} {self.name}"
+        return f"{what} ({self.shown(self.values[k])}, against {self.shown(self.overall)} overall)"
 
 
 class Story:
@@ -139,8 +130,8 @@ class Story:
                 else "overlap a good deal"
             )
             yield (
-                f"The {self._noun}s {verdict}: for {unsure:.0%} of the rows, the likeliest has a "
-                f"probability under {SURE:.0%}."
+                f"The {self._noun}s {verdict}: {int(100 * (1 - unsure))}% of the rows belong to "
+                f"one with a probability of at least {SURE:.0%}."
             )
 
     def _about_group(self, k: int) -> Iterator[str]:
