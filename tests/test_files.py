@@ -27,6 +27,7 @@ def lines(form):
 SAVED = {
     "clean": (CLEAN, ""),
     "windows": ("\ufeff" + CLEAN.replace("\n", "\r\n"), ""),
+    "fenced": (f"```csv\n{CLEAN}```\n", ""),
     "old mac": (CLEAN.replace("\n", "\r"), ""),
     "utf-16 tabs": (CLEAN.replace(",", "\t").encode("utf-16"), ""),
     "gb18030": (("身高（厘米）,每年收入（元）\n" + BODY).encode("gb18030"), "Guessed the encoding"),

@@ -35,6 +35,8 @@ def read_delimited(source: Source, layout: Layout) -> Sheet:
             return sheet
     text, encoding = decoded(source.read(), source.name, layout)
     text = re.sub(r"\r\n?", "\n", text)
+    if text.startswith("```"):  # pasted from Markdown
+        text = re.sub(r"(?m)^```\w*$", "", text)
     tidied = with_tabs(text) if layout.separator == " " else None
     if tidied := tidied if layout.separator else as_columns(text, source.name):
         sheet = parse_text(tidied, source.name, replace(layout, separator="\t"))
@@ -155,15 +157,20 @@ def _read_plain(source: Source, layout: Layout) -> Sheet | None:
             frame = read(null_values=_NULLS)
     except (InputError, pl.exceptions.PolarsError):
         return None
-    words = pl.col(pl.String)
-    if any(
-        c.any()
-        for c in frame.lazy()
-        .select(words.str.contains("\n", literal=True))
-        .collect(engine="streaming")
-    ):
+    cells, words = pl.col(pl.String), frame.lazy().select(pl.col(pl.String))
+    if (
+        words.head(10_000).unique().collect().height < 100
+    ):  # a few categories, quicker to check once
+        words = words.unique()
+    flaws = words.select(
+        pl.any_horizontal(cells.str.contains("\n", literal=True), False).any().alias("lines"),
+        pl.any_horizontal(cells.ne_missing(trimmed(cells)), False).any().alias("spaces"),
+    ).collect(engine="streaming")
+    if flaws["lines"].any():
         return None  # a stray quotation mark may have swallowed rows
-    frame = frame.lazy().with_columns(trimmed(words)).collect(engine="streaming").rechunk()
+    frame = frame.with_columns(frame.select(pl.col(pl.Float64)).rechunk())
+    if flaws["spaces"].any():
+        frame = frame.with_columns(trimmed(cells))
     lines = np.arange(header.first_line, header.first_line + frame.height, dtype=np.uint32)
     return replace(_sheet(frame, lines, header, separator), source=source)
 
