@@ -177,9 +177,13 @@ class Story:
 
     def _about_factors(self) -> Iterator[str]:
         density, headings = self._fit.density, self._schema.parts[0].headings
-        for f, loadings in enumerate(
-            (density.publish()["components"] / standard_units(density))[:MOST_GROUPS]
-        ):
+        factors = density.publish()["components"] / standard_units(density)
+        if (shares := (factors**2).sum(axis=0) / len(headings)).max() > 0.9:
+            yield (
+                f"Nearly all the variation is in {headings[shares.argmax()]}, as PPCA depends on "
+                "the columns' units. Factor analysis does not."
+            )
+        for f, loadings in enumerate(factors[:MOST_GROUPS]):
             top = [
                 j
                 for j in largest(np.abs(loadings), 5)
