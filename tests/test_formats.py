@@ -367,3 +367,19 @@ def test_what_comes_only_late_in_a_long_file_is_still_seen(tmp_path):
     np.testing.assert_array_equal(table.read()[:, -2:], [[2.5, np.nan], [2, 0]])
     path.write_text(start + "tall,east\n")
     assert "line 120002 is not a number" in run("fit", path, "-k", 2, code=2).stderr
+
+
+@pytest.mark.parametrize(("last", "n_rows"), [("11,21", 3), ("13,22.5", 2)])
+def test_average_can_be_a_grade(last, n_rows, tmp_path):
+    (path := tmp_path / "t.csv").write_text(f"grade,a,b\nPoor,10,20\nGood,16,25\nAverage,{last}\n")
+    assert len(read_sheet(path, Layout()).lines) == n_rows
+
+
+def test_a_formula_with_no_value_stays_and_covariates_alone_are_enough_to_draw(tmp_path):
+    rows = [[*row, "NS"[i % 2], f"=A{i + 2}*2"] for i, row in enumerate(cells(NUMBERS)[1:])]
+    workbook(path := tmp_path / "t.xlsx", [["a", "b", "area", "twice"], *rows])
+    model, out = tmp_path / "m", tmp_path / "out.xlsx"
+    run("fit", path, "-k", 2, "--covariates", "area", "--save", model, "-o", out)
+    assert openpyxl.load_workbook(out).active["D2"].value == "=A2*2"
+    drawn = run("sample", model, "--given", "-", input="area\nN\nS\n").stdout
+    assert pd.read_csv(io.StringIO(drawn))[["area", "a", "b"]].count().tolist() == [2, 2, 2]

@@ -112,3 +112,14 @@ def test_a_million_rows_give_a_small_file(tmp_path):
     x = rng.normal(4 * rng.integers(3, size=(1_000_000, 1)), size=(1_000_000, 5))
     lt.GaussianMixture(3).fit(x).report(tmp_path / "report.html")
     assert (tmp_path / "report.html").stat().st_size < 2_000_000
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_noise_that_is_not_needed_leaves_valid_shares_and_no_false_words(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(120, 2)).clip(-1.8, 1.8) + 4 * rng.integers(2, size=(120, 1))
+    model = lt.Mixture(2, noise=True, n_init=1).fit(x)
+    assert model.weights_.sum() == pytest.approx(1, abs=1e-12)
+    model.report(tmp_path / "report.html")
+    has_noise = model.weights_[-1] * len(x) >= 0.5
+    assert ("some outliers" in (tmp_path / "report.html").read_text("utf-8")) == has_noise

@@ -207,7 +207,14 @@ def _job(context: typer.Context, file: Path, output: Path | None) -> Any:
     from latentia.cli.model_files import Job  # noqa: PLC0415
 
     options = context.params
-    return Job(Path(options["model"]), file, output, layout_of(options), options.get("threads"))
+    return Job(
+        Path(options["model"]),
+        file,
+        output,
+        layout_of(options),
+        options.get("threads"),
+        "given" in options,
+    )
 
 
 @app.command()

@@ -32,15 +32,26 @@ class Job:
     """Reads the columns that the model knows, under the model's names for them."""
 
     def __init__(
-        self, model: Path, file: Path, output: Path | None, layout: Layout, threads: int | None
+        self,
+        model: Path,
+        file: Path,
+        output: Path | None,
+        layout: Layout,
+        threads: int | None,
+        is_given: bool = False,
     ) -> None:
+        """`is_given` says that the modelled columns are to be drawn, so the file may lack them."""
         check_table_output(output, file, model)
         self.fit, self.threads, self.output = _load(model, threads), threads, output
         features, optional, levels = _columns_of(self.fit)
+        schema = self.fit.schema if isinstance(self.fit, MixtureFit) else None
+        gated = schema if is_given and schema and not schema.is_regression else None
+        if gated and gated.covariates:
+            features = list(gated.covariates.keys)
         names = [key for key in features if isinstance(key, str)]
         words = [str(key) for key, own in levels.items() if isinstance(own[0], str | bool)]
         self.layout = replace(layout, wanted=names, as_text=words)
-        is_chain = isinstance(self.fit, MixtureFit) and self.fit.schema.is_chain
+        is_chain = bool(schema and schema.is_chain)
         sheet = read_sheet(file, replace(self.layout, in_time=is_chain))
         has_names = len(names) == len(features)
         present = [name for name in optional if sheet.matches(name)]
@@ -52,13 +63,11 @@ class Job:
         if has_names:
             table = replace(table, names=(*names, *present))
         self.table = _with_booleans(table, levels)
-        self.inputs = self._inputs(
-            [
-                name
-                for name in present
-                if name in getattr(getattr(self.fit, "schema", None), "keys", ())
-            ]
-        )
+        if gated and gated.covariates:
+            unknown = completion.blank(gated, table.n_rows, np.random.default_rng(0))
+            self.inputs = Inputs(unknown, covariates=self.table)
+        else:
+            self.inputs = self._inputs(present)
 
     def _inputs(self, response: list[str]) -> Inputs:
         fit, table = self.fit, self.table
@@ -176,13 +185,8 @@ def run_sample_given(job: Job, seed: int | None) -> None:
         raise InputError("NMF says nothing of where new rows come from. Use latentia predict.")
     with announcing_compilation():
         table, components = completion.redraw(fit.density, job.inputs, np.random.default_rng(seed))
-    job.write(
-        Changes(
-            _drawn_columns(
-                fit, table.select([0]) if fit.schema.is_regression else table, components
-            )
-        )
-    )
+    drawn = table.select([0]) if fit.schema.is_regression else table
+    job.write(Changes(_drawn_columns(fit, drawn, components)))
 
 
 def _drawn_columns(fit: MixtureFit, table: Table, components: np.ndarray) -> dict[str, pl.Series]:

@@ -50,7 +50,7 @@ def codes_of(table: Table, column: int, levels: Sequence[Level]) -> Array:
         known = listing("value", [repr(level) for level in levels])
         raise InputError(
             f"{table.name_cell(column, int(unseen.argmax()))} was not seen in fitting, which had "
-            f"the {known}. Correct it, or make it missing."
+            f"the {known}. Correct it or, unless it is a predictor, make it missing."
         )
     return np.asarray(codes)
 

@@ -74,7 +74,8 @@ def write_frame(frame: pl.DataFrame, path: Path | None) -> None:
             (frame.write_parquet if ending == ".parquet" else frame.write_ndjson)(content)
     except pl.exceptions.PolarsError as error:
         raise InputError(
-            f"These columns do not fit a {ending} file: {str(error).splitlines()[0]}"
+            f"These columns do not fit a {ending} file, so choose another format. "
+            f"{str(error).splitlines()[0]}"
         ) from None
     return _write_bytes(content.getvalue(), path)
 

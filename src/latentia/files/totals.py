@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -39,9 +40,22 @@ def _end_of_data(cells: list[pl.Series]) -> int:
             break
         if (column == label).sum() > 1:  # a category, not a summary
             break
+        if label.lower() == "average" and not _is_average(cells, i):  # which is also a grade
+            break
         if _SUMMARY.fullmatch(label):
             end = i
     return end
+
+
+def _is_average(cells: list[pl.Series], row: int) -> bool:
+    """Of the rows above, the last of which may be a total."""
+    for column, mark in product(cells, ".,"):
+        numbers = as_numbers(column[: row + 1], mark).to_numpy()
+        for some in numbers[:row], numbers[: row - 1]:
+            above = some[~np.isnan(some)]
+            if len(above) > 1 and abs(numbers[row] - above.mean()) < 0.1 * above.std():
+                return True
+    return False
 
 
 def _subtotals(sheet: Sheet) -> list[int]:

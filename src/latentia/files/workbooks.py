@@ -123,6 +123,11 @@ def amend_workbook(
     """The user's workbook, with values by column and row number. Formulas become their values."""
     assert sheet.source is not None
     book = _load(sheet.source, data_only=True)
+    if book.properties.creator == "openpyxl":  # which saves formulas with no value
+        for page in _load(sheet.source).worksheets:
+            for cell in (c for row in page.iter_rows() for c in row if c.data_type == "f"):
+                if book[page.title][cell.coordinate].value is None:
+                    book[page.title][cell.coordinate] = cell.value
     for column, values in cells.items():
         _fill(book[sheet.worksheet], column, values)
     book.save(path)

@@ -32,6 +32,8 @@ class Trait(NamedTuple):
     is_share: bool
 
     def shown(self, value: float) -> str:
+        if np.isnan(value):
+            return "-"
         return f"{value:.0%}" if self.is_share else text.number(value, self.spread)
 
     def words(self, k: int) -> str:
@@ -83,9 +85,15 @@ class Story:
         for name, line in lines.items():
             overall = weights @ line / seen.sum()
             spread = np.sqrt(weights @ (line - overall) ** 2 / seen.sum())
-            yield Trait(
-                name, (weights * line) @ self._chances / seen, overall, spread, bool(levels)
+            means = np.where(
+                seen > 1e-6 * seen.sum() / len(cells),
+                (weights * line) @ self._chances / seen,
+                np.nan,
             )
+            yield Trait(name, means, overall, spread, bool(levels))
+
+    def _has_rows(self, k: int) -> bool:
+        return bool(self._fit.density.params["weights"][k] * self._fit.n_rows >= 0.5)
 
     def headline(self) -> str:
         schema, rows = (
@@ -105,9 +113,10 @@ class Story:
             )
         if self._fit.density.size == 1:
             return f"The {rows} are described as one {self._noun}."
-        extras = (
-            " and a group of zeros" * schema.zero_inflated + " and some outliers" * schema.noise
-        )
+        others = [" and a group of zeros"] * schema.zero_inflated + [
+            " and some outliers"
+        ] * schema.noise
+        extras = "".join(words for k, words in enumerate(others, schema.order) if self._has_rows(k))
         verb = "move between" if schema.is_chain else "fall into"
         ending = f", each with its own relation to {heading(schema.keys[0])}" * schema.is_regression
         return f"The {rows} {verb} {text.count(schema.order, self._noun)}{extras}{ending}."
@@ -141,6 +150,8 @@ class Story:
             f"{self._noun.capitalize()} {name} has {share:.{0 if 0.01 < share < 0.99 else 2}%} of "
             "the rows."
         )
+        if not self._has_rows(k):
+            return
         if schema.is_chain and (leaving := 1 - params["transmat"][k, k]) > 1e-9:
             yield f"A stay lasts {1 / leaving:,.1f} steps on average."
         if schema.is_regression and k < schema.n_components:
@@ -196,7 +207,7 @@ class Story:
         if not self._traits or self._fit.density.size == 1:
             return None
         order = np.argsort(
-            [-np.ptp(trait.values) / trait.spread for trait in self._traits], kind="stable"
+            [-np.nanstd(trait.values) / trait.spread for trait in self._traits], kind="stable"
         )
         shown = [self._traits[i] for i in sorted(order[:MOST_PROFILED])]
         top = ["average", *(f"{self._noun} {name}" for name in self._schema.component_names), "all"]
