@@ -383,3 +383,23 @@ def test_a_formula_with_no_value_stays_and_covariates_alone_are_enough_to_draw(t
     assert openpyxl.load_workbook(out).active["D2"].value == "=A2*2"
     drawn = run("sample", model, "--given", "-", input="area\nN\nS\n").stdout
     assert pd.read_csv(io.StringIO(drawn))[["area", "a", "b"]].count().tolist() == [2, 2, 2]
+
+
+def test_json_lines_keep_their_own_types(tmp_path):
+    notes = [1, "1", None, True]
+    records = [{"x": i % 7 + 0.5, "ok": i % 3 > 0, "note": notes[i % 4]} for i in range(40)]
+    records[5] |= {"x": None, "ok": None}
+    (path := tmp_path / "t.jsonl").write_text(
+        "\ufeff" + "\n".join(map(json.dumps, records)), "utf-8"
+    )
+    model, out = tmp_path / "m", tmp_path / "out.jsonl"
+    run("fit", path, "--columns", "x,ok", "-k", 1, "--save", model)
+    run("impute", model, path, "-o", out)
+    records[5] |= {"x": pytest.approx(np.mean([r["x"] for r in records if r["x"]])), "ok": True}
+    assert list(map(json.loads, out.read_text().splitlines())) == records
+    run("predict", model, path, "-o", out)
+    assert json.loads(out.read_text().splitlines()[0]) == records[0] | {
+        "group": 0,
+        "probability_0": 1,
+    }
+    assert "ok" in run("predict", model, path).stdout

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import re
 import sys
 from collections.abc import Mapping
@@ -48,8 +49,15 @@ def write_copy(sheet: Sheet, layout: Layout, changes: Changes, path: Path | None
             )
         assert path is not None
         write_whole(path, partial(amend_workbook, sheet, cells))
+    elif sheet.source and sheet.frame is not None and ending == ".jsonl":
+        filled = {
+            name: values == "true" if sheet.frame[name].dtype == pl.Boolean else values
+            for name, values in ((sheet.names[j], own) for j, own in changes.filled.items())
+        }
+        _write_bytes(_amended_records(sheet.source.read(), filled | added), path)
     elif (
         sheet.source
+        and sheet.frame is None
         and not sheet.worksheet
         and ending in TEXT_ENDINGS
         and (ending != ".tsv" or sheet.separator == "\t")
@@ -129,6 +137,16 @@ def _typed(cells: pl.Series, decimal: str) -> pl.Series:
         return cells
     whole = cells.cast(pl.Int64, strict=False)
     return whole if whole.null_count() == numbers.null_count() else numbers
+
+
+def _amended_records(content: bytes, columns: Mapping[str, pl.Series]) -> bytes:
+    """A frame would give one type to a field that has several."""
+    records = [json.loads(line) for line in content.split(b"\n") if line.strip()]
+    for name, values in columns.items():
+        for record, value in zip(records, values, strict=True):
+            if value is not None:
+                record[name] = value
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
 
 
 def _amended_text(sheet: Sheet, layout: Layout, changes: Changes) -> bytes:

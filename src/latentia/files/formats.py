@@ -45,13 +45,9 @@ def _read(source: Source, layout: Layout) -> Sheet:
             return _from_array(np.load(io.BytesIO(source.read()), allow_pickle=False), layout)
         if found := re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', head):
             read = pl.read_json if found[2] else pl.read_ndjson
-            return _typed(
-                read(
-                    io.BytesIO(source.read()[found.end(1) if found[1] else 0 :]),
-                    infer_schema_length=None,
-                ),
-                layout,
-            )
+            content = io.BytesIO(source.read()[found.end(1) if found[1] else 0 :])
+            sheet = _typed(read(content, infer_schema_length=None), layout)
+            return sheet if found[2] else replace(sheet, source=source)
         return read_delimited(source, layout)
     except InputError:
         raise

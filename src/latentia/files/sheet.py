@@ -53,7 +53,7 @@ class Sheet:
     line_noun: str = "line"
     header_line: int = 0
     source: Source | None = None
-    """Of delimited text or a workbook, which can be written again as it was."""
+    """Of delimited text, JSON Lines or a workbook, which can be written again as it was."""
     decimal: str | None = None
     """If it is known."""
     worksheet: str | None = None
