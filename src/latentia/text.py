@@ -64,6 +64,10 @@ def estimate(values: Sequence[float], scale: float) -> list[str]:
     return [*cells[:2], "-" if cells[2] == "-" else f"{cells[2]} to {cells[3]}"]
 
 
+def between_commas(text: str | None) -> list[str]:
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
 def with_error(cells: Any, digits: int = 3) -> str:
     """One cell, for an estimate that may be followed by its error."""
     errors = (

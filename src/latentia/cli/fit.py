@@ -6,8 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from latentia.cli.io import (
     announcing_compilation,
     check_output,
@@ -162,7 +160,7 @@ def _save_report(request: Request, notes: list[str], *findings: Any) -> None:
 
 def _about_use(inputs: Inputs) -> str:
     table = inputs.table
-    n_missing = sum(int(np.isnan(block).sum()) for block in table.blocks)
+    n_missing = table.count_missing()
     used = listing(
         "column",
         [

@@ -16,6 +16,7 @@ from latentia.files.copies import ENDINGS, ending_of
 from latentia.files.formats import read_sheet
 from latentia.files.sheet import Layout, Sheet
 from latentia.kernels.jit import on_first_compilation
+from latentia.text import between_commas
 from latentia.writing import write_whole
 
 
@@ -49,7 +50,7 @@ def read(
     also: Sequence[str] = (),
     codes: Sequence[str] = (),
 ) -> tuple[Table, Sheet]:
-    wanted = [*filter(None, map(str.strip, (columns or "").split(","))), *also]
+    wanted = [*between_commas(columns), *also]
     sheet = read_sheet(file, replace(layout, wanted=wanted, as_text=codes))
     table, sheet, _ = table_of(sheet, names_in(sheet, columns), also, codes, decimal=layout.decimal)
     return table, sheet

@@ -12,11 +12,12 @@ from latentia.data.table import Table
 from latentia.engine.settings import check_choice
 from latentia.errors import InputError
 from latentia.families.structures import COVARIANCE_TYPES, all_structures
-from latentia.files.sheet import plain_name
+from latentia.files.sheet import places_of
 from latentia.fitting.nmf_recipe import NMFRecipe
-from latentia.fitting.plan import MOST_COMPONENTS, Recipe, check_covariances
+from latentia.fitting.plan import Recipe, check_components, check_covariances
 from latentia.parts.assign import has_two_values
 from latentia.parts.choices import CHOICES
+from latentia.text import between_commas
 
 _OF_FAMILIES = ("weights", "labels", "covariance", "family", "fixed", "prior")
 _OF_MIXTURES = (*_OF_FAMILIES, "covariates", "noise", "zero_inflated")
@@ -84,9 +85,8 @@ class Request:
         return shlex.join(words)
 
     def check_size(self) -> None:
-        most = MOST_COMPONENTS
-        if self.k is not None and (k := self._given_sizes()[-1]) > most:
-            raise InputError(f"{k:,} components are past the limit of {most:,}.")
+        if self.k is not None:
+            check_components(self._given_sizes()[-1])
 
     def check_width(self, n_columns: int) -> None:
         """All the columns of a very wide file would be one Gaussian."""
@@ -124,7 +124,7 @@ class Request:
         if self.covariance.lower() == "all":
             return all_structures(inputs.table.n_columns)
         spelt = {name.lower(): name for name in COVARIANCE_TYPES}
-        chosen = [spelt.get(name.lower(), name) for name in names_in(self.covariance)]
+        chosen = [spelt.get(name.lower(), name) for name in between_commas(self.covariance)]
         for name in chosen or [""]:
             check_choice("--covariance", name, [*COVARIANCE_TYPES, "all"])
         return chosen
@@ -135,8 +135,8 @@ class Request:
             self.weights,
             self.labels,
             self.sequences,
-            *names_in(self.response),
-            *names_in(self.covariates),
+            *between_commas(self.response),
+            *between_commas(self.covariates),
         ]
         for columns, family in map(_parsed, self.family):
             named += [
@@ -160,12 +160,12 @@ class Request:
             "sample_weight": self.weights and _spelt(table, self.weights),
             "labels": self.labels and _spelt(table, self.labels),
             "sequences": self.sequences and _spelt(table, self.sequences),
-            "covariates": [_spelt(table, name) for name in names_in(self.covariates)] or None,
+            "covariates": [_spelt(table, name) for name in between_commas(self.covariates)] or None,
         }
-        if not (response := [_spelt(table, name) for name in names_in(self.response)]):
+        if not (response := [_spelt(table, name) for name in between_commas(self.response)]):
             return gather(table, **sides)
         y = table.select([table.keys.index(name) for name in response])
-        predictors = [_spelt(table, name) for name in names_in(self.columns)]
+        predictors = [_spelt(table, name) for name in between_commas(self.columns)]
         inputs = gather(without(table, set(response)), y, **sides)
         if both := [name for name in predictors if name in (sides["covariates"] or ())]:
             chosen = table.select(
@@ -229,17 +229,10 @@ class Request:
         return dict(given)
 
 
-def names_in(text: str | None) -> list[str]:
-    return [name.strip() for name in (text or "").split(",") if name.strip()]
-
-
 def _spelt(table: Table, name: str) -> str:
     """As the file spells it."""
     names = [str(key) for key in table.keys]
-    alike = (
-        own for form in (str, str.casefold, plain_name) for own in names if form(own) == form(name)
-    )
-    return next(alike, name)
+    return names[found[0]] if (found := places_of(name, names)) else name
 
 
 def _respelt(table: Table, family: Any) -> Any:
@@ -256,7 +249,7 @@ def _parsed(text: str) -> tuple[list[str], Any]:
         )
     name = re.sub("[ -]", "_", found["name"].strip().lower())
     if not found["options"]:
-        return names_in(found["columns"]), name
+        return between_commas(found["columns"]), name
     check_choice("A family with options", name, CHOICES)
     pairs = re.findall(_OPTION, found["options"])
     if stray := re.sub(_OPTION, "", found["options"]).strip(", "):
@@ -265,7 +258,7 @@ def _parsed(text: str) -> tuple[list[str], Any]:
         family = CHOICES[name](**{option: _value(value.strip()) for option, value in pairs})
     except TypeError as error:
         raise InputError(f"In --family {text!r}: {error}") from None
-    return names_in(found["columns"]), family
+    return between_commas(found["columns"]), family
 
 
 def _value(text: str) -> Any:

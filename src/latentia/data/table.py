@@ -75,6 +75,9 @@ class Table:
     def _places(self) -> list[tuple[int, int]]:
         return [(b, j) for b, block in enumerate(self.blocks) for j in range(block.shape[1])]
 
+    def count_missing(self) -> int:
+        return sum(int(np.isnan(block).sum()) for block in self.blocks)
+
     def column(self, position: int) -> Array:
         block, j = self._places[position]
         return np.asarray(self.blocks[block][:, j], np.float64)

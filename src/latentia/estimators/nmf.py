@@ -123,10 +123,13 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFFit]):
         self.n_components_ = self._n_features_out = len(fit.parts)
         self.reconstruction_err_, self.loss_history_ = math.sqrt(2 * fit.loss), -fit.result.history
 
-    def _solve(self, X: Any) -> tuple[Table, Tree]:
+    def _read(self, X: Any) -> tuple[Table, Array]:
         self._require("components_")
         table = matching(nmf.as_matrix(X), self._fit.keys, "NMF")
-        parts = np.array(self.components_, np.float64, order="C")
+        return table, np.array(self.components_, np.float64, order="C")
+
+    def _solve(self, X: Any) -> tuple[Table, Tree]:
+        table, parts = self._read(X)
         with open_workers(self.n_jobs) as workers:
             return table, {
                 "rows": nmf.transform(Cells(table), parts, self._fit.recipe, workers),
@@ -150,18 +153,17 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFFit]):
 
     def impute(self, X: Any) -> Any:
         """A copy of `X` with its missing cells taken from W H."""
-        table, params = self._solve(X)
+        table, parts = self._read(X)
         if table.sparse is not None:
+            rows = self._solve(table)[1]["rows"]
             filled = table.sparse.astype(float).tocoo(copy=True)
             holes = np.isnan(filled.data)
-            pair = params["rows"][:, filled.row[holes]], params["parts"][:, filled.col[holes]]
+            pair = rows[:, filled.row[holes]], parts[:, filled.col[holes]]
             filled.data[holes] = np.einsum("kn,kn->n", *pair)
             return type(X)(filled)
         is_missing = np.isnan(cells := table.read())
         with open_workers(self.n_jobs) as workers:
-            filled = np.where(
-                is_missing, completed(table, self._fit, params["parts"], workers), cells
-            )
+            filled = np.where(is_missing, completed(table, self._fit, parts, workers), cells)
         return overwritten(X, table.holding(filled), is_missing)
 
     def upper_bound(self, X: Any, W: Any = None, H: Any = None) -> UpperBound:

@@ -10,7 +10,7 @@ import polars as pl
 from latentia.data.table import Level, Table
 from latentia.errors import InputError
 from latentia.files.sheet import Sheet
-from latentia.text import listing
+from latentia.text import between_commas, listing
 
 _UNIT = r"(?i:[kcmµμnd]?[mgl]|[mµμn]?s|h|hrs?|min|days?|yrs?|in|ft|lbs?|oz|eur|usd|gbp|\pL+/\pL+)"
 _WITH_UNIT = rf"^([$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]*( ?([%€°]|°[CF])| {_UNIT}|[ckm]?[mg]))$"
@@ -28,7 +28,7 @@ def names_in(sheet: Sheet, columns: str | None) -> list[str]:
     """Those between commas, unless the whole is one name."""
     if columns is not None and columns in sheet.names:
         return [columns]
-    return [name.strip() for name in (columns or "").split(",") if name.strip()]
+    return between_commas(columns)
 
 
 def table_of(

@@ -1,6 +1,6 @@
 """A file as named columns, with each row's place in it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -64,11 +64,7 @@ class Sheet:
         return self.names[column] or str(column + 1)
 
     def matches(self, name: str) -> list[int]:
-        """In any letter case, or with other spaces and signs, unless one is exact."""
-        for form in str, str.casefold, plain_name:
-            if found := [j for j in range(len(self.names)) if form(self.name(j)) == form(name)]:
-                return found
-        return []
+        return places_of(name, [self.name(j) for j in range(len(self.names))])
 
     def find(self, name: str) -> int:
         if not (matches := self.matches(name)):
@@ -82,6 +78,14 @@ class Sheet:
 def trimmed(cells: pl.Expr) -> pl.Expr:
     bare = cells.str.strip_chars()
     return pl.when(bare.str.len_bytes() > 0).then(bare)
+
+
+def places_of(name: str, names: Sequence[str]) -> list[int]:
+    """In any letter case, or with other spaces and signs, unless one is exact."""
+    for form in str, str.casefold, plain_name:
+        if found := [j for j, own in enumerate(names) if form(own) == form(name)]:
+            return found
+    return []
 
 
 def plain_name(name: str) -> str:

@@ -35,16 +35,18 @@ def impute(
     chances: Array | None = None,
 ) -> Completion:
     """Means, or with `rng` draws. `chances` of the components take the posterior's place."""
-    components = None if rng is None else density.drawn(inputs, rng)
-    chances = density.probabilities(inputs) if chances is None else chances
-    posterior = np.broadcast_to(chances, (inputs.table.n_rows, density.size)).T
+    if rng is None:
+        chances = density.probabilities(inputs) if chances is None else chances
+        posterior = np.broadcast_to(chances, (inputs.table.n_rows, density.size)).T
+    else:
+        components = density.drawn(inputs, rng)
     found = _unfilled(density.schema, inputs)
     for part, params, values, tile, span in _tiles(density.widened(), inputs):
         unknown = part.unknown(values.take(np.arange(span.start, span.stop)), tile)
         if not unknown.any():
             continue
         place = list(part.columns[: len(unknown)]), span
-        if rng is None or components is None:
+        if rng is None:
             filled, variances = _expected(
                 density.schema, part, params, tile, _padded(posterior[:, span], tile)
             )

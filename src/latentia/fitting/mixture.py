@@ -133,9 +133,7 @@ def fit_mixture(
     subject = MixtureSubject(schema, settings.n_jobs)
     fit = Fit(**vars(result), subject=subject, data=inputs, log_prior=unit * log_prior)
     charge = unit * float(model.charge(result.params, rows, "weights" not in schema.fixed))
-    n_missing = (
-        sum(int(np.isnan(block).sum()) for block in inputs.table.blocks) if rows.has_gaps else 0
-    )
+    n_missing = inputs.table.count_missing() if rows.has_gaps else 0
     return MixtureFit(
         density,
         fit,

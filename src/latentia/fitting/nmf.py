@@ -129,7 +129,8 @@ def fit_nmf(
         history=np.minimum(climb.history, 0) * model.unit,
     )
     fit = NMFResult(**vars(result), subject=NMFSubject(recipe, settings.n_jobs), data=table)
-    by_row, means = cells.totals()[0], cells.totals()[1] / np.maximum(cells.seen_in_columns(), 1)
+    by_row, by_column = cells.totals()
+    means = by_column / np.maximum(cells.seen_in_columns(), 1)
     levels = by_row / np.maximum(cells.over_seen(means), 1e-300)
     misfit = min(
         loss / (loss_of(cells, model, {"rows": levels[None], "parts": means[None]}) or 1), 1

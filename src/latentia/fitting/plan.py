@@ -90,6 +90,10 @@ def _check_size(n: int, k: int) -> None:
         raise InputError("The data has 1 sample, and a spread takes at least 2 rows.")
     if k > n:
         raise InputError(f"{k:,} components need at least as many rows, not {n:,}.")
+    check_components(k)
+
+
+def check_components(k: int) -> None:
     if k > MOST_COMPONENTS:
         raise InputError(f"{k:,} components are past the limit of {MOST_COMPONENTS:,}.")
 

@@ -13,7 +13,6 @@ import numpy as np
 from latentia import tree
 from latentia.data.rows import Rows
 from latentia.data.tiles import Tile, tile_rows
-from latentia.errors import Infeasible
 from latentia.families.charts import Charts
 from latentia.families.family import Family
 from latentia.kernels import softmax
@@ -110,8 +109,6 @@ class Mixture:
         return densities, shares, base
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
-        if self.size > self.n_components and statistics["count"].min() < 0:
-            raise Infeasible("a negative count")  # of zeros or noise, which no family checks
         return self.family.m_step(statistics, params) | self.shares.m_step(statistics, params)
 
     def estimate(self, tile: Tile, responsibilities: Array) -> Tree:
