@@ -15,6 +15,7 @@ from benchmarks import (
     parts,
     passes,
     peers,
+    scale,
     tables,
 )
 
@@ -36,6 +37,8 @@ SUITES = {
     "chains": chains.against_hmmlearn,
     "factors": factors.against_scikit_learn,
     "nmf": parts.against_scikit_learn,
+    "scans": scale.to_the_maximum,
+    "scanned-passes": scale.passes,
     "own": general.own_model,
 }
 

@@ -30,17 +30,21 @@ def best_time(job: Callable[[], Result], enough: float = 1.5) -> tuple[float, Re
     return min(times), result
 
 
+def peak_memory() -> float:
+    """Of this process, in MB. NaN except on Linux."""
+    if sys.platform != "linux":
+        return float("nan")
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+
 def watch_memory() -> Callable[[], float]:
     """Returns a function for the peak since now, in MB above the present. NaN except on Linux."""
     if sys.platform != "linux":
         return lambda: float("nan")
 
-    def peak() -> float:
-        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
-
     Path("/proc/self/clear_refs").write_text("5")  # lowers the recorded peak to the present use
-    before = peak()
-    return lambda: peak() - before
+    before = peak_memory()
+    return lambda: peak_memory() - before
 
 
 def figure(value: float) -> str:

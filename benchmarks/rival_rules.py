@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from latentia import tree
-from latentia.engine.problem import Point
+from latentia.engine.problem import Point, Problem
 from latentia.engine.rules import Outlook
 from latentia.engine.stopping import PATIENCE
 from latentia.errors import Infeasible
-from latentia.protocols import ExponentialModel
+from latentia.protocols import ExponentialModel, Model
 from latentia.tree import Array, Tree
 
 
@@ -21,7 +21,10 @@ class Squarem:
     def __init__(self, model: ExponentialModel) -> None:
         self.model = model
 
-    def start(self, point: Point) -> None:
+    def start(self, point: Point, problem: Problem[Model]) -> None:
+        self.anchor_at(point)
+
+    def anchor_at(self, point: Point) -> None:
         self.point, self.anchor = point, point.params
         self.image = tree.flatten(point.statistics)
         self.pairs: list[tuple[Array, Array]] = []
@@ -38,10 +41,10 @@ class Squarem:
         yield self.model.m_step(self.point.statistics, self.point.params)
 
     def accept(self, point: Point) -> Outlook:
-        restated = self.model.restate(point.statistics, point.params, self.anchor)
-        if restated is None:
-            self.start(point)
+        if not self.model.is_near(point.params, self.anchor):
+            self.anchor_at(point)
             return Outlook(np.inf, np.inf)
+        restated = self.model.restate(point.statistics, point.params, self.anchor)
         self.point, self.image = point, tree.flatten(restated)
         self.pairs.append((self.position, self.image))
         after, before = (

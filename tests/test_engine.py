@@ -25,10 +25,10 @@ from threadpoolctl import threadpool_info
 
 import latentia as lt
 from latentia.data.inputs import gather
-from latentia.engine.reduce import open_workers
 from latentia.engine.settings import Settings
 from latentia.fitting.mixture import fit_mixture
 from latentia.fitting.plan import Recipe
+from latentia.reduce import open_workers
 
 problems = st.tuples(
     st.sampled_from([200, 1500, 6000]),

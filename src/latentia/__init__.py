@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from latentia.estimators.regression_mixture import RegressionMixture
     from latentia.estimators.selection import bootstrap_test, select
     from latentia.families.distribution import Distribution
+    from latentia.files.scans import scan
     from latentia.inference.fit import Fit, decompose
     from latentia.models.latents import Continuous, Discrete
     from latentia.models.user import JointModel, Model
@@ -57,6 +58,7 @@ __all__ = [
     "positive",
     "positive_definite",
     "real",
+    "scan",
     "select",
     "simplex",
     "unit_interval",
@@ -74,6 +76,7 @@ _HOMES = {
     "Distribution": "families.distribution",
     **dict.fromkeys(["FactorAnalysis", "PPCA"], "estimators.factor_analysis"),
     "HiddenMarkovModel": "estimators.hidden_markov_model",
+    "scan": "files.scans",
     "NMF": "estimators.nmf",
     "Mixture": "estimators.mixture",
     "RegressionMixture": "estimators.regression_mixture",

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from latentia.reduce import ALONE, Combine, Result, Workers
 from latentia.tree import Array, Tree
 
 Prior: TypeAlias = Callable[[Tree], tuple[Tree, Array]]
@@ -19,20 +20,42 @@ class Data(Protocol):
     def n_rows(self) -> int: ...
 
     @property
-    def n_tiles(self) -> int: ...
-
-    @property
     def row_weight(self) -> float:
         """How many of the original rows a typical one of these stands for."""
 
-    def tile(self, index: int) -> Any: ...
+    @property
+    def held(self) -> "Data":
+        """The rows that are in this process's memory: all of them, or a weighted sample."""
+
+    @property
+    def is_held(self) -> bool:
+        """Whether those are all of them."""
+
+    def fold(
+        self, task: Callable[[Any], Result], combine: Combine[Result], workers: Workers = ALONE
+    ) -> Result:
+        """One pass: `task` of every tile, combined in a fixed order.
+
+        Both may be sent to other machines, so they must not refer to the data.
+        """
+
+
+class DivisibleData(Data, Protocol):
+    def blocks(self, count: int) -> Sequence[Data]:
+        """At most `count` parts, whose statistics add up to the whole's."""
 
 
 class SampleableData(Data, Protocol):
+    @property
+    def held(self) -> "SampleableData": ...
+
+    def worst_rows(self, score: Callable[[Any], Array], count: int, workers: Workers) -> Array:
+        """Hold about `count` rows of the lowest scores, and give their places among those held."""
+
     def block(self) -> Any:
         """All the rows as one tile. Only asked of small samples."""
 
-    def sample(self, size: int, keep: Array | None = None) -> Self:
+    def sample(self, size: int, keep: Array | None = None) -> "SampleableData":
         """About `size` weighted rows and those in `keep`, whatever the rows' order and units."""
 
 
@@ -40,8 +63,8 @@ class ResamplableData(Data, Protocol):
     def resample(self, rng: np.random.Generator) -> Data:
         """As many rows, drawn with replacement."""
 
-    def products(self, index: int, scores: Array) -> Array:
-        """From each row's gradient, the sum over a tile's independent units of theirs squared."""
+    def products(self) -> Callable[[Any, Array], Array]:
+        """From a tile and each row's gradient, the sum of its independent units' squared."""
 
 
 class Chart(Protocol):
@@ -111,6 +134,14 @@ class CoastingModel(Model, Protocol):
         """Feasible parameters beyond `params`, by about `share` of the move from `previous`."""
 
 
+class OnlineModel(Model, Protocol):
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:
+        """Statistics taken at `params`, in the form that they would have if taken at `anchor`.
+
+        Only statistics in one form can be blended. Those of a Newton step follow its quadratic.
+        """
+
+
 class InferableModel(Model, Protocol):
     def q(self, params: Tree, statistics: Tree, anchor: Tree, data: Any) -> float:
         """Q at `params`, for statistics that were taken on `data` at `anchor`."""
@@ -122,14 +153,11 @@ class InferableModel(Model, Protocol):
         """The same fit, with its hidden states labelled as in `reference`."""
 
 
-class ExponentialModel(InferableModel, Protocol):
+class ExponentialModel(InferableModel, OnlineModel, Protocol):
     """A model whose Q is the inner product of its statistics and its natural parameters."""
 
-    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree | None:
-        """Statistics taken at `params`, in the form that they would have if taken at `anchor`.
-
-        Only statistics in one form can be blended. None if the change would lose precision.
-        """
+    def is_near(self, params: Tree, anchor: Tree) -> bool:
+        """Whether `restate` keeps its precision between them."""
 
     def natural(self, params: Tree, anchor: Tree) -> Tree:
         """The coefficients of the statistics, in their form at `anchor`, in Q(params)."""

@@ -17,6 +17,10 @@ def add(left: Tree, right: Tree) -> Tree:
     }
 
 
+def scaled(tree: Tree, factor: float) -> Tree:
+    return {name: leaf * factor for name, leaf in tree.items()}
+
+
 def prefixed(tree: Tree, prefix: str) -> Tree:
     return {prefix + name: leaf for name, leaf in tree.items()} if prefix else tree
 

@@ -12,9 +12,9 @@ from latentia.data.table import Table
 from latentia.engine.settings import check_choice
 from latentia.errors import InputError
 from latentia.files.columns import names_in, table_of
-from latentia.files.copies import ENDINGS, ending_of
 from latentia.files.formats import read_sheet
 from latentia.files.sheet import Layout, Sheet
+from latentia.files.writers import ENDINGS, ending_of
 from latentia.kernels.jit import on_first_compilation
 from latentia.text import between_commas
 from latentia.writing import write_whole
@@ -56,7 +56,7 @@ def read(
     return table, sheet
 
 
-def check_table_output(path: Path | None, *sources: Path) -> None:
+def check_table_output(path: Path | None, *sources: Path | str) -> None:
     if path is not None:
         check_choice("The ending of --output", ending_of(path), ENDINGS)
         for source in sources:
@@ -68,7 +68,9 @@ def saved(path: Path | None) -> None:
         tell(f"Saved {path}.")
 
 
-def check_output(option: str, path: Path, endings: Collection[str] | None, source: Path) -> None:
+def check_output(
+    option: str, path: Path, endings: Collection[str] | None, source: Path | str
+) -> None:
     """Before the fit, so that no one waits for an error."""
     if endings:
         check_choice(f"The ending of {option}", path.suffix.lower(), endings)

@@ -6,19 +6,21 @@ import polars as pl
 from latentia.data.cells import Cells
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
-from latentia.engine.reduce import open_workers
 from latentia.fitting import completion, nmf
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
 from latentia.fitting.schema import Schema
+from latentia.reduce import open_workers
 from latentia.tree import Array
 
 DECIMALS, DIGITS = 6, 8  # of a probability, and of any other number
 
 
-def added_columns(
-    fit: MixtureFit | NMFFit, inputs: Inputs, threads: int | None
-) -> dict[str, pl.Series]:
+def added_columns(fit: MixtureFit | NMFFit, inputs: Inputs, threads: int | None) -> pl.DataFrame:
+    return pl.DataFrame(_columns(fit, inputs, threads))
+
+
+def _columns(fit: MixtureFit | NMFFit, inputs: Inputs, threads: int | None) -> dict[str, pl.Series]:
     if isinstance(fit, NMFFit):
         with open_workers(threads) as workers:
             rows = nmf.transform(Cells(inputs.table.numbers()), fit.parts, fit.recipe, workers)
@@ -28,8 +30,10 @@ def added_columns(
         return {
             f"factor_{f}": _rounded(own) for f, own in enumerate(density.factor_scores(inputs).T)
         }
-    chances = zip(schema.component_names, density.probabilities(inputs).T, strict=True)
-    columns = {"state" if schema.is_chain else "group": group_names(schema, density.labels(inputs))}
+    posterior = density.probabilities(inputs)
+    labels = density.labels(inputs) if schema.is_chain else posterior.argmax(axis=1)
+    chances = zip(schema.component_names, posterior.T, strict=True)
+    columns = {"state" if schema.is_chain else "group": group_names(schema, labels)}
     columns |= {f"probability_{name}": pl.Series(own).round(DECIMALS) for name, own in chances}
     if schema.is_regression:
         columns["prediction"] = _rounded(completion.predicted(density, inputs))

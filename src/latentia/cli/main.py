@@ -38,11 +38,11 @@ def main(
 
 
 File = Annotated[
-    Path,
+    str,
     typer.Argument(
         metavar="FILE",
         help="CSV, Excel, Parquet, JSON Lines or NumPy, perhaps gzipped. "
-        "Or - for standard input, or numbers in quotes.",
+        "Or a folder or a pattern of files, - for standard input, or numbers in quotes.",
     ),
 ]
 Groups = Annotated[int, typer.Option("-k", min=1, help="The number of groups.")]
@@ -160,6 +160,12 @@ def fit(
     ] = None,
     seed: Seed = None,
     threads: Threads = None,
+    scheduler: Annotated[
+        str | None, _text("ADDRESS", "Of a Dask cluster whose workers can read the file.")
+    ] = None,
+    checkpoint: Annotated[
+        Path | None, _text("FILE", "From which the same command resumes, if it is stopped.")
+    ] = None,
     errors: Annotated[
         str | None,
         _text(
@@ -195,26 +201,24 @@ def fit(
     from latentia.cli.fit import run_fit  # noqa: PLC0415
     from latentia.cli.request import Request  # noqa: PLC0415
 
-    converted: dict[str, Any] = {"file": file, "family": family or [], "plot": plot, "save": save}
+    converted: dict[str, Any] = {
+        "checkpoint": checkpoint,
+        "family": family or [],
+        "plot": plot,
+        "save": save,
+    }
     converted |= {"output": output, "report": report}
     with _one_message():
         converged = run_fit(Request(**context.params | converted))
     raise typer.Exit(0 if converged else FIT_FAILED)
 
 
-def _job(context: typer.Context, file: Path, output: Path | None) -> Any:
+def _job(context: typer.Context, file: str, output: Path | None) -> Any:
     from latentia.cli.io import layout_of  # noqa: PLC0415
     from latentia.cli.model_files import Job  # noqa: PLC0415
 
     options = context.params
-    return Job(
-        Path(options["model"]),
-        file,
-        output,
-        layout_of(options),
-        options.get("threads"),
-        "given" in options,
-    )
+    return Job(Path(options["model"]), file, output, layout_of(options), options.get("threads"))
 
 
 @app.command()
@@ -275,7 +279,7 @@ def sample(
     model: SavedModel,
     n: Annotated[int, typer.Option("-n", min=1, help="The number of rows.")] = 1000,
     given: Annotated[
-        Path | None, _text("FILE", "Draw for each of its rows' predictors or covariates.")
+        str | None, _text("FILE", "Draw for each of its rows' predictors or covariates.")
     ] = None,
     output: Output = None,
     seed: Seed = None,
@@ -324,7 +328,7 @@ def explain(
     from latentia.cli.io import layout_of  # noqa: PLC0415
 
     with _one_message():
-        run_explain(file, k, columns, layout_of(context.params), report)
+        run_explain(Path(file), k, columns, layout_of(context.params), report)
 
 
 def run() -> None:

@@ -1,28 +1,32 @@
 """`latentia predict`, `impute` and `sample`: a saved model, and a file of new rows."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from latentia import storage
+from latentia.cli.copying import Piece, Verdict, write_judged
 from latentia.cli.io import announcing_compilation, check_table_output, saved, tell
 from latentia.cli.labelling import added_columns, as_series, group_names
+from latentia.cli.sources import files_to_scan, sheets
 from latentia.data.frames import matching
 from latentia.data.inputs import Inputs, without
 from latentia.data.table import Key, Level, Table
-from latentia.engine.reduce import open_workers
 from latentia.errors import InputError
 from latentia.files.columns import table_of
-from latentia.files.copies import Changes, write_copy, write_frame
-from latentia.files.formats import read_sheet
+from latentia.files.reading import Reading
 from latentia.files.sheet import Layout
+from latentia.files.writers import write_frames
 from latentia.fitting import completion
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
 from latentia.fitting.nmf_completion import completed
 from latentia.fitting.subject import read
+from latentia.reduce import open_workers
 from latentia.text import count
 
 MOST_SAMPLED_CELLS = 500_000_000
@@ -32,55 +36,47 @@ class Job:
     """Reads the columns that the model knows, under the model's names for them."""
 
     def __init__(
-        self,
-        model: Path,
-        file: Path,
-        output: Path | None,
-        layout: Layout,
-        threads: int | None,
-        is_given: bool = False,
+        self, model: Path, file: str, output: Path | None, layout: Layout, threads: int | None
     ) -> None:
-        """`is_given` says that the modelled columns are to be drawn, so the file may lack them."""
-        check_table_output(output, file, model)
-        self.fit, self.threads, self.output = _load(model, threads), threads, output
-        features, optional, levels = _columns_of(self.fit)
+        self._file, self._files, self._layout = file, files_to_scan(file), layout
+        check_table_output(output, file, model, *(own.path for own in self._files or ()))
+        self.fit, self.threads, self._output = _load(model, threads), threads, output
+        self.features, self._optional, self._levels = _columns_of(self.fit)
         schema = self.fit.schema if isinstance(self.fit, MixtureFit) else None
-        gated = schema if is_given and schema and not schema.is_regression else None
-        if gated and gated.covariates:
-            features = list(gated.covariates.keys)
-        names = [key for key in features if isinstance(key, str)]
-        words = [str(key) for key, own in levels.items() if isinstance(own[0], str | bool)]
-        self.layout = replace(layout, wanted=names, as_text=words)
-        is_chain = bool(schema and schema.is_chain)
-        sheet = read_sheet(file, replace(self.layout, in_time=is_chain))
-        has_names = len(names) == len(features)
-        present = [name for name in optional if sheet.matches(name)]
-        table, self.sheet, self.places = table_of(
-            sheet, names if has_names else [], present, texts=words, decimal=layout.decimal
-        )
-        for note in self.sheet.notes:
-            tell(note)
-        if has_names:
-            table = replace(table, names=(*names, *present))
-        self.table = _with_booleans(table, levels)
-        if gated and gated.covariates:
-            unknown = completion.blank(gated, table.n_rows, np.random.default_rng(0))
-            self.inputs = Inputs(unknown, covariates=self.table)
-        else:
-            self.inputs = self._inputs(present)
+        if schema and schema.is_chain:
+            self._layout = replace(layout, in_time=True)
+            if "sequences" not in schema.named and len(self._files or ()) == 1:
+                self._files = None  # one sequence is held whole in any case
 
-    def _inputs(self, response: list[str]) -> Inputs:
-        fit, table = self.fit, self.table
+    def _pieces(self) -> Iterator[Piece]:
+        names = [key for key in self.features if isinstance(key, str)]
+        words = [str(key) for key, own in self._levels.items() if isinstance(own[0], str | bool)]
+        layout = replace(self._layout, wanted=names, as_text=words)
+        sheet = next(later := sheets(self._file, self._files, layout))
+        present = [name for name in self._optional if sheet.matches(name)]
+        names = names if len(names) == len(self.features) else []
+        first = Piece(*table_of(sheet, names, present, texts=words, decimal=layout.decimal))
+        reading, told = Reading.like(first.table, first.sheet, layout), set[str]()
+        reading = replace(reading, texts=[*reading.texts, *words])
+        for piece in chain([first], (Piece(*reading.read(sheet)) for sheet in later)):
+            for note in [note for note in piece.sheet.notes if note not in told]:
+                told.add(note)
+                tell(note)
+            table = replace(piece.table, names=(*names, *present)) if names else piece.table
+            files = ((0, piece.sheet.file),) if piece.sheet.file else ()
+            yield piece._replace(table=_with_booleans(replace(table, files=files), self._levels))
+
+    def inputs(self, table: Table) -> Inputs:
+        fit = self.fit
         if isinstance(fit, NMFFit):
             return Inputs(matching(table.numbers(), fit.keys, "NMF"))
-        if not response:
+        if not (response := [name for name in self._optional if name in table.keys]):
             return read(fit.schema, table)
-        y = table.select([table.keys.index(name) for name in response])
-        return read(fit.schema, without(table, set(response)), y)
+        return read(fit.schema, without(table, set(response)), table.named("y", response))
 
-    def write(self, changes: Changes) -> None:
-        write_copy(self.sheet, self.layout, changes, self.output)
-        saved(self.output)
+    def write(self, verdict: Verdict, fills: bool = False) -> None:
+        with announcing_compilation():
+            write_judged(self._pieces(), self.fit, verdict, self._output, fills=fills)
 
 
 def _load(path: Path, threads: int | None) -> MixtureFit | NMFFit:
@@ -128,32 +124,34 @@ def _with_booleans(table: Table, levels: dict[Key, tuple[Level, ...]]) -> Table:
 
 
 def run_predict(job: Job) -> None:
-    with announcing_compilation():
-        job.write(Changes(added_columns(job.fit, job.inputs, job.threads)))
+    job.write(lambda table: added_columns(job.fit, job.inputs(table), job.threads))
 
 
 def run_impute(job: Job, draw: bool, seed: int | None) -> None:
-    fit, table = job.fit, job.inputs.table
-    with announcing_compilation():
+    fit, rng, counts = job.fit, np.random.default_rng(seed) if draw else None, list[int]()
+    if draw and isinstance(fit, NMFFit):
+        raise InputError("NMF fills cells with its fitted values, and cannot --draw.")
+
+    def filled(table: Table) -> pl.DataFrame:
+        inputs = job.inputs(table)
         if isinstance(fit, NMFFit):
-            if draw:
-                raise InputError("NMF fills cells with its fitted values, and cannot --draw.")
             with open_workers(job.threads) as workers:
-                found = table.holding(completed(table, fit, fit.parts, workers))
-            changed = np.isnan(table.read())
+                found = inputs.table.holding(completed(inputs.table, fit, fit.parts, workers))
+            changed = np.isnan(inputs.table.read())
         else:
-            found, changed, _ = completion.impute(
-                fit.density, job.inputs, np.random.default_rng(seed) if draw else None
-            )
-    if absent := [key for key in found.keys if key not in job.table.keys]:
-        raise InputError(f"There is no column {absent[0]!r} to fill. Use latentia predict.")
-    filled = {
-        job.places[job.table.keys.index(key)]: as_series(found, j).set(pl.Series(~changed[j]), None)
-        for j, key in enumerate(found.keys)
-        if changed[j].any()
-    }
-    tell(f"Filled {count(int(changed.sum()), 'cell')}.")
-    job.write(Changes(filled=filled))
+            found, changed, _ = completion.impute(fit.density, inputs, rng)
+        if absent := [key for key in found.keys if key not in table.keys]:
+            raise InputError(f"There is no column {absent[0]!r} to fill. Use latentia predict.")
+        counts.append(int(changed.sum()))
+        return pl.DataFrame(
+            {
+                str(key): as_series(found, j).set(pl.Series(~changed[j]), None)
+                for j, key in enumerate(found.keys)
+            }
+        )
+
+    job.write(filled, fills=True)
+    tell(f"Filled {count(sum(counts), 'cell')}.")
 
 
 def run_sample(model: Path, n_rows: int, output: Path | None, seed: int | None) -> None:
@@ -175,7 +173,7 @@ def run_sample(model: Path, n_rows: int, output: Path | None, seed: int | None) 
         table = Table((table.sparse.toarray(),))
     columns = _drawn_columns(fit, table, components)
     frame = pl.DataFrame(columns)
-    write_frame(frame if fit.schema.is_chain else frame[rng.permutation(n_rows)], output)
+    write_frames([frame if fit.schema.is_chain else frame[rng.permutation(n_rows)]], output)
     saved(output)
 
 
@@ -183,10 +181,20 @@ def run_sample_given(job: Job, seed: int | None) -> None:
     """New values of the modelled columns, for each row's predictors or covariates."""
     if isinstance(fit := job.fit, NMFFit):
         raise InputError("NMF says nothing of where new rows come from. Use latentia predict.")
-    with announcing_compilation():
-        table, components = completion.redraw(fit.density, job.inputs, np.random.default_rng(seed))
-    drawn = table.select([0]) if fit.schema.is_regression else table
-    job.write(Changes(_drawn_columns(fit, drawn, components)))
+    schema, rng = fit.schema, np.random.default_rng(seed)
+    gate = None if schema.is_regression else schema.covariates
+    if gate:  # the modelled columns are to be drawn, so the file may lack them
+        job.features = list(gate.keys)
+
+    def drawn(given: Table) -> pl.DataFrame:
+        if gate:
+            unknown = completion.blank(schema, given.n_rows, np.random.default_rng(0))
+        inputs = Inputs(unknown, covariates=given) if gate else job.inputs(given)
+        table, components = completion.redraw(fit.density, inputs, rng)
+        own = table.select([0]) if schema.is_regression else table
+        return pl.DataFrame(_drawn_columns(fit, own, components))
+
+    job.write(drawn)
 
 
 def _drawn_columns(fit: MixtureFit, table: Table, components: np.ndarray) -> dict[str, pl.Series]:

@@ -1,16 +1,19 @@
 """A fit as the object that `--json` prints."""
 
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from latentia.data.inputs import Inputs
 from latentia.fitting.choice import Choice
+from latentia.fitting.density import Density
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
 from latentia.inference.uncertainty import Uncertainty
 from latentia.parts.gaussian import GaussianPart
+from latentia.reduce import plus
 from latentia.tree import Array, Tree
 
 
@@ -30,6 +33,7 @@ def record(
         "converged": result.converged,
         "reason": result.reason,
         "n_iter": result.n_iter,
+        "n_passes": result.n_passes,
         "search": asdict(result.search),
         "warnings": [*fit.warnings, *result.about_convergence()],
     }
@@ -84,14 +88,18 @@ def _of_parts(fit: MixtureFit, inputs: Inputs) -> dict[str, Any]:
 
 def _group_means(fit: MixtureFit, inputs: Inputs) -> Array:
     """Of the seen cells, weighted by their rows' probabilities. NaN for text."""
-    counted = inputs.counted()
-    cells, weights = counted.table.read(), counted.table.weights
-    cells[list(counted.table.levels)] = np.nan
-    members = fit.density.probabilities(counted).T * (1 if weights is None else weights)
+    sums, weights = inputs.fold(partial(_group_sums, fit.density), plus, fit.density.n_jobs)
     with np.errstate(all="ignore"):
-        return np.asarray(
-            members @ np.where(np.isfinite(cells), cells, 0).T / (members @ np.isfinite(cells.T))
-        )
+        return np.asarray(sums / weights)
+
+
+def _group_sums(density: Density, inputs: Inputs) -> Array:
+    cells, weights = inputs.table.read(), inputs.table.weights
+    cells[list(inputs.table.levels)] = np.nan
+    members = density.probabilities(inputs).T * (1 if weights is None else weights)
+    return np.stack(
+        [members @ np.where(np.isfinite(cells), cells, 0).T, members @ np.isfinite(cells.T)]
+    )
 
 
 def _error_record(found: Uncertainty | None) -> dict[str, Any]:

@@ -7,11 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from latentia.data.census import sampled_inputs
+from latentia.data.chunks import Chunks
 from latentia.data.inputs import Inputs, gather, without
 from latentia.data.table import Table
 from latentia.engine.settings import check_choice
 from latentia.errors import InputError
 from latentia.families.structures import COVARIANCE_TYPES, all_structures
+from latentia.files.listing import shown
 from latentia.files.sheet import places_of
 from latentia.fitting.nmf_recipe import NMFRecipe
 from latentia.fitting.plan import Recipe, check_components, check_covariances
@@ -39,7 +42,7 @@ _FAMILY = re.compile(r"(?:(?P<columns>.+?)=)??(?P<name>[A-Za-z_ -]+)(?:\((?P<opt
 
 @dataclass(frozen=True)
 class Request:
-    file: Path
+    file: str
     k: str | None
     columns: str | None
     model: str | None
@@ -59,6 +62,8 @@ class Request:
     criterion: str | None
     seed: int | None
     threads: int | None
+    scheduler: str | None
+    checkpoint: Path | None
     errors: str | None
     decimal: str | None
     separator: str | None
@@ -73,8 +78,8 @@ class Request:
 
     def command(self) -> str:
         """As it could be typed again."""
-        words = ["latentia", "fit", str(self.file)]
-        for name, given in list(vars(self).items())[1:]:
+        words = ["latentia", "fit", shown(self.file)]
+        for name, given in list(vars(replace(self, scheduler=None)).items())[1:]:
             option = "-k" if name == "k" else f"--{name.replace('_', '-')}"
             for value in given if isinstance(given, list) else [given]:
                 words += (
@@ -83,6 +88,26 @@ class Request:
                     else [option, *[str(value)] * (value is not True)]
                 )
         return shlex.join(words)
+
+    @property
+    def is_chain(self) -> bool:
+        return (self.model or "").lower() == "hmm" or self.sequences is not None
+
+    @property
+    def needs_memory(self) -> bool:
+        """Whether it takes all the rows at once, however many they are."""
+        is_nmf = (self.model or "").lower() == "nmf" or self.loss is not None
+        return (
+            is_nmf or self.criterion_or("") == "held_out" or (self.is_chain and not self.sequences)
+        )
+
+    def sampled(self, chunks: Chunks, names: list[str]) -> Inputs:
+        sides = {"sequences": self.sequences and names[places_of(self.sequences, names)[0]]}
+        has_codes = any(family == "categorical" for _, family in map(_parsed, self.family))
+        return sampled_inputs(
+            chunks, lambda table, **_: self.inputs(table), {**sides},
+            is_chain=self.is_chain, has_codes=has_codes, n_jobs=self.threads,
+        )  # fmt: skip
 
     def check_size(self) -> None:
         if self.k is not None:
@@ -155,7 +180,9 @@ class Request:
             if name
         ]
 
-    def inputs(self, table: Table) -> Inputs:
+    def inputs(self, table: Table, weighed: bool = True) -> Inputs:
+        if self.weights and not weighed:  # a piece of a file may have no weight at all
+            return replace(self, weights=None).inputs(without(table, {_spelt(table, self.weights)}))
         sides: dict[str, Any] = {
             "sample_weight": self.weights and _spelt(table, self.weights),
             "labels": self.labels and _spelt(table, self.labels),

@@ -28,6 +28,7 @@ def check_model(
 ) -> None:
     """Raise `lt.ModelError`, naming the step that is wrong, unless `model` behaves as EM must."""
     adapter = adapt(model, data)
+    adapter = adapt(model, adapter.data.data)  # of chunks, a sample
     params = adapter.start(start or None, generator(random_state))
     with np.errstate(all="ignore"):
         point = _check_e_step(adapter, params)
@@ -61,7 +62,7 @@ def _check_e_step(adapter: Adapter, params: Tree) -> Point:
 
 def check_additive(adapter: Adapter, point: Point) -> None:
     """Data that is not rows, such as a table of counts, is let off unless the model is rowwise."""
-    data, declared = adapter.data.data, adapter.user.rowwise
+    data, declared = adapter.data.data, adapter.user.rowwise or adapter.is_split
     if (n_rows := count_rows(data) or 0) < 2:
         return
     cut = n_rows // 3 + 1 if n_rows > 2 else 1

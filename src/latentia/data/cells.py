@@ -18,6 +18,7 @@ from latentia.data.tiles import padded
 from latentia.errors import InputError
 from latentia.kernels.nmf import at_entries
 from latentia.kernels.simd import SHORT
+from latentia.reduce import Tiled
 from latentia.tree import Array
 
 DENSE_CELLS, ENTRIES_PER_COLUMN, LEAST_ENTRIES = 1 << 16, 64, 50_000  # of a block
@@ -103,7 +104,7 @@ def _across(factors: Array) -> Array:
     return out
 
 
-class Cells:
+class Cells(Tiled):
     row_weight = 1.0
 
     def __init__(self, table: Table) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from latentia.data.chunks import Chunks
 from latentia.data.levels import is_number
 from latentia.data.table import Key, Level, Table
 from latentia.errors import InputError, InputTypeError
@@ -20,6 +21,8 @@ def as_table(data: Any, *, mixed: bool = False) -> Table:
     """
     if isinstance(data, Table):
         return data
+    if isinstance(data, Chunks):
+        raise InputTypeError("This needs rows in memory. Loop over the scan, a chunk at a time.")
     if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].Categorical):
         data = sys.modules["pandas"].Series(data)
     if isinstance(data, np.ndarray | list | tuple) or _is_sparse(data):
@@ -59,7 +62,9 @@ def _from_frame(data: Any, mixed: bool) -> Table | None:
     except nw.exceptions.DuplicateError as error:
         raise InputError(f"The table's column names must differ. {error}") from None
     if isinstance(frame, nw.LazyFrame):
-        raise InputTypeError("The table is lazy. Collect it into memory first.")
+        raise InputTypeError(
+            "The table is lazy. Collect it into memory, or give its files to lt.scan."
+        )
     if not isinstance(frame, nw.Series | nw.DataFrame):
         return None
     columns = [frame] if isinstance(frame, nw.Series) else list(frame.iter_columns())

@@ -1,18 +1,38 @@
 """Everything that a fit takes for each row: the modelled columns, and what stands beside them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from latentia.data.chunks import Chunks
 from latentia.data.frames import as_table
-from latentia.data.sequences import from_ids, from_lengths, marks_of
+from latentia.data.sequences import CUT, from_ids, from_lengths, marks_of
 from latentia.data.table import LARGEST_VALUE, Table
 from latentia.errors import InputError, InputTypeError
+from latentia.reduce import Combine, Result
 from latentia.tree import Array
 
 SIDES = ("sample_weight", "labels", "covariates", "sequences", "lengths")
+
+
+class NoWeightError(InputError):
+    """It is no fault in a chunk, if other chunks have some."""
+
+
+class Whole(NamedTuple):
+    """Rows that are not in memory."""
+
+    chunks: Chunks
+    """Of `Inputs`."""
+    n_rows: int
+    n_counted: int
+    n_missing: int
+    n_labelled: int
+    total: float
+    is_held: bool
+    """Whether the sample has them all."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +46,46 @@ class Inputs:
     """Those of `SIDES` that were given as columns of X."""
     sequences: Array | None = None
     """Each row's sequence, as a number."""
+    is_cut: Array | None = None
+    """In a sample, the rows that begin a run and not a sequence."""
+    whole: Whole | None = None
+    """If these rows are a weighted sample, of which."""
+
+    @property
+    def tables(self) -> list[Table]:
+        return [t for t in (self.table, self.predictors, self.covariates, self.labels) if t]
+
+    @property
+    def is_sample(self) -> bool:
+        return self.whole is not None and not self.whole.is_held
+
+    @property
+    def n_rows(self) -> int:
+        """Of the whole, as are the next two."""
+        return (self.whole or self.table).n_rows
+
+    @property
+    def n_missing(self) -> int:
+        return self.whole.n_missing if self.whole else self.table.count_missing()
+
+    @property
+    def n_labelled(self) -> int:
+        if self.whole or self.labels is None:
+            return self.whole.n_labelled if self.whole else 0
+        return self.labels.n_rows - without_unknown(self.labels).count_missing()
+
+    def in_memory(self, job: str) -> "Inputs":
+        if self.is_sample:
+            raise InputError(f"{job} needs the rows in memory, and these are scanned.")
+        return replace(self, whole=None)
+
+    def fold(
+        self, task: Callable[["Inputs"], Result], combine: Combine[Result], n_jobs: int | None
+    ) -> Result:
+        """Over all the rows that count, a chunk at a time."""
+        if self.whole is None or self.whole.is_held:
+            return task(self.counted())
+        return self.whole.chunks.fold(lambda chunk: task(chunk.counted()), combine, n_jobs)
 
     @property
     def features(self) -> Table:
@@ -36,13 +96,16 @@ class Inputs:
         sides = self.predictors, self.covariates, self.labels
         predictors, covariates, labels = (side and side.take(rows) for side in sides)
         sequences = None if self.sequences is None else self.sequences[rows]
-        return Inputs(self.table.take(rows), predictors, covariates, labels, self.named, sequences)
+        table, is_cut = self.table.take(rows), None if self.is_cut is None else self.is_cut[rows]
+        return Inputs(table, predictors, covariates, labels, self.named, sequences, is_cut)
 
     def marks(self) -> Array:
         """Not 0 where a sequence begins. With no `sequences`, all the rows are one."""
-        return marks_of(
-            np.zeros(self.table.n_rows, bool) if self.sequences is None else self.sequences
-        )
+        ids = np.zeros(self.table.n_rows, bool) if self.sequences is None else self.sequences
+        return marks_of(ids) if self.is_cut is None else np.where(self.is_cut, CUT, marks_of(ids))
+
+    def marked(self, marks: Array) -> "Inputs":
+        return replace(self, sequences=(marks > 0).cumsum() - 1, is_cut=marks == CUT)
 
     def counted(self) -> "Inputs":
         """Without the rows of weight 0, which must not even set a range or a category."""
@@ -51,12 +114,12 @@ class Inputs:
 
 
 def gather(X: Any, y: Any = None, *, mixed: bool = True, **sides: Any) -> Inputs:
-    """Each of `SIDES` is values for each row, or the names of columns of X. `y` is a response."""
+    """Each of `SIDES`, and a response `y`, is values for each row or names of columns of X."""
     if unknown := sides.keys() - SIDES:
         raise InputTypeError(
             f"There is no keyword {min(unknown)!r}. There are: {', '.join(SIDES)}."
         )
-    lengths = sides.pop("lengths", None)
+    lengths, sides = sides.pop("lengths", None), sides | {"y": y}
     table = as_table(X, mixed=mixed or any(map(_is_text, sides.values())))
     named = {side: names for side, given in sides.items() if (names := _names(side, given, table))}
     found = {
@@ -64,14 +127,11 @@ def gather(X: Any, y: Any = None, *, mixed: bool = True, **sides: Any) -> Inputs
         for side, given in sides.items()
         if given is not None and side not in named
     }
-    for side, names in named.items():
-        if absent := [name for name in names if name not in table.keys]:
-            raise InputError(f"{side} names the column {absent[0]!r}, which X does not have.")
-        found[side] = table.select([table.keys.index(name) for name in names])
+    found |= {side: table.named(side, names) for side, names in named.items()}
     if taken := {name for names in named.values() for name in names}:
         table = without(table, taken)
     weights = _weights(found["sample_weight"]) if "sample_weight" in found else None
-    modelled, predictors = (table, None) if y is None else (_side("y", y, table), table)
+    modelled, predictors = (table, None) if y is None else (found["y"], table)
     if "labels" in found and found["labels"].n_columns != 1:
         raise InputError(f"labels must be one column, not {found['labels'].n_columns}.")
     modelled = modelled if weights is None else replace(modelled, weights=weights)
@@ -94,9 +154,21 @@ def _names(side: str, given: Any, table: Table) -> list[str]:
     """A list of text is values if it has one for each row, and they are not all columns."""
     if isinstance(given, str):
         return [given]
-    if side != "covariates" or not _is_text(given):
+    if not is_naming(side, given) or (side == "y" and len(given) > 2):
         return []
     return list(given) if len(given) != table.n_rows or set(given) <= set(table.keys) else []
+
+
+def is_naming(side: str, given: Any) -> bool:
+    """Whether it could be the names of columns."""
+    return isinstance(given, str) or (side in ("covariates", "y") and _is_text(given))
+
+
+def without_unknown(labels: Table) -> Table:
+    """With -1 as a missing cell."""
+    values, levels = labels.read(), labels.levels.get(0)
+    unknown = [-1] if levels is None else [c for c, own in enumerate(levels) if own in ("-1", "")]
+    return replace(labels, blocks=(np.where(np.isin(values, unknown), np.nan, values).T,))
 
 
 def _is_text(given: Any) -> bool:
@@ -115,7 +187,7 @@ def _side(name: str, given: Any, rows: Table) -> Table:
         )
     if table.names is None and table.n_columns == 1:
         table = replace(table, names=(name,))
-    return replace(table, lines=rows.lines, line_noun=rows.line_noun)
+    return replace(table, lines=rows.lines, line_noun=rows.line_noun, files=rows.files)
 
 
 def _weights(table: Table) -> Array:
@@ -127,5 +199,5 @@ def _weights(table: Table) -> Array:
         "is no weight: each must be a finite number from 0 up.",
     )
     if not values.any():
-        raise InputError("Every weight is zero, so there is nothing to fit.")
+        raise NoWeightError("Every weight is zero, so there is nothing to fit.")
     return np.asarray(values[0])

@@ -1,10 +1,13 @@
 """What each column's distinct values say about it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from latentia.data.rows import Rows
+from latentia.data.tiles import Tile
 from latentia.errors import InputError
 from latentia.kernels import sketch
 from latentia.tree import Array
@@ -35,10 +38,37 @@ class Profile:
         return Profile(**{name: values[columns] for name, values in vars(self).items()})
 
 
+class Sketch(NamedTuple):
+    """Each column's extremes and a sample of its distinct values."""
+
+    kept: Array
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, tiles: Iterable[Tile], n_columns: int) -> "Sketch":
+        kept, (low, high) = sketch.empty(n_columns), np.full((2, n_columns), np.nan)
+        for tile in tiles:
+            sketch.insert(tile.values.view(np.uint64), kept)
+            low = np.fmin(low, np.fmin.reduce(tile.values, axis=1))
+            high = np.fmax(high, np.fmax.reduce(tile.values, axis=1))
+        return cls(kept, low, high)
+
+    def merged(self, other: "Sketch") -> "Sketch":
+        kept = sketch.merged(self.kept, other.kept)
+        return Sketch(kept, np.fmin(self.low, other.low), np.fmax(self.high, other.high))
+
+    def values(self) -> Array:
+        return np.column_stack([sketch.values(self.kept, self.low), self.low, self.high])
+
+
 def profile(rows: Rows) -> Profile:
     """Read every row once."""
-    small = rows.n_rows <= sketch.CAPACITY
-    columns = profile_of(rows.block().values[:, : rows.n_rows] if small else _sketched(rows))
+    if rows.n_rows <= sketch.CAPACITY:
+        columns = profile_of(rows.block().values[:, : rows.n_rows])
+    else:
+        tiles = map(rows.tile, range(rows.n_tiles))
+        columns = profile_of(Sketch.of(tiles, rows.table.n_columns).values())
     tiny = np.flatnonzero((columns.n_distinct > 1) & (columns.high - columns.low < SMALLEST_RANGE))
     if tiny.size:
         raise InputError(
@@ -62,15 +92,3 @@ def profile_of(values: Array) -> Profile:
     gaps[n_gaps == 0] = 0.0
     typical = gaps[columns, np.maximum(n_gaps - 1, 0) // 2]
     return Profile(values[:, 0], values[:, -1], middle, n_gaps + 1, gaps[:, 0], typical * n_gaps)
-
-
-def _sketched(rows: Rows) -> Array:
-    """Each column's extremes and a sample of its distinct values."""
-    d = rows.table.n_columns
-    kept, low, high = sketch.empty(d), np.full(d, np.nan), np.full(d, np.nan)
-    for index in range(rows.n_tiles):
-        values = rows.tile(index).values
-        sketch.insert(values.view(np.uint64), kept)
-        low = np.fmin(low, np.fmin.reduce(values, axis=1))
-        high = np.fmax(high, np.fmax.reduce(values, axis=1))
-    return np.column_stack([sketch.values(kept, low), low, high])

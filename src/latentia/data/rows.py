@@ -4,18 +4,21 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from latentia.data.table import Table
 from latentia.data.tiles import Tile, aligned, padded
+from latentia.reduce import ALONE, Tiled, Workers
 from latentia.tree import Array
 
 LARGEST_COPY = 1 << 25  # cells; a larger table is read again on every pass, and never copied
 MOST_KEPT_OF_A_CLASS = 30
 
 
-class Rows:
+class Rows(Tiled):
     """A table cut into tiles.
 
     `tile_rows` gives the length of a tile for a number of rows. Rows are checked as they are
@@ -44,10 +47,13 @@ class Rows:
         self._ones = aligned(1, self.length)
         self._ones[:] = 1.0
 
+    def __sizeof__(self) -> int:
+        """By which Dask knows when a worker must move some to disk."""
+        return sum(block.nbytes for block in self.table.blocks)
+
     @property
-    def has_gaps(self) -> bool:
-        """Whether a cell is missing in the tiles that have been read."""
-        return not all(self._complete.values())
+    def total(self) -> float:
+        return self.table.total
 
     def span(self, index: int) -> slice:
         """The rows of a tile."""
@@ -60,13 +66,29 @@ class Rows:
                 self._tiles[index] = tile
         return tile
 
-    def products(self, index: int, scores: Array) -> Array:
-        return np.asarray(scores.T * self.tile(index).weights[0, : len(scores)] @ scores)
+    def products(self) -> Callable[[Tile, Array], Array]:
+        return lambda tile, scores: scores.T * tile.weights[0, : len(scores)] @ scores
 
-    def times_seen(self, tile: Tile) -> Array:
-        """How many observations each row is, as against how many it stands for in a sample."""
-        weights = tile.weights[0]
-        return np.where(weights > 0, np.maximum(weights / self.row_weight, 1), 0)
+    def like(self, table: Table, **options: Any) -> "Rows":
+        """Other rows of the same columns."""
+        return Rows(table, self._tile_rows, **options)
+
+    def blocks(self, count: int) -> list["Rows"]:
+        edges = np.unique(self._edges_near(np.arange(count + 1) * self.n_rows // count)).tolist()
+        return [self.like(self.table.take(slice(*ends))) for ends in pairwise(edges)]
+
+    def _edges_near(self, wanted: Array) -> Array:
+        return wanted
+
+    def worst_rows(self, score: Callable[[Tile], Array], count: int, workers: Workers) -> Array:
+        return lowest(self.each_row(score, workers), count)
+
+    def each_row(self, job: Callable[[Tile], Array], workers: Workers = ALONE) -> Array:
+        return np.concatenate(self.fold(lambda tile: [job(tile)], list.__iadd__, workers))
+
+    def some(self, rows: Array, alone: bool = False) -> Table:
+        """With `alone`, even those that were neighbours are not taken to be."""
+        return self.table.take(rows)
 
     def load(self, spread: Callable[[Callable[[int], Tile], int], object]) -> None:
         """Read the tiles that will be kept, by a `map` that may use threads."""
@@ -110,20 +132,31 @@ class Rows:
         is_kept = is_kept[order]
         kept, order = order[is_kept], order[~is_kept]
         size = min(size, len(order))
-        row_weight = (len(order) if own is None else own[order].sum()) / size if size else 1.0
+        row_weight = (
+            (len(order) if own is None else own[order].sum()) / size if size else self.row_weight
+        )
         marks = (np.arange(size) + 0.5) * row_weight
         places = marks.astype(np.intp) if own is None else own[order].cumsum().searchsorted(marks)
         weights = np.r_[np.full(size, row_weight), np.ones(len(kept)) if own is None else own[kept]]
         table = replace(self.table.take(np.r_[order[places], kept]), weights=weights)
-        return Rows(table, self._tile_rows, row_weight=row_weight)
+        return self.like(table, row_weight=row_weight)
 
     def resample(self, rng: np.random.Generator) -> "Rows":
+        return self.redrawn(max(round(self.n_units), 2), rng)
+
+    @property
+    def n_units(self) -> float:
+        """The independent ones, each counted by its weight."""
+        return self.table.total
+
+    def redrawn(self, count: int, rng: np.random.Generator) -> "Rows":
+        """`count` units, drawn with replacement."""
         table = self.table
         if table.weights is None:
-            draws = np.bincount(rng.integers(self.n_rows, size=self.n_rows), minlength=self.n_rows)
+            draws = np.bincount(rng.integers(self.n_rows, size=count), minlength=self.n_rows)
         else:
-            draws = rng.multinomial(max(round(table.total), 2), table.weights / table.total)
-        return Rows(replace(table, weights=draws), self._tile_rows)
+            draws = rng.multinomial(count, table.weights / table.total)
+        return self.like(replace(table, weights=draws))
 
     @cached_property
     def _of_each_class(self) -> Array:
@@ -152,3 +185,10 @@ class Rows:
         if self.table.sparse is not None:
             keys += self.table.sparse @ steps[len(scale) :]
         return np.argsort(keys)
+
+
+def lowest(scores: Array, count: int) -> Array:
+    """The places of at most `count`. Ties are left out, so that the order does not matter."""
+    if len(scores) <= count:
+        return np.arange(len(scores))
+    return np.flatnonzero(scores < np.partition(scores, count)[count] - 1e-9)

@@ -1,5 +1,6 @@
 """A user's columns, named but not copied. Text is held as codes."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -35,6 +36,8 @@ class Table:
     """A CSR matrix that stands beside the blocks, and is not counted among their columns."""
     library: str | None = None
     """That of the user's frame, in which results go back."""
+    files: tuple[tuple[int, str], ...] = ()
+    """If `lines` run on through several files, each one's name and what it adds to its own."""
 
     @property
     def n_rows(self) -> int:
@@ -79,8 +82,18 @@ class Table:
         return sum(int(np.isnan(block).sum()) for block in self.blocks)
 
     def column(self, position: int) -> Array:
+        return np.asarray(self.as_stored(position), np.float64)
+
+    def as_stored(self, position: int) -> Array:
         block, j = self._places[position]
-        return np.asarray(self.blocks[block][:, j], np.float64)
+        return self.blocks[block][:, j]
+
+    def scaled(self, factor: float) -> "Table":
+        """With every row counted `factor` times as much."""
+        if factor == 1:
+            return self
+        own = np.ones(self.n_rows) if self.weights is None else self.weights
+        return replace(self, weights=own * factor)
 
     def select(self, columns: Sequence[int]) -> "Table":
         if self.sparse is not None or list(columns) == list(range(self.n_columns)):
@@ -98,13 +111,22 @@ class Table:
             levels={i: self.levels[j] for i, j in enumerate(columns) if j in self.levels},
         )
 
-    def take(self, rows: Array) -> "Table":
+    def named(self, owner: str, names: Sequence[str]) -> "Table":
+        if absent := [name for name in names if name not in self.keys]:
+            raise InputError(f"{owner} names the column {absent[0]!r}, which X does not have.")
+        return self.select([self.keys.index(name) for name in names])
+
+    def take(self, rows: Array | slice) -> "Table":
         """Some rows, which messages still call by their old numbers."""
+        if self.lines is not None:
+            lines = self.lines[rows]
+        else:
+            lines = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else rows
         return replace(
             self,
             blocks=tuple(block[rows] for block in self.blocks),
-            lines=rows if self.lines is None else self.lines[rows],
-            line_noun="row" if self.lines is None else self.line_noun,
+            lines=lines,
+            line_noun=self.row_noun,
             weights=None if self.weights is None else self.weights[rows],
             sparse=None if self.sparse is None else self.sparse[rows],
         )
@@ -133,9 +155,19 @@ class Table:
         return listing("column", [repr(self.keys[j]) for j in columns])
 
     def name_rows(self, rows: Sequence[int] | Array) -> str:
-        if self.lines is None:
-            return listing("row", [str(row) for row in rows])
-        return listing(self.line_noun, [str(self.lines[row]) for row in rows])
+        return listing(self.row_noun, [self.number(row) for row in rows])
+
+    @property
+    def row_noun(self) -> str:
+        return "row" if self.lines is None else self.line_noun
+
+    def number(self, row: int) -> str:
+        """As the user knows the row."""
+        line = row if self.lines is None else self.lines[row]
+        if not self.files:
+            return str(line)
+        offset, name = self.files[bisect(self.files, line, key=lambda file: file[0]) - 1]
+        return f"{line - offset} of {name}"
 
     def place(self, column: int, row: int) -> str:
         return f"{self.name_columns([column])}, {self.name_rows([row])}"

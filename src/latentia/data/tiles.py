@@ -48,6 +48,10 @@ class Tile:
         values, complete, memo = self.derived(pick, chosen)
         return Tile(values, self.weights, self.n_rows, complete, self.sparse, memo)
 
+    def times_seen(self, row_weight: float) -> Array:
+        """How many observations each row is, as against how many it stands for in a sample."""
+        return np.where(self.weights[0] > 0, np.maximum(self.weights[0] / row_weight, 1), 0)
+
     def filled(self) -> Array:
         """The values, with each column's median for its missing cells. For rough work only."""
         return self.values if self.complete else self.derived(_filled)

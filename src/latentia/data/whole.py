@@ -1,12 +1,14 @@
 """A user's own data, which is handed over as it is, or cut by rows if the model allows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from latentia.errors import InputError
+from latentia.reduce import Tiled
 from latentia.tree import Array
 
 TILE_ROWS = 1 << 15
@@ -43,7 +45,7 @@ def take_rows(data: Any, rows: slice | Array) -> Any:
     return getattr(data, "iloc", data)[rows] if _has_rows(data) else data
 
 
-class UserData:
+class UserData(Tiled):
     row_weight = 1.0
 
     def __init__(self, data: Any, rowwise: bool) -> None:
@@ -61,8 +63,16 @@ class UserData:
         size = math.ceil(self.n_rows / self.n_tiles)
         return take_rows(self.data, slice(index * size, (index + 1) * size))
 
-    def products(self, index: int, scores: Array) -> Array:
-        return np.asarray(scores.T @ scores)
+    @property
+    def is_split(self) -> bool:
+        return self.n_tiles > 1
+
+    def blocks(self, count: int) -> list["UserData"]:
+        edges = [self.n_rows * i // count for i in range(count + 1)]
+        return [UserData(take_rows(self.data, slice(*ends)), True) for ends in pairwise(edges)]
+
+    def products(self) -> Callable[[Any, Array], Array]:
+        return lambda _, scores: scores.T @ scores
 
     def resample(self, rng: np.random.Generator) -> "UserData":
         if not self.rowwise:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from latentia.engine.problem import Point
+from latentia.engine.problem import Point, Problem
 from latentia.engine.rules import Outlook
 from latentia.engine.stopping import PATIENCE
 from latentia.errors import Infeasible
@@ -28,7 +28,7 @@ class Anderson:
     def __init__(self, model: Model) -> None:
         self._model = model
 
-    def start(self, point: Point) -> None:
+    def start(self, point: Point, problem: Problem[Model]) -> None:
         self._chart = self._model.chart(point.params)
         self._positions: list[Array] = []
         self._steps: list[Array] = []

@@ -41,7 +41,7 @@ class Climb:
         self.refused: Point | None = None
         """The step that ended the climb by leading down."""
         if math.isfinite(self.point.log_likelihood):
-            rule.start(self.point)
+            rule.start(self.point, problem)
 
     @property
     def n_iter(self) -> int:

@@ -4,9 +4,9 @@ import math
 from collections import deque
 from collections.abc import Iterator
 
-from latentia.engine.problem import Point
+from latentia.engine.problem import Point, Problem
 from latentia.engine.rules import Outlook, Rule
-from latentia.protocols import CoastingModel
+from latentia.protocols import CoastingModel, Model
 from latentia.tree import Tree
 
 
@@ -21,7 +21,7 @@ class Momentum:
     def __init__(self, model: CoastingModel) -> None:
         self._model = model
 
-    def start(self, point: Point) -> None:
+    def start(self, point: Point, problem: Problem[Model]) -> None:
         self._point, self._share = point, self.FIRST_SHARE
         self._previous: Tree | None = None
 
@@ -54,8 +54,8 @@ class Relative:
     def propose(self) -> Iterator[Tree]:
         return self._rule.propose()
 
-    def start(self, point: Point) -> None:
-        self._rule.start(point)
+    def start(self, point: Point, problem: Problem[Model]) -> None:
+        self._rule.start(point, problem)
         self._heights = deque([point.log_likelihood], 2 * self.SPAN + 1)
 
     def accept(self, point: Point) -> Outlook:

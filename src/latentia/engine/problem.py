@@ -1,12 +1,17 @@
 """A model, bound to data and to the threads that read it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Generic, NamedTuple, Self, TypeVar
+from functools import partial
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from latentia import tree
-from latentia.engine.reduce import Workers
+from latentia.engine.checkpoint import Journal, Sums
 from latentia.protocols import Data, Model
-from latentia.tree import Array, Tree
+from latentia.reduce import Combine, Result, Workers
+from latentia.tree import Tree
+
+CHEAPER = 4  # times fewer rows
 
 Model_co = TypeVar("Model_co", bound=Model, covariant=True)
 
@@ -34,26 +39,40 @@ class Problem(Generic[Model_co]):
     meter: Meter = field(default_factory=Meter)
     keep_path: bool = False
     """Whether climbs remember the parameters of every step."""
+    journal: Journal | None = None
 
     def on(self, data: Data) -> Self:
         return replace(self, data=data)
 
-    def expect(self, params: Tree) -> tuple[Tree, Array]:
-        """One pass over the data, for one set of parameters or for a stack.
+    @property
+    def guide(self) -> Self | None:
+        """On the rows that are held, if a pass over them is far cheaper."""
+        held = self.data.held
+        return self.on(held) if CHEAPER * held.n_rows <= self.data.n_rows else None
 
-        Under a prior, here and throughout the engine, the log-likelihood includes the log prior.
-        """
-        statistics, log_likelihood = self.workers.fold(
-            lambda index: self.model.e_step(params, self.data.tile(index)),
-            self.data.n_tiles,
-            lambda left, right: (tree.add(left[0], right[0]), left[1] + right[1]),
-        )
-        self.meter.rows += self.data.n_rows * getattr(log_likelihood, "size", 1)
-        if (prior := self.model.prior) is not None:
-            pseudo_statistics, log_prior = prior(params)
-            return tree.add(statistics, pseudo_statistics), log_likelihood + log_prior
-        return statistics, log_likelihood
+    def fold(self, task: Callable[[Any], Result], combine: Combine[Result]) -> Result:
+        return self.data.fold(task, combine, self.workers)
+
+    def sums(self, params: Tree) -> Sums:
+        """One pass over the data, for one set of parameters or for a stack."""
+        one_pass = partial(self.fold, partial(self.model.e_step, params), _added)
+        journal = self.journal
+        sums = journal.sums(self.model, self.data, params, one_pass) if journal else one_pass()
+        self.meter.rows += self.data.n_rows * getattr(sums[1], "size", 1)
+        return sums
+
+    def with_prior(self, params: Tree, statistics: Tree, log_likelihood: Any = 0.0) -> Sums:
+        sums, prior = (statistics, log_likelihood), self.model.prior
+        return sums if prior is None else _added(sums, prior(params))
+
+    def expect(self, params: Tree) -> Sums:
+        """Here and throughout the engine, the log-likelihood includes any log prior."""
+        return self.with_prior(params, *self.sums(params))
 
     def evaluate(self, params: Tree) -> Point:
         statistics, log_likelihood = self.expect(params)
         return Point(params, statistics, float(log_likelihood))
+
+
+def _added(left: Sums, right: Sums) -> Sums:
+    return tree.add(left[0], right[0]), left[1] + right[1]

@@ -7,8 +7,8 @@ import numpy as np
 
 from latentia import tree
 from latentia.engine.problem import Problem
-from latentia.engine.reduce import Workers
 from latentia.protocols import Data, SearchableModel
+from latentia.reduce import Workers
 from latentia.tree import Array, Tree
 
 HEATS = (3, 5, 8)  # steps before each cut
@@ -67,10 +67,9 @@ def race(
 
 
 def score_rows(problem: Problem[SearchableModel], params: Tree) -> Array:
-    def score(index: int) -> Array:
-        return problem.model.score_rows(params, problem.data.tile(index))
-
-    return np.concatenate(problem.workers.map(score, problem.data.n_tiles), axis=-1)
+    model = problem.model
+    scores = problem.fold(lambda tile: [model.score_rows(params, tile)], list.__iadd__)
+    return np.concatenate(scores, axis=-1)
 
 
 def _run_heat(

@@ -55,7 +55,7 @@ class Result:
         return len(self.history) - 1
 
     def about_convergence(self) -> Iterator[str]:
-        if not self.converged and self.n_iter:
+        if not self.converged and self.n_iter and self.reason is not Reason.STREAM:
             yield (
                 f"The fit stopped after {self.n_iter:,} iterations ({self.reason}) without "
                 "converging, and may be short of the maximum. Simplify it, or raise max_iter."

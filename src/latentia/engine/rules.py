@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
-from latentia.engine.problem import Point
+from latentia.engine.problem import Point, Problem
 from latentia.engine.stopping import still_to_come
 from latentia.errors import Infeasible
 from latentia.protocols import Model
@@ -21,7 +21,7 @@ class Outlook(NamedTuple):
 
 
 class Rule(Protocol):
-    def start(self, point: Point) -> None:
+    def start(self, point: Point, problem: Problem[Model]) -> None:
         """Begin a climb at `point`. It may be on a larger sample than the last climb."""
 
     def propose(self) -> Iterator[Tree]:
@@ -37,7 +37,7 @@ class Plain:
     def __init__(self, model: Model) -> None:
         self._model = model
 
-    def start(self, point: Point) -> None:
+    def start(self, point: Point, problem: Problem[Model]) -> None:
         self._point, self._gain = point, 0.0
 
     def propose(self) -> Iterator[Tree]:

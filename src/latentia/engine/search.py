@@ -42,6 +42,7 @@ class Search:
     def run(self) -> tuple[Climb, Reason, SearchReport]:
         first, row_cost = self._samples.first, self._problem.model.row_cost
         small = first.row_weight == 1 and first.n_rows * row_cost < DEAR_PASS
+        small = small and self._problem.data.is_held
         field = self._search_small() if small else self._search_large()
         climb, settings, reason = field.leader.climb, self._settings, Reason.CALLBACK
         if not field.stopped:
@@ -70,7 +71,8 @@ class Search:
         """Spend more than a few passes only on a sign that there are many maxima."""
         problem, samples = self._problem, self._samples
         field, ladder = self._open_field()
-        if problem.data.n_rows < problem.model.sample_size and not self._settings.n_init:
+        is_short = problem.data.is_held and problem.data.n_rows < problem.model.sample_size
+        if is_short and not self._settings.n_init:
             return field  # so few rows for each parameter that any move would seem to help
         self._look_further(field, ladder[0])
         for rows in ladder:
@@ -79,7 +81,7 @@ class Search:
             # A part that has only fitted a sample's noise shows itself by a slow climb.
             leader = field.leader
             suspect = leader.climb.n_iter >= SLOW_CLIMB or leader.charge or samples.is_cheap(rows)
-            if suspect:
+            if suspect and rows.is_held:
                 self._improve(field, leader, [samples.block_of(rows)], only_idle=True)
         while len(field.contenders()) > 1 and field.tol > DEFAULT_TOL:
             field.tol /= 10
@@ -170,5 +172,7 @@ class Search:
 
     def _is_spent(self) -> bool:
         problem = self._problem
-        budget = max(BUDGET_PASSES * problem.data.n_rows, LEAST_BUDGET / problem.model.row_cost)
+        budget = max(
+            BUDGET_PASSES * problem.data.held.n_rows, LEAST_BUDGET / problem.model.row_cost
+        )
         return problem.meter.rows > budget

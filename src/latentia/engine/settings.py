@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from latentia.engine.algorithms import ALGORITHMS
+from latentia.engine.checkpoint import Checkpoint, Journal
 from latentia.engine.driver import Callback
 from latentia.errors import InputError, InputTypeError
 
@@ -30,6 +31,7 @@ class Settings:
     """Whether a single climb that may have ended on a saddle, or with a dead part, is redone."""
     least_pace: float | None = None
     """If given, the search is only a glance, which ends once steps gain fewer nats than this."""
+    checkpoint: Checkpoint | None = None
 
     def __post_init__(self) -> None:
         check_choice("algorithm", self.algorithm, ALGORITHMS)
@@ -39,6 +41,9 @@ class Settings:
             check_number("n_init", self.n_init, 1)
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
             raise InputError(f"n_jobs must be None or a whole number but 0, not {self.n_jobs!r}.")
+
+    def journal(self) -> Journal | None:
+        return Journal(self.checkpoint) if self.checkpoint and self.checkpoint.is_open else None
 
 
 def generator(random_state: Any) -> np.random.Generator:

@@ -24,26 +24,47 @@ def solve(
     settings: Settings,
     start: Tree | None = None,
     hints: Tree | None = None,
-) -> Result:
+) -> tuple[Result, Tree]:
     """Climb from `start`, or from one start if `n_init` is 1. Otherwise search.
 
-    `hints` is a stack of more starts for the search.
+    `hints` is a stack of more starts for the search. Also returns the statistics at the end.
     """
-    rng = generator(settings.random_state)
+    data, rng = problem.data, generator(settings.random_state)
+    searches = settings.least_pace is not None or (start is None and settings.n_init != 1)
+    # The iterations that a user counts are on all the rows. Others may be on those at hand.
+    is_free = settings.algorithm == "auto" and settings.tol > 0 and not problem.keep_path
+    on_held = (searches and data.is_held) or (is_free and not searches)
+    climb, reason, report = _outcome(
+        problem.on(data.held) if on_held else problem, settings, rng, searches, start, hints
+    )
+    if on_held and not data.is_held:
+        climb = Climb(problem, climb.rule, climb.point.params)
+        if reason is not Reason.CALLBACK:
+            reason = climb.run(settings.tol, settings.max_iter, settings.callback)
+    result = result_of(climb, reason, problem.meter.rows / data.n_rows, report)
+    return result, climb.point.statistics
+
+
+def _outcome(
+    problem: Problem[SearchableModel],
+    settings: Settings,
+    rng: np.random.Generator,
+    searches: bool,
+    start: Tree | None,
+    hints: Tree | None,
+) -> tuple[Climb, Reason, SearchReport]:
     if settings.least_pace is not None:
-        climb, reason, report = glance(problem, settings, rng, hints)
-        return result_of(climb, reason, problem.meter.rows / problem.data.n_rows, report)
-    if searched := start is None and settings.n_init != 1:
+        return glance(problem, settings, rng, hints)
+    if searches:
         climb, reason, report = Search(problem, settings, rng, hints).run()
     else:
         climb, reason = _climb(problem, settings, start or one_start(problem, settings))
         report = SearchReport()
     if settings.follow_up:
-        climb, reason, restarted = _follow_up(
-            problem, settings, climb, reason, None if searched else rng
-        )
-        report = replace(report, restarted=restarted and not searched)
-    return result_of(climb, reason, problem.meter.rows / problem.data.n_rows, report)
+        nudges = None if searches else rng
+        climb, reason, restarted = _follow_up(problem, settings, climb, reason, nudges)
+        report = replace(report, restarted=restarted and not searches)
+    return climb, reason, report
 
 
 def one_start(problem: Problem[SearchableModel], settings: Settings) -> Tree:
@@ -55,7 +76,8 @@ def _climb(
     problem: Problem[SearchableModel], settings: Settings, start: Tree
 ) -> tuple[Climb, Reason]:
     climb = Climb(problem, make_rule(settings.algorithm, problem.model), start)
-    return climb, climb.run(settings.tol, settings.max_iter, settings.callback)
+    tol = settings.tol * problem.data.row_weight
+    return climb, climb.run(tol, settings.max_iter, settings.callback)
 
 
 def _follow_up(
@@ -73,7 +95,7 @@ def _follow_up(
         if params is None:
             return False
         rival, its_reason = _climb(problem, settings, params)
-        if improved := score(rival) > score(best) + 10 * settings.tol:
+        if improved := score(rival) > score(best) + 10 * settings.tol * problem.data.row_weight:
             best, reason = rival, its_reason
         return improved
 

@@ -23,6 +23,13 @@ class Slope(NamedTuple):
     em_step: Array
     """The gradient times the inverse of the complete-data information."""
 
+    @property
+    def em_gain(self) -> float:
+        return abs(float(self.gradient @ self.em_step))
+
+    def less(self, other: "Slope") -> "Slope":
+        return Slope(self.gradient - other.gradient, self.em_step - other.em_step)
+
 
 class Space(Protocol):
     def look(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
@@ -52,7 +59,8 @@ class StatisticsSpace:
 
     def look(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
         model, self._layout = self._model, point.statistics
-        restated = self._anchor and model.restate(point.statistics, point.params, self._anchor)
+        is_near = self._anchor and model.is_near(point.params, self._anchor)
+        restated = is_near and model.restate(point.statistics, point.params, self._anchor)
         self._plain = model.m_step(point.statistics, point.params)
         self._expected = tree.flatten(restated or point.statistics)
         if not restated:

@@ -15,6 +15,7 @@ class Reason(StrEnum):
     MAX_ITER = "max_iter"
     CALLBACK = "callback"
     NOT_FINITE = "not_finite"
+    STREAM = "stream"
 
 
 def still_to_come(gain: float, previous_gain: float) -> float:

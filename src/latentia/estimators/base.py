@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from latentia import storage
 from latentia.data.inputs import Inputs
 from latentia.data.table import Key
+from latentia.engine.checkpoint import Checkpoint
 from latentia.engine.driver import Callback
 from latentia.engine.settings import Settings, check_choice, generator
 from latentia.errors import FitWarning, InputError
@@ -59,12 +60,14 @@ class Estimator(BaseEstimator, Generic[Outcome]):  # type: ignore[misc]
         if isinstance(keys[0], str):
             self.feature_names_in_ = np.array(keys, dtype=object)
 
-    def _settings(self, callback: Callback | None = None) -> Settings:
+    def _settings(
+        self, callback: Callback | None = None, checkpoint: Checkpoint | None = None
+    ) -> Settings:
         if (kind := getattr(self, "init_params", None)) is not None:
             check_choice("init_params", kind, KINDS)
         return Settings(
             self.algorithm, self.tol, self.max_iter, self.n_init, kind and [kind],
-            self.random_state, self.n_jobs, callback,
+            self.random_state, self.n_jobs, callback, checkpoint=checkpoint,
         )  # fmt: skip
 
     def _warn(self, depth: int = 3) -> None:

@@ -1,6 +1,6 @@
 """Estimators that model all the columns of X."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from latentia.data.frames import as_table
 from latentia.data.inputs import gather
@@ -11,10 +11,8 @@ from latentia.errors import InputError
 from latentia.estimators.conditional import Conditional
 from latentia.estimators.likelihood import Grouping, LikelihoodEstimator
 from latentia.fitting import completion
+from latentia.fitting.density import Density
 from latentia.tree import Array
-
-if TYPE_CHECKING:
-    pass
 
 
 class JointEstimator(LikelihoodEstimator):
@@ -26,7 +24,7 @@ class JointEstimator(LikelihoodEstimator):
         table, components = completion.sample(
             density, n_samples, covariates, self._rng(), sequences
         )
-        return self._as_sample(table), self._named(components)
+        return self._as_sample(table), density.named(components)
 
     def _as_sample(self, table: Any) -> Any:
         return to_user(table)
@@ -73,8 +71,7 @@ class DensityEstimator(JointEstimator, Grouping):
 
     def predict(self, X: Any, **sides: Any) -> Array:
         """Each row's most probable component: its number, or its name if the labels had names."""
-        density, inputs = self._read(X, **sides)
-        return self._named(density.labels(inputs))
+        return self._each_row(Density.named_labels, X, **sides)
 
     def sample(self, n_samples: int = 1, *, covariates: Any = None) -> tuple[Any, Array]:
         """Random rows and their components, in order of component.

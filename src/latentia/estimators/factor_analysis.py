@@ -7,6 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.estimators.density import JointEstimator
+from latentia.fitting.density import Density
 from latentia.fitting.plan import Recipe
 from latentia.tree import Array, Tree
 
@@ -39,8 +40,7 @@ class _FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, JointE
 
     def transform(self, X: Any) -> Array:
         """The factors' posterior means given each row's seen cells, (n_samples, n_components)."""
-        density, inputs = self._read(X)
-        return density.factor_scores(inputs)
+        return self._each_row(Density.factor_scores, X)
 
     def inverse_transform(self, X: Any) -> Array:
         """The columns' means, for the factors given as `X`."""

@@ -1,14 +1,16 @@
 """`GaussianMixture`, with scikit-learn's parameters, attributes and methods."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from latentia.data.chunked_inputs import Reader
 from latentia.data.frames import matching
 from latentia.data.inputs import Inputs
-from latentia.data.table import Table
+from latentia.data.table import Key, Table
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, check_number
 from latentia.errors import InputError
 from latentia.estimators.density import DensityEstimator
@@ -53,8 +55,9 @@ class GaussianMixture(DensityEstimator):
     verbose : int
         Print the log-likelihood every `verbose_interval` iterations, and how the fit ended.
     verbose_interval : int
-    algorithm : {"auto", "em", "gradient"}
-        "auto" accelerates EM. "em" is the plain iteration. "gradient" takes no M-steps.
+    algorithm : {"auto", "em", "gradient", "online"}
+        "auto" accelerates EM. "em" is the plain iteration. "gradient" takes no M-steps. "online"
+        takes one after each block of rows.
     n_jobs : int or None
         Threads. None is every core. The result does not depend on it.
     keep_path : bool
@@ -136,13 +139,9 @@ class GaussianMixture(DensityEstimator):
     def _is_warm(self) -> bool:
         return self.warm_start and hasattr(self, "result_")
 
-    def _gather(self, X: Any, y: Any, **sides: Any) -> Inputs:
-        inputs = super()._gather(X, y, **sides)
-        if not self._is_warm:
-            return inputs
-        return replace(
-            inputs, table=matching(inputs.table, self._fit.schema.keys, "GaussianMixture")
-        )
+    def _reader(self) -> Reader:
+        read = super()._reader()
+        return partial(_matched, read, self._fit.schema.keys) if self._is_warm else read
 
     def _start(self, inputs: Inputs) -> Tree:
         k, kind, d = self.n_components, self.covariance_type, inputs.table.n_columns
@@ -213,3 +212,8 @@ class GaussianMixture(DensityEstimator):
                 "with fixed= instead."
             )
         super().save(path)
+
+
+def _matched(read: Reader, keys: Sequence[Key], X: Any, **sides: Any) -> Inputs:
+    inputs = read(X, **sides)
+    return replace(inputs, table=matching(inputs.table, keys, "GaussianMixture"))

@@ -1,5 +1,6 @@
 """`HiddenMarkovModel`."""
 
+import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -10,6 +11,7 @@ from latentia.data.sequences import from_lengths
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, check_number
 from latentia.estimators.mixture import Mixture
 from latentia.fitting import completion
+from latentia.fitting.density import Density
 from latentia.fitting.plan import Recipe
 from latentia.tree import Array, Tree
 
@@ -85,6 +87,7 @@ class HiddenMarkovModel(Mixture):
         sequences: Any = None,
         sample_weight: Any = None,
         labels: Any = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Fit to the steps in `X`, which by default are one sequence.
 
@@ -96,12 +99,11 @@ class HiddenMarkovModel(Mixture):
             In place of `lengths`, each row's id, or the name of a column of ids.
         sample_weight
             How many times each row's sequence counts.
-        labels
-            Known states, as in `Mixture`.
+        labels, checkpoint
+            As in `Mixture`. Labels are known states.
         """
-        return self._fit_to(
-            X, y, lengths=lengths, sequences=sequences, sample_weight=sample_weight, labels=labels
-        )
+        sides = {"sample_weight": sample_weight, "labels": labels}
+        return self._fit_to(X, y, checkpoint, lengths=lengths, sequences=sequences, **sides)
 
     def _publish(self, estimates: Tree) -> None:
         super()._publish(estimates | {"weights": self._fit.density.params["weights"].copy()})
@@ -112,8 +114,7 @@ class HiddenMarkovModel(Mixture):
 
     def filter(self, X: Any, **sides: Any) -> Array:
         """Each state's probability given the steps so far, of shape (n_samples, n_components)."""
-        density, inputs = self._read(X, **sides)
-        return density.filtered(inputs)
+        return self._each_row(Density.filtered, X, **sides)
 
     def forecast(self, X: Any, n_steps: int = 1, **sides: Any) -> Forecast:
         """The `n_steps` after the end of each sequence in `X`."""

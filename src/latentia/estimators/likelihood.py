@@ -1,20 +1,26 @@
 """What every estimator with a density shares."""
 
 import os
-from typing import TYPE_CHECKING, Any, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
+from latentia.data.chunked_inputs import Reader
+from latentia.data.chunks import chunks_of
 from latentia.data.inputs import Inputs, gather
 from latentia.data.outputs import as_frame
+from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.settings import check_number
 from latentia.errors import InputError
 from latentia.estimators.base import Estimator, new_figure
+from latentia.fitting.chunkwise import Job, each_row, totals
 from latentia.fitting.density import Density
 from latentia.fitting.mixture import MixtureFit, aic, bic, fit_mixture
 from latentia.fitting.plan import Recipe
 from latentia.fitting.schema import MIXED_KINDS
-from latentia.fitting.subject import read
+from latentia.fitting.streaming import continued
+from latentia.fitting.subject import read, read_sample
 from latentia.inference.uncertainty import Uncertainty
 from latentia.report.progress import progress
 from latentia.report.summary import affordable_errors, summarise
@@ -37,8 +43,9 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
         sample_weight: Any = None,
         labels: Any = None,
         covariates: Any = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Fit to `X`: an array, a list, a dict of columns, or a pandas, Polars or Arrow table.
+        """Fit to `X`: an array, a list, a dict of columns, a table, a scan or a Dask collection.
 
         NaN and null are missing cells. `y` is ignored, except by a regression. Each of the rest
         has values for every row, or names columns of `X`.
@@ -51,16 +58,43 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
             Known components, by number or by name. Missing or -1 where unknown.
         covariates
             Columns on which the shares depend, by a multinomial logit.
+        checkpoint
+            A file from which the same call resumes, if this one is stopped. It goes at the end.
         """
-        return self._fit_to(X, y, sample_weight=sample_weight, labels=labels, covariates=covariates)
+        sides = {"sample_weight": sample_weight, "labels": labels, "covariates": covariates}
+        return self._fit_to(X, y, checkpoint, **sides)
 
-    def _fit_to(self, X: Any, y: Any, **sides: Any) -> Self:
-        inputs = self._gather(X, y, **sides)
+    def partial_fit(self, X: Any, y: Any = None, **sides: Any) -> Self:
+        """Learn from one more batch of a stream, by stepwise EM. The first gets a full `fit`.
+
+        It also goes on from a `fit`, or from a model that was loaded. `log_likelihood_` is then
+        that of the last batch. `sides` are as in `fit`.
+        """
+        if chunks_of(X):
+            raise InputError("partial_fit takes one batch in memory. Give all the chunks to fit.")
+        if not hasattr(self, "result_"):
+            return self._fit_to(X, y, None, **sides)
+        now, then = self.get_params(), self._fitted_settings
+        for name in self._recipe().as_settings().keys() - {"families", "fixed", "prior"}:
+            if now[name] != then[name]:
+                raise InputError(
+                    f"{name} has changed since the last batch. Call fit to start anew."
+                )
+        return self._adopt(continued(self._fit, self._batch(X, y, **sides), self._settings()))
+
+    def _batch(self, X: Any, y: Any, **sides: Any) -> Inputs:
+        return self._read(X, y, **sides)[1]
+
+    def _fit_to(self, X: Any, y: Any, checkpoint: Any, **sides: Any) -> Self:
         every = getattr(self, "verbose_interval", 10)
         check_number("verbose_interval", every, 1)
-        with progress(every if self.verbose else 0) as callback:
+        with (
+            open_checkpoint(checkpoint) as kept,
+            progress(every if self.verbose else 0) as callback,
+        ):
+            settings, inputs = self._settings(callback, kept), self._inputs(X, y, **sides)
             fit = fit_mixture(
-                inputs, self._recipe(), self._settings(callback),
+                inputs, self._recipe(), settings,
                 given=self._start(inputs), keep_path=self.keep_path,
             )  # fmt: skip
         self._adopt(fit)
@@ -69,10 +103,20 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
         self._warn(depth=4)
         return self
 
-    def _gather(self, X: Any, y: Any, **sides: Any) -> Inputs:
-        inputs = gather(X, mixed=self._recipe().kind in MIXED_KINDS, **sides)
-        _check_unused(y, inputs)
+    def _inputs(self, X: Any, y: Any, **sides: Any) -> Inputs:
+        recipe, read_some = self._recipe(), self._reader()
+        is_used = recipe.kind == "RegressionMixture"
+        if chunks := chunks_of(X):
+            return recipe.sampled(
+                chunks, read_some, sides | {"y": y if is_used else None}, self.n_jobs
+            )
+        inputs = read_some(X, y=y if is_used else None, **sides)
+        _check_unused(None if is_used else y, inputs)
         return inputs
+
+    def _reader(self) -> Reader:
+        """It may be sent to other machines, so it must not refer to the estimator."""
+        return partial(gather, mixed=self._recipe().kind in MIXED_KINDS)
 
     def _recipe(self) -> Recipe:
         raise NotImplementedError
@@ -83,7 +127,7 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
     def _describe(self, fit: MixtureFit) -> None:
         self._name_features(fit.schema.features)
         if fit.schema.classes:
-            self.classes_ = self._named(np.arange(fit.density.size))
+            self.classes_ = fit.density.named(np.arange(fit.density.size))
         self._publish({name: values.copy() for name, values in fit.density.publish().items()})
 
     def _publish(self, estimates: Tree) -> None:
@@ -100,18 +144,19 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
         _check_unused(None if density.schema.is_regression else y, inputs)
         return density, inputs
 
-    def _named(self, components: Array) -> Array:
-        if not (hasattr(self, "_fit") and self._fit.schema.classes):
-            return components
-        labels = self._fit.schema.component_labels
-        return np.array(labels, object if isinstance(labels[0], str) else None)[components]
+    def _each_row(self, job: Job, X: Any, y: Any = None, **sides: Any) -> Array:
+        """For a Dask collection, it is in fact a lazy Dask array."""
+        if chunks := chunks_of(X):
+            return cast(Array, each_row(job, self._density(), chunks, y, sides))
+        return job(*self._read(X, y, **sides))
 
     def score_samples(self, X: Any, y: Any = None, **sides: Any) -> Array:
         """Each row's log-density, of shape (n_samples,)."""
-        density, inputs = self._read(X, y, **sides)
-        return density.score_rows(inputs)
+        return self._each_row(Density.score_rows, X, y, **sides)
 
     def _total(self, X: Any, y: Any, sides: dict[str, Any]) -> tuple[float, float]:
+        if chunks := chunks_of(X):
+            return totals(self._density(), chunks, y, sides)
         density, inputs = self._read(X, y, **sides)
         return density.log_likelihood(inputs), inputs.table.total
 
@@ -173,7 +218,7 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
 
         self._require("result_")
         own = self.result_.data if self.result_.has_data else None
-        inputs = own if X is None else self._read(X, y, **sides)[1]
+        inputs = own if X is None else read_sample(self._fit.schema, X, self.n_jobs, y=y, **sides)
         if inputs is not None:
             self._fit.density.score_rows(inputs)  # which names any bad cell
         return draw_fit(new_figure(), self._fit, inputs)
@@ -193,8 +238,7 @@ class Grouping(LikelihoodEstimator):
 
     def predict_proba(self, X: Any, y: Any = None, **sides: Any) -> Array:
         """Each component's posterior probability, of shape (n_samples, n_components)."""
-        density, inputs = self._read(X, y, **sides)
-        return density.probabilities(inputs)
+        return self._each_row(Density.probabilities, X, y, **sides)
 
 
 def _check_unused(y: Any, inputs: Inputs) -> None:

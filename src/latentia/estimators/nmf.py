@@ -10,7 +10,6 @@ from latentia.data.cells import Cells
 from latentia.data.frames import matching
 from latentia.data.outputs import as_frame, overwritten
 from latentia.data.table import Table, heading
-from latentia.engine.reduce import open_workers
 from latentia.engine.settings import DEFAULT_MAX_ITER, check_choice
 from latentia.errors import InputError
 from latentia.estimators.base import Estimator, new_figure
@@ -19,6 +18,7 @@ from latentia.fitting.nmf import DEFAULT_TOL, NMFFit
 from latentia.fitting.nmf_completion import completed
 from latentia.fitting.nmf_recipe import NMFRecipe
 from latentia.parts.shapes import numbers
+from latentia.reduce import open_workers
 from latentia.report.nmf_summary import summarise_nmf
 from latentia.report.progress import progress
 from latentia.text import Summary

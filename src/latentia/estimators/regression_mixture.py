@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from latentia.data.inputs import Inputs, gather
+from latentia.data.inputs import Inputs
 from latentia.data.outputs import decoded
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.errors import InputError
 from latentia.estimators.likelihood import Grouping
 from latentia.fitting import completion
+from latentia.fitting.density import Density
 from latentia.fitting.plan import Recipe
 from latentia.tree import Array
 
@@ -77,8 +78,11 @@ class RegressionMixture(Grouping):
             self.zero_inflated, self.noise, self.fixed, self.prior,
         )  # fmt: skip
 
-    def _gather(self, X: Any, y: Any, **sides: Any) -> Inputs:
-        return gather(X, _given(y), **sides)
+    def _inputs(self, X: Any, y: Any, **sides: Any) -> Inputs:
+        return super()._inputs(X, _given(y), **sides)
+
+    def _batch(self, X: Any, y: Any, **sides: Any) -> Inputs:
+        return super()._batch(X, _given(y), **sides)
 
     def _publish(self, estimates: dict[str, Array]) -> None:
         super()._publish({"scale": np.ones(len(estimates["coef"])), **estimates})
@@ -86,21 +90,15 @@ class RegressionMixture(Grouping):
 
     def predict(self, X: Any, **sides: Any) -> Array:
         """The mean of the response over all components. For a binomial, the chance of a success."""
-        return completion.predicted(*self._read(X, **sides))
+        return self._each_row(completion.predicted, X, **sides)
 
     def predict_each(self, X: Any, **sides: Any) -> Array:
         """The same within each ordinary component, of shape (n_samples, n_components)."""
-        density, inputs = self._read(X, **sides)
-        each = (
-            completion.impute(density, inputs, chances=certain)
-            for certain in np.eye(density.schema.n_components, density.size)
-        )
-        return np.column_stack([found.table.column(0) for found in each])
+        return self._each_row(completion.predicted_by_each, X, **sides)
 
     def predict_component(self, X: Any, y: Any = None, **sides: Any) -> Array:
         """Each row's most probable component, given its response."""
-        density, inputs = self._read(X, y, **sides)
-        return self._named(density.labels(inputs))
+        return self._each_row(Density.named_labels, X, y, **sides)
 
     def impute(
         self, X: Any, y: Any, *, draw: bool = False, return_variance: bool = False, **sides: Any
@@ -116,7 +114,7 @@ class RegressionMixture(Grouping):
     def sample(self, X: Any, **sides: Any) -> tuple[Array, Array]:
         """A random response for each row of `X`, and its component."""
         table, components = completion.redraw(*self._read(X, **sides), self._rng())
-        return decoded(table, 0), self._named(components)
+        return decoded(table, 0), self._density().named(components)
 
     def _total(self, X: Any, y: Any, sides: dict[str, Any]) -> tuple[float, float]:
         return super()._total(X, _given(y), sides)

@@ -1,5 +1,6 @@
 """`lt.select` and `lt.bootstrap_test`."""
 
+import os
 import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sklearn.base import clone
 
 from latentia.data.outputs import as_frame
+from latentia.engine.checkpoint import Checkpoint, open_checkpoint
 from latentia.errors import FitWarning, InputError, InputTypeError
 from latentia.estimators.base import new_figure
 from latentia.estimators.likelihood import LikelihoodEstimator
@@ -67,6 +69,7 @@ def select(
     n_components: Iterable[int] | int = range(1, 10),
     covariance_type: Iterable[str] | str | None = None,
     criterion: str | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     **sides: Any,
 ) -> Selection:
     """Fit every candidate, and rank them. The estimator gives the other settings.
@@ -78,39 +81,41 @@ def select(
     criterion : {"bic", "icl", "aic", "held_out"}
         Lower is better. "held_out" is -2 times the log-likelihood under 5-fold cross-validation.
         The default is "bic". NMF has only "held_out", which is its loss on held-out cells.
-    sides
+    checkpoint, sides
         `sample_weight`, `labels` and `covariates`, as in `fit`.
     """
-    grid: Grid | Ranks
-    if isinstance(estimator, NMF):
-        if y is not None or sides:
-            raise InputError("NMF takes X alone. Pass settings by keyword.")
-        grid = Ranks(
-            as_matrix(X), estimator._recipe(), estimator._settings(), criterion or "held_out"
-        )
-    else:
-        _check(estimator)
-        inputs = clone(estimator)._gather(X, y, **sides)
-        grid = Grid(inputs, estimator._recipe(), estimator._settings(), criterion or "bic")
-    if covariance_type is None:
-        structures = [getattr(estimator, "covariance_type", "")]
-    elif not hasattr(estimator, "covariance_type"):
-        raise InputError(f"{type(estimator).__name__} has no covariance_type to choose.")
-    elif isinstance(covariance_type, str):
-        structures = (
-            all_structures(inputs.table.n_columns)
-            if covariance_type == "all"
-            else [covariance_type]
-        )
-    else:
-        structures = list(covariance_type)
-    sizes = n_components if isinstance(n_components, Iterable) else [n_components]
-    choice = grid.choose(sizes, structures)
-    selection = Selection(estimator, grid, choice)
+    with open_checkpoint(checkpoint) as kept:
+        grid, n_columns = _grid(estimator, X, y, criterion, kept, sides)
+        sizes = n_components if isinstance(n_components, Iterable) else [n_components]
+        choice = grid.choose(sizes, _structures(estimator, covariance_type, n_columns))
+        selection = Selection(estimator, grid, choice)
     for message in choice.warnings():
         warnings.warn(message, FitWarning, stacklevel=2)
     selection.best_._warn()
     return selection
+
+
+def _grid(
+    estimator: Any, X: Any, y: Any, criterion: str | None, kept: Checkpoint | None, sides: Any
+) -> tuple[Grid | Ranks, int]:
+    if isinstance(estimator, NMF):
+        if y is not None or sides or kept:
+            raise InputError("NMF takes X alone. Pass settings by keyword.")
+        table, settings = as_matrix(X), estimator._settings()
+        return Ranks(table, estimator._recipe(), settings, criterion or "held_out"), table.n_columns
+    _check(estimator)
+    inputs, settings = clone(estimator)._inputs(X, y, **sides), estimator._settings(None, kept)
+    return Grid(inputs, estimator._recipe(), settings, criterion or "bic"), inputs.table.n_columns
+
+
+def _structures(estimator: Any, given: Iterable[str] | str | None, n_columns: int) -> list[str]:
+    if given is None:
+        return [getattr(estimator, "covariance_type", "")]
+    if not hasattr(estimator, "covariance_type"):
+        raise InputError(f"{type(estimator).__name__} has no covariance_type to choose.")
+    if isinstance(given, str):
+        return all_structures(n_columns) if given == "all" else [given]
+    return list(given)
 
 
 def bootstrap_test(
@@ -121,7 +126,7 @@ def bootstrap_test(
     The likelihood ratio has no chi-square distribution here, so it is drawn from the smaller fit.
     """
     _check(estimator)
-    inputs = clone(estimator)._gather(X, y, **sides)
+    inputs = clone(estimator)._inputs(X, y, **sides)
     return ratio_test(inputs, estimator._recipe(), estimator._settings(), n_resamples)
 
 

@@ -52,6 +52,16 @@ def scattered(free: Array, is_free: Array) -> Array:
     return placed
 
 
+def moved_quadratic(statistics: Tree, shift: Array) -> Tree:
+    """The "gradient", and any "scatter" of residuals, once the coefficients move by `shift`."""
+    gradient = statistics["gradient"]
+    moved = gradient - np.einsum("...ab,...b->...a", statistics["information"], shift)
+    if (scatter := statistics.get("scatter")) is None:
+        return statistics | {"gradient": moved}
+    explained = np.vecdot(shift, gradient + moved).reshape(scatter.shape)
+    return statistics | {"gradient": moved, "scatter": scatter - explained}
+
+
 def newton_step(gradient: Array, information: Array, is_free: Array | None = None) -> Array:
     """For (…, p) and (…, p, p). It stays short where the information is singular."""
     diagonal = np.abs(information.diagonal(0, -2, -1))

@@ -14,7 +14,7 @@ from latentia.data.entries import Entries
 from latentia.data.tiles import Tile
 from latentia.errors import Infeasible
 from latentia.families import collapse
-from latentia.families.charts import newton_step, within_stride
+from latentia.families.charts import moved_quadratic, newton_step, within_stride
 from latentia.families.distribution import Distribution, ExponentialDistribution
 from latentia.families.family import LEAST_COUNT, Evaluation, Family, Pairs, standardised
 from latentia.families.forms import Diagonal
@@ -318,6 +318,11 @@ class Scoring(Columnwise):
             **self.settled(self.from_free(free + step)),
             "units": np.maximum(units, 1e-9 * np.abs(free)),
         }
+
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:
+        pairs = self.distribution.constraints.items()
+        nearest = {name: c.beside(params[name], anchor[name]) for name, c in pairs}
+        return moved_quadratic(statistics, self.to_free(nearest) - self.to_free(params))
 
     def _is_log(self) -> Array:
         return np.array([c is not real for c in self.distribution.constraints.values()])

@@ -41,7 +41,7 @@ class Family(ABC):
 
     @property
     def is_exponential(self) -> bool:
-        """Whether it has `restate` and `natural`, as in `latentia.protocols.ExponentialModel`."""
+        """Whether it has `is_near` and `natural`, as in `latentia.protocols.ExponentialModel`."""
         return False
 
     @property
@@ -113,7 +113,11 @@ class Family(ABC):
         """For each degenerate component, the nats a row that it owes to collapse; else NaN."""
         return np.where(n_rows < self.rows_needed - 0.5, 0.0, np.nan)
 
-    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree | None:
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:
+        """See `latentia.protocols.OnlineModel`. Plain sums need no change."""
+        return statistics
+
+    def is_near(self, params: Tree, anchor: Tree) -> bool:
         raise NotImplementedError
 
     def natural(self, params: Tree, anchor: Tree) -> Tree:

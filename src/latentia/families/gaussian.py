@@ -267,11 +267,12 @@ class Gaussian(Family):
             )
         return params
 
-    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree | None:
+    def is_near(self, params: Tree, anchor: Tree) -> bool:
+        white = self.form.apply(params["whiteners"], params["means"] - anchor["means"])
+        return bool(np.vdot(white, white) <= FAR)
+
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:
         offset = params["means"] - anchor["means"]
-        white = self.form.apply(params["whiteners"], offset)
-        if np.vdot(white, white) > FAR:
-            return None
         mass, sums = statistics["mass"], statistics["sum"]
         return {
             **statistics,

@@ -15,7 +15,7 @@ import numpy as np
 from latentia.data.tiles import Tile, aligned
 from latentia.errors import Infeasible
 from latentia.families import collapse
-from latentia.families.charts import within_stride
+from latentia.families.charts import moved_quadratic, within_stride
 from latentia.families.family import LEAST_COUNT, Evaluation, Family, Pairs, standardised
 from latentia.families.forms import Diagonal
 from latentia.kernels import low_rank as kernels
@@ -149,6 +149,9 @@ class LowRank(Family):
             )
         variances = np.maximum(self.pool(left) / rows, self.floor)
         return {"means": means, "loadings": loadings, "variances": variances}
+
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:
+        return moved_quadratic(statistics, _lines(anchor) - _lines(params))
 
     def estimate(
         self, tile: Tile, responsibilities: Array, noise_shares: Array | None = None

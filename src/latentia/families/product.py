@@ -153,16 +153,16 @@ class Product(Family):
     def natural(self, params: Tree, anchor: Tree) -> Tree:
         return self._each(lambda family, *trees: family.natural(*trees), params, anchor)
 
-    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree | None:
-        restated = dict(statistics)
-        for slot in self.slots:
-            own = slot.family.restate(
-                *(tree.branch(t, slot.prefix) for t in (statistics, params, anchor))
-            )
-            if own is None:
-                return None
-            restated |= tree.prefixed(own, slot.prefix)
-        return restated
+    def is_near(self, params: Tree, anchor: Tree) -> bool:
+        return all(
+            slot.family.is_near(tree.branch(params, slot.prefix), tree.branch(anchor, slot.prefix))
+            for slot in self.slots
+        )
+
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:
+        return statistics | self._each(
+            lambda family, *trees: family.restate(*trees), statistics, params, anchor
+        )
 
     def estimate(self, tile: Tile, responsibilities: Array) -> Tree:
         params: Tree = {}

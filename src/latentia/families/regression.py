@@ -14,7 +14,7 @@ import numpy as np
 
 from latentia.data.tiles import Tile
 from latentia.families import collapse
-from latentia.families.charts import Charts
+from latentia.families.charts import Charts, moved_quadratic
 from latentia.families.family import LEAST_COUNT, Evaluation, Family, Pairs, standardised
 from latentia.families.forms import Diagonal
 from latentia.families.gaussian import Gaussian
@@ -61,6 +61,9 @@ class Regression(Family):
 
     def predictor(self, params: Tree, tile: Tile) -> Array:
         return self.linear.predict(params["coefficients"], tile.values[2:])
+
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:
+        return moved_quadratic(statistics, anchor["coefficients"] - params["coefficients"])
 
     @abstractmethod
     def unit_moments(self, params: Tree, predictor: Array) -> tuple[Array, Array]:

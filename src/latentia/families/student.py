@@ -83,6 +83,12 @@ class Student(Gaussian):
         df = self.settled(params["df"] * np.exp(step.clip(-1, 1)))
         return {**super().m_step(statistics, params), "df": df}
 
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:
+        fall = statistics["df_information"] * np.log(anchor["df"] / params["df"])
+        return super().restate(statistics, params, anchor) | {
+            "df_score": statistics["df_score"] - fall
+        }
+
     def settled(self, df: Array) -> Array:
         held = self.held.get("df", np.nan)
         return np.where(np.isnan(held), df.clip(LEAST_DF, MOST_DF), held)

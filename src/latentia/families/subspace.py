@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from latentia.data.chunked_rows import AnyRows
 from latentia.data.profile import Profile
-from latentia.data.rows import Rows
+from latentia.data.tiles import Tile
 from latentia.families.forms import Form
+from latentia.reduce import plus
 from latentia.tree import Array, Tree
 
 SUSPECT = 1e-8  # of a column's variance left unexplained by the columns before it
@@ -33,12 +35,18 @@ class Subspace:
         effects = np.abs(self.slopes[index]) * deviations[self.kept]
         return np.asarray(self.kept[effects > 1e-4 * effects.max(initial=0)])
 
-    def log_density(self, values: Array) -> Array:
+    def _misfits(self, values: Array) -> Array:
         """Of the dropped columns given the kept ones, wherever all that takes is seen."""
         centred = values - self.centre[:, None]
         residuals = centred[self.dropped] - self.slopes @ np.nan_to_num(centred[self.kept])
         residuals[(self.slopes != 0) @ np.isnan(centred[self.kept])] = np.nan
-        terms = residuals**2 / self.variances[:, None] + np.log(2 * np.pi * self.variances[:, None])
+        return np.asarray(residuals**2 / self.variances[:, None])
+
+    def departs(self, values: Array) -> Array:
+        return np.asarray((self._misfits(values) > 1e4).any(axis=0))
+
+    def log_density(self, values: Array) -> Array:
+        terms = self._misfits(values) + np.log(2 * np.pi * self.variances[:, None])
         return np.asarray(-0.5 * np.nansum(terms, axis=0))
 
     def embed(self, params: Tree, into: Form) -> Tree:
@@ -78,7 +86,7 @@ def restrict(params: Tree, kept: Array) -> Tree:
 
 
 def find_subspace(
-    rows: Rows, run: range, columns: Profile, mean: Array, covariance: Array, linked: Array
+    rows: AnyRows, run: range, columns: Profile, mean: Array, covariance: Array, linked: Array
 ) -> Subspace:
     """Drop the constant columns, and each of the `linked` that those before it determine."""
     constant, collinear = columns.n_distinct == 1, linked.any()
@@ -126,10 +134,11 @@ def regress(covariance: Array, varying: Array, slopes: Array, least: float) -> A
     return columns[suspects]
 
 
-def _residual_variances(rows: Rows, run: range, mean: Array, contrasts: Array) -> Array:
+def _residual_variances(rows: AnyRows, run: range, mean: Array, contrasts: Array) -> Array:
     """From the rows themselves, since a covariance matrix has lost half of the digits."""
-    squares = np.zeros(len(contrasts))
-    for index in range(rows.n_tiles):
-        tile = rows.tile(index).columns(run)
-        squares += (contrasts @ (tile.filled() - mean[:, None])) ** 2 @ tile.weights[0]
-    return squares / rows.table.total
+
+    def squares(tile: Tile) -> Array:
+        residuals = contrasts @ (tile.columns(run).filled() - mean[:, None])
+        return np.asarray(residuals**2 @ tile.weights[0])
+
+    return np.asarray(rows.fold(squares, plus) / rows.table.total)

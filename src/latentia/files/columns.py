@@ -38,18 +38,23 @@ def table_of(
     codes: Sequence[str] = (),
     texts: Sequence[str] = (),
     decimal: str | None = None,
+    *,
+    guess: bool = True,
+    check: bool = True,
 ) -> tuple[Table, Sheet, list[int]]:
     """The `wanted` columns, or else the measurements, and those in `also`.
 
     A named column that is mostly words stays text, and so does one in `texts`. One in `codes` does
     unless it is all numbers that are each spelt one way. "*" there is all. The sheet comes back
     with its decimal mark and notes on what was left out, and then the columns' places in it.
+
+    Unless it may `guess`, only `texts` are words. Unless it must `check`, bad cells are let pass.
     """
     chosen, extra = [sheet.find(name) for name in wanted], [sheet.find(name) for name in also]
     if len(set(chosen)) < len(chosen):
         raise InputError(f"A column is named twice in {','.join(wanted)!r}.")
     candidates, notes = [*chosen, *extra] if chosen else range(len(sheet.names)), list(sheet.notes)
-    glance = replace(sheet, cells=list(map(_thinned, sheet.cells)))
+    glance = replace(sheet, cells=list(map(_thinned, sheet.cells))) if guess else sheet
     decimal = decimal or sheet.decimal or _decimal_mark(glance, candidates, notes)
     numbers = {j: as_numbers(glance.cells[j], decimal) for j in candidates}
     chosen = list(
@@ -65,9 +70,8 @@ def table_of(
         if cells.dtype != pl.String:
             continue
         is_code = j in coded and len(_words(cells)) > numbers[j].drop_nulls().n_unique()
-        if (is_code or j in worded or _is_text(glance.cells[j], numbers[j])) and (
-            words := _words(cells)
-        ):
+        is_text = j in worded or is_code or (guess and _is_text(glance.cells[j], numbers[j]))
+        if is_text and (words := _words(cells)):
             numbers[j], levels[position] = (
                 cells.cast(pl.Enum(words), strict=False).to_physical(),
                 tuple(words),
@@ -75,7 +79,7 @@ def table_of(
             notes += _about_cases(sheet.name(j), words)
     blocks = tuple(numbers[j].cast(pl.Float64).to_numpy()[:, None] for j in chosen)
     table = Table(blocks, tuple(map(sheet.name, chosen)), sheet.lines, sheet.line_noun, levels)
-    for position, j in enumerate(chosen):
+    for position, j in enumerate(chosen if check else ()):
         if (unread := _is_filled(sheet.cells[j], among=numbers[j].is_null())).len():
             raise InputError(
                 f"{sheet.cells[j][unread[0]]!r:.60} in {table.place(position, unread[0])} is not "

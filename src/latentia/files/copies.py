@@ -1,28 +1,22 @@
 """The user's file again, with cells filled in or columns added. All else stays as it was."""
 
-import gzip
 import io
 import json
 import re
-import sys
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import count
+from itertools import chain, count, starmap
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from latentia.errors import InputError
 from latentia.files.columns import MISSING, as_numbers
-from latentia.files.delimited import decoded
-from latentia.files.sheet import Layout, Sheet
+from latentia.files.sheet import Sheet
+from latentia.files.writers import TEXT_ENDINGS, ending_of, write_bytes, write_frames
 from latentia.writing import write_whole
-
-TEXT_ENDINGS = (".csv", ".tsv", ".txt")
-ENDINGS = (*TEXT_ENDINGS, ".xlsx", ".parquet", ".jsonl", ".npy")
 
 
 @dataclass(frozen=True)
@@ -32,68 +26,31 @@ class Changes:
     """For some of the sheet's columns, the new values, with null where a cell stays."""
 
 
-def ending_of(path: Path | None) -> str:
-    """That of the format, whether or not it is packed. Standard output takes CSV."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix if path else ".csv"
-
-
-def write_copy(sheet: Sheet, layout: Layout, changes: Changes, path: Path | None) -> None:
-    added, ending = _unique(changes.added, sheet.names), ending_of(path)
-    if sheet.source and sheet.worksheet and ending == ".xlsx":
+def write_copy(pieces: Iterable[tuple[Sheet, Changes]], path: Path | None) -> None:
+    """The pieces of one file keep its form, if `path` is of its format."""
+    named = ((sheet, replace(own, added=_unique(own.added, sheet.names))) for sheet, own in pieces)
+    sheet, changes = first = next(named)
+    each, ending = chain([first], named), ending_of(path)
+    form = None if sheet.file or not sheet.source else sheet.form
+    if path and form == "workbook" and ending == ".xlsx":
         from latentia.files.workbooks import amend_workbook  # noqa: PLC0415 - slow to load
 
-        cells = {j: _by_line(sheet, values) for j, values in changes.filled.items()}
-        for j, (name, values) in enumerate(added.items(), len(sheet.names)):
-            cells[j] = [(sheet.header_line, name)] * bool(sheet.header_line) + _by_line(
-                sheet, values
-            )
-        assert path is not None
-        write_whole(path, partial(amend_workbook, sheet, cells))
-    elif sheet.source and sheet.frame is not None and ending == ".jsonl":
-        filled = {
-            name: values == "true" if sheet.frame[name].dtype == pl.Boolean else values
-            for name, values in ((sheet.names[j], own) for j, own in changes.filled.items())
-        }
-        _write_bytes(_amended_records(sheet.source.read(), filled | added), path)
+        write_whole(path, partial(amend_workbook, sheet, _cells(sheet, changes)))
+    elif form == "records" and ending == ".jsonl":
+        write_bytes([_amended_records(sheet, changes)], path)
     elif (
-        sheet.source
-        and sheet.frame is None
-        and not sheet.worksheet
-        and ending in TEXT_ENDINGS
-        and (ending != ".tsv" or sheet.separator == "\t")
+        form == "text" and ending in TEXT_ENDINGS and (ending != ".tsv" or sheet.separator == "\t")
     ):
-        _write_bytes(_amended_text(sheet, layout, Changes(added, changes.filled)), path)
+        write_bytes(starmap(_amended_text, each), path)
     else:
-        write_frame(_as_frame(sheet, changes.filled).with_columns(**added), path)
+        write_frames((_as_frame(s, own.filled).with_columns(**own.added) for s, own in each), path)
 
 
-def write_frame(frame: pl.DataFrame, path: Path | None) -> None:
-    ending, content = ending_of(path), io.BytesIO()
-    try:
-        if path and ending == ".xlsx":
-            from latentia.files.workbooks import write_workbook  # noqa: PLC0415 - slow to load
-
-            return write_whole(path, partial(write_workbook, frame))
-        if ending == ".npy":
-            np.save(content, frame.cast(pl.Float64).to_numpy())
-        elif ending in TEXT_ENDINGS:
-            frame.write_csv(content, separator="\t" if ending == ".tsv" else ",")
-        else:
-            (frame.write_parquet if ending == ".parquet" else frame.write_ndjson)(content)
-    except pl.exceptions.PolarsError as error:
-        raise InputError(
-            f"These columns do not fit a {ending} file, so choose another format. "
-            f"{str(error).splitlines()[0]}"
-        ) from None
-    return _write_bytes(content.getvalue(), path)
-
-
-def _write_bytes(content: bytes, path: Path | None) -> None:
-    if path is None:
-        sys.stdout.buffer.write(content)
-    else:
-        packed = gzip.compress(content, 6, mtime=0) if path.suffix.lower() == ".gz" else content
-        write_whole(path, lambda draft: draft.write_bytes(packed))
+def _cells(sheet: Sheet, changes: Changes) -> dict[int, list[tuple[int, Any]]]:
+    cells = {j: _by_line(sheet, values) for j, values in changes.filled.items()}
+    for j, (name, values) in enumerate(changes.added.items(), len(sheet.names)):
+        cells[j] = [(sheet.header_line, name)] * bool(sheet.header_line) + _by_line(sheet, values)
+    return cells
 
 
 def _unique(columns: Mapping[str, pl.Series], taken: list[str]) -> dict[str, pl.Series]:
@@ -105,9 +62,9 @@ def _unique(columns: Mapping[str, pl.Series], taken: list[str]) -> dict[str, pl.
 
 
 def _by_line(sheet: Sheet, values: pl.Series) -> list[tuple[int, Any]]:
-    return list(
-        zip(sheet.lines[values.is_not_null().to_numpy()].tolist(), values.drop_nulls(), strict=True)
-    )
+    assert sheet.source is not None
+    lines = sheet.lines[values.is_not_null().to_numpy()] - sheet.source.skipped
+    return list(zip(lines.tolist(), values.drop_nulls(), strict=True))
 
 
 def _as_frame(sheet: Sheet, filled: Mapping[int, pl.Series]) -> pl.DataFrame:
@@ -139,20 +96,28 @@ def _typed(cells: pl.Series, decimal: str) -> pl.Series:
     return whole if whole.null_count() == numbers.null_count() else numbers
 
 
-def _amended_records(content: bytes, columns: Mapping[str, pl.Series]) -> bytes:
+def _amended_records(sheet: Sheet, changes: Changes) -> bytes:
     """A frame would give one type to a field that has several."""
-    records = [json.loads(line) for line in content.split(b"\n") if line.strip()]
-    for name, values in columns.items():
+    assert sheet.source is not None
+    assert sheet.frame is not None
+    filled = {
+        name: values == "true" if sheet.frame[name].dtype == pl.Boolean else values
+        for name, values in ((sheet.names[j], own) for j, own in changes.filled.items())
+    }
+    records = [json.loads(line) for line in sheet.source.read().split(b"\n") if line.strip()]
+    for name, values in {**filled, **changes.added}.items():
         for record, value in zip(records, values, strict=True):
             if value is not None:
                 record[name] = value
     return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
 
 
-def _amended_text(sheet: Sheet, layout: Layout, changes: Changes) -> bytes:
+def _amended_text(sheet: Sheet, changes: Changes) -> bytes:
     """Lines keep their spelling and their ends, and the file keeps its encoding."""
     assert sheet.source is not None
-    text, encoding = decoded(sheet.source.read(), sheet.source.name, layout)
+    if (quick := _extended_lines(sheet, changes)) is not None:
+        return quick
+    text = sheet.source.read().decode("utf-8" if sheet.encoding == "ascii" else sheet.encoding)
     pieces, separator = re.split(r"(\r\n|\r|\n)", text), sheet.separator
     lines, ends, has_quotes = pieces[::2], pieces[1::2], '"' in text
     spell = partial(_spelt, separator=separator, decimal=sheet.decimal or ".")
@@ -162,10 +127,9 @@ def _amended_text(sheet: Sheet, layout: Layout, changes: Changes) -> bytes:
             fills.setdefault(line, {})[j] = cell
     endings: dict[int, str] = {}
     if changes.added:
-        cells = pl.select(pl.concat_str(map(spell, changes.added.values()), separator=separator))
-        endings = dict(_by_line(sheet, cells.to_series()))
+        endings = dict(_by_line(sheet, _endings(sheet, changes.added.values())))
         if sheet.header_line:
-            endings[sheet.header_line] = separator.join(spell(pl.Series(list(changes.added))))
+            endings[sheet.header_line] = _heading(sheet, changes)
     for line in fills.keys() | endings.keys():
         own, last = (
             _record(lines, ends, line - 1, separator)
@@ -183,9 +147,59 @@ def _amended_text(sheet: Sheet, layout: Layout, changes: Changes) -> bytes:
         if line in endings:
             pieces[2 * last] += separator + endings[line]
     try:
-        return "".join(pieces).encode(encoding)
+        return "".join(pieces).encode("utf-8" if sheet.encoding == "ascii" else sheet.encoding)
     except UnicodeEncodeError:  # a label from the model, which the file's encoding lacks
+        if sheet.source.skipped or sheet.source.goes_on:
+            raise InputError(
+                f"{sheet.encoding} cannot spell the model's labels. Write Parquet."
+            ) from None
         return "".join(pieces).encode("utf-8-sig")
+
+
+def _endings(sheet: Sheet, columns: Iterable[pl.Series]) -> pl.Series:
+    spelt = (_spelt(own, sheet.separator, sheet.decimal or ".") for own in columns)
+    return pl.select(pl.concat_str(spelt, separator=sheet.separator)).to_series()
+
+
+def _heading(sheet: Sheet, changes: Changes) -> str:
+    return str(_endings(sheet, (pl.Series([name]) for name in changes.added))[0])
+
+
+def _extended_lines(sheet: Sheet, changes: Changes) -> bytes | None:
+    """With no loop in Python. None unless every line below the header is one whole row."""
+    assert sheet.source is not None
+    content, first = sheet.source.read(), int(sheet.lines[0]) - sheet.source.skipped
+    if changes.filled or not changes.added or sheet.encoding not in ("ascii", "utf-8"):
+        return None
+    *above, body = content.split(b"\n", first - 1)
+    end = "\r\n" if b"\r" in content else "\n"
+    if first != sheet.header_line + 1 or len(above) != first - 1 or not body.endswith(end.encode()):
+        return None
+    lines = pl.Series([body.decode()]).str.split(end)[0][:-1]
+    n_marks = lines.str.count_matches(sheet.separator, literal=True)
+    is_plain = len(lines) == len(sheet.lines) and (n_marks == len(sheet.names) - 1).all()
+    if (
+        not is_plain
+        or lines.str.contains(_torn(sheet.separator)).any()
+        or (above and above[-1].count(sheet.separator.encode()) != len(sheet.names) - 1)
+    ):
+        return None
+    if above:
+        bare = above[-1].rstrip(b"\r")
+        above[-1] = (
+            bare + (sheet.separator + _heading(sheet, changes)).encode() + above[-1][len(bare) :]
+        )
+    rows = pl.DataFrame({"line": lines, "more": _endings(sheet, changes.added.values())})
+    rows.write_csv(
+        out := io.BytesIO(), include_header=False, separator=sheet.separator, line_terminator=end,
+        quote_style="never",
+    )  # fmt: skip
+    return b"\n".join([*above, out.getvalue()])
+
+
+def _torn(separator: str) -> str:
+    """A line's end within it, or a cell whose quotation does not close before a separator."""
+    return f'[\r\n]|(^|[{separator}]) *"([^"{separator}]|"")*([{separator}]|$)'
 
 
 def _record(lines: list[str], ends: list[str], first: int, separator: str) -> tuple[list[str], int]:
@@ -214,6 +228,8 @@ def _closing(lines: list[str], after: int, separator: str) -> int | None:
 
 def _spelt(values: pl.Series, separator: str, decimal: str) -> pl.Series:
     cells = values.cast(pl.String)
+    if values.dtype.is_numeric() and decimal == ".":
+        return cells
     if values.dtype.is_float():
         cells = cells.str.replace(".", decimal, literal=True)
     quoted = '"' + cells.str.replace_all('"', '""', literal=True) + '"'

@@ -39,12 +39,12 @@ def read_delimited(source: Source, layout: Layout) -> Sheet:
         text = re.sub(r"(?m)^```\w*$", "", text)
     tidied = with_tabs(text) if layout.separator == " " else None
     if tidied := tidied if layout.separator else as_columns(text, source.name):
-        sheet = parse_text(tidied, source.name, replace(layout, separator="\t"))
+        sheet = parse_text(tidied, source, replace(layout, separator="\t"))
     else:
-        sheet = replace(parse_text(text, source.name, layout), source=source)
-    if not (layout.encoding or encoding.lower().startswith(("ascii", "utf"))):
+        sheet = replace(parse_text(text, source, layout), source=source)
+    if not (layout.encoding or encoding.startswith(("ascii", "utf"))):
         sheet.notes.append(f"Guessed the encoding {encoding}. If words look wrong, use --encoding.")
-    return sheet
+    return replace(sheet, encoding=encoding)
 
 
 def decoded(content: bytes, name: str, layout: Layout) -> tuple[str, str]:
@@ -60,13 +60,14 @@ def decoded(content: bytes, name: str, layout: Layout) -> tuple[str, str]:
         ) from None
     if encoding is None or "\0" in text:
         raise InputError(f"{name} is not a text file. Save it as CSV.")
-    return text, encoding
+    return text, encoding.lower()
 
 
 def _describe(
-    text: str, name: str, layout: Layout
+    text: str, source: Source, layout: Layout
 ) -> tuple[str, str, dict[int, list[str]], Header]:
     """The text with its quotation marks put right, its separator, its first rows and its header."""
+    name = source.name
     try:
         if declared := re.match(r"\ufeff?\"?sep=(.)\"?\n", text):  # as Excel reads it
             layout, text = (
@@ -77,7 +78,7 @@ def _describe(
         layout.check_width(
             max(line.count(separator) + 1 for line in text[:HEAD_CHARACTERS].split("\n", 6)[:6])
         )
-        text = requoted(text, separator)
+        text = requoted(text, separator, source.skipped)
         head = _head(text, separator)
     except csv.Error as error:
         raise InputError(f"{name} is not a table: {error}.") from None
@@ -93,13 +94,16 @@ def _describe(
     return text, separator, head, header._replace(notes=notes + header.notes)
 
 
-def parse_text(text: str, name: str, layout: Layout) -> Sheet:
-    text, separator, _, header = _describe(text, name, layout)
+def parse_text(text: str, source: Source, layout: Layout) -> Sheet:
+    text, separator, _, header = _describe(text, source, layout)
     body = text.split("\n", header.first_line - 1)[-1]
-    return _sheet(*_parse(body, separator, len(header.names), header.first_line), header, separator)
+    parsed = _parse(body, separator, len(header.names), header.first_line + source.skipped)
+    return _sheet(*parsed, header, separator, source)
 
 
-def _sheet(frame: pl.DataFrame, lines: Array, header: Header, separator: str) -> Sheet:
+def _sheet(
+    frame: pl.DataFrame, lines: Array, header: Header, separator: str, source: Source
+) -> Sheet:
     notes = list(header.notes)
     if frame.null_count().min_horizontal().item():
         filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
@@ -112,7 +116,7 @@ def _sheet(frame: pl.DataFrame, lines: Array, header: Header, separator: str) ->
     sheet = Sheet(
         header.names, frame.get_columns(), lines, notes, separator, header_line=header.line
     )
-    return without_totals(sheet)
+    return sheet if source.goes_on else without_totals(sheet)
 
 
 def _read_plain(source: Source, layout: Layout) -> Sheet | None:
@@ -121,8 +125,8 @@ def _read_plain(source: Source, layout: Layout) -> Sheet | None:
     try:
         text, encoding = decoded(start, source.name, layout)
         text = text.replace("\r\n", "\n")
-        tidied, separator, head, header = _describe(text, source.name, layout)
-        is_utf_8 = encoding.lower() in ("ascii", "utf-8", "utf-8-sig")
+        tidied, separator, head, header = _describe(text, source, layout)
+        is_utf_8 = encoding in ("ascii", "utf-8", "utf-8-sig")
         if (
             not is_utf_8
             or "\r" in text
@@ -171,8 +175,11 @@ def _read_plain(source: Source, layout: Layout) -> Sheet | None:
     frame = frame.with_columns(frame.select(pl.col(pl.Float64)).rechunk())
     if flaws["spaces"].any():
         frame = frame.with_columns(trimmed(cells))
-    lines = np.arange(header.first_line, header.first_line + frame.height, dtype=np.uint32)
-    return replace(_sheet(frame, lines, header, separator), source=source)
+    first = header.first_line + source.skipped
+    lines = np.arange(first, first + frame.height, dtype=np.min_scalar_type(first + (1 << 31)))
+    return replace(
+        _sheet(frame, lines, header, separator, source), source=source, encoding=encoding
+    )
 
 
 def _are_plain_numbers(cells: list[str], separator: str) -> bool:

@@ -37,7 +37,7 @@ def _count_numbers(text: str, marks: str) -> int:
     return sum(bool(DATUM.fullmatch(cell.strip())) for cell in re.split(f"[{marks}\n]", text))
 
 
-def requoted(text: str, separator: str) -> str:
+def requoted(text: str, separator: str, skipped: int) -> str:
     """Make a quotation mark that does not enclose a cell, as in 12" pizza, part of its text."""
     if '"' not in text:
         return text
@@ -50,7 +50,7 @@ def requoted(text: str, separator: str) -> str:
         if "\n" in inside and inside.count(separator) >= per_row:
             breaks = len(re.findall(r"\n\s*", inside))
             if 2 * _count_numbers(inside, separator) >= breaks:
-                first, last = (text.count("\n", 0, at) + 1 for at in match.span())
+                first, last = (text.count("\n", 0, at) + 1 + skipped for at in match.span())
                 raise InputError(
                     f"The quotation marks on lines {first} and {last} make one cell of the rows "
                     "between them. Remove the marks."

@@ -16,12 +16,14 @@ from latentia.errors import InputError
 from latentia.files.delimited import HEAD_BYTES, read_delimited
 from latentia.files.sheet import Layout, Sheet, Source
 
+PARQUET, NUMPY, _WORKBOOKS = b"PAR1", b"\x93NUMPY", (b"PK\3\4", b"\xd0\xcf\x11\xe0")
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
 _TYPED_NUMBERS = re.compile(r"[-+.\deE]+([,;\s]+[-+.\deE]+)+[,;\s]*")
 
 
 def read_sheet(path: Path, layout: Layout) -> Sheet:
     """`path` may be "-" for standard input, or be itself a list of numbers."""
-    sheet = _read(_open(path), layout)
+    sheet = read_source(_open(path), layout)
     if not (layout.in_time and len(sheet.names) == 1):
         return sheet
     lines = np.arange(sheet.lines[0], sheet.lines[-1] + 1)
@@ -30,29 +32,35 @@ def read_sheet(path: Path, layout: Layout) -> Sheet:
     return replace(sheet, cells=[steps], lines=lines, notes=notes)
 
 
-def _read(source: Source, layout: Layout) -> Sheet:
+def read_source(source: Source, layout: Layout) -> Sheet:
     head = source.head
     try:
-        if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        if head.startswith(_WORKBOOKS):
             from latentia.files.workbooks import read_workbook  # noqa: PLC0415 - slow to load
 
             return read_workbook(source, layout)
         if layout.sheet is not None:
             raise InputError(f"--sheet is for workbooks, and {source.name} is none.")
-        if head.startswith(b"PAR1"):
-            return _typed(pl.read_parquet(source.path or source.read(), glob=False), layout)
-        if head.startswith(b"\x93NUMPY"):
-            return _from_array(np.load(io.BytesIO(source.read()), allow_pickle=False), layout)
-        if found := re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', head):
+        if head.startswith(PARQUET):
+            return typed(pl.read_parquet(source.path or source.read(), glob=False), layout)
+        if head.startswith(NUMPY):
+            return from_array(np.load(io.BytesIO(source.read()), allow_pickle=False), layout)
+        if found := _JSON.match(head):
             read = pl.read_json if found[2] else pl.read_ndjson
             content = io.BytesIO(source.read()[found.end(1) if found[1] else 0 :])
-            sheet = _typed(read(content, infer_schema_length=None), layout)
+            sheet = typed(read(content, infer_schema_length=None), layout)
             return sheet if found[2] else replace(sheet, source=source)
         return read_delimited(source, layout)
     except InputError:
         raise
     except (pl.exceptions.PolarsError, ValueError, EOFError, OSError) as error:
         raise InputError(f"Cannot read {source.name}: {str(error).splitlines()[0]}") from None
+
+
+def is_delimited(head: bytes) -> bool:
+    """And in an encoding, unlike UTF-16, in which its lines can be cut apart as bytes."""
+    is_other = head.startswith((PARQUET, NUMPY, *_WORKBOOKS)) or _JSON.match(head)
+    return not is_other and b"\0" not in head and b"\n" in head
 
 
 def _open(path: Path) -> Source:
@@ -76,9 +84,11 @@ def _open(path: Path) -> Source:
     return Source(name, head[:HEAD_BYTES], lambda: head, None)
 
 
-def _from_array(array: np.ndarray, layout: Layout) -> Sheet:
+def from_array(array: np.ndarray, layout: Layout, skipped: int = 0) -> Sheet:
     if array.dtype.names:
-        return _typed(pl.DataFrame({name: array[name] for name in array.dtype.names}), layout)
+        return typed(
+            pl.DataFrame({name: array[name] for name in array.dtype.names}), layout, skipped
+        )
     if array.ndim not in (1, 2) or array.dtype.kind not in "biufU" or not array.size:
         raise InputError(
             f"Expected rows by columns of numbers, and got {array.dtype} {array.shape}."
@@ -86,10 +96,12 @@ def _from_array(array: np.ndarray, layout: Layout) -> Sheet:
     columns = array.reshape(len(array), -1).T
     layout.check_width(len(columns))
     native = columns.astype(columns.dtype.newbyteorder("="), copy=False)
-    return _typed(pl.DataFrame({str(j + 1): column for j, column in enumerate(native)}), layout)
+    return typed(
+        pl.DataFrame({str(j + 1): column for j, column in enumerate(native)}), layout, skipped
+    )
 
 
-def _typed(frame: pl.DataFrame, layout: Layout) -> Sheet:
+def typed(frame: pl.DataFrame, layout: Layout, skipped: int = 0) -> Sheet:
     if not frame.height:
         raise InputError("The file has no rows.")
     layout.check_width(frame.width)
@@ -103,7 +115,7 @@ def _typed(frame: pl.DataFrame, layout: Layout) -> Sheet:
         c if c.dtype.is_numeric() else c.cast(pl.String).str.strip_chars().replace("", None)
         for c in flat
     ]
-    lines = np.arange(1, frame.height + 1)
+    lines = np.arange(skipped + 1, skipped + frame.height + 1)
     return Sheet(flat.columns, cells, lines, notes, line_noun="row", frame=frame)
 
 

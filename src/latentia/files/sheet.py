@@ -39,6 +39,9 @@ class Source(NamedTuple):
     read: Callable[[], bytes]
     path: str | None
     """If the bytes lie there as they are."""
+    skipped: int = 0
+    """If they are a piece of a file, how many more lines stand before them there."""
+    goes_on: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,16 @@ class Sheet:
     """Of delimited text, JSON Lines or a workbook, which can be written again as it was."""
     decimal: str | None = None
     """If it is known."""
+    encoding: str = "ascii"
     worksheet: str | None = None
     frame: pl.DataFrame | None = field(default=None, repr=False)
     """The columns in their own types, if the format has types."""
+    file: str = ""
+    """Its name, if it is one of several."""
+
+    @property
+    def form(self) -> str:
+        return "workbook" if self.worksheet else "text" if self.frame is None else "records"
 
     def name(self, column: int) -> str:
         return self.names[column] or str(column + 1)

@@ -57,7 +57,7 @@ def read_workbook(source: Source, layout: Layout) -> Sheet:
     width, text = max(map(len, filled[name])), io.StringIO()
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
     writer.writerows([*map(_as_text, row), *[""] * (width - len(row))] for row in filled[name])
-    sheet = parse_text(text.getvalue(), source.name, replace(layout, separator="\t"))
+    sheet = parse_text(text.getvalue(), source, replace(layout, separator="\t"))
     notes = [f"Read the sheet {name!r}, which has most numbers. For another, use --sheet."] * (
         len(filled) > 1
     )
@@ -133,9 +133,14 @@ def amend_workbook(
     book.save(path)
 
 
-def write_workbook(frame: pl.DataFrame, path: Path) -> None:
-    if frame.height >= MOST_ROWS or frame.width > MOST_COLUMNS:
-        raise InputError(f"A workbook's limit is {MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns.")
+def write_workbook(frames: Iterable[pl.DataFrame], path: Path) -> None:
+    frame = pl.DataFrame()
+    for more in frames:
+        frame = pl.concat([frame, more], how="vertical_relaxed") if frame.width else more
+        if frame.height >= MOST_ROWS or frame.width > MOST_COLUMNS:
+            raise InputError(
+                f"A workbook's limit is {MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns."
+            )
     book = openpyxl.Workbook()
     for column, series in enumerate(frame):
         values: Sequence[Any] = series.to_list()

@@ -85,6 +85,11 @@ def predicted(density: Density, inputs: Inputs) -> Array:
     return impute(density, replace(inputs, table=unseen)).table.column(0)
 
 
+def predicted_by_each(density: Density, inputs: Inputs) -> Array:
+    certain = np.eye(density.schema.n_components, density.size)
+    return np.column_stack([impute(density, inputs, chances=c).table.column(0) for c in certain])
+
+
 def forecast(density: Density, inputs: Inputs, n_steps: int) -> tuple[Array, Completion]:
     """A chain's states and columns, for `n_steps` after the end of each sequence."""
     ahead = [density.filtered(inputs)[np.roll(inputs.marks() > 0, -1)]]

@@ -10,8 +10,8 @@ import numpy as np
 from latentia import tree
 from latentia.data.inputs import Inputs
 from latentia.data.tiles import Tile
-from latentia.engine.reduce import open_workers
 from latentia.fitting.schema import Schema
+from latentia.reduce import open_workers
 from latentia.tree import Array, Tree
 
 IMPOSSIBLE = -1e99  # the kernels' stand-ins for log 0 are below this
@@ -39,6 +39,16 @@ class Density:
         return self._map(
             lambda model: model.labels, inputs, np.empty(inputs.table.n_rows, np.int64)
         )
+
+    def named(self, components: Array) -> Array:
+        """By the classes, if the labels had names."""
+        if not self.schema.classes:
+            return components
+        labels = self.schema.component_labels
+        return np.array(labels, object if isinstance(labels[0], str) else None)[components]
+
+    def named_labels(self, inputs: Inputs) -> Array:
+        return self.named(self.labels(inputs))
 
     def probabilities(self, inputs: Inputs) -> Array:
         return self._map(

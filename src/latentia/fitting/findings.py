@@ -4,14 +4,13 @@ Each message names the columns or rows, and says what to do. A healthy fit gives
 """
 
 import math
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from latentia import tree
 from latentia.data.inputs import Inputs
-from latentia.engine.problem import Problem
+from latentia.data.stacking import stacked_inputs
 from latentia.engine.result import Result
 from latentia.families.collapse import SMALL
 from latentia.families.gaussian import Gaussian
@@ -23,19 +22,25 @@ from latentia.parts.column_findings import MOST_NAMED
 from latentia.text import listing
 from latentia.tree import Array, Tree
 
+MOST_FOUND = 100_000  # rows
+
 
 def about_fit(
-    density: Density, problem: Problem[Mixture], inputs: Inputs, result: Result, n_rows: float
+    density: Density,
+    model: Mixture,
+    inputs: Inputs,
+    result: Result,
+    statistics: Tree,
+    n_rows: float,
 ) -> Iterator[str]:
-    schema, params, model = density.schema, density.params, problem.model
+    schema, params = density.schema, density.params
     if result.search.restarted:
         yield "A component emptied or became a copy of another, and was restarted. Check the start."
     if too_large := list(_about_size(schema, model, n_rows)):
         yield from too_large
         return
-    statistics = cache(lambda: problem.evaluate(params).statistics)
     if schema.is_chain and model.size > 1:
-        yield from _about_chain(schema, inputs, statistics())
+        yield from _about_chain(schema, inputs, statistics)
     counts = params["weights"] * n_rows
     gains = model.family.spurious_gain(params, params["weights"], counts)[: schema.n_components]
     if (degenerate := np.flatnonzero(~np.isnan(gains))).size:
@@ -49,15 +54,28 @@ def about_fit(
             f"{schema.n_components}. Use fewer components."
         )
     for index, (part, own) in enumerate(schema.branches(params)):
-        yield from part.about_fit(own, lambda i=index: tree.branch(statistics(), schema.prefix(i)))  # type: ignore[misc]
+        yield from part.about_fit(own, tree.branch(statistics, schema.prefix(index)))
     if schema.covariates and model.size > 1:
-        components = schema.covariates.linear().unbounded(statistics()[GATE + "information"])
+        components = schema.covariates.linear().unbounded(statistics[GATE + "information"])
         if components:
             yield (
                 f"The covariates separate {listing('component', components)} from the rest, so "
                 "their "
                 "coefficients have no finite best value. Use prior={'weight_concentration': 2}."
             )
+
+
+def rows_where(test: Callable[[Inputs], Array], inputs: Inputs, density: Density) -> Inputs:
+    """Of all the rows, and not only of a sample. At most `MOST_FOUND`."""
+
+    def first(some: Inputs, chosen: Array) -> Inputs:
+        return some.take(np.flatnonzero(chosen)[:MOST_FOUND])
+
+    def joined(*both: Inputs) -> Inputs:
+        some = stacked_inputs([own for own in both if own.table.n_rows] or both[:1])
+        return first(some, np.ones(some.table.n_rows))
+
+    return inputs.fold(lambda some: first(some, test(some)), joined, density.n_jobs)
 
 
 def _about_chain(schema: Schema, inputs: Inputs, statistics: Tree) -> Iterator[str]:
@@ -107,8 +125,13 @@ def _about_size(schema: Schema, model: Mixture, n: float) -> Iterator[str]:
 def _about_collapse(
     density: Density, inputs: Inputs, degenerate: Array, small: Array
 ) -> Iterator[str]:
-    table, labels, k = inputs.table, density.labels(inputs), density.schema.n_components
-    is_plain = table.n_rows <= 100_000 and table.sparse is None and not inputs.predictors
+    table, k = inputs.table, density.schema.n_components
+    is_plain = (
+        inputs.n_rows <= 100_000
+        and not inputs.is_sample
+        and table.sparse is None
+        and not inputs.predictors
+    )
     if is_plain and (n_distinct := np.unique(table.read(), axis=1).shape[1]) < k:
         yield (
             f"The data has only {n_distinct} distinct rows, fewer than the {k} components. "
@@ -121,6 +144,9 @@ def _about_collapse(
             at_floor[:, list(part.columns[: collapsed.shape[1]])] = collapsed[:k]
     noun = density.schema.noun.capitalize()
     by_place: dict[str, list[str]] = {}
+    if inputs.is_sample and not density.schema.is_chain:
+        inputs = rows_where(lambda own: np.isin(density.labels(own), degenerate), inputs, density)
+    table, labels = inputs.table, density.labels(inputs) if inputs.table.n_rows else np.empty(0)
     for component in degenerate[:MOST_NAMED].tolist():
         members = np.flatnonzero(labels == component)
         if not members.size:

@@ -8,10 +8,11 @@ from typing import cast
 
 import numpy as np
 
+from latentia import tree
 from latentia.data.inputs import Inputs
 from latentia.data.rows import Rows
+from latentia.engine.online import Stream
 from latentia.engine.problem import Problem
-from latentia.engine.reduce import open_workers
 from latentia.engine.result import Result
 from latentia.engine.samples import first_sample
 from latentia.engine.settings import Settings
@@ -22,15 +23,15 @@ from latentia.fitting.density import IMPOSSIBLE, Density
 from latentia.fitting.given import completed
 from latentia.fitting.plan import Recipe, examined, plan, with_fixed
 from latentia.fitting.schema import Schema
-from latentia.fitting.subject import MixtureSubject, condensed, model_for
+from latentia.fitting.subject import MixtureSubject, condensed, model_for, rows_of, surveyed
 from latentia.inference.fit import Fit
 from latentia.models import starts
 from latentia.models.chain import Chain
 from latentia.models.mixture import Mixture, reordered
 from latentia.models.posterior import shares_of
 from latentia.models.shares import Gate
-from latentia.parts.survey import Survey
-from latentia.tree import Array, Tree
+from latentia.reduce import open_workers
+from latentia.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class MixtureFit:
     """See `latentia.models.posterior.charges`. 0 unless a component is degenerate."""
     warnings: tuple[str, ...]
     """What the user must know, apart from a failure to converge."""
+    stream: Stream | None = None
+    """What it needs to go on learning."""
 
     @property
     def schema(self) -> Schema:
@@ -97,67 +100,57 @@ def fit_mixture(
         raise InputError("reg_covar changes the M-step, so algorithm='gradient' cannot use it.")
     counted = inputs.counted()
     schema = plan(counted, recipe)
-    table = schema.encode(counted)
     # The search counts in rows, so weights that are less than that on average are scaled up.
-    unit = min(1.0, table.total / table.n_rows)
-    rows = schema.rows(
-        table if unit == 1 else replace(table, weights=cast(Array, table.weights) / unit)
-    )
+    total = (inputs.whole or counted.table).total
+    unit = min(1.0, total / (inputs.whole.n_counted if inputs.whole else counted.n_rows))
+    rows = rows_of(schema, counted, settings.n_jobs, 1 / unit)
     with open_workers(settings.n_jobs) as workers:
-        rows.load(workers.map)
-        survey = Survey.of(rows, workers)
-        schema, warnings = examined(schema, survey)
+        rows.held.load(workers.map)
+        survey = surveyed(schema, rows, workers)
+        (schema, warnings), has_gaps = examined(schema, survey), bool(survey.n_missing.any())
         rows = condensed(schema, survey) if schema.is_factor_model else rows
         schema = with_fixed(schema, rows, recipe.fixed)
         model = model_for(schema, rows, 1 / unit)
-        if settings.algorithm != "em":
+        if settings.algorithm not in ("em", "online"):
             model = replace(model, family=model.family.bolder())
-        if settings.n_init is None and _needs_no_search(schema, model, rows):
+        if settings.n_init is None and _needs_no_search(schema, model, total / unit, has_gaps):
             settings = replace(settings, n_init=1, follow_up=not schema.is_factor_model)
-        problem = Problem(model, rows, workers, keep_path=keep_path)
+        problem = Problem(model, rows, workers, keep_path=keep_path, journal=settings.journal())
         start = completed(given, schema, problem, settings) if given else resume
-        result = solve(problem, settings, start, _hints(problem, neighbours))
-        result = replace(result, params=result.params | _average_shares(problem, result.params))
-    n_labelled = (
-        0 if (known := schema.known_components(counted)) is None else int((known >= 0).sum())
-    )
-    if not (given or schema.fixed or n_labelled):
-        result = _in_order(result, schema)
+        result, statistics = solve(problem, settings, start, _hints(problem, neighbours))
+        shares = average_shares(problem, result.params, statistics)
+        result = replace(result, params=result.params | shares)
+    if not (given or schema.fixed or counted.n_labelled):
+        result, statistics = _in_order(result, statistics, schema)
     density = Density(schema, result.params, settings.n_jobs)
     if not result.log_likelihood > IMPOSSIBLE:
-        _refuse_impossible(density, counted)
-    warnings += findings.about_fit(density, Problem(model, rows), counted, result, rows.table.total)
-    log_prior = float(model.prior(result.params)[1]) if model.prior else 0.0
-    log_likelihood = unit * (result.log_likelihood - log_prior)
+        refuse_impossible(density, counted)
+    warnings += findings.about_fit(density, model, counted, result, statistics, total / unit)
+    pseudo_statistics, log_prior = problem.with_prior(result.params, {})
+    log_likelihood = unit * (result.log_likelihood - float(log_prior))
     result = replace(result, log_likelihood=log_likelihood, history=unit * result.history)
     subject = MixtureSubject(schema, settings.n_jobs)
-    fit = Fit(**vars(result), subject=subject, data=inputs, log_prior=unit * log_prior)
+    fit = Fit(**vars(result), subject=subject, data=inputs, log_prior=unit * float(log_prior))
     charge = unit * float(model.charge(result.params, rows, "weights" not in schema.fixed))
-    n_missing = inputs.table.count_missing() if rows.has_gaps else 0
+    of_a_row = tree.scaled(tree.add(statistics, tree.scaled(pseudo_statistics, -1)), unit / total)
     return MixtureFit(
-        density,
-        fit,
-        inputs.table.n_rows,
-        table.total,
-        n_missing,
-        n_labelled,
-        charge,
-        tuple(warnings),
-    )
+        density, fit, inputs.n_rows, total, inputs.n_missing if has_gaps else 0, counted.n_labelled,
+        charge, tuple(warnings), Stream(of_a_row, of_a_row, total),
+    )  # fmt: skip
 
 
-def _needs_no_search(schema: Schema, model: Mixture, rows: Rows) -> bool:
+def _needs_no_search(schema: Schema, model: Mixture, n_rows: float, has_gaps: bool) -> bool:
     """Complete rows give PPCA one maximum. Too few rows make every fit degenerate."""
-    is_short = rows.table.total < model.n_components * model.family.rows_needed
-    return is_short or (schema.kind == "PPCA" and not rows.has_gaps)
+    is_short = n_rows < model.n_components * model.family.rows_needed
+    return is_short or (schema.kind == "PPCA" and not has_gaps)
 
 
-def _average_shares(problem: Problem[Mixture], params: Tree) -> Tree:
+def average_shares(problem: Problem[Mixture], params: Tree, statistics: Tree) -> Tree:
     """Where the shares are no parameters, a climb does not keep them up to date."""
-    shares, rows = problem.model.shares, cast(Rows, problem.data)
+    shares = problem.model.shares
     if isinstance(shares, Chain):
-        return {"weights": shares_of(problem.evaluate(params).statistics["count"])}
-    return replace(shares, rows=rows).average(params) if isinstance(shares, Gate) else {}
+        return {"weights": shares_of(statistics["count"])}
+    return replace(shares, rows=problem.data).average(params) if isinstance(shares, Gate) else {}
 
 
 def _hints(problem: Problem[Mixture], neighbours: Sequence[Density]) -> Tree | None:
@@ -169,16 +162,18 @@ def _hints(problem: Problem[Mixture], neighbours: Sequence[Density]) -> Tree | N
     return starts.from_neighbours(problem.model, sample, pairs)
 
 
-def _in_order(result: Result, schema: Schema) -> Result:
+def _in_order(result: Result, statistics: Tree, schema: Schema) -> tuple[Result, Tree]:
     """By the mean of the first column, and then of the next."""
     k = schema.n_components
     centres = np.hstack([part.centres(own)[:k] for part, own in schema.branches(result.params)])
     order = np.lexsort(centres.T[::-1])
     path = tuple(reordered(params, order) for params in result.path)
-    return replace(result, params=reordered(result.params, order), path=path)
+    params = reordered(result.params, order)
+    return replace(result, params=params, path=path), reordered(statistics, order)
 
 
-def _refuse_impossible(density: Density, inputs: Inputs) -> None:
-    rows = np.flatnonzero(~(density.score_rows(inputs) > IMPOSSIBLE))
+def refuse_impossible(density: Density, inputs: Inputs) -> None:
+    some = findings.rows_where(lambda own: ~(density.score_rows(own) > IMPOSSIBLE), inputs, density)
+    rows = range(some.table.n_rows)
     cause = "The fixed values give" if density.schema.fixed else "Every component gives"
-    raise InputError(f"{cause} no probability to {inputs.table.name_rows(rows)}.")
+    raise InputError(f"{cause} no probability to {some.table.name_rows(rows)}.")

@@ -12,7 +12,6 @@ from latentia.data.cells import Cells, DenseBlock
 from latentia.data.frames import as_table
 from latentia.data.table import Key, Table
 from latentia.engine.problem import Problem
-from latentia.engine.reduce import Workers, open_workers
 from latentia.engine.result import result_of
 from latentia.engine.settings import Settings, check_choice, generator
 from latentia.errors import InputError
@@ -20,6 +19,7 @@ from latentia.fitting.nmf_recipe import NMFRecipe
 from latentia.fitting.nmf_search import begin, lowest, revived, settled, starts
 from latentia.inference.fit import Fit
 from latentia.models.nmf import Factorisation
+from latentia.reduce import Workers, open_workers
 from latentia.text import listing
 from latentia.tree import Array, Tree
 

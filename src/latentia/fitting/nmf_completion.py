@@ -11,8 +11,8 @@ import numpy as np
 
 from latentia.data.cells import Cells, DenseBlock
 from latentia.data.table import Table
-from latentia.engine.reduce import Workers
 from latentia.fitting.nmf import NMFFit, transform
+from latentia.reduce import Workers
 from latentia.tree import Array
 
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from latentia.data.cells import Cells
 from latentia.data.table import Table
-from latentia.engine.reduce import open_workers
 from latentia.engine.settings import Settings, generator
 from latentia.errors import InputError
 from latentia.fitting.choice import Candidate, Cell, Choice, checked_sizes
@@ -19,6 +18,7 @@ from latentia.fitting.folds import N_FOLDS, dealt
 from latentia.fitting.nmf import NMFFit, fit_nmf, loss_of
 from latentia.fitting.nmf_completion import factors_without
 from latentia.fitting.nmf_recipe import NMFRecipe
+from latentia.reduce import open_workers
 from latentia.tree import Array
 
 SMOOTHING = 1e-3  # of the mean, so that a cell that is predicted as 0 has a finite loss

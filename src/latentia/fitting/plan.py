@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from latentia.constraints import Constraint, positive, real, simplex, unit_interval
-from latentia.data.inputs import Inputs
+from latentia.data.census import sampled_inputs
+from latentia.data.chunked_inputs import Reader
+from latentia.data.chunked_rows import AnyRows
+from latentia.data.chunks import Chunks
+from latentia.data.inputs import Inputs, without_unknown
 from latentia.data.levels import levels_of
-from latentia.data.rows import Rows
 from latentia.data.table import Level
 from latentia.engine.settings import check_choice, check_number
 from latentia.errors import InputError, InputTypeError
 from latentia.families.structures import COVARIANCE_TYPES
-from latentia.fitting.schema import FACTOR_KINDS, Schema, without_unknown
+from latentia.fitting.schema import FACTOR_KINDS, Schema
 from latentia.parts.assign import assign, make_part
 from latentia.parts.design import Design
 from latentia.parts.part import Part
@@ -44,6 +47,12 @@ class Recipe:
     fixed: Mapping[str, Any] | None = None
     prior: Any = None
     rotation: str | None = None
+
+    def sampled(self, X: Chunks, read: Reader, sides: dict[str, Any], n_jobs: int | None) -> Inputs:
+        given = self.families.values() if isinstance(self.families, Mapping) else [self.families]
+        has_codes = any(isinstance(family, str) and family == "categorical" for family in given)
+        is_chain = self.kind == "HiddenMarkovModel"
+        return sampled_inputs(X, read, sides, is_chain=is_chain, has_codes=has_codes, n_jobs=n_jobs)
 
     def as_settings(self) -> dict[str, Any]:
         """The arguments of the estimator that it stands for."""
@@ -151,7 +160,7 @@ def _classes(inputs: Inputs, recipe: Recipe) -> tuple[Level, ...]:
 def examined(schema: Schema, survey: Survey) -> tuple[Schema, list[str]]:
     """Complete the parts. Also prepares the rows for sampling."""
     rows, parts, warnings = survey.rows, [], []
-    rows.standardiser = survey.standardiser()
+    rows.held.standardiser = survey.standardiser()
     for part, run in zip(schema.parts, schema.runs, strict=False):
         own = survey.select(run)
         if (
@@ -167,12 +176,12 @@ def examined(schema: Schema, survey: Survey) -> tuple[Schema, list[str]]:
     return replace(schema, parts=tuple(parts)), warnings
 
 
-def with_fixed(schema: Schema, rows: Rows, fixed: Mapping[str, Any] | None) -> Schema:
+def with_fixed(schema: Schema, rows: AnyRows, fixed: Mapping[str, Any] | None) -> Schema:
     if fixed is None:
         return schema
     if not isinstance(fixed, Mapping):
         raise InputTypeError(f"fixed must be a dict of values, not {fixed!r:.60}.")
-    model, tile = schema.model(rows.table.n_columns), rows.sample(200).block()
+    model, tile = schema.model(rows.table.n_columns), rows.held.sample(200).block()
     shapes = schema.publish(model.estimate(tile, tile.weights.repeat(model.size, axis=0)))
     names = [
         name

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from latentia.data.inputs import Inputs
-from latentia.engine.reduce import open_workers
 from latentia.engine.settings import Settings, check_number, generator
 from latentia.errors import InputError
 from latentia.fitting.completion import redraw
 from latentia.fitting.density import Density
 from latentia.fitting.mixture import MixtureFit, fit_mixture
 from latentia.fitting.plan import Recipe
+from latentia.reduce import open_workers
 from latentia.tree import Array
 
 MOST_ROWS = 10_000_000  # once weights are turned into repeated rows
@@ -35,7 +35,10 @@ def ratio_test(inputs: Inputs, recipe: Recipe, settings: Settings, n_resamples: 
         raise InputError("Fixed values belong to one number of components, and the test fits two.")
     if recipe.kind == "HiddenMarkovModel" and inputs.table.weights is not None:
         raise InputError("The test draws whole sequences. Repeat them, in place of weights.")
-    rng, inputs = generator(settings.random_state), _repeated(inputs.counted())
+    rng, inputs = (
+        generator(settings.random_state),
+        _repeated(inputs.in_memory("The test").counted()),
+    )
     each = replace(
         settings,
         n_jobs=1,

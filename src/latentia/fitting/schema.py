@@ -10,7 +10,7 @@ import numpy as np
 from latentia import tree
 from latentia.constraints import Constraint, simplex
 from latentia.data.frames import matching
-from latentia.data.inputs import Inputs
+from latentia.data.inputs import Inputs, without_unknown
 from latentia.data.levels import codes_of
 from latentia.data.rows import Rows
 from latentia.data.sequences import Sequences
@@ -166,7 +166,7 @@ class Schema:
         if self.zero_inflated:
             values, possible, certain = self._zeros(values)
             sides.append(possible[None])
-            if certain.any():
+            if any(part.zeros == "hurdle" for part in self.parts):
                 labels = np.where(certain, self.n_components, np.nan if labels is None else labels)
         tables = [part.encode(own, inputs) for part, own in zip(self.parts, values, strict=True)]
         if self.noise:
@@ -270,14 +270,3 @@ class Schema:
             yield from self.covariates.lines(
                 "log-odds", cells["share_intercept"], cells["share_coef"]
             )
-
-
-def without_unknown(labels: Table) -> Table:
-    """With -1 as a missing cell."""
-    values, levels = labels.read(), labels.levels.get(0)
-    unknown = (
-        [-1]
-        if levels is None
-        else [code for code, level in enumerate(levels) if level in ("-1", "")]
-    )
-    return replace(labels, blocks=(np.where(np.isin(values, unknown), np.nan, values).T,))

@@ -6,11 +6,11 @@ the full one.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from latentia.data.inputs import Inputs
-from latentia.engine.reduce import Workers, open_workers
 from latentia.engine.settings import Settings, check_choice, generator
 from latentia.errors import InputError
 from latentia.families.structures import COVARIANCE_TYPES, Structure
@@ -20,6 +20,7 @@ from latentia.fitting.folds import folds
 from latentia.fitting.mixture import MixtureFit, fit_mixture
 from latentia.fitting.plan import Recipe
 from latentia.fitting.rounding import rounding_credit
+from latentia.reduce import Workers, open_workers, plus
 from latentia.tree import Tree
 
 CRITERIA = ("bic", "icl", "aic", "held_out")
@@ -31,6 +32,8 @@ N_CONTENDERS, CLOSE = 5, 15.0  # at most this many are searched for being this n
 class Grid:
     def __init__(self, inputs: Inputs, recipe: Recipe, settings: Settings, criterion: str) -> None:
         check_choice("criterion", criterion, CRITERIA)
+        if criterion == "held_out":
+            inputs = inputs.in_memory("criterion 'held_out'")
         if not isinstance(settings.random_state, int | None):
             # Threads must not share a generator, or the order in which they run would matter.
             seed = int(generator(settings.random_state).integers(2**31))
@@ -144,18 +147,21 @@ class Grid:
         known = (self._candidates.get(other) for other in dict.fromkeys(near))
         neighbours = [candidate.fit.density for candidate in known if candidate]
         fit = fit_mixture(self._inputs, recipe, settings, neighbours=neighbours, resume=start)
-        credit = rounding_credit(fit.density, self._inputs) if fit.charge else 0.0
+        credit_of = partial(rounding_credit, fit.density)
+        credit = self._inputs.fold(credit_of, plus, settings.n_jobs) if fit.charge else 0.0
         return Candidate(fit, self._value(fit, recipe, settings), credit, not settings.least_pace)
 
     def _value(self, fit: MixtureFit, recipe: Recipe, settings: Settings) -> float:
         if self._criterion == "icl":
-            return fit.bic - 2 * weighted_total(
-                np.log(fit.density.probabilities(self._inputs.counted()).max(axis=1)),
-                self._inputs.counted(),
-            )
+            certainty = partial(_log_certainty, fit.density)
+            return fit.bic - 2 * float(self._inputs.fold(certainty, plus, settings.n_jobs))
         if self._criterion == "held_out":
             return -2 * sum(_held_out(fit.density, recipe, settings, *fold) for fold in self._folds)
         return fit.aic if self._criterion == "aic" else fit.bic
+
+
+def _log_certainty(density: Density, inputs: Inputs) -> float:
+    return weighted_total(np.log(density.probabilities(inputs).max(axis=1)), inputs)
 
 
 def _structure(name: str) -> Structure:

@@ -2,17 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from latentia import tree
 from latentia.constraints import Constraint
+from latentia.data.census import sampled_inputs
+from latentia.data.chunked_inputs import chunked_inputs
+from latentia.data.chunked_rows import AnyRows, ChunkedRows
+from latentia.data.chunks import Chunks, chunks_of
 from latentia.data.frames import as_table, matching
 from latentia.data.inputs import SIDES, Inputs, gather, without
 from latentia.data.rows import Rows
 from latentia.data.table import Table
-from latentia.engine.reduce import Workers
 from latentia.errors import InputError
 from latentia.families.simplexes import Simplexes
 from latentia.fitting.schema import MIXED_KINDS, Schema
@@ -23,6 +27,7 @@ from latentia.models.shares import Gate
 from latentia.parts.priors import dirichlet
 from latentia.parts.survey import Survey
 from latentia.protocols import Prior
+from latentia.reduce import Workers
 from latentia.tree import Array, Tree
 
 PRIOR_SAMPLE = 1000  # rows
@@ -40,13 +45,13 @@ class MixtureSubject:
     def publish(self, params: Tree) -> Tree:
         return self.schema.publish(params)
 
-    def bind(self, data: Any, own: Any = None, by_row: bool = True) -> tuple[Mixture, Rows]:
+    def bind(self, data: Any, own: Any = None, by_row: bool = True) -> tuple[Mixture, AnyRows]:
         schema = self.schema
-        rows = schema.rows(schema.encode(self._inputs(data, own).counted()))
+        rows = rows_of(schema, self._inputs(data, own), self.n_jobs)
         if schema.is_factor_model and not by_row:
-            rows = condensed(schema, Survey.of(rows, Workers()))
+            rows = condensed(schema, surveyed(schema, rows, Workers()))
         if schema.prior:
-            rows.standardiser = Survey.of(rows, Workers()).standardiser()
+            rows.held.standardiser = Survey.of(rows, Workers()).standardiser()
         model = model_for(schema, rows)
         if isinstance(model.shares, Gate):
             model = replace(model, shares=replace(model.shares, rows=rows))
@@ -56,20 +61,50 @@ class MixtureSubject:
         if isinstance(data, Inputs):
             return data
         if isinstance(data, Mapping) and "X" in data and data.keys() <= {"X", "y", *SIDES}:
-            return read(self.schema, **data)
-        if own is not None and _is_same(_features(self.schema, data), own.features):
+            return self._read(**data)
+        if chunks := chunks_of(data):
+            by_name = {s: own if s == "y" else own[0] for s, own in self.schema.named.items()}
+            return self._read(chunks, **by_name | {"covariates": None})
+        if (
+            own is not None
+            and not own.is_sample
+            and _is_same(_features(self.schema, data), own.features)
+        ):
             return own  # type: ignore[no-any-return]
         table = as_table(data, mixed=True)
         named = {
-            side: names[0]
+            side: names if side == "y" else names[0]
             for side, names in self.schema.named.items()
             if side != "covariates" and names[0] in table.keys
         }
-        if self.schema.is_regression:
+        if self.schema.is_regression and "y" not in named:
             raise InputError(
                 "A regression needs its response too. Pass the data as {'X': X, 'y': y}."
             )
         return read(self.schema, table, **named)
+
+    def _read(self, X: Any, **sides: Any) -> Inputs:
+        return read_sample(self.schema, X, self.n_jobs, **sides)
+
+
+def read_sample(schema: Schema, X: Any, n_jobs: int | None, **sides: Any) -> Inputs:
+    """As `read`, but X may be in chunks."""
+    if (chunks := chunks_of(X)) is None:
+        return read(schema, X, **sides)
+    return sampled_inputs(
+        chunks, partial(read, schema), _with_sequences(schema, sides),
+        is_chain=schema.is_chain, has_codes=False, n_jobs=n_jobs,
+    )  # fmt: skip
+
+
+def read_chunks(schema: Schema, X: Chunks, **sides: Any) -> Chunks:
+    return chunked_inputs(X, partial(read, schema), _with_sequences(schema, sides), schema.is_chain)
+
+
+def _with_sequences(schema: Schema, sides: dict[str, Any]) -> dict[str, Any]:
+    is_given = any(sides.get(side) is not None for side in ("lengths", "sequences"))
+    names = None if is_given else schema.named.get("sequences")
+    return sides | {"sequences": names[0]} if names else sides
 
 
 def read(schema: Schema, X: Any, y: Any = None, **sides: Any) -> Inputs:
@@ -115,7 +150,26 @@ def _is_same(one: Table, other: Table) -> bool:
     return one.levels == other.levels and np.array_equal(one.read(), other.read(), equal_nan=True)
 
 
-def condensed(schema: Schema, survey: Survey) -> Rows:
+def rows_of(schema: Schema, inputs: Inputs, n_jobs: int | None, scale: float = 1.0) -> AnyRows:
+    """Those that count, each `scale` times as much as its weight says."""
+
+    def encoded(some: Inputs, reused: bool = False) -> Rows:
+        return schema.rows(schema.encode(some.counted()).scaled(scale), reused=reused)
+
+    held = encoded(inputs, reused=True)
+    if (whole := inputs.whole) is None:
+        return held
+    held.row_weight = 1.0 if whole.is_held else held.total / held.n_rows
+    chunks = whole.chunks.map(encoded).kept()
+    return ChunkedRows(chunks, held, whole.is_held, whole.n_counted, n_jobs)
+
+
+def surveyed(schema: Schema, rows: AnyRows, workers: Workers) -> Survey:
+    pairs = zip(schema.parts, schema.runs, strict=False)
+    return Survey.of(rows, workers, [run for p, run in pairs if p.needs_covariance(rows.n_rows)])
+
+
+def condensed(schema: Schema, survey: Survey) -> AnyRows:
     """As few rows as give one Gaussian the same likelihood."""
     if (table := survey.condensed()) is None:
         return survey.rows
@@ -124,12 +178,12 @@ def condensed(schema: Schema, survey: Survey) -> Rows:
     return rows
 
 
-def model_for(schema: Schema, rows: Rows, strength: float = 1.0) -> Mixture:
+def model_for(schema: Schema, rows: AnyRows, strength: float = 1.0) -> Mixture:
     """With its prior, if any, counted `strength` times."""
     model, options = schema.model(rows.table.n_columns), schema.prior
     if options is None:
         return model
-    sample, extra = rows.sample(PRIOR_SAMPLE).block(), options.weight_concentration - 1
+    sample, extra = rows.held.sample(PRIOR_SAMPLE).block(), options.weight_concentration - 1
     priors: list[tuple[str, Prior]] = [
         (
             slot.prefix,

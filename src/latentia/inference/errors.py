@@ -17,6 +17,7 @@ from latentia.engine.stopping import Reason
 from latentia.errors import InputError
 from latentia.inference.uncertainty import BOUNDARY, UNIDENTIFIED, WEAK, Uncertainty, names_of
 from latentia.protocols import InferableModel, ResamplableData
+from latentia.reduce import plus
 from latentia.tree import Array, Tree
 
 METHODS = ("information", "sandwich", "bootstrap")
@@ -157,17 +158,14 @@ def _moves_with(covariance: Array, chosen: Array) -> Array:
 
 def _score_products(problem: Problem[InferableModel], frame: _Frame) -> Array:
     """The sum over rows of each row's gradient times itself."""
+    model, products = problem.model, cast(ResamplableData, problem.data).products()
+    pairs = [(frame.params(step), frame.params(-step)) for step in STEP * np.eye(frame.size)]
 
-    data = cast(ResamplableData, problem.data)
+    def of_tile(tile: Any) -> Array:
+        rises = [model.score_rows(up, tile) - model.score_rows(down, tile) for up, down in pairs]
+        return products(tile, np.array(rises).T / (2 * STEP))
 
-    def of_tile(index: int) -> Array:
-        tile = data.tile(index)
-        scores = _differences(
-            lambda at: problem.model.score_rows(frame.params(at), tile), frame.size
-        )
-        return data.products(index, scores)
-
-    return problem.workers.fold(of_tile, problem.data.n_tiles, np.add)
+    return problem.fold(of_tile, plus)
 
 
 def _refits(problem: Problem[InferableModel], params: Tree, count: int, seed: Any) -> list[Tree]:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from latentia import text
+from latentia.data.chunks import chunks_of
 from latentia.engine.problem import Problem
-from latentia.engine.reduce import open_workers
 from latentia.engine.result import OtherMaximum, Result
 from latentia.engine.settings import check_choice, check_number
+from latentia.engine.stopping import Reason
 from latentia.errors import InputError, InputTypeError
 from latentia.inference.bound import Decomposition, bound
 from latentia.inference.errors import METHODS, assess
@@ -19,6 +20,7 @@ from latentia.inference.subject import Subject
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.latents import Posterior
 from latentia.models.user import JointModel
+from latentia.reduce import open_workers
 from latentia.tree import Tree
 
 if TYPE_CHECKING:
@@ -53,6 +55,8 @@ class Fit(Result):
     @property
     def is_current(self) -> bool:
         """Whether it has the data, and that has not changed since."""
+        if getattr(self.data, "whole", None):
+            return True  # a pass is dear, and files say for themselves if they have changed
         try:
             self._own_data(None)
         except InputError:
@@ -101,6 +105,8 @@ class Fit(Result):
     def posterior(self, data: Any = None) -> Posterior:
         """Of a `JointModel`'s z, integrated as finely as the fit was. By default, of its rows."""
         data = self._own_data(None) if data is None else data
+        if chunks_of(data):
+            raise InputError("A posterior needs rows in memory. Pass one chunk at a time, as data.")
         user = getattr(self.subject.bind(data)[0], "user", None)
         if not isinstance(user, JointModel):
             raise InputError("Only a JointModel has this. An estimator has predict_proba.")
@@ -117,6 +123,8 @@ class Fit(Result):
         ]
 
     def _own_data(self, data: Any) -> Any:
+        if self.reason is Reason.STREAM:
+            raise InputError("This needs a maximum, and a stream only nears one. Fit all the rows.")
         if data is None and not self.has_data:
             raise InputError(
                 "A fit that was saved, pickled or copied holds no data. Pass it again, as data=."
@@ -141,6 +149,9 @@ class Fit(Result):
 
     def account(self) -> Iterator[str]:
         """How the fit stopped, and what the search saw."""
+        if self.reason is Reason.STREAM:
+            yield "Stepwise EM, which nears the maximum as rows come."
+            return
         search, ending = self.search, "Converged" if self.converged else "Not converged"
         if search.n_starts == 1:
             found = "One start, with no search."

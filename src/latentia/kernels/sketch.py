@@ -36,6 +36,11 @@ def insert(bits: Array, sketch: Array) -> None:
             sketch[j, bucket, 1] = max(sketch[j, bucket, 1], code)
 
 
+def merged(one: Array, other: Array) -> Array:
+    least, greatest = np.minimum(one[..., 0], other[..., 0]), np.maximum(one[..., 1], other[..., 1])
+    return np.stack([least, greatest], axis=-1)
+
+
 def values(sketch: Array, filler: Array) -> Array:
     """The kept values, (columns, CAPACITY), with each column's `filler` in its empty buckets."""
     unused, bits = sketch[..., 0] > sketch[..., 1], sketch * _INVERSE

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from latentia import tree
 from latentia.constraints import Constraint, real
+from latentia.data.chunks import chunks_of
+from latentia.data.user_chunks import UserChunks
 from latentia.data.whole import UserData, count_rows, take_rows
 from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb
@@ -18,22 +21,27 @@ from latentia.errors import Infeasible, InputError, InputTypeError, ModelError
 from latentia.models.declared_chart import DeclaredChart, Trial
 from latentia.models.latents import Continuous, Discrete
 from latentia.models.user import JointModel, Model, defines
-from latentia.protocols import Route
+from latentia.protocols import Prior, Route
 from latentia.tree import Array, Tree
 
 MOST_GROUPS = 2000  # of rows, for the sandwich
 FALL = 1e-9  # of a log-likelihood or of Q: more than the rounding in a user's code
+ANCHOR = "anchor "
 M_STEP_TOL, M_STEP_MAX_ITER = 1e-10, 100
 
 
 @dataclass(frozen=True)
 class Adapter:
     user: Model
-    data: UserData
+    data: UserData | UserChunks
     """For derivatives of the log-likelihood, where there is no q."""
+    is_split: bool = False
+    """Whether the statistics of parts of the rows are added."""
+    passes: Problem[Any] | None = None
+    """If given, a `JointModel`'s q is a pass of this, and no posterior is kept."""
     many_parameters: bool = False
     """Whether differences of q would cost more than the E-steps that they save."""
-    monotone, overshoots, prior = True, False, None
+    monotone, overshoots = True, False
 
     def __post_init__(self) -> None:
         user, name = self.user, type(self.user).__name__
@@ -51,6 +59,13 @@ class Adapter:
     @cached_property
     def has_q(self) -> bool:
         return defines(self.user, "q")
+
+    @property
+    def prior(self) -> Prior | None:
+        """Added once after a pass, it makes the parameters stand for the posterior."""
+        if not self.passes:
+            return None
+        return lambda params: (tree.prefixed(params, ANCHOR), np.zeros(()))
 
     @property
     def is_approximate(self) -> bool:
@@ -90,7 +105,9 @@ class Adapter:
         return self.verify(self.user.initialize(self.data.data, rng), "initialize")
 
     def evaluate(self, params: Tree) -> Point:
-        """The E-step on the data whole, even if it could be split."""
+        """The E-step on the data whole, if it is in memory, even if it could be split."""
+        if self.passes or isinstance(self.data, UserChunks):
+            return Problem(self, self.data).evaluate(params)
         return Point(params, *self.e_step(params, self.data.data))
 
     def e_step(self, params: Tree, tile: Any) -> tuple[Tree, Any]:
@@ -103,8 +120,8 @@ class Adapter:
             raise ModelError(
                 "e_step must return the statistics, then the log-likelihood."
             ) from None
-        statistics = result[0]
-        if self.data.n_tiles > 1 and not isinstance(self.user, JointModel):
+        statistics = {} if self.passes else result[0]
+        if self.is_split and not keeps_rows(self.user):
             statistics = {name: np.asarray(v) for name, v in statistics.items()}  # lists would join
         return statistics, log_likelihood if log_likelihood < math.inf else math.nan
 
@@ -132,10 +149,24 @@ class Adapter:
     def q(self, params: Tree, statistics: Tree, anchor: Any = None, data: Any = None) -> float:
         if not self.has_q:
             raise ModelError(f"This needs the Q function: give {type(self.user).__name__} a q.")
+        if self.passes:
+            both = type(params)(**params, **statistics)
+            return float(replace(self.passes, model=self._surrogate).sums(both)[1])
         value = _call(self.user.q, params, statistics)
         if np.ndim(value) > 0:
             raise ModelError(f"q must return one total, not an array of shape {np.shape(value)}.")
         return math.nan if value is None else float(value)
+
+    @cached_property
+    def _surrogate(self) -> "_Surrogate":
+        return _Surrogate(self.user)
+
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:
+        return statistics
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker needs only to know whether there are `passes`."""
+        return vars(self) | {"passes": self.passes and True}
 
     def log_likelihood(self, params: Tree, _: Tree | None = None) -> float:
         return self.evaluate(params).log_likelihood
@@ -151,7 +182,7 @@ class Adapter:
         """Of each row, or of random groups of rows where each would cost a call."""
         if isinstance(self.user, JointModel):
             return self.user.posterior(params, tile).row_scores
-        if not self.user.rowwise:
+        if not (self.user.rowwise or self.is_split):
             raise InputError("The sandwich needs independent rows: set rowwise = True if they are.")
         order = np.random.default_rng(0).permutation(count_rows(tile) or 1)
         groups = np.array_split(order, min(len(order), MOST_GROUPS))
@@ -161,13 +192,40 @@ class Adapter:
         return self.user.align(params, reference)
 
 
-def adapt(model: Any, data: Any) -> Adapter:
+def keeps_rows(user: Model) -> bool:
+    """Whether its statistics are the rows themselves, with their posterior."""
+    return type(user).e_step is JointModel.e_step
+
+
+def adapt(model: Any, data: Any, n_jobs: int | None = None) -> Adapter:
     if not isinstance(model, Model):
         raise InputTypeError(
             f"Expected an instance of lt.Model or lt.JointModel, and got {model!r:.60}. "
             "An estimator has its own fit method."
         )
-    return Adapter(model, UserData(data, model.rowwise))
+    if (chunks := chunks_of(data)) is None:
+        return Adapter(model, rows := UserData(data, model.rowwise), rows.is_split)
+    return by_passes(Adapter(model, UserChunks(chunks.as_users().kept(), n_jobs), True))
+
+
+def by_passes(adapter: Adapter, **problem: Any) -> Adapter:
+    """With statistics that do not grow with the rows, whatever the model."""
+    if not keeps_rows(adapter.user):
+        return adapter
+    return replace(adapter, passes=Problem(adapter, adapter.data, **problem))
+
+
+@dataclass(frozen=True)
+class _Surrogate:
+    """Its log-likelihood is a `JointModel`'s q. Its parameters have the posterior's beside them."""
+
+    user: Model
+
+    def e_step(self, both: Tree, tile: Any) -> tuple[Tree, Any]:
+        params = type(both)({n: v for n, v in both.items() if not n.startswith(ANCHOR)})
+        statistics = self.user.e_step(tree.branch(both, ANCHOR), tile)[0]
+        value = _call(self.user.q, params, statistics)
+        return {}, np.float64(math.nan if value is None else value)
 
 
 def _call(step: Callable[[Any, Any], Any], params: Tree, argument: Any) -> Any:

@@ -38,15 +38,8 @@ class FactorModel(Mixture):
         return np.asarray(self.family.factors(params, tile).means[0, :, : tile.n_rows])
 
     def q(self, params: Tree, statistics: Tree, anchor: Tree, data: Rows) -> float:
-        shift = np.hstack(
-            [
-                (params[n] - anchor[n])[0].reshape(len(params["means"][0]), -1)
-                for n in ("loadings", "means")
-            ]
-        )
         information, moments = statistics["information"][0], statistics["moments"][0]
-        back = np.einsum("...ab,...b->...a", information, shift)
-        squares = statistics["scatter"][0] + np.vecdot(shift, back - 2 * statistics["gradient"][0])
+        squares = self.restate(statistics, anchor, params)["scatter"][0]
         variances, count = params["variances"][0], moments[-1, -1]
         of_rows = squares / variances + information[:, -1, -1] * np.log(2 * np.pi * variances)
         of_factors = moments.trace() - count + count * self.family.n_factors * np.log(2 * np.pi)

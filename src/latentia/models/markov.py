@@ -15,6 +15,7 @@ from latentia.models import partitions, starts
 from latentia.models.chain import Chain
 from latentia.models.mixture import Mixture
 from latentia.models.posterior import bayes
+from latentia.reduce import plus
 from latentia.tree import Array, Tree
 
 SPANS = (8, 60, 400)  # steps
@@ -132,8 +133,7 @@ class Markov(Mixture):
         return self.shares.arranged(block, responsibilities, gains, order)
 
     def q(self, params: Tree, statistics: Tree, anchor: Tree, data: Rows) -> float:
-        tiles = map(data.tile, range(data.n_tiles))
-        moves = np.sum([self.e_step(anchor, tile)[0]["moves"] for tile in tiles], axis=0)
+        moves = data.fold(lambda tile: self.e_step(anchor, tile)[0]["moves"], plus)
         of_moves = np.vdot(moves, np.where(moves > 0, _log(params["transmat"]), 0))
         return super().q(params, statistics, anchor, data) + float(of_moves)
 

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from latentia import tree
+from latentia.data.chunked_rows import AnyRows
 from latentia.data.rows import Rows
 from latentia.data.tiles import Tile, tile_rows
 from latentia.families.charts import Charts
@@ -21,10 +22,12 @@ from latentia.models.moves import MOST_PAIRS, Neighbourhood, shifted_borders
 from latentia.models.posterior import bayes, charges, normalise, pick
 from latentia.models.shares import ConstantShares, Gate, Shares
 from latentia.protocols import Chart, Prior, Route
+from latentia.reduce import plus
 from latentia.tree import Array, Tree
 
 BLOCK_CELLS = 1 << 21  # of one set of responsibilities, for starts and moves
 EMPTY = 1e-3  # rows
+_SQUARE = {"transmat", "moves"}
 NUDGE = 0.3  # standard deviations, for each component
 
 
@@ -116,8 +119,14 @@ class Mixture:
         own = self.shares.estimate(tile, responsibilities)
         return self.family.estimate(tile, responsibilities) | own
 
-    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree | None:
-        return self.family.restate(statistics, params, anchor)
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:
+        restated = self.family.restate(statistics, params, anchor)
+        if isinstance(self.shares, Gate):
+            return restated | self.shares.restate(statistics, params, anchor)
+        return restated
+
+    def is_near(self, params: Tree, anchor: Tree) -> bool:
+        return self.family.is_near(params, anchor)
 
     def natural(self, params: Tree, anchor: Tree) -> Tree:
         return {**self.family.natural(params, anchor), "count": np.log(params["weights"])}
@@ -131,11 +140,12 @@ class Mixture:
 
     def q(self, params: Tree, statistics: Tree, anchor: Tree, data: Rows) -> float:
         """The hidden variable is the component alone. All else is integrated out."""
-        total = 0.0
-        for tile in map(data.tile, range(data.n_tiles)):
+
+        def of_tile(tile: Tile) -> float:
             r = self.posterior(anchor, tile)[0] * tile.weights
-            total += np.vdot(r, np.where(r > 0, self.log_joint(params, tile), 0))
-        return float(total)
+            return float(np.vdot(r, np.where(r > 0, self.log_joint(params, tile), 0)))
+
+        return float(data.fold(of_tile, plus))
 
     def chart(self, params: Tree, statistics: Tree | None = None) -> Chart:
         return Charts([("", self.shares.chart(params)), ("", self.family.chart(params))])
@@ -144,11 +154,13 @@ class Mixture:
         """Pair the components so that they share as many rows as they can."""
         if self.has_fixed:
             return params
-        shared = sum(
-            self.probabilities(reference, tile)
-            * tile.weights[:, : tile.n_rows]
-            @ self.probabilities(params, tile).T
-            for tile in map(data.tile, range(data.n_tiles))
+        shared = data.held.fold(
+            lambda tile: (
+                self.probabilities(reference, tile)
+                * tile.weights[:, : tile.n_rows]
+                @ self.probabilities(params, tile).T
+            ),
+            plus,
         )
         k = self.n_components
         return reordered(params, starts.best_pairing(np.asarray(shared)[:k, :k]))
@@ -212,15 +224,17 @@ class Mixture:
         with np.errstate(divide="ignore"):
             return softmax.most_probable(densities, np.log(shares))[0, : tile.n_rows]
 
-    def charge(self, params: Tree, data: Rows, are_averages: bool = False) -> Array:
+    def charge(self, params: Tree, data: AnyRows, are_averages: bool = False) -> Array:
         """`are_averages` says that the "weights" are the shares of these rows."""
         seen = weighed = params["weights"] * data.table.total
         if data.row_weight > 1 or not (self._has_free_shares or are_averages):
-            seen = weighed = np.zeros(seen.shape)
-            for tile in map(data.tile, range(data.n_tiles)):
+            row_weight = data.row_weight
+
+            def counts(tile: Tile) -> Array:
                 members = self.posterior(params, tile)[0]
-                seen = seen + members @ data.times_seen(tile)
-                weighed = weighed + members @ tile.weights[0]
+                return np.stack([members @ tile.times_seen(row_weight), members @ tile.weights[0]])
+
+            seen, weighed = data.fold(counts, plus)
         return np.asarray(charges(self.family, params, seen, weighed).sum(axis=-1))
 
     def has_dead_parts(self, params: Tree, n_rows: int) -> bool:
@@ -234,4 +248,4 @@ def reordered(params: Tree, order: Array) -> Tree:
         name: leaf[np.r_[order, len(order) : len(leaf)]] if len(leaf) > 1 else leaf
         for name, leaf in params.items()
     }
-    return moved | {name: moved[name].take(order, axis=1) for name in moved.keys() & {"transmat"}}
+    return moved | {name: moved[name].take(order, axis=1) for name in moved.keys() & _SQUARE}

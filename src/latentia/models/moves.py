@@ -50,7 +50,8 @@ class Neighbourhood:
 
     def __init__(self, model: "Mixture", params: Tree, sample: Rows) -> None:
         self._family, self._block, k = model.family.plain(), sample.block(), model.n_components
-        self._weights, self._times_seen = self._block.weights[0], sample.times_seen(self._block)
+        self._weights = self._block.weights[0]
+        self._times_seen = self._block.times_seen(sample.row_weight)
         self._chance = sample.row_weight * (component_size(self._family) + 3)
         posterior = model.posterior(params, self._block)
         self._everyone = posterior[0]

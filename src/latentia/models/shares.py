@@ -1,19 +1,19 @@
 """The prior probabilities of a mixture's components: constant, or following covariates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 
 from latentia import tree
-from latentia.data.rows import Rows
 from latentia.data.tiles import Tile
-from latentia.families.charts import Charts
+from latentia.families.charts import Charts, moved_quadratic
 from latentia.families.linear import Linear, LinearChart, safe_length
 from latentia.families.simplexes import SimplexChart, Simplexes
 from latentia.models.chain import Chain
 from latentia.models.posterior import LEAST_SHARE, Weighing, shares_of
-from latentia.protocols import Chart, Prior
+from latentia.protocols import Chart, Data, Prior
+from latentia.reduce import plus
 from latentia.tree import Array, Tree
 
 GATE = "gate."
@@ -59,7 +59,7 @@ class Gate:
 
     linear: Linear
     columns: range
-    rows: Rows | None = None
+    rows: Data | None = None
     """If given, its chart keeps the average shares exact, at the cost of a pass over them."""
 
     def n_parameters(self, n_components: int) -> int:
@@ -94,6 +94,10 @@ class Gate:
         coefficients = params[GATE + "coefficients"] + length[..., None, None] * step
         return {GATE + "coefficients": coefficients, "weights": shares_of(statistics["count"])}
 
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:
+        shift = anchor[GATE + "coefficients"] - params[GATE + "coefficients"]
+        return tree.prefixed(moved_quadratic(tree.branch(statistics, GATE), shift), GATE)
+
     def estimate(self, tile: Tile, responsibilities: Array) -> Tree:
         counts = responsibilities.sum(axis=-1)
         params = {GATE + "coefficients": np.zeros((*counts.shape, self.linear.size))}
@@ -108,12 +112,9 @@ class Gate:
     def average(self, params: Tree) -> Tree:
         if self.rows is None:
             return {}
-        tiles = map(self.rows.tile, range(self.rows.n_tiles))
-        return {
-            "weights": shares_of(
-                np.sum([self.log_shares(params, t)[1] @ t.weights[0] for t in tiles], axis=0)
-            )
-        }
+        gate = replace(self, rows=None)
+        counts = self.rows.fold(lambda t: gate.log_shares(params, t)[1] @ t.weights[0], plus)
+        return {"weights": shares_of(counts)}
 
     def prior(self, sample: Tile, n_rows: float) -> Prior:
         """For each component, `n_rows` of its own whose covariates are spread like `sample`'s."""

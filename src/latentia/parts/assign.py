@@ -94,6 +94,7 @@ def assign(table: Table, families: Any, covariance_type: str) -> tuple[Part, ...
         for request in _merged(requests)
         if request[0] != "auto"
     ]
+    parts = [replace(p, options={"asked": True}) if p.family == "categorical" else p for p in parts]
     used = {j for part in parts for j in part.columns}
     rest = [j for j in range(table.n_columns) if j not in used]
     parts += [

@@ -9,11 +9,12 @@ import numpy as np
 
 from latentia.constraints import Constraint, simplex
 from latentia.data.inputs import Inputs
-from latentia.data.levels import codes_of, levels_of
+from latentia.data.levels import MOST_LEVELS, codes_of, levels_of
 from latentia.data.table import Table
 from latentia.data.tiles import Tile
+from latentia.errors import InputError
 from latentia.families.product import Slot
-from latentia.families.tallies import Categorical
+from latentia.families.tallies import LEAST_PROBABILITY, Categorical
 from latentia.parts.part import Line
 from latentia.parts.survey import Survey
 from latentia.parts.tallies import TallyPart
@@ -30,6 +31,26 @@ class CategoricalPart(TallyPart):
 
     def learn(self, inputs: Inputs) -> Self:
         return replace(self, levels=tuple(levels_of(inputs.table, j) for j in self.columns))
+
+    def admitting(self, inputs: Inputs, trees: list[Tree]) -> tuple[Self, list[Tree]]:
+        pairs = zip(self.columns, self.levels, strict=True)
+        levels = tuple(
+            tuple(dict.fromkeys([*own, *levels_of(inputs.table, j)])) for j, own in pairs
+        )
+        for j, old, new in zip(self.columns, self.levels, levels, strict=True):
+            is_flag = len(old) <= 2 < len(new) and j not in inputs.table.levels
+            if len(new) > MOST_LEVELS or (is_flag and not self.options.get("asked")):
+                raise InputError(
+                    f"There are now {len(new):,} values in {inputs.table.name_columns([j])}, which "
+                    "was taken as categories. Start again with its family named."
+                )
+        sizes = np.array([[len(own) for own in each] for each in (self.levels, levels)])
+        places = sizes[0].cumsum().repeat(sizes[1] - sizes[0])
+        least = {"probabilities": LEAST_PROBABILITY, "tallies": 0.0}
+        return replace(self, levels=levels), [
+            {n: np.insert(own[n], places, v, axis=1) for n, v in least.items() if n in own}
+            for own in trees
+        ]
 
     def values(self, inputs: Inputs) -> Table:
         table = inputs.table.select(self.columns)

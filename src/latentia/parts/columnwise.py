@@ -73,6 +73,12 @@ class ColumnwisePart(Part):
             self._try_out(survey)
         return self.knowing(least=columns.low, most=columns.high, step=columns.step), []
 
+    def admitting(self, inputs: Inputs, trees: list[Tree]) -> tuple[Self, list[Tree]]:
+        cells = finite(self.values(inputs))
+        least = np.fmin(self.facts["least"], np.fmin.reduce(cells, axis=1))
+        most = np.fmax(self.facts["most"], np.fmax.reduce(cells, axis=1))
+        return self.knowing(least=least, most=most), trees
+
     def _try_out(self, survey: Survey) -> None:
         law, guessed = (
             self.law,

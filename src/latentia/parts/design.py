@@ -85,6 +85,10 @@ class Design:
     def names(self) -> list[str]:
         return [column if level is None else f"{column}={level}" for column, level in self.terms]
 
+    def example(self) -> Table:
+        levels = {j: own for j, own in enumerate(self.levels) if own}
+        return Table((np.zeros((1, len(self.keys))),), self.keys, levels=levels)
+
     def terms_of(self, column: int) -> slice:
         sizes = [len(levels) - 1 if levels else 1 for levels in self.levels]
         return slice(sum(sizes[:column]), sum(sizes[: column + 1]))

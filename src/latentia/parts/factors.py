@@ -1,6 +1,6 @@
 """Columns that a few hidden factors explain, apart from each one's own noise."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -112,7 +112,7 @@ class FactorPart(Part):
     def collapsed(self, params: Tree) -> Array:
         return np.asarray(unexplained_variances(params) < 1.01 * self.facts["floor"])
 
-    def about_fit(self, params: Tree, statistics: Callable[[], Tree]) -> Iterator[str]:
+    def about_fit(self, params: Tree, statistics: Tree) -> Iterator[str]:
         noise, totals = params["variances"], total_variances(params)
         vanished = (noise < 1.01 * self.facts["floor"]) | (
             noise < VANISHED * unexplained_variances(params)
@@ -153,6 +153,10 @@ class FactorPart(Part):
 @dataclass(frozen=True)
 class FactorAnalysisPart(FactorPart):
     """The whole of a model of one component, under scikit-learn's names."""
+
+    def needs_covariance(self, n_rows: int) -> bool:
+        """It can stand for the rows, if they are many."""
+        return n_rows > 4 * self.width
 
     def _floor(self, survey: Survey) -> Array:
         return np.asarray(np.maximum(LEAST_NOISE * survey.deviations**2, 1e-280))

@@ -54,6 +54,9 @@ class GaussianPart(Part):
     def kept(self) -> Array:
         return self.space.kept if self.space else np.arange(self.d)
 
+    def needs_covariance(self, n_rows: int) -> bool:
+        return Structure.of(self.covariance_type, self.d).correlated
+
     def examine(self, survey: Survey, has_prior: bool) -> tuple[Self, list[str]]:
         columns, ridge = survey.profile, self.options.get("ridge", 0.0)
         structure, is_constant = Structure.of(self.covariance_type, self.d), columns.n_distinct == 1
@@ -102,6 +105,17 @@ class GaussianPart(Part):
             *column_findings.about_rounding(survey.table, kept[flat]),
             *(column_findings.about_outliers(survey) if self._fears_outliers else ()),
         ]
+
+    def admitting(self, inputs: Inputs, trees: list[Tree]) -> tuple[Self, list[Tree]]:
+        if self.space and self.family != "censored":
+            values = self.encode(self.values(inputs), inputs)
+            if (departs := self.space.departs(values.read())).any():
+                raise InputError(
+                    f"The first rows were constant or collinear in "
+                    f"{values.name_columns(self.space.dropped)}, and "
+                    f"{values.name_rows([int(departs.argmax())])} is not. Start with more rows."
+                )
+        return self, trees
 
     @property
     def _fears_outliers(self) -> bool:

@@ -1,7 +1,7 @@
 """What a fit asks of some columns and their family, beyond the family's own arithmetic."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -73,6 +73,10 @@ class Part(ABC):
         """The combinations of values that its columns can take, or 0 if there is no end to them."""
         return 0
 
+    def needs_covariance(self, n_rows: int) -> bool:
+        """Whether the survey must take its columns' covariance matrix."""
+        return False
+
     def sources(self, columns: range) -> list[int]:
         """The tile's columns where a missing cell calls for the `widened` model."""
         return []
@@ -83,6 +87,10 @@ class Part(ABC):
     def learn(self, inputs: Inputs) -> Self:
         """Whatever `encode` needs."""
         return self
+
+    def admitting(self, inputs: Inputs, trees: list[Tree]) -> tuple[Self, list[Tree]]:
+        """Made fit for a later batch of a stream, with its parameters and statistics."""
+        return self, trees
 
     def values(self, inputs: Inputs) -> Table:
         """The modelled cells as numbers, in the user's units."""
@@ -126,7 +134,7 @@ class Part(ABC):
         """For each of its columns of a tile, the rounding if a component is as narrow, or 0."""
         return np.zeros(self.width)
 
-    def about_fit(self, params: Tree, statistics: Callable[[], Tree]) -> Iterator[str]:
+    def about_fit(self, params: Tree, statistics: Tree) -> Iterator[str]:
         yield from ()
 
     def with_ranges(self, values: Table) -> Self:

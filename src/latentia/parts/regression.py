@@ -1,6 +1,6 @@
 """A response and its predictors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -171,9 +171,9 @@ class RegressionPart(Part):
             else np.asarray(params["covariances"] < 1.01 * self.facts["floor"])
         )
 
-    def about_fit(self, params: Tree, statistics: Callable[[], Tree]) -> Iterator[str]:
+    def about_fit(self, params: Tree, statistics: Tree) -> Iterator[str]:
         linear = self.design.linear()
-        if self.is_discrete and (components := linear.unbounded(statistics()["information"])):
+        if self.is_discrete and (components := linear.unbounded(statistics["information"])):
             yield (
                 f"In {listing('component', components)}, the predictors separate the outcomes, so "
                 "the "

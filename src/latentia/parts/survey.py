@@ -1,65 +1,67 @@
 """A first look at every column: its distinct values, its moments and its missing cells."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
 from latentia import tree
-from latentia.data.profile import Profile, profile
-from latentia.data.rows import Rows
+from latentia.data.chunked_rows import AnyRows
+from latentia.data.profile import Profile, Sketch, profile, profile_of
 from latentia.data.table import Table
-from latentia.engine.reduce import Workers
+from latentia.data.tiles import Tile
 from latentia.kernels.gaussian import diagonal_moments, full_moments
+from latentia.reduce import Workers
 from latentia.tree import Array, Tree
+
+_Look: TypeAlias = tuple[Tree, Sketch | None]
 
 
 @dataclass(frozen=True)
 class Survey:
-    rows: Rows
-    workers: Workers
+    rows: AnyRows
     columns: range
     """Those of the rows that the other fields describe."""
     profile: Profile
     mean: Array
     deviations: Array
     n_missing: Array
+    joint: Mapping[range, Tree]
+    """For some runs of columns, the moments of the rows that are complete there."""
 
     @classmethod
-    def of(cls, rows: Rows, workers: Workers) -> "Survey":
-        columns = profile(rows)
-        middle = np.nan_to_num(columns.middle)[None]
+    def of(cls, rows: AnyRows, workers: Workers, joint: Sequence[range] = ()) -> "Survey":
+        """In one pass, apart from one over the rows that are held."""
+        rows = rows.held if rows.is_held else rows
+        columns, is_known = profile(rows.held), rows.is_held
+        middle = np.nan_to_num(columns.middle)
 
-        def about_middle(index: int) -> Tree:
-            tile = rows.tile(index)
-            count, sums, squares = diagonal_moments(
-                tile.values, middle, tile.weights, None if tile.complete else True
-            )
-            gaps = (
-                np.zeros((len(tile.values), 0))
-                if tile.complete
-                else np.isnan(tile.values[:, : tile.n_rows])
-            )
-            seen = count - gaps @ tile.weights[0, : gaps.shape[1]]
-            return {
-                "seen": seen,
-                "sum": sums[0],
-                "squares": squares[0],
-                "missing": gaps.sum(axis=1),
-            }
+        def look(tile: Tile) -> _Look:
+            sums = _moments(tile, middle)
+            for index, run in enumerate(joint):
+                sums |= tree.prefixed(_joint_moments(tile.columns(run), middle[run]), f"{index}.")
+            return sums, None if is_known else Sketch.of([tile], len(middle))
 
-        totals = workers.fold(about_middle, rows.n_tiles, tree.add)
+        totals, sketch = rows.fold(look, _joined, workers)
         seen = np.maximum(totals["seen"], 1e-300)
         shift = totals["sum"] / seen
         deviations = np.sqrt(np.maximum(totals["squares"] / seen - shift**2, 0))
-        everything = range(rows.table.n_columns)
+        moments = {
+            run: tree.branch(totals, f"{index}.") | {"centre": middle[run]}
+            for index, run in enumerate(joint)
+        }
+        columns = profile_of(sketch.values()) if sketch else columns
+        everything = range(len(middle))
         return cls(
-            rows, workers, everything, columns, middle[0] + shift, deviations, totals["missing"]
+            rows, everything, columns, middle + shift, deviations, totals["missing"], moments
         )
 
     def select(self, columns: range) -> "Survey":
         run, own = slice(columns.start, columns.stop), self.columns[columns.start : columns.stop]
-        figures = (values[run] for values in (self.mean, self.deviations, self.n_missing))
-        return Survey(self.rows, self.workers, own, self.profile.select(run), *figures)
+        mean, deviations, n_missing = self.mean[run], self.deviations[run], self.n_missing[run]
+        columns_profile = self.profile.select(run)
+        return Survey(self.rows, own, columns_profile, mean, deviations, n_missing, self.joint)
 
     @property
     def table(self) -> Table:
@@ -75,12 +77,12 @@ class Survey:
     def condensed(self) -> Table | None:
         """Twice as many rows as columns, with the same total weight, mean and covariance matrix.
 
-        A Gaussian cannot tell them from all the rows. None if cells are missing, if they would
-        not be fewer, or if the columns are so far from 0 that they would lose digits.
+        A Gaussian cannot tell them from all the rows. None if cells are missing, if that matrix
+        was not asked for, or if the columns are so far from 0 that they would lose digits.
         """
         d, table = len(self.columns), self.rows.table
         is_far = (np.abs(self.mean) > 1e5 * self.deviations) & (self.profile.n_distinct > 1)
-        if self.n_missing.any() or table.n_rows <= 4 * d or is_far.any():
+        if self.n_missing.any() or self.columns not in self.joint or is_far.any():
             return None
         mean, covariance = self.of_complete_rows()
         scale = np.sqrt(np.maximum(covariance.diagonal(), 0))
@@ -88,28 +90,38 @@ class Survey:
         spokes = (axes * np.sqrt(d * np.maximum(values, 0))).T * scale
         weights = np.full(2 * d, table.total / (2 * d))
         return replace(
-            table, blocks=(mean + np.vstack([spokes, -spokes]),), lines=None, weights=weights
+            table,
+            blocks=(mean + np.vstack([spokes, -spokes]),),
+            lines=None,
+            files=(),
+            weights=weights,
         )
 
     def of_complete_rows(self) -> tuple[Array, Array]:
         """The mean and the covariance matrix. With too few such rows, the matrix is diagonal."""
-        middle = self.profile.middle[None]
-
-        def about_middle(index: int) -> Tree:
-            tile = self.rows.tile(index).columns(self.columns)
-            weights = (
-                tile.weights if tile.complete else tile.weights * ~np.isnan(tile.values).any(0)
-            )
-            count, sums, scatter = full_moments(tile.filled(), middle, weights, None)
-            return {
-                "count": count[0],
-                "sum": sums[0],
-                "scatter": scatter[0],
-                "rows": (weights > 0).sum(),
-            }
-
-        totals = self.workers.fold(about_middle, self.rows.n_tiles, tree.add)
+        totals = self.joint[self.columns]
         if self.n_missing.any() and totals["rows"] < 5 * len(self.columns):
             return self.mean, np.diag(self.deviations**2)
         shift = totals["sum"] / totals["count"]
-        return middle[0] + shift, totals["scatter"] / totals["count"] - np.outer(shift, shift)
+        return totals["centre"] + shift, totals["scatter"] / totals["count"] - np.outer(
+            shift, shift
+        )
+
+
+def _moments(tile: Tile, centre: Array) -> Tree:
+    patches = None if tile.complete else True
+    count, sums, squares = diagonal_moments(tile.values, centre[None], tile.weights, patches)
+    gaps = np.isnan(tile.values[:, : 0 if tile.complete else tile.n_rows])
+    seen = count - gaps @ tile.weights[0, : gaps.shape[1]]
+    return {"seen": seen, "sum": sums[0], "squares": squares[0], "missing": gaps.sum(axis=1)}
+
+
+def _joint_moments(tile: Tile, centre: Array) -> Tree:
+    weights = tile.weights if tile.complete else tile.weights * ~np.isnan(tile.values).any(axis=0)
+    values = tile.values if tile.complete else np.nan_to_num(tile.values)
+    count, sums, scatter = full_moments(values, centre[None], weights, None)
+    return {"count": count[0], "sum": sums[0], "scatter": scatter[0], "rows": (weights > 0).sum()}
+
+
+def _joined(left: _Look, right: _Look) -> _Look:
+    return tree.add(left[0], right[0]), left[1] and right[1] and left[1].merged(right[1])

@@ -98,6 +98,7 @@ def report(
         ],
         has_errors=errors is not None,
         is_loss=is_loss,
+        n_sampled=inputs.table.n_rows if inputs and inputs.is_sample else 0,
         pictures={name: address(draw(Figure())) for name, draw in drawers.items()},
         choice=choice
         and {"words": about_choice(choice), "table": summarise_choice(choice).tables[0]},

@@ -52,7 +52,7 @@ def _draw_mixture(figure: Figure, density: Density, inputs: Inputs | None) -> Fi
         Line2D([], [], label=f"{name}: {share:.1%}", **style(k))
         for k, (name, share) in enumerate(pairs)
     ]
-    heading = title(schema) + (f", {inputs.table.n_rows:,} rows" if inputs else "")
+    heading = title(schema) + (f", {inputs.n_rows:,} rows" if inputs else "")
     if (
         len(schema.parts) == 1
         and type(part) is GaussianPart
@@ -132,7 +132,7 @@ def _draw_pairs(figure: Figure, density: Density, part: GaussianPart, inputs: In
     if inputs is not None:
         some = panels.some_rows(inputs)
         points, components = part.values(some).read(), density.labels(some)
-        said += f", over {len(components):,} of the rows" * (len(components) < inputs.table.n_rows)
+        said += f", over {len(components):,} of the rows" * (len(components) < inputs.n_rows)
         said += "\nA row is left out where it lacks a cell" * bool(np.isnan(points[shown]).any())
     said += f", in the {len(shown)} of {len(labels)} columns that differ most" * (
         size + 1 < len(labels)

@@ -248,16 +248,15 @@ def rows_table(
     columns = list(
         {t.keys[j]: (t, j) for t in tables for j in range(min(t.n_columns, MOST_COLUMNS))}.values()
     )[:MOST_COLUMNS]
-    numbers = rows if first.lines is None else first.lines[rows]
     grid = [
         [
-            "row" if first.lines is None else first.line_noun,
+            first.row_noun,
             *headings,
             *(t.label(j) for t, j in columns),
         ]
     ]
-    for row, number, line in zip(rows, numbers, lines, strict=True):
-        grid.append([str(number), *line, *(_cell(table, j, row) for table, j in columns)])
+    for row, line in zip(rows, lines, strict=True):
+        grid.append([first.number(row), *line, *(_cell(table, j, row) for table, j in columns)])
     return grid
 
 

@@ -34,7 +34,7 @@ def affordable_errors(fit: MixtureFit) -> Uncertainty | None:
     is_quick = (
         0 < 2 * fit.n_parameters * each_pass < QUICK_COST and fit.n_parameters <= MOST_PARAMETERS
     )
-    return result.uncertainty() if result.converged and result.is_current and is_quick else None
+    return result.uncertainty() if result.converged and is_quick and result.is_current else None
 
 
 def summarise(fit: MixtureFit, errors: Uncertainty | None) -> text.Summary:
@@ -93,6 +93,11 @@ def _about_model(fit: MixtureFit) -> Iterator[str]:
         yield f"Integrated out: {text.count(fit.n_missing, 'missing cell')}."
     if fit.n_labelled:
         yield f"Known labels: {text.count(fit.n_labelled, 'row')}."
+    if fit.stream and fit.stream.n_batches > 1:
+        yield (
+            f"Learnt from {fit.stream.total_weight:,.0f} rows in {fit.stream.n_batches:,} batches. "
+            "The counts and the log-likelihood here are those of the last."
+        )
     if schema.fixed:
         yield f"Fixed, with an error of 0: values of {', '.join(schema.fixed)}."
     if schema.prior:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from latentia.engine.online import Stream
 from latentia.families.distribution import Distribution
 from latentia.fitting.density import Density
 from latentia.fitting.mixture import MixtureFit
@@ -44,6 +45,7 @@ def describe(fit: MixtureFit) -> dict[str, Any]:
         "result": describe_result(result)
         | {"log_prior": result.log_prior, "warnings": fit.warnings},
         "errors": [record_of(found) for found in result.assessed.values()],
+        "stream": fit.stream and record_of(fit.stream),
     }
 
 
@@ -71,7 +73,8 @@ def rebuilt(document: dict[str, Any], own: Mapping[str, Distribution]) -> Mixtur
         **outcome, params=density.params, subject=MixtureSubject(schema, n_jobs), data=Forgotten,
         assessed={(found.method, found.level): found for found in errors},
     )  # fmt: skip
-    return MixtureFit(density, result, **document["data"], warnings=warnings)
+    stream = Stream(**document["stream"]) if document.get("stream") else None
+    return MixtureFit(density, result, **document["data"], warnings=warnings, stream=stream)
 
 
 def _check_shapes(density: Density) -> None:

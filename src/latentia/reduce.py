@@ -6,11 +6,16 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
+Combine: TypeAlias = Callable[[Result, Result], Result]
+
+
+def plus(left: Any, right: Any) -> Any:
+    return left + right
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -25,9 +30,7 @@ def count_threads(n_jobs: int | None) -> int:
 class _Fold(Generic[Result]):
     """Hands out tasks to any thread that asks, and combines their results in task order."""
 
-    def __init__(
-        self, task: Callable[[int], Result], count: int, combine: Callable[[Result, Result], Result]
-    ) -> None:
+    def __init__(self, task: Callable[[int], Result], count: int, combine: Combine[Result]) -> None:
         self._task, self._combine, self._unclaimed = task, combine, iter(range(count))
         self._lock, self._early, self._next = threading.Lock(), dict[int, Result](), 0
         self._stopped = False
@@ -62,9 +65,7 @@ class Workers:
     def __init__(self, pool: ThreadPoolExecutor | None = None, n_helpers: int = 0) -> None:
         self._pool, self._n_helpers = pool, n_helpers
 
-    def fold(
-        self, task: Callable[[int], Result], count: int, combine: Callable[[Result, Result], Result]
-    ) -> Result:
+    def fold(self, task: Callable[[int], Result], count: int, combine: Combine[Result]) -> Result:
         """Combine task(0), task(1), … from left to right, so any threads give the same bits."""
         if count == 1:
             return task(0)
@@ -84,6 +85,28 @@ class Workers:
 
     def map(self, task: Callable[[int], Result], count: int) -> list[Result]:
         return self.fold(lambda index: [task(index)], count, list.__iadd__)
+
+
+ALONE = Workers()
+
+
+class Tiled:
+    """Data in memory, as numbered tiles. See `latentia.protocols.Data`."""
+
+    n_tiles: int
+    is_held = True
+
+    @property
+    def held(self) -> Self:
+        return self
+
+    def tile(self, index: int) -> Any:
+        raise NotImplementedError
+
+    def fold(
+        self, task: Callable[[Any], Result], combine: Combine[Result], workers: Workers = ALONE
+    ) -> Result:
+        return workers.fold(lambda index: task(self.tile(index)), self.n_tiles, combine)
 
 
 @contextmanager

@@ -1,0 +1,89 @@
+"""A copy of a file of any size, with what a model says of each row."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from latentia.cli.io import saved
+from latentia.data.chunked_inputs import MOST_IDS
+from latentia.data.sequences import ids_begun, refuse_ended
+from latentia.data.stacking import stacked
+from latentia.data.table import Table
+from latentia.files.copies import Changes, write_copy
+from latentia.files.sheet import Sheet
+from latentia.fitting.mixture import MixtureFit
+from latentia.fitting.nmf import NMFFit
+
+Verdict: TypeAlias = Callable[[Table], pl.DataFrame]
+
+
+class Piece(NamedTuple):
+    table: Table
+    sheet: Sheet
+    places: list[int]
+    """Of the table's columns, in the sheet."""
+
+
+def write_judged(
+    pieces: Iterable[Piece],
+    fit: MixtureFit | NMFFit,
+    verdict: Verdict,
+    output: Path | None,
+    *,
+    fills: bool = False,
+) -> None:
+    """The verdict's columns are added or, if it `fills`, go into those of the same names."""
+    judged: Iterator[tuple[Piece, pl.DataFrame]] = ((p, verdict(p.table)) for p in pieces)
+    if isinstance(fit, MixtureFit) and fit.schema.is_chain:
+        judged = _by_sequence(pieces, verdict, [*fit.schema.named.get("sequences", ())])
+    write_copy(((piece.sheet, _changes(piece, found, fills)) for piece, found in judged), output)
+    saved(output)
+
+
+def _changes(piece: Piece, found: pl.DataFrame, fills: bool) -> Changes:
+    if not fills:
+        return Changes(found.to_dict())
+    places = dict(zip(map(str, piece.table.keys), piece.places, strict=True))
+    return Changes(filled={places[own.name]: own for own in found if own.count()})
+
+
+def _by_sequence(
+    pieces: Iterable[Piece], verdict: Verdict, id_column: list[str]
+) -> Iterator[tuple[Piece, pl.DataFrame]]:
+    """A piece waits until the last sequence in it has ended."""
+    waiting, unjudged, found, ended = deque[Piece](), list[Table](), pl.DataFrame(), set[object]()
+    for piece in pieces:
+        if id_column and unjudged:
+            rows = stacked(unjudged)
+            last = _last_beginning(rows.named("sequences", id_column), ended)
+            unjudged = [rows.take(slice(last, None))]
+            found = _after(found, verdict(rows.take(slice(last)))) if last else found
+        while waiting and found.height >= (n_rows := waiting[0].table.n_rows):
+            yield waiting.popleft(), found[:n_rows]
+            found = found[n_rows:]
+        waiting.append(piece)
+        unjudged.append(piece.table)
+    rows = stacked(unjudged)
+    if id_column:
+        _last_beginning(rows.named("sequences", id_column), ended)
+    found = _after(found, verdict(rows))
+    for piece in waiting:
+        yield piece, found[: piece.table.n_rows]
+        found = found[piece.table.n_rows :]
+
+
+def _after(found: pl.DataFrame, more: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat([found, more], how="vertical_relaxed") if found.height else more
+
+
+def _last_beginning(ids: Table, ended: set[object]) -> int:
+    firsts, levels = np.flatnonzero(ids_begun(ids)).tolist(), ids.levels.get(0)
+    keys = [levels[int(key)] if levels else key for key in ids.as_stored(0)[firsts].tolist()]
+    if again := [row for row, key in zip(firsts, keys, strict=True) if key in ended]:
+        refuse_ended(ids.name_cell(0, again[0]))
+    ended.update(keys[:-1] if len(ended) < MOST_IDS else ())
+    return int(firsts[-1])

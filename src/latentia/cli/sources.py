@@ -1,0 +1,98 @@
+"""Whether a file is read whole or scanned, and where its rows are computed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from latentia.data.chunks import Chunks
+from latentia.errors import InputError
+from latentia.files.columns import names_in
+from latentia.files.formats import PARQUET, read_sheet
+from latentia.files.listing import File, files_of
+from latentia.files.pieces import sheets_of
+from latentia.files.reading import Reading
+from latentia.files.scans import Scan, by_reading, of_parquet, of_sheets
+from latentia.files.sheet import Layout, Sheet
+from latentia.text import between_commas
+
+LARGE_BYTES = 1 << 27  # unpacked
+PACKING = 4  # of gzip, roughly
+
+
+def files_to_scan(source: str, always: bool = False) -> list[File] | None:
+    """None for one small file, standard input or a list of numbers."""
+    path = Path(source)
+    if len(source) > 1000 or "\0" in source or max(map(len, path.parts), default=0) > 200:
+        return None
+    if path.is_file():
+        return files_of(source) if always or _is_large(path) else None
+    is_many = path.is_dir() or "://" in source or bool(set(source) & set("*?["))
+    return files_of(source) if is_many else None
+
+
+def _is_large(path: Path) -> bool:
+    try:
+        with path.open("rb") as stream:
+            magic, size = stream.read(4), path.stat().st_size
+    except OSError:
+        return False  # the reader will say why
+    if magic == PARQUET and size > LARGE_BYTES // 1000:
+        from latentia.files.parquet import Dataset  # noqa: PLC0415 - slow to load
+
+        return 8 * Dataset(files_of(path)).n_cells > LARGE_BYTES
+    return size * (PACKING if magic.startswith(b"\x1f\x8b") else 1) > LARGE_BYTES
+
+
+def sheets(source: str, files: Sequence[File] | None, layout: Layout) -> Iterator[Sheet]:
+    if files is None:
+        yield read_sheet(Path(source), layout)
+        return
+    for file, sheet in sheets_of(files, layout):
+        yield replace(sheet, file=file.name if len(files) > 1 else "")
+
+
+def scanned(
+    files: Sequence[File],
+    layout: Layout,
+    columns: str | None,
+    also: Sequence[str],
+    codes: Sequence[str],
+    folder: Path | None,
+) -> tuple[Scan, Reading]:
+    """The columns are chosen as `latentia.cli.io.read` does."""
+    layout = replace(layout, wanted=[*between_commas(columns), *also], as_text=codes)
+    each = sheets("", files, layout)
+    first = next(each)
+    reading = Reading.of(first, each, layout, names_in(first, columns), also, codes)
+    if files[0].begins(PARQUET):
+        return of_parquet(files, reading.names, partial(by_reading, reading), folder), reading
+    return of_sheets(files, layout, reading, folder), reading
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[None]:
+    if address is None:
+        yield
+        return
+    try:
+        from distributed import Client  # noqa: PLC0415 - an extra
+    except ImportError:
+        raise InputError(
+            "--scheduler needs Dask. Install latentia with its extra 'dask'."
+        ) from None
+    try:
+        client = Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        yield
+
+
+def placed(chunks: Chunks, address: str | None) -> Chunks:
+    if address is None:
+        return chunks
+    from latentia.data.cluster import on_cluster  # noqa: PLC0415 - an extra
+
+    return on_cluster(chunks)

@@ -1,0 +1,144 @@
+"""From a scan or a Dask collection, and what stands beside it, to chunks of `Inputs`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from latentia.data.chunks import Chunks, chunks_of
+from latentia.data.frames import as_table
+from latentia.data.inputs import Inputs, NoWeightError, is_naming
+from latentia.data.sequences import checked_lengths, ids_begun, refuse_ended
+from latentia.data.stacking import joined
+from latentia.data.table import Table
+from latentia.errors import InputError, InputTypeError
+
+LONGEST_SEQUENCE = 50_000_000  # steps, since each is held whole
+MOST_IDS = 1_000_000  # that are remembered, to see whether a sequence comes back
+PARTITION_ROWS = 1 << 40  # more than any has
+
+Reader: TypeAlias = Callable[..., Inputs]
+"""From X, and `y` and the sides as keywords."""
+
+
+def chunked_inputs(X: Chunks, read: Reader, sides: Mapping[str, Any], is_chain: bool) -> Chunks:
+    """Each side names columns, or has a value for every row, in memory or in chunks.
+
+    For a chain, the chunks end where sequences do.
+    """
+    tables = _tables(X)
+    given = {name: side for name, side in sides.items() if side is not None}
+    lengths = given.pop("lengths", None) if is_chain else None
+    named = {name: side for name, side in given.items() if is_naming(name, side)}
+    besides: dict[str, Sequence[Any]] = {}
+    if lengths is not None:
+        tables, besides["lengths"] = _by_lengths(tables, lengths)
+    elif is_chain:
+        tables = _by_ids(tables, given.get("sequences"))
+    besides |= {n: _beside(tables, n, side) for n, side in given.items() if n not in named}
+    return tables.map(partial(_read, partial(read, **named), list(besides)), *besides.values())
+
+
+def _read(read: Reader, names: list[str], table: Table, *sides: Any) -> Inputs | None:
+    try:
+        return read(table, **dict(zip(names, sides, strict=True)))
+    except NoWeightError:
+        return None
+
+
+def _tables(chunks: Chunks) -> Chunks:
+    is_counted = chunks.known_sizes is not None
+    firsts = chunks.starts[:-1] if is_counted else [None] * len(chunks.items)
+    return chunks.map(_numbered, range(len(firsts)), firsts)
+
+
+def _numbered(chunk: Any, index: int, first: int | None) -> Table:
+    if isinstance(chunk, Table):
+        return chunk
+    try:
+        table = as_table(chunk, mixed=True)
+    except InputError as error:
+        raise type(error)(f"In partition {index}: {error}") from None
+    if table.sparse is not None:
+        raise InputTypeError("The partitions are sparse, and must be dense.")
+    if first is None:
+        first = index * PARTITION_ROWS
+        table = replace(table, files=((first, f"partition {index}"),))
+    return replace(table, lines=np.arange(first, first + table.n_rows), line_noun="row")
+
+
+def _beside(tables: Chunks, name: str, side: Any) -> Sequence[Any]:
+    """Its part for each of `tables`."""
+    starts, chunks = tables.starts, chunks_of(side)
+    if chunks is None or (tables.is_local and not chunks.is_local):
+        table = as_table(side, mixed=True)
+        _check_length(name, table.n_rows, starts[-1])
+        return [table.take(slice(*ends)) for ends in pairwise(starts)]
+    _check_length(name, sum(chunks.sizes), starts[-1])
+    return tables.adopted(_tables(chunks)).recut(tables.sizes, joined).items
+
+
+def _check_length(name: str, n_rows: int, wanted: int) -> None:
+    if n_rows != wanted:
+        raise InputError(f"{name} must have one row for each of X's {wanted:,}, not {n_rows:,}.")
+
+
+def _cut_at(tables: Chunks, edges: Sequence[int]) -> Chunks:
+    sizes = np.diff(np.unique([0, *edges, sum(tables.sizes)])).tolist() or [0]
+    if max(sizes) > LONGEST_SEQUENCE:
+        raise InputError(
+            f"A sequence of about {max(sizes):,} steps is past the limit of {LONGEST_SEQUENCE:,}, "
+            "since each is held whole. Say where sequences begin, with lengths or sequences."
+        )
+    return tables.recut(sizes, joined)
+
+
+def _by_lengths(tables: Chunks, lengths: Any) -> tuple[Chunks, list[Any]]:
+    lengths = checked_lengths(lengths, sum(tables.sizes))
+    bounds = np.r_[0, lengths.cumsum()]
+    tables = _cut_at(tables, bounds[bounds.searchsorted(tables.starts)].tolist())
+    return tables, np.split(lengths, bounds.searchsorted(tables.starts[1:-1]))
+
+
+class _Ends(NamedTuple):
+    """Of a chunk's sequences."""
+
+    first: Any
+    first_length: int
+    last: Any
+    begun: list[tuple[Any, str]]
+    """The lowest ids, each with its first cell in words."""
+
+
+def _by_ids(tables: Chunks, given: Any) -> Chunks:
+    if given is None:
+        return _cut_at(tables, [])
+    if isinstance(given, str):
+        ids = tables.map(lambda table: table.named("sequences", [given]))
+    else:
+        ids = replace(tables, items=_beside(tables, "sequences", given))
+    count, edges, seen, last = max(MOST_IDS // len(ids.items), 100), [], set[Any](), None
+    each = ids.each(partial(_ends, count))
+    for ends, (start, stop) in zip(each, pairwise(tables.starts), strict=True):
+        if ends is None:
+            continue
+        goes_on = ends.first == last
+        if (edge := start + ends.first_length * goes_on) < stop:
+            edges.append(edge)
+        if again := [cell for key, cell in ends.begun if key in seen and key != last]:
+            refuse_ended(again[0])
+        seen.update(key for key, _ in ends.begun)
+        last = ends.last
+    return _cut_at(tables, edges)
+
+
+def _ends(count: int, table: Table) -> _Ends:
+    firsts, levels = np.flatnonzero(ids_begun(table)), table.levels.get(0)
+    keys = table.as_stored(0)[firsts].tolist()
+    keys = [levels[int(code)] for code in keys] if levels else keys
+    lowest = sorted(zip(keys, firsts.tolist(), strict=True))[:count]
+    begun = [(key, f"{key!r:.60} in {table.place(0, row)}") for key, row in lowest]
+    return _Ends(keys[0], int(np.r_[firsts, table.n_rows][1]), keys[-1], begun)

@@ -1,0 +1,93 @@
+"""Chunks as the engine sees them: the same passes as over `Rows`, and a sample at hand."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from latentia.data.chunks import Chunks
+from latentia.data.rows import Rows, lowest
+from latentia.data.stacking import stacked
+from latentia.data.table import Table
+from latentia.data.tiles import Tile
+from latentia.reduce import ALONE, Combine, Result, Workers
+from latentia.tree import Array
+
+_Scored: TypeAlias = tuple[Array, Table]
+
+
+@dataclass(eq=False)
+class ChunkedRows:
+    chunks: Chunks
+    """Of `Rows`."""
+    held: Rows
+    is_held: bool
+    n_rows: int
+    n_jobs: int | None
+    row_weight = 1.0
+
+    @property
+    def table(self) -> Table:
+        """It has the columns and the total weight of the whole."""
+        return self.held.table
+
+    def __reduce__(self) -> Any:
+        return type(None), ()  # a model that refers to its rows leaves them behind when it is sent
+
+    def fold(
+        self, task: Callable[[Tile], Result], combine: Combine[Result], workers: Workers = ALONE
+    ) -> Result:
+        return self.chunks.fold(lambda rows: rows.fold(task, combine), combine, self.n_jobs)
+
+    def blocks(self, count: int) -> list["ChunkedRows"]:
+        parts = self.chunks.parts(count, self._units)
+        return [replace(self, chunks=part, n_rows=sum(part.sizes)) for part in parts]
+
+    def worst_rows(self, score: Callable[[Tile], Array], count: int, workers: Workers) -> Array:
+        """They take the place of the sample's rows that are as bad, which stand for many."""
+        held = self.held
+        scores, worst = self.chunks.fold(
+            partial(_worst_of, score, count), partial(_worst_of_both, count), self.n_jobs
+        )
+        rest = held.some(np.flatnonzero(held.each_row(score, workers) > scores.max()))
+        if not rest.n_rows or worst.total >= held.total:
+            return np.empty(0, np.intp)
+        table = stacked([rest.scaled((held.total - worst.total) / rest.total), worst])
+        self.held = held.like(table, row_weight=held.row_weight)
+        self.held.standardiser, self.held.class_column = held.standardiser, held.class_column
+        return np.arange(rest.n_rows, table.n_rows)
+
+    @cached_property
+    def _units(self) -> list[float]:
+        return [own or 0.0 for own in self.chunks.each(lambda rows: rows.n_units, self.n_jobs)]
+
+    def resample(self, rng: np.random.Generator) -> "ChunkedRows":
+        self.held.products()  # which refuses too few sequences
+        return replace(self, chunks=self.chunks.resampled(_redrawn, self._units, rng))
+
+    def products(self) -> Callable[[Tile, Array], Array]:
+        return self.held.products()
+
+
+AnyRows: TypeAlias = Rows | ChunkedRows
+
+
+def _redrawn(rows: Rows, count: int, seed: int) -> Rows:
+    return rows.redrawn(count, np.random.default_rng(seed))
+
+
+def _worst_of(score: Callable[[Tile], Array], count: int, rows: Rows) -> _Scored:
+    scores = rows.each_row(score)
+    places = _lowest_or_one(scores, count)
+    return scores[places], rows.some(places, alone=True)
+
+
+def _worst_of_both(count: int, left: _Scored, right: _Scored) -> _Scored:
+    places = _lowest_or_one(scores := np.r_[left[0], right[0]], count)
+    return scores[places], stacked([left[1], right[1]]).take(places)
+
+
+def _lowest_or_one(scores: Array, count: int) -> Array:
+    return np.union1d(lowest(scores, count), [scores.argmin()])

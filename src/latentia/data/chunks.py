@@ -1,0 +1,188 @@
+"""Rows that are not in memory, as chunks that are made when a pass asks for them."""
+
+import sys
+import threading
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from latentia.errors import InputError
+from latentia.reduce import Combine, Result, count_threads, open_workers
+from latentia.tree import Array
+
+CHUNK_CELLS = 1 << 20
+SAMPLE_ROWS, SAMPLE_CELLS = 1 << 20, 1 << 24  # at most, of what is held
+
+
+class Call(NamedTuple):
+    """A chunk that is yet to be made, from arguments that may be too."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...] = ()
+
+
+def made(item: Any) -> Any:
+    return item.function(*map(made, item.arguments)) if isinstance(item, Call) else item
+
+
+@dataclass(frozen=True, eq=False)
+class Chunks:
+    """These are made on this process's threads. A chunk with no rows is None, and is skipped."""
+
+    items: Sequence[Any] = field(repr=False)
+    known_sizes: Sequence[int] | None = field(repr=False)
+    owner: Any = field(default=None, repr=False)
+    """What must live for as long as they can be made."""
+    is_local = True
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(self.known_sizes or (size or 0 for size in self.each(_count_rows)))
+
+    @property
+    def starts(self) -> list[int]:
+        """Each chunk's first row, and then the number of rows."""
+        return list(accumulate(self.sizes, initial=0))
+
+    def defer(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return Call(function, arguments)
+
+    def map(self, function: Callable[..., Any], *besides: Sequence[Any]) -> Self:
+        """`function` of each chunk and its item of each of `besides`, made when asked for."""
+        task, sizes = partial(_unless_empty, function), vars(self).get("sizes", self.known_sizes)
+        items = [self.defer(task, *own) for own in zip(self.items, *besides, strict=True)]
+        return replace(self, items=items, known_sizes=sizes)
+
+    def parts(self, count: int, units: Sequence[float]) -> list[Self]:
+        """At most `count` runs of chunks, each with some `units`."""
+        filled = np.flatnonzero(units)
+        edges = [*np.unique(filled[np.arange(count) * len(filled) // count]).tolist(), None]
+        runs = [slice(*ends) for ends in pairwise(edges)]
+        return [replace(self, items=self.items[run], known_sizes=self.sizes[run]) for run in runs]
+
+    def resampled(
+        self,
+        redraw: Callable[[Any, int, int], Any],
+        units: Sequence[float],
+        rng: np.random.Generator,
+    ) -> Self:
+        """`redraw` takes a chunk, the number of its units to draw, and a seed."""
+        counts = rng.multinomial(max(round(sum(units)), 2), np.divide(units, sum(units)))
+        return self.map(redraw, counts.tolist(), rng.integers(2**62, size=len(counts)).tolist())
+
+    def recut(self, sizes: Sequence[int], join: Callable[..., Any]) -> Self:
+        """The same rows in other chunks. `join` takes slices, and then the chunks to slice."""
+        if tuple(sizes) == self.sizes:
+            return self
+        starts, items = self.starts, []
+        for first, stop in pairwise(accumulate(sizes, initial=0)):
+            touched = range(bisect_right(starts, first) - 1, bisect_left(starts, stop))
+            old = [i for i in touched if self.sizes[i] and first < stop]
+            spans = [slice(max(first - starts[i], 0), stop - starts[i]) for i in old]
+            task = partial(join, spans) if old else _nothing
+            items.append(self.defer(task, *(self.items[i] for i in old)))
+        return replace(self, items=items, known_sizes=sizes)
+
+    def adopted(self, other: "Chunks") -> "Chunks":
+        """`other`, made where these are."""
+        return other
+
+    def kept(self) -> Self:
+        """Ready for many passes."""
+        return self
+
+    def fold(
+        self, task: Callable[[Any], Result], combine: Combine[Result], n_jobs: int | None = None
+    ) -> Result:
+        """One pass, combined in a fixed order."""
+        total: Result | None = self._fold(
+            partial(_unless_empty, task), partial(_of_those_given, combine), n_jobs
+        )
+        if total is None:
+            raise InputError("The data has no rows, or none with any weight.")
+        return total
+
+    def each(self, task: Callable[[Any], Result], n_jobs: int | None = None) -> list[Result | None]:
+        found: list[Result | None] = self._fold(
+            lambda chunk: [_unless_empty(task, chunk)], list.__add__, n_jobs
+        )
+        return found
+
+    def _fold(self, task: Callable[[Any], Any], combine: Combine[Any], n_jobs: int | None) -> Any:
+        with (
+            open_workers(n_jobs) as workers,
+            _ReadAhead(self.items, count_threads(n_jobs)) as ahead,
+        ):
+            return workers.fold(lambda index: task(ahead.take(index)), len(self.items), combine)
+
+    def array(self, example: Array, n_jobs: int | None) -> Any:
+        """Chunks that are arrays like `example`, as one."""
+        out = np.empty((self.starts[-1], *example.shape[1:]), example.dtype)
+        spans = list(map(slice, self.starts, self.starts[1:]))
+        self.map(lambda chunk, span: out.__setitem__(span, chunk), spans).each(id, n_jobs)
+        return out
+
+    def as_users(self) -> Self:
+        """With chunks in the form that a user's own model takes."""
+        return self
+
+    def __iter__(self) -> Iterator[Any]:
+        return (chunk for chunk in map(made, self.as_users().items) if chunk is not None)
+
+
+class _ReadAhead(ThreadPoolExecutor):
+    """Makes the next chunks while those in hand are computed, so that no core waits for a disk."""
+
+    def __init__(self, items: Sequence[Any], depth: int) -> None:
+        super().__init__(depth, "latentia-read")
+        self._items, self._depth, self._n_begun = items, depth, 0
+        self._begun, self._lock = dict[int, Future[Any]](), threading.Lock()
+
+    def take(self, index: int) -> Any:
+        with self._lock:
+            while self._n_begun < min(index + self._depth + 1, len(self._items)):
+                self._begun[self._n_begun] = self.submit(made, self._items[self._n_begun])
+                self._n_begun += 1
+        return self._begun.pop(index).result()
+
+
+def _unless_empty(function: Callable[..., Result], chunk: Any, *more: Any) -> Result | None:
+    return None if chunk is None else function(chunk, *more)
+
+
+def _of_those_given(combine: Combine[Any], left: Any, right: Any) -> Any:
+    return right if left is None else left if right is None else combine(left, right)
+
+
+def _count_rows(chunk: Any) -> int:
+    return int(chunk.n_rows if hasattr(type(chunk), "n_rows") else len(chunk))
+
+
+def _nothing() -> None:
+    return None
+
+
+def sampled_share(n_rows: int, n_columns: int) -> float:
+    return min(SAMPLE_ROWS, SAMPLE_CELLS / n_columns) / max(n_rows, 1)
+
+
+def strata(total: float, size: int, rng: np.random.Generator) -> Array:
+    """A random point in each of `size` equal stretches, so a sorted file gives a better sample."""
+    return (np.arange(size) + rng.random(size)) * (total / size)
+
+
+def chunks_of(data: Any) -> Chunks | None:
+    """None unless `data` is a scan or a Dask collection."""
+    if isinstance(data, Chunks):
+        return data
+    if "dask" in sys.modules and hasattr(type(data), "to_delayed"):
+        from latentia.data.cluster import partitions_of  # noqa: PLC0415 - Dask is an extra
+
+        return partitions_of(data)
+    return None

@@ -1,0 +1,96 @@
+"""Chunks that Dask makes: parameters go out to them, and statistics come back through a tree."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, Self
+
+import dask
+import numpy as np
+from dask.base import get_scheduler
+from dask.delayed import Delayed
+
+from latentia.data.chunks import Chunks, made
+from latentia.errors import InputError
+from latentia.reduce import Combine
+from latentia.tree import Array
+
+BRANCHES = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Partitions(Chunks):
+    is_local = False
+
+    def adopted(self, other: Chunks) -> Chunks:
+        return on_cluster(other)
+
+    def defer(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        # Dask would search plain arguments for its own objects, and take them apart.
+        lazy = {i: own for i, own in enumerate(arguments) if isinstance(own, Delayed)}
+        plain = [None if i in lazy else own for i, own in enumerate(arguments)]
+        task = partial(_called, function, plain, list(lazy))
+        return dask.delayed(task, pure=False)(*lazy.values())
+
+    def kept(self) -> Self:
+        """On a cluster's workers. It makes again any that a dead worker held."""
+        is_cluster = hasattr(getattr(get_scheduler(), "__self__", None), "scheduler")
+        return replace(self, items=dask.persist(*self.items)) if is_cluster else self
+
+    def _fold(self, task: Callable[[Any], Any], combine: Combine[Any], n_jobs: int | None) -> Any:
+        shared = dask.delayed(partial(partial, task), pure=False)()  # so that it is sent once
+        level = [self.defer(_applied, shared, item) for item in self.items]
+        while len(level) > 1:
+            groups = (level[i : i + BRANCHES] for i in range(0, len(level), BRANCHES))
+            level = [self.defer(lambda *parts: reduce(combine, parts), *group) for group in groups]
+        return level[0].compute(optimize_graph=False)
+
+    def array(self, example: Array, n_jobs: int | None) -> Any:
+        """A Dask array, with a chunk for each of these, none of which is computed yet."""
+        import dask.array as da  # noqa: PLC0415 - slow to load
+
+        empty = example[:0].copy()
+        sizes: list[float] = [*(self.known_sizes or ())] or [np.nan] * len(self.items)
+        blocks = [
+            da.from_delayed(self.defer(_or_else, item, empty), (size, *empty.shape[1:]), meta=empty)
+            for item, size in zip(self.items, sizes, strict=True)
+        ]
+        return da.concatenate(blocks, allow_unknown_chunksizes=True)
+
+
+def partitions_of(collection: Any) -> Partitions:
+    sizes = None
+    if hasattr(collection, "chunks"):
+        if collection.ndim not in (1, 2):
+            raise InputError(f"Expected rows by columns, and got the shape {collection.shape}.")
+        if collection.ndim == 2 and collection.numblocks[1] > 1:
+            collection = collection.rechunk({1: -1})
+        sizes = None if np.isnan(collection.shape[0]) else collection.chunks[0]
+    delayed = collection.to_delayed()
+    items = delayed.ravel().tolist() if isinstance(delayed, np.ndarray) else delayed
+    return Partitions(items, sizes).map(_if_any_rows)
+
+
+def on_cluster(chunks: Chunks) -> Partitions:
+    """The same chunks, made by Dask's workers, which must see the same files."""
+    if isinstance(chunks, Partitions):
+        return chunks
+    items = [dask.delayed(partial(made, item), pure=False)() for item in chunks.items]
+    return Partitions(items, chunks.sizes, chunks.owner)
+
+
+def _called(function: Callable[..., Any], plain: list[Any], places: list[int], *lazy: Any) -> Any:
+    given = dict(zip(places, lazy, strict=True))
+    return function(*(given.get(i, own) for i, own in enumerate(plain)))
+
+
+def _applied(task: Callable[[Any], Any], chunk: Any) -> Any:
+    return task(chunk)
+
+
+def _if_any_rows(partition: Any) -> Any:
+    return partition if partition.shape[0] else None
+
+
+def _or_else(chunk: Array | None, empty: Array) -> Array:
+    return empty if chunk is None else chunk

@@ -1,0 +1,66 @@
+"""Tables of the same columns, one under another."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from latentia.data.inputs import Inputs
+from latentia.data.table import Level, Table
+from latentia.errors import InputError
+from latentia.tree import Array
+
+
+def stacked(tables: Sequence[Table]) -> Table:
+    """Each has `lines`, and codes for its own levels."""
+    if len(tables) == 1:
+        return tables[0]
+    columns = [_column(tables, j) for j in range(tables[0].n_columns)]
+    weights = [np.ones(t.n_rows) if t.weights is None else t.weights for t in tables]
+    return replace(
+        tables[0],
+        blocks=tuple(values[:, None] for values, _ in columns),
+        levels={j: levels for j, (_, levels) in enumerate(columns) if levels},
+        lines=np.concatenate([table.lines for table in tables]),
+        files=tuple(sorted({file for table in tables for file in table.files})),
+        weights=np.concatenate(weights) if any(t.weights is not None for t in tables) else None,
+    )
+
+
+def _column(tables: Sequence[Table], j: int) -> tuple[Array, tuple[Level, ...]]:
+    kinds = {table.levels.get(j, ()) for table in tables}
+    if len(kinds) == 1:
+        return np.concatenate([table.as_stored(j) for table in tables]), kinds.pop()
+    codes = [np.nan_to_num(table.column(j), nan=-1).astype(np.intp) for table in tables]
+    seen: list[dict[int, Level]] = []
+    for table, own in zip(tables, codes, strict=True):
+        if j not in table.levels and (is_filled := ~np.isnan(table.column(j))).any():
+            cell = table.name_cell(j, int(is_filled.argmax()))
+            raise InputError(f"{cell} is a number, and elsewhere that column holds categories.")
+        seen.append({c: table.levels[j][c] for c in np.unique(own[own >= 0]).tolist()})
+    found = {level for own in seen for level in own.values()}
+    # An order that was declared is kept, if one table declares all the levels.
+    whole = next((kind for table in tables if found <= set(kind := table.levels.get(j, ()))), None)
+    levels = whole or tuple(sorted(found, key=lambda level: (isinstance(level, str), level)))
+    index, recoded = {level: code for code, level in enumerate(levels)}, []
+    for own, known in zip(codes, seen, strict=True):
+        lookup = np.full(own.max() + 2, np.nan)
+        lookup[list(known)] = [index[level] for level in known.values()]
+        recoded.append(lookup[own])
+    return np.concatenate(recoded), levels
+
+
+def joined(spans: Sequence[slice], *tables: Table) -> Table:
+    return stacked([table.take(span) for table, span in zip(tables, spans, strict=True)])
+
+
+def stacked_inputs(parts: Sequence[Inputs]) -> Inputs:
+    """No sequence runs from one part into the next."""
+    first, tables = parts[0], {}
+    for name in ("table", "predictors", "covariates", "labels"):
+        if getattr(first, name) is not None:
+            tables[name] = stacked([getattr(part, name) for part in parts])
+    if first.sequences is None:
+        return replace(first, **tables)  # type: ignore[arg-type]
+    marks = np.concatenate([part.marks() for part in parts])
+    return replace(first, **tables).marked(marks)  # type: ignore[arg-type]

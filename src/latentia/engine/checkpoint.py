@@ -1,0 +1,113 @@
+"""A file of the passes that a fit has made.
+
+Fits are repeatable. So one that is run again asks for the same passes, finds them here, and goes
+on from where it was stopped, to the same bits. No rule or search has any state to save.
+"""
+
+import hashlib
+import io
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from latentia.errors import InputError, InputTypeError
+from latentia.tree import Array, Tree
+
+APPLICATION = 0x4C544350  # marks the file as ours
+COMMIT_SECONDS = 0.5
+
+Sums: TypeAlias = tuple[Tree, Array]
+
+
+class Checkpoint:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database, self._lock, self._committed = database, threading.Lock(), time.monotonic()
+        self.n_recalled, self.is_open = 0, True
+
+    def recall(self, key: bytes) -> Sums | None:
+        with self._lock:
+            found = self._database.execute("SELECT sums FROM passes WHERE key=?", [key]).fetchone()
+            self.n_recalled += bool(found)
+        if found is None:
+            return None
+        stream = io.BytesIO(found[0])
+        names, total = np.load(stream).tolist(), np.load(stream)[()]
+        return {name: np.load(stream)[()] for name in names}, total
+
+    def keep(self, key: bytes, sums: Sums) -> None:
+        with self._lock:
+            self._database.execute("REPLACE INTO passes VALUES (?, ?)", [key, _packed(*sums)])
+            if time.monotonic() - self._committed > COMMIT_SECONDS:
+                self._database.commit()
+                self._committed = time.monotonic()
+
+
+class Journal:
+    """One fit's use of a checkpoint."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint, self._seals = checkpoint, dict[tuple[int, int], tuple[Any, bytes]]()
+
+    def sums(self, model: Any, data: Any, params: Tree, compute: Callable[[], Sums]) -> Sums:
+        """The first pass is always made, and seals the rest: other rows or code match nothing."""
+        if (pair := (id(model), id(data))) not in self._seals:
+            first = compute()
+            if _are_numbers(first[0]):
+                self._seals[pair] = (model, data), hashlib.sha256(_packed(*first)).digest()
+            return first
+        key = hashlib.sha256(self._seals[pair][1] + _packed(params, np.zeros(0))).digest()
+        if (sums := self._checkpoint.recall(key)) is None:
+            self._checkpoint.keep(key, sums := compute())
+        return sums
+
+
+def _are_numbers(statistics: Any) -> bool:
+    return isinstance(statistics, dict) and all(
+        isinstance(name, str)
+        and isinstance(leaf, np.ndarray | np.number | float | int)
+        and np.asarray(leaf).dtype.kind in "biuf"
+        for name, leaf in statistics.items()
+    )
+
+
+def _packed(leaves: Tree, total: Array) -> bytes:
+    stream = io.BytesIO()
+    for array in (np.array(list(leaves), str), total, *leaves.values()):
+        np.save(stream, array, allow_pickle=False)
+    return stream.getvalue()
+
+
+@contextmanager
+def open_checkpoint(path: str | os.PathLike[str] | None) -> Iterator[Checkpoint | None]:
+    """The file is removed if the job ends without an error."""
+    if path is None:
+        yield None
+        return
+    if not isinstance(path, str | os.PathLike):
+        raise InputTypeError(f"checkpoint must be a path, not {path!r:.60}.")
+    file = Path(path).resolve()
+    is_new = not (file.exists() and file.stat().st_size)
+    try:
+        with closing(sqlite3.connect(file, check_same_thread=False)) as database:
+            if is_new:
+                database.executescript(
+                    f"BEGIN; PRAGMA application_id={APPLICATION};"
+                    "CREATE TABLE passes (key BLOB PRIMARY KEY, sums BLOB); COMMIT"
+                )
+            if database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION:
+                raise sqlite3.DatabaseError("it is some other file")
+            try:
+                yield (checkpoint := Checkpoint(database))
+            finally:
+                checkpoint.is_open = False
+                database.commit()
+    except sqlite3.Error as error:
+        raise InputError(f"Cannot use {path} as a checkpoint: {error}.") from None
+    file.unlink(missing_ok=True)

@@ -1,0 +1,80 @@
+"""Steps that are worked out on a sample, for rows on which a pass is dear."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
+
+from latentia.engine.curvature import Curvature
+from latentia.engine.problem import Point, Problem
+from latentia.engine.spaces import Slope, Space
+from latentia.errors import Infeasible
+from latentia.protocols import Model
+from latentia.tree import Array, Tree
+
+MOST_STEPS = 60
+ENOUGH = 1e-4  # of EM's gain at the first step, and of all that has been gained
+
+
+class Rehearsed:
+    """Another space, whose first guess at a step is the way to the top of a tilted sample.
+
+    The tilt gives the sample the slope that all the rows have here. So the sample lends only its
+    curvature, and the climb still ends on the maximum of all the rows.
+    """
+
+    def __init__(self, space: Space, sample: Problem[Model], curvature: Curvature | None) -> None:
+        self._space, self._sample, self._curvature = space, sample, curvature
+        self._step: Array | None = None
+        self.em_gain = 0.0
+
+    def look(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
+        if (seen := self._space.look(point, position)) is None:
+            self._step = self._curvature = None
+            return None
+        self._position, slope = seen
+        self.em_gain, self._step = slope.em_gain, slope.em_step
+        with suppress(Infeasible):
+            self._step = self._way_up(point.params, slope)
+        return self._position, Slope(slope.gradient, self._step)
+
+    def _way_up(self, params: Tree, slope: Slope) -> Array:
+        def on_sample(position: Array, params: Tree) -> Slope:
+            if (seen := copy(self._space).look(self._sample.evaluate(params), position)) is None:
+                raise Infeasible("too far to compare")
+            return seen[1]
+
+        self._curvature = curvature = self._curvature or Curvature(len(self._position))
+        here, offset = self._position, on_sample(self._position, params).less(slope)
+        length, gained = 1.0, 0.0
+        for _ in range(MOST_STEPS):
+            step = length * curvature.newton_step(slope)
+            if not (promise := slope.gradient @ step) > 0:
+                curvature.forget()
+                continue
+            if promise < ENOUGH * gained and slope.em_gain < ENOUGH * self.em_gain:
+                break
+            try:
+                after = on_sample(here + step, self._space.params(here + step)).less(offset)
+            except Infeasible:
+                length *= 0.3
+                continue
+            curvature.learn(step, length, slope, after)
+            # Slopes alone say how much it rose, by the trapezoid rule.
+            if (rise := (promise + after.gradient @ step) / 2) > 0:
+                here, slope, length, gained = here + step, after, 1.0, gained + float(rise)
+            else:
+                length *= 0.5
+        if not gained:
+            raise Infeasible("no way up")
+        return here - self._position
+
+    def params(self, position: Array) -> Tree:
+        return self._space.params(position)
+
+    def safe_steps(self) -> Iterator[tuple[float, Array, Tree]]:
+        if (step := self._step) is not None:
+            for length in 1.0, 0.3:
+                position = self._position + length * step
+                with suppress(Infeasible):
+                    yield length, position, self.params(position)
+        yield from self._space.safe_steps()

@@ -1,0 +1,93 @@
+"""Files of any size, as one sheet after another."""
+
+import gzip
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import IO
+
+import numpy as np
+
+from latentia.data import chunks
+from latentia.errors import InputError
+from latentia.files.delimited import HEAD_BYTES, read_delimited
+from latentia.files.formats import NUMPY, PARQUET, from_array, is_delimited, read_source, typed
+from latentia.files.listing import File
+from latentia.files.sheet import Layout, Sheet, Source
+
+BLOCK_BYTES = 1 << 24
+LONGEST_CELL = 1000  # lines
+
+
+def sheets_of(files: Sequence[File], layout: Layout) -> Iterator[tuple[File, Sheet]]:
+    """Text, Parquet and NumPy files come in pieces, and any other whole."""
+    if files[0].begins(PARQUET):
+        from latentia.files.parquet import Dataset  # noqa: PLC0415 - slow to load
+
+        for piece in Dataset(files).pieces():
+            yield piece.file, typed(piece.read(), layout, piece.first_row)
+        return
+    for file in files:
+        is_packed, is_array = file.begins(b"\x1f\x8b"), file.begins(NUMPY)
+        with file.opened() as stream:
+            unpacked: IO[bytes] = gzip.GzipFile(fileobj=stream) if is_packed else stream  # type: ignore[assignment]
+            pieces = _of_array(file, layout) if is_array else _of_bytes(unpacked, file.name, layout)
+            yield from ((file, sheet) for sheet in pieces)
+
+
+def _of_array(file: File, layout: Layout) -> Iterator[Sheet]:
+    for span in spans_of(np.load(file.path, "r")):
+        yield from_array(np.load(file.path, "r")[span], layout, span.start)
+
+
+def spans_of(array: np.ndarray) -> list[slice]:
+    size = max(chunks.CHUNK_CELLS // max(array[:1].size, 1), 1)
+    return [slice(i, min(i + size, len(array))) for i in range(0, len(array), size)]
+
+
+def _of_bytes(stream: IO[bytes], name: str, layout: Layout) -> Iterator[Sheet]:
+    blocks = _blocks(stream)
+    block, is_last = next(blocks)
+    if is_last or not is_delimited(block[:HEAD_BYTES]):
+        yield read_source(_source(name, b"".join([block, *(more for more, _ in blocks)])), layout)
+        return
+    first = read_delimited(_source(name, block, goes_on=True), layout)
+    yield first
+    # Each later block is read under the file's own header, by the rules that the first settled.
+    n_lines, n_above = block.count(b"\n"), first.header_line
+    above = b"".join(line + b"\n" for line in block.split(b"\n", n_above)[:n_above])
+    separator = first.separator if first.source else layout.separator
+    layout, encoding = replace(layout, separator=separator, header=n_above), first.encoding
+    for block, is_last in blocks:
+        if encoding != "ascii":  # or else it has yet to show itself
+            layout = replace(layout, encoding=encoding)
+        source = _source(name, above + block, n_lines - n_above, goes_on=not is_last)
+        sheet = read_delimited(source, layout)
+        if sheet.names != first.names:
+            raise InputError(f"From line {n_lines + 1:,} of {name}, rows have another length.")
+        own = _source(name, block, n_lines) if sheet.source else None
+        encoding, n_lines = sheet.encoding, n_lines + block.count(b"\n")
+        yield replace(sheet, source=own, header_line=0, encoding=encoding.removesuffix("-sig"))
+
+
+def _source(name: str, content: bytes, skipped: int = 0, goes_on: bool = False) -> Source:
+    return Source(name, content[:HEAD_BYTES], partial(bytes, content), None, skipped, goes_on)
+
+
+def _blocks(stream: IO[bytes]) -> Iterator[tuple[bytes, bool]]:
+    """Whole rows, and whether they are the last. A short end joins the block before it."""
+    block = _block(stream)
+    while len(following := _block(stream)) >= BLOCK_BYTES // 16:
+        yield block, False
+        block = following
+    yield block + following, True
+
+
+def _block(stream: IO[bytes]) -> bytes:
+    lines = [stream.read(BLOCK_BYTES), stream.readline()]
+    n_quotes = sum(line.count(b'"') for line in lines if b'"' in line)
+    # A line may end inside a quoted cell. A mark that is never closed is only a stray one.
+    while n_quotes % 2 and len(lines) < LONGEST_CELL:
+        lines.append(stream.readline())
+        n_quotes += lines[-1].count(b'"')
+    return b"".join(lines)

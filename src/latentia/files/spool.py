@@ -1,0 +1,57 @@
+"""Parsed tables, kept in a temporary folder so that text is parsed only once."""
+
+import json
+import os
+import shutil
+import tempfile
+import weakref
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from latentia.data.chunks import Call
+from latentia.data.table import Table
+from latentia.errors import InputError
+from latentia.files.listing import naming
+
+
+class Spool:
+    """Its folder is made when it is first needed, and goes when it does."""
+
+    def __init__(self, parent: str | os.PathLike[str] | None) -> None:
+        self._parent, self._count = parent, 0
+        self._folder: Path | None = None
+
+    def keep(self, table: Table) -> Call:
+        assert table.lines is not None
+        levels = np.frombuffer(json.dumps(list(table.levels.items())).encode(), np.uint8)
+        try:
+            if self._folder is None:
+                self._folder = Path(
+                    tempfile.mkdtemp(prefix=".latentia-", dir=self._parent)
+                ).resolve()
+                weakref.finalize(self, _remove, self._folder, os.getpid())
+            self._count += 1
+            with (path := self._folder / str(self._count)).open("wb") as stream:
+                for array in (levels, table.lines, *table.blocks):
+                    np.save(stream, array)
+        except OSError as error:
+            raise InputError(
+                f"Cannot keep the parsed rows in {self._parent or tempfile.gettempdir()}: "
+                f"{error.strerror or error}. Name another folder, as TMPDIR or with folder=."
+            ) from None
+        bare = replace(table, blocks=(), lines=None, levels={})
+        return Call(_restored, (path, bare, len(table.blocks)))
+
+
+def _restored(path: Path, bare: Table, n_blocks: int) -> Table:
+    with naming(str(path)), path.open("rb") as stream:
+        levels, lines, *blocks = (np.load(stream) for _ in range(n_blocks + 2))
+    known = {j: tuple(own) for j, own in json.loads(levels.tobytes())}
+    return replace(bare, blocks=tuple(blocks), lines=lines, levels=known)
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # and not a forked child
+        shutil.rmtree(folder, ignore_errors=True)

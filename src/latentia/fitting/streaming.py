@@ -1,0 +1,89 @@
+"""A fit that goes on learning, a batch of rows at a time."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from latentia import tree
+from latentia.data.inputs import Inputs
+from latentia.engine.online import Stream
+from latentia.engine.problem import Problem
+from latentia.engine.result import Result
+from latentia.engine.settings import Settings
+from latentia.engine.stopping import Reason
+from latentia.errors import InputError
+from latentia.fitting.density import IMPOSSIBLE, Density
+from latentia.fitting.mixture import MixtureFit, average_shares, refuse_impossible
+from latentia.fitting.schema import Schema
+from latentia.fitting.subject import MixtureSubject, model_for
+from latentia.inference.fit import Fit, Forgotten
+from latentia.parts.survey import Survey
+from latentia.reduce import open_workers
+from latentia.tree import Tree
+
+MOST_STEPS = 64  # in a batch
+
+
+def continued(fit: MixtureFit, batch: Inputs, settings: Settings) -> MixtureFit:
+    """Its log-likelihood and its counts are the batch's."""
+    if (stream := fit.stream) is None:
+        raise InputError("The model was saved without its statistics, so it cannot go on learning.")
+    inputs = batch.counted()
+    schema, (params, average, recent) = _admitting(
+        fit.schema, inputs, [fit.density.params, stream.average, stream.recent]
+    )
+    table = schema.encode(inputs)
+    if not schema.is_chain:  # so that every block is like the whole batch
+        table = table.take(np.random.default_rng(stream.n_batches).permutation(table.n_rows))
+    rows, stream = (
+        schema.rows(table),
+        Stream(average, recent, stream.total_weight, stream.n_batches),
+    )
+    with open_workers(settings.n_jobs) as workers:
+        if schema.prior:
+            rows.standardiser = Survey.of(rows, workers).standardiser()
+        problem = Problem(model := model_for(schema, rows), rows, workers)
+        _check_shapes(stream, model.e_step(params, rows.like(table.take(slice(1))).tile(0))[0])
+        if schema.fixed and not problem.evaluate(params).log_likelihood > IMPOSSIBLE:
+            refuse_impossible(Density(schema, params), inputs)
+        n_steps = min(max(rows.n_rows // model.sample_size, 1), MOST_STEPS)
+        stream, params = stream.after(problem, params, n_steps)
+        params |= average_shares(problem, params, stream.average)
+        log_likelihood = float(problem.sums(params)[1])
+    if not (np.isfinite(tree.flatten(params)).all() and np.isfinite(log_likelihood)):
+        raise InputError("This batch is too far from the rows before it to be learnt. Fit again.")
+    log_prior = float(problem.with_prior(params, {})[1])
+    history = np.array([fit.result.history[-1], log_likelihood + log_prior])
+    result = Result(params, log_likelihood, Reason.STREAM, history, 2.0, fit.result.search, ())
+    subject = MixtureSubject(schema, settings.n_jobs)
+    return MixtureFit(
+        Density(schema, params, settings.n_jobs),
+        Fit(**vars(result), subject=subject, data=Forgotten, log_prior=log_prior),
+        batch.n_rows, rows.total, batch.n_missing, inputs.n_labelled, 0.0, (), stream,
+    )  # fmt: skip
+
+
+def _check_shapes(stream: Stream, like: Tree) -> None:
+    """The kernels trust the shapes that they are given, so a file must not choose them."""
+
+    def shapes(own: Tree) -> dict[str, tuple[int, ...]]:
+        # Factors have one information for all columns, or with missing cells one for each.
+        return {n: v.shape[:: 2 if n.endswith("information") else 1] for n, v in own.items()}
+
+    if not shapes(stream.average) == shapes(stream.recent) == shapes(like):
+        raise InputError("The saved statistics are damaged, so the model cannot go on learning.")
+
+
+def _admitting(schema: Schema, inputs: Inputs, trees: list[Tree]) -> tuple[Schema, list[Tree]]:
+    """With room in the parameters and the statistics for what the batch has for the first time."""
+    parts = []
+    for index, part in enumerate(schema.parts):
+        prefix = schema.prefix(index)
+        part, grown = part.admitting(inputs, [tree.branch(own, prefix) for own in trees])
+        trees = [own | tree.prefixed(new, prefix) for own, new in zip(trees, grown, strict=True)]
+        if part.levels != schema.parts[index].levels and schema.fixed.keys() & part.constraints():
+            raise InputError(
+                "The batch has a new category, for which the fixed values have no room."
+            )
+        parts.append(part)
+    return replace(schema, parts=tuple(parts)), trees
