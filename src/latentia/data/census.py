@@ -5,6 +5,7 @@ on it, by the code that plans for a table in memory, takes every row of the whol
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -41,7 +42,9 @@ def sampled_inputs(
     """With `has_codes`, any column of numbers may be wanted as categories."""
     n_rows = sum(X.sizes)
     chunks = chunked_inputs(X, read, sides, is_chain)
-    samples = chunks.map(partial(_of_chunk, n_rows, is_chain, has_codes), chunks.starts[:-1])
+    samples = chunks.map(
+        partial(_of_chunk, sampled_share(n_rows), is_chain, has_codes), chunks.starts[:-1]
+    )
     census = samples.fold(lambda own: own, partial(_merged, has_codes), n_jobs)
     rows = stacked_inputs([*census.samples, *filter(None, [census.witnesses])])
     counts = {name: value.item() for name, value in census.counts.items()}
@@ -50,7 +53,9 @@ def sampled_inputs(
     return replace(rows, table=rows.table.scaled(scale), whole=whole)
 
 
-def _of_chunk(n_rows: int, is_chain: bool, has_codes: bool, chunk: Inputs, first: int) -> _Census:
+def _of_chunk(
+    share_of: Callable[[int], float], is_chain: bool, has_codes: bool, chunk: Inputs, first: int
+) -> _Census:
     counts = {
         "n_missing": chunk.n_missing,
         "n_counted": (inputs := chunk.counted()).table.n_rows,
@@ -59,7 +64,7 @@ def _of_chunk(n_rows: int, is_chain: bool, has_codes: bool, chunk: Inputs, first
     }
     if is_chain and inputs.sequences is None:
         inputs = inputs.marked(inputs.marks())
-    share = sampled_share(n_rows, sum(table.n_columns for table in inputs.tables))
+    share = share_of(sum(table.n_columns for table in inputs.tables))
     if share >= 1:
         return _Census({n: np.array(v) for n, v in counts.items()}, [inputs], None)
     size, rng = math.ceil(share * inputs.table.n_rows), np.random.default_rng(first)

@@ -67,7 +67,7 @@ def _numbered(chunk: Any, index: int, first: int | None) -> Table:
     if first is None:
         first = index * PARTITION_ROWS
         table = replace(table, files=((first, f"partition {index}"),))
-    return replace(table, lines=np.arange(first, first + table.n_rows), line_noun="row")
+    return replace(table, lines=range(first, first + table.n_rows), line_noun="row")
 
 
 def _beside(tables: Chunks, name: str, side: Any) -> Sequence[Any]:

@@ -133,7 +133,7 @@ class Chunks:
         return self
 
     def __iter__(self) -> Iterator[Any]:
-        return (chunk for chunk in map(made, self.as_users().items) if chunk is not None)
+        yield from (chunk for chunk in map(made, self.as_users().items) if chunk is not None)
 
 
 class _ReadAhead(ThreadPoolExecutor):
@@ -168,8 +168,10 @@ def _nothing() -> None:
     return None
 
 
-def sampled_share(n_rows: int, n_columns: int) -> float:
-    return min(SAMPLE_ROWS, SAMPLE_CELLS / n_columns) / max(n_rows, 1)
+def sampled_share(n_rows: int) -> Callable[[int], float]:
+    """From the number of columns."""
+    most_rows = SAMPLE_ROWS
+    return lambda n_columns: min(most_rows, SAMPLE_CELLS / n_columns) / n_rows
 
 
 def strata(total: float, size: int, rng: np.random.Generator) -> Array:

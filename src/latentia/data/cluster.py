@@ -15,7 +15,7 @@ from latentia.errors import InputError
 from latentia.reduce import Combine
 from latentia.tree import Array
 
-BRANCHES = 16
+BRANCHES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +38,7 @@ class Partitions(Chunks):
         return replace(self, items=dask.persist(*self.items)) if is_cluster else self
 
     def _fold(self, task: Callable[[Any], Any], combine: Combine[Any], n_jobs: int | None) -> Any:
-        shared = dask.delayed(partial(partial, task), pure=False)()  # so that it is sent once
-        level = [self.defer(_applied, shared, item) for item in self.items]
+        level = [self.defer(task, item) for item in self.items]
         while len(level) > 1:
             groups = (level[i : i + BRANCHES] for i in range(0, len(level), BRANCHES))
             level = [self.defer(lambda *parts: reduce(combine, parts), *group) for group in groups]
@@ -50,7 +49,9 @@ class Partitions(Chunks):
         import dask.array as da  # noqa: PLC0415 - slow to load
 
         empty = example[:0].copy()
-        sizes: list[float] = [*(self.known_sizes or ())] or [np.nan] * len(self.items)
+        sizes: list[float] = [*(self.known_sizes or [0])]
+        if 0 in sizes:  # Dask would drop it, and the rest would no longer match a frame's
+            sizes = [np.nan] * len(self.items)
         blocks = [
             da.from_delayed(self.defer(_or_else, item, empty), (size, *empty.shape[1:]), meta=empty)
             for item, size in zip(self.items, sizes, strict=True)
@@ -82,10 +83,6 @@ def on_cluster(chunks: Chunks) -> Partitions:
 def _called(function: Callable[..., Any], plain: list[Any], places: list[int], *lazy: Any) -> Any:
     given = dict(zip(places, lazy, strict=True))
     return function(*(given.get(i, own) for i, own in enumerate(plain)))
-
-
-def _applied(task: Callable[[Any], Any], chunk: Any) -> Any:
-    return task(chunk)
 
 
 def _if_any_rows(partition: Any) -> Any:

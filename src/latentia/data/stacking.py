@@ -21,10 +21,14 @@ def stacked(tables: Sequence[Table]) -> Table:
         tables[0],
         blocks=tuple(values[:, None] for values, _ in columns),
         levels={j: levels for j, (_, levels) in enumerate(columns) if levels},
-        lines=np.concatenate([table.lines for table in tables]),
+        lines=np.concatenate([_as_array(table.lines) for table in tables]),
         files=tuple(sorted({file for table in tables for file in table.files})),
         weights=np.concatenate(weights) if any(t.weights is not None for t in tables) else None,
     )
+
+
+def _as_array(lines: Array | range | None) -> Array:
+    return np.arange(lines.start, lines.stop) if isinstance(lines, range) else np.asarray(lines)
 
 
 def _column(tables: Sequence[Table], j: int) -> tuple[Array, tuple[Level, ...]]:

@@ -26,7 +26,7 @@ class Table:
     blocks: tuple[Array, ...]
     """Side by side, each (rows, columns), of any real dtype and layout."""
     names: tuple[Key, ...] | None = None
-    lines: Array | None = None
+    lines: Array | range | None = None
     """Where each row stands in its source, if that is not its position here."""
     line_noun: str = "line"
     levels: dict[int, tuple[Level, ...]] = field(default_factory=dict)
@@ -118,10 +118,12 @@ class Table:
 
     def take(self, rows: Array | slice) -> "Table":
         """Some rows, which messages still call by their old numbers."""
-        if self.lines is not None:
-            lines = self.lines[rows]
-        else:
-            lines = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else rows
+        own = range(self.n_rows) if self.lines is None else self.lines
+        lines = (
+            own.start + rows
+            if isinstance(own, range) and not isinstance(rows, slice)
+            else own[rows]
+        )  # type: ignore[index]
         return replace(
             self,
             blocks=tuple(block[rows] for block in self.blocks),
@@ -185,12 +187,13 @@ class Table:
 
     def is_complete(self, values: Array, first_row: int = 0) -> bool:
         """Whether no cell of `values`, (columns, rows), is missing. Raises if one is too large."""
-        if values.min(initial=0) >= -LARGEST_VALUE and values.max(initial=0) <= LARGEST_VALUE:
-            return True
+        with np.errstate(all="ignore"):
+            if np.vdot(values, values) <= LARGEST_VALUE**2:
+                return True
         if (too_large := np.abs(values) > LARGEST_VALUE).any():
             row, column = np.argwhere(too_large.T)[0]
             _refuse_large(values[column, row], self.place(column, first_row + row))
-        return False
+        return not np.isnan(values).any()
 
 
 def heading(key: Key) -> str:

@@ -1,6 +1,9 @@
 """Rows in the one layout that the kernels take."""
 
 import math
+import threading
+import weakref
+from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
@@ -12,6 +15,8 @@ from latentia.tree import Array
 
 CACHE_CELLS = 1 << 18  # a tile and its responsibilities stay near the processor
 TASK_COST = 150_000  # cheaper tiles than this spend their time waiting for the GIL
+LEAST_RECYCLED, MOST_RECYCLED, N_SPARE = 1 << 14, 2 * CACHE_CELLS, 6  # cells, and arrays a thread
+_SPARE = threading.local()
 
 
 Derived = TypeVar("Derived")
@@ -65,9 +70,24 @@ def _filled(tile: Tile) -> Array:
 
 def aligned(lines: int, length: int) -> Array:
     """An uninitialised matrix that starts on a cache line."""
-    room = np.empty(lines * length + 8)
+    size = lines * length + 8
+    room = _recycled(size) if LEAST_RECYCLED <= size <= MOST_RECYCLED else np.empty(size)
     skip = -(room.__array_interface__["data"][0] // 8) % 8
     return room[skip : skip + lines * length].reshape(lines, length)
+
+
+def _recycled(size: int) -> Array:
+    """Dask tells its workers' allocator to give all room back at once, and fresh pages are slow."""
+    spare = vars(_SPARE).setdefault("buffers", deque(maxlen=N_SPARE))
+    for _ in range(len(spare)):
+        if size <= len(buffer := spare.popleft()) < 1.25 * size:
+            break
+        spare.append(buffer)
+    else:
+        buffer = np.empty(size)
+    room = np.frombuffer(buffer.data)  # every view refers to this, and not to the buffer
+    weakref.finalize(room, spare.append, buffer).atexit = False
+    return room
 
 
 def padded(n_rows: int) -> int:

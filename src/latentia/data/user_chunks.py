@@ -32,7 +32,7 @@ class UserChunks:
     @cached_property
     def data(self) -> Any:
         """Rows from all over, in the form of a chunk. All of them, if they are not many."""
-        drawn = self.chunks.map(partial(_some, self.n_rows), self.chunks.starts[:-1])
+        drawn = self.chunks.map(partial(_some, sampled_share(self.n_rows)), self.chunks.starts[:-1])
         parts = drawn.fold(lambda part: [part], list.__add__, self.n_jobs)
         if isinstance(parts[0], np.ndarray):
             return np.concatenate(parts)
@@ -65,8 +65,8 @@ class UserChunks:
         return replace(self, chunks=self.chunks.resampled(_redrawn, self.chunks.sizes, rng))
 
 
-def _some(n_rows: int, chunk: Any, first: int) -> Any:
-    share = sampled_share(n_rows, math.prod(chunk.shape[1:]))
+def _some(share_of: Callable[[int], float], chunk: Any, first: int) -> Any:
+    share = share_of(math.prod(chunk.shape[1:]))
     if share >= 1:
         return chunk
     marks = strata(len(chunk), math.ceil(share * len(chunk)), np.random.default_rng(first))

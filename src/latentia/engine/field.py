@@ -80,7 +80,7 @@ class Field:
             self.stopped |= bool(callback and callback(step) is True)
             return self.stopped or self._lags(climb.history)
 
-        max_iter = SAMPLE_MAX_ITER if self.on_sample else self._settings.max_iter
+        max_iter = climb.n_iter + SAMPLE_MAX_ITER if self.on_sample else self._settings.max_iter
         if not self.stopped:
             climb.run(self.tol * problem.data.row_weight, max_iter, should_stop)
         params = climb.point.params

@@ -14,7 +14,7 @@ from latentia.protocols import DivisibleData, Model, OnlineModel
 from latentia.tree import Tree
 
 MOST_BLOCKS, LEAST_ROWS, SWEEPS = 16, 100, 5
-DECAY = 0.6  # of the step's size, as a power of the rows seen
+DECAY = 0.55  # of the step's size, as a power of the rows seen
 
 
 class Incremental(Plain):

@@ -62,9 +62,11 @@ class QuasiNewton:
         if before:
             curvature.learn(position - before[0], self._length, before[1], slope)
         self._direction = curvature.newton_step(slope)
-        em_gain = (self._space if isinstance(self._space, Rehearsed) else slope).em_gain
         newton_gain = float(slope.gradient @ self._direction)
         if not newton_gain > 0:
             curvature.forget()
+        elif isinstance(self._space, Rehearsed):
+            return self._space.outlook(newton_gain)
+        em_gain = slope.em_gain
         stalled = self._length < self.LEAST_LENGTH  # the gradient is no more than its own error
         return Outlook(0.0 if stalled else em_gain, max(PATIENCE * em_gain, 10 * newton_gain))

@@ -6,7 +6,9 @@ from copy import copy
 
 from latentia.engine.curvature import Curvature
 from latentia.engine.problem import Point, Problem
+from latentia.engine.rules import Outlook
 from latentia.engine.spaces import Slope, Space
+from latentia.engine.stopping import PATIENCE
 from latentia.errors import Infeasible
 from latentia.protocols import Model
 from latentia.tree import Array, Tree
@@ -25,14 +27,15 @@ class Rehearsed:
     def __init__(self, space: Space, sample: Problem[Model], curvature: Curvature | None) -> None:
         self._space, self._sample, self._curvature = space, sample, curvature
         self._step: Array | None = None
-        self.em_gain = 0.0
+        self._em_gain = self._unrehearsed = 0.0
 
     def look(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
         if (seen := self._space.look(point, position)) is None:
             self._step = self._curvature = None
             return None
         self._position, slope = seen
-        self.em_gain, self._step = slope.em_gain, slope.em_step
+        self._em_gain = self._unrehearsed = slope.em_gain
+        self._step = slope.em_step
         with suppress(Infeasible):
             self._step = self._way_up(point.params, slope)
         return self._position, Slope(slope.gradient, self._step)
@@ -51,7 +54,7 @@ class Rehearsed:
             if not (promise := slope.gradient @ step) > 0:
                 curvature.forget()
                 continue
-            if promise < ENOUGH * gained and slope.em_gain < ENOUGH * self.em_gain:
+            if promise < ENOUGH * gained and slope.em_gain < ENOUGH * self._em_gain:
                 break
             try:
                 after = on_sample(here + step, self._space.params(here + step)).less(offset)
@@ -66,7 +69,12 @@ class Rehearsed:
                 length *= 0.5
         if not gained:
             raise Infeasible("no way up")
+        self._unrehearsed = slope.em_gain
         return here - self._position
+
+    def outlook(self, newton_gain: float) -> Outlook:
+        """Slow directions have been followed on the sample, so only what is left needs patience."""
+        return Outlook(self._em_gain, max(PATIENCE * self._unrehearsed, 3 * newton_gain))
 
     def params(self, position: Array) -> Tree:
         return self._space.params(position)

@@ -76,6 +76,8 @@ class Search:
             return field  # so few rows for each parameter that any move would seem to help
         self._look_further(field, ladder[0])
         for rows in ladder:
+            if not rows.is_held:
+                self._settle(field, 10 * DEFAULT_TOL)  # so that no maximum is climbed twice there
             if rows is not ladder[0]:
                 field.advance(rows, N_CARRIED)
             # A part that has only fitted a sample's noise shows itself by a slow climb.
@@ -83,10 +85,14 @@ class Search:
             suspect = leader.climb.n_iter >= SLOW_CLIMB or leader.charge or samples.is_cheap(rows)
             if suspect and rows.is_held:
                 self._improve(field, leader, [samples.block_of(rows)], only_idle=True)
-        while len(field.contenders()) > 1 and field.tol > DEFAULT_TOL:
-            field.tol /= 10
-            field.advance(problem.data, N_CARRIED)
+        self._settle(field, DEFAULT_TOL)
         return field
+
+    def _settle(self, field: Field, finest: float) -> None:
+        """Climb more finely, for as long as there is more than one contender."""
+        while len(field.contenders()) > 1 and field.tol > finest:
+            field.tol /= 10
+            field.advance(field.problem.data, N_CARRIED)
 
     def _open_field(self) -> tuple[Field, list[Data]]:
         """The first finalists, climbed on the first of the growing samples, and those samples."""

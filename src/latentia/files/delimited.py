@@ -24,6 +24,10 @@ HEAD_BYTES, HEAD_CHARACTERS, HEAD_CELLS = 1 << 20, 1 << 24, 200_000
 _NULLS = ["NA", "N/A", "n/a", "#N/A", "null", "NULL"]
 
 
+class NoRowsError(InputError):
+    """A file has no data."""
+
+
 def read_delimited(source: Source, layout: Layout) -> Sheet:
     """A large plain file goes straight to numbers. Any other is read as text, and looked at."""
     if len(source.head) == HEAD_BYTES:
@@ -83,14 +87,14 @@ def _describe(
     except csv.Error as error:
         raise InputError(f"{name} is not a table: {error}.") from None
     if not head:
-        raise InputError(f"{name} is empty.")
+        raise NoRowsError(f"{name} is empty.")
     header = (
         find_header(head, layout.wanted)
         if layout.header is None
         else given_header(head, layout.header)
     )
     if header.first_line not in head:
-        raise InputError(f"{name} has no rows of numbers.")
+        raise NoRowsError(f"{name} has no rows of numbers.")
     return text, separator, head, header._replace(notes=notes + header.notes)
 
 

@@ -13,6 +13,7 @@ from latentia.errors import InputError
 from latentia.files.listing import File
 from latentia.reduce import open_workers
 
+BUFFER_BYTES = 1 << 20
 LARGEST_GROUP = 8  # chunks' worth; a larger row group can be read only from its start
 
 
@@ -129,22 +130,27 @@ def _runs(footer: Any, most: int) -> Iterator[tuple[list[int], int]]:
         yield groups, n_rows
 
 
-def _reader(file: File, stream: Any, **options: Any) -> Any:
-    footer = _footer(_Key(file))
-    return parquet.ParquetFile(stream, metadata=footer, page_checksum_verification=True, **options)
+def _reader(file: File, stream: Any) -> Any:
+    """From a disk, a little at a time. From further off, in few requests."""
+    is_near = getattr(file.system, "local_file", False)
+    return parquet.ParquetFile(
+        stream, metadata=_footer(_Key(file)), page_checksum_verification=True,
+        buffer_size=BUFFER_BYTES * is_near, pre_buffer=not is_near,
+    )  # fmt: skip
 
 
 def _read(
     framed: Callable[[Any], pl.DataFrame], file: File, groups: list[int], names: list[str]
 ) -> pl.DataFrame:
+    if groups[0] == 0:  # or the room that the last pass's threads held stays unused
+        pa.default_memory_pool().release_unused()
     with file.opened() as stream:
         return framed(_reader(file, stream).read_row_groups(groups, names, use_threads=False))
 
 
 def _batches(file: File, groups: list[int], names: list[str], size: int) -> Iterator[Any]:
     with file.opened() as stream:
-        reader = _reader(file, stream, buffer_size=1 << 20, pre_buffer=False)
-        yield from reader.iter_batches(size, groups, names)
+        yield from _reader(file, stream).iter_batches(size, groups, names)
 
 
 def _framed(file: File, names: list[str], of_folders: dict[str, Any], table: Any) -> pl.DataFrame:

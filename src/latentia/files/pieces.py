@@ -2,6 +2,7 @@
 
 import gzip
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import IO
@@ -10,7 +11,7 @@ import numpy as np
 
 from latentia.data import chunks
 from latentia.errors import InputError
-from latentia.files.delimited import HEAD_BYTES, read_delimited
+from latentia.files.delimited import HEAD_BYTES, NoRowsError, read_delimited
 from latentia.files.formats import NUMPY, PARQUET, from_array, is_delimited, read_source, typed
 from latentia.files.listing import File
 from latentia.files.sheet import Layout, Sheet, Source
@@ -19,8 +20,23 @@ BLOCK_BYTES = 1 << 24
 LONGEST_CELL = 1000  # lines
 
 
+class _HeaderOnlyError(InputError):
+    """It is no fault in one of several files."""
+
+
 def sheets_of(files: Sequence[File], layout: Layout) -> Iterator[tuple[File, Sheet]]:
     """Text, Parquet and NumPy files come in pieces, and any other whole."""
+    found = _sheets_of(files, layout)
+    if (first := next(found, None)) is None:
+        raise InputError(
+            f"There are no rows in {files[0].name}{', or after it' * (len(files) > 1)}."
+        )
+    yield first
+    del first
+    yield from found
+
+
+def _sheets_of(files: Sequence[File], layout: Layout) -> Iterator[tuple[File, Sheet]]:
     if files[0].begins(PARQUET):
         from latentia.files.parquet import Dataset  # noqa: PLC0415 - slow to load
 
@@ -29,7 +45,7 @@ def sheets_of(files: Sequence[File], layout: Layout) -> Iterator[tuple[File, She
         return
     for file in files:
         is_packed, is_array = file.begins(b"\x1f\x8b"), file.begins(NUMPY)
-        with file.opened() as stream:
+        with file.opened() as stream, suppress(*[_HeaderOnlyError] * (len(files) > 1)):
             unpacked: IO[bytes] = gzip.GzipFile(fileobj=stream) if is_packed else stream  # type: ignore[assignment]
             pieces = _of_array(file, layout) if is_array else _of_bytes(unpacked, file.name, layout)
             yield from ((file, sheet) for sheet in pieces)
@@ -49,7 +65,7 @@ def _of_bytes(stream: IO[bytes], name: str, layout: Layout) -> Iterator[Sheet]:
     blocks = _blocks(stream)
     block, is_last = next(blocks)
     if is_last or not is_delimited(block[:HEAD_BYTES]):
-        yield read_source(_source(name, b"".join([block, *(more for more, _ in blocks)])), layout)
+        yield _whole(b"".join([block, *(more for more, _ in blocks)]), name, layout)
         return
     first = read_delimited(_source(name, block, goes_on=True), layout)
     yield first
@@ -68,6 +84,13 @@ def _of_bytes(stream: IO[bytes], name: str, layout: Layout) -> Iterator[Sheet]:
         own = _source(name, block, n_lines) if sheet.source else None
         encoding, n_lines = sheet.encoding, n_lines + block.count(b"\n")
         yield replace(sheet, source=own, header_line=0, encoding=encoding.removesuffix("-sig"))
+
+
+def _whole(content: bytes, name: str, layout: Layout) -> Sheet:
+    try:
+        return read_source(_source(name, content), layout)
+    except NoRowsError as error:
+        raise error if b"\n" in content.strip() else _HeaderOnlyError(str(error)) from None
 
 
 def _source(name: str, content: bytes, skipped: int = 0, goes_on: bool = False) -> Source:

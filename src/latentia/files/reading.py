@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from latentia.data.table import Table
-from latentia.files.columns import table_of
+from latentia.files.columns import MISSING, as_numbers, table_of
 from latentia.files.listing import naming
 from latentia.files.sheet import Layout, Sheet
 
@@ -60,7 +60,7 @@ def _telling(first: Sheet, later: Iterator[Sheet], wanted: Sequence[str] | None)
     while waiting and (sheet := next(later, None)):
         for j in list(waiting):
             for match in sheet.matches(first.name(j))[:1]:
-                own, known = sheet.cells[match], cells[j].drop_nulls()[:1]
+                own, known = sheet.cells[match], _seen(cells[j])[:1]
                 kind = own.dtype if own.dtype == known.dtype or not len(known) else pl.String
                 both = pl.concat([known.cast(kind), own.cast(kind)])
                 if _count_values(both) > len(known):
@@ -69,7 +69,16 @@ def _telling(first: Sheet, later: Iterator[Sheet], wanted: Sequence[str] | None)
     return replace(first, cells=cells)
 
 
+def _seen(cells: pl.Series) -> pl.Series:
+    if cells.dtype != pl.String:
+        return cells.drop_nulls().drop_nans()
+    return cells.filter(~cells.str.to_lowercase().is_in(MISSING)).drop_nulls()
+
+
 def _count_values(cells: pl.Series) -> int:
     """Up to two."""
-    seen = cells.drop_nulls()
+    seen = _seen(cells)
+    if (numbers := as_numbers(seen[:1], ".")).count() or as_numbers(seen[:1], ",").count():
+        numbers = as_numbers(seen, "." if numbers.count() else ",")
+        seen = seen if numbers.null_count() else numbers
     return 0 if seen.is_empty() else 1 + bool((seen != seen[0]).any())

@@ -118,8 +118,11 @@ class _Builder:
 
 
 def _renumbered(offset: int, files: tuple[tuple[int, str], ...], table: Table) -> Table:
-    assert table.lines is not None
-    return replace(table, lines=table.lines + np.int64(offset), files=files) if files else table
+    if not files:
+        return table
+    if isinstance(lines := table.lines, range):
+        return replace(table, lines=range(lines.start + offset, lines.stop + offset), files=files)
+    return replace(table, lines=np.asarray(lines, np.int64) + offset, files=files)
 
 
 def of_parquet(
@@ -152,7 +155,7 @@ def _converted(
 
 def _of_frame(frame: Any, first: int) -> Table:
     table = as_table(frame, mixed=True)
-    return replace(table, lines=np.arange(first, first + table.n_rows), line_noun="row")
+    return replace(table, lines=range(first, first + table.n_rows), line_noun="row")
 
 
 def by_reading(reading: Reading, frame: pl.DataFrame, first: int) -> Table:
@@ -169,7 +172,9 @@ def of_sheets(
             if alike and len(sheet.names) > len(reading.names):
                 raise InputError(f"It has more columns than {files[0].name}. Name those to use.")
             table = builder.numbering(file, int(sheet.lines[-1]))(reading.read(sheet)[0])
-        builder.add(builder.spool.keep(replace(table, library="polars")), table.n_rows)
+        levels = {reading.names.index(name): () for name in reading.texts} | table.levels
+        table = replace(table, library="polars", levels=levels)  # words, even where there are none
+        builder.add(builder.spool.keep(table), table.n_rows)
         reading.notes.extend(_new_notes(sheet, reading.notes))
     return builder.scan()
 

@@ -24,7 +24,7 @@ class Spool:
         self._folder: Path | None = None
 
     def keep(self, table: Table) -> Call:
-        assert table.lines is not None
+        is_even = isinstance(table.lines, range)
         levels = np.frombuffer(json.dumps(list(table.levels.items())).encode(), np.uint8)
         try:
             if self._folder is None:
@@ -34,14 +34,14 @@ class Spool:
                 weakref.finalize(self, _remove, self._folder, os.getpid())
             self._count += 1
             with (path := self._folder / str(self._count)).open("wb") as stream:
-                for array in (levels, table.lines, *table.blocks):
+                for array in (levels, np.asarray([] if is_even else table.lines), *table.blocks):
                     np.save(stream, array)
         except OSError as error:
             raise InputError(
                 f"Cannot keep the parsed rows in {self._parent or tempfile.gettempdir()}: "
                 f"{error.strerror or error}. Name another folder, as TMPDIR or with folder=."
             ) from None
-        bare = replace(table, blocks=(), lines=None, levels={})
+        bare = replace(table, blocks=(), lines=table.lines if is_even else None, levels={})
         return Call(_restored, (path, bare, len(table.blocks)))
 
 
@@ -49,7 +49,7 @@ def _restored(path: Path, bare: Table, n_blocks: int) -> Table:
     with naming(str(path)), path.open("rb") as stream:
         levels, lines, *blocks = (np.load(stream) for _ in range(n_blocks + 2))
     known = {j: tuple(own) for j, own in json.loads(levels.tobytes())}
-    return replace(bare, blocks=tuple(blocks), lines=lines, levels=known)
+    return replace(bare, blocks=tuple(blocks), lines=bare.lines or lines, levels=known)
 
 
 def _remove(folder: Path, owner: int) -> None:

@@ -21,7 +21,7 @@ from latentia.parts.survey import Survey
 from latentia.reduce import open_workers
 from latentia.tree import Tree
 
-MOST_STEPS = 64  # in a batch
+STEP_ROWS, MOST_STEPS = 100, 64  # at least, and in a batch
 
 
 def continued(fit: MixtureFit, batch: Inputs, settings: Settings) -> MixtureFit:
@@ -46,7 +46,7 @@ def continued(fit: MixtureFit, batch: Inputs, settings: Settings) -> MixtureFit:
         _check_shapes(stream, model.e_step(params, rows.like(table.take(slice(1))).tile(0))[0])
         if schema.fixed and not problem.evaluate(params).log_likelihood > IMPOSSIBLE:
             refuse_impossible(Density(schema, params), inputs)
-        n_steps = min(max(rows.n_rows // model.sample_size, 1), MOST_STEPS)
+        n_steps = min(max(rows.n_rows // STEP_ROWS, 1), MOST_STEPS)
         stream, params = stream.after(problem, params, n_steps)
         params |= average_shares(problem, params, stream.average)
         log_likelihood = float(problem.sums(params)[1])
@@ -81,6 +81,10 @@ def _admitting(schema: Schema, inputs: Inputs, trees: list[Tree]) -> tuple[Schem
         prefix = schema.prefix(index)
         part, grown = part.admitting(inputs, [tree.branch(own, prefix) for own in trees])
         trees = [own | tree.prefixed(new, prefix) for own, new in zip(trees, grown, strict=True)]
+        if schema.noise:
+            old, new = part.facts, part.with_ranges(part.values(inputs)).facts
+            low, high = np.fmin(old["low"], new["low"]), np.fmax(old["high"], new["high"])
+            part = part.knowing(low=low, high=high)
         if part.levels != schema.parts[index].levels and schema.fixed.keys() & part.constraints():
             raise InputError(
                 "The batch has a new category, for which the fixed values have no room."

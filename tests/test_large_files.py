@@ -1,0 +1,124 @@
+"""The command gives the same for a file that it scans as for one that it reads whole."""
+
+import gzip
+import json
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from tables import survey
+from typer.testing import CliRunner
+
+from latentia.cli.main import app
+
+
+def run(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
+    return result
+
+
+def written(folder, form):
+    frame = survey()[["a", "gappy", "colour", "id", "w"]].fill_nan(None)
+    frame = frame.with_columns(late=(pl.int_range(pl.len()) > 9000) * pl.col("a").sin(), same=1)
+    text, path = frame.write_csv(), folder / f"rows.{form}"
+    if form == "parquet":
+        frame.write_parquet(path, row_group_size=1000)
+    elif form == "npy":
+        np.save(path, frame.select("a", "late").to_numpy())
+    elif form == "txt":
+        text = frame.write_csv(separator=";", decimal_comma=True, line_terminator="\r\n")
+        path.write_bytes(f"Résumé\r\n\r\n{text}".replace("blue", "écru").encode("cp1252"))
+    else:
+        path.write_bytes(
+            gzip.compress(text.encode()) if form.endswith("gz") else text.encode("utf-8-sig")
+        )
+    return path
+
+
+@pytest.mark.filterwarnings("ignore::latentia.FitWarning")
+@pytest.mark.parametrize("form", ["parquet", "csv", "csv.gz", "txt", "npy"])
+def test_a_large_file_is_scanned(form, tmp_path, request):
+    path, options = written(tmp_path, form), ["-k", 1, "--json", "--errors", "none"]
+    whole = json.loads(run("fit", path, *options).stdout)
+    request.getfixturevalue("in_miniature")
+    scanned = json.loads(run("fit", path, *options, "--report", tmp_path / "page.html").stdout)
+    assert "come from a sample" in (tmp_path / "page.html").read_text("utf-8")
+    assert scanned["log_likelihood"] == pytest.approx(whole["log_likelihood"], abs=0.01)
+    for key in "n_rows", "n_missing", "columns":
+        assert scanned[key] == whole[key]
+    assert scanned["notes"][-1] == whole["notes"][-1]
+
+
+@pytest.mark.parametrize(
+    ("form", "ending"),
+    [
+        ("csv", "csv"),
+        ("txt", "txt"),
+        ("csv.gz", "parquet"),
+        ("parquet", "parquet"),
+        ("parquet", "csv.gz"),
+    ],
+)
+@pytest.mark.parametrize("model", [[], ["--model", "hmm", "--sequences", "id"]], ids=["", "hmm"])
+def test_copies_stream(form, ending, model, tmp_path, request):
+    path, saved = written(tmp_path, form), tmp_path / "model"
+    run("fit", path, "-k", 2, "--columns", "a,gappy,colour", *model, "--save", saved)
+
+    def copies():
+        for command in "predict", "impute":
+            run(command, saved, path, "--output", out := tmp_path / f"out.{ending}")
+            yield (
+                pl.read_parquet(out)
+                if ending == "parquet"
+                else pl.read_csv(out, infer_schema_length=None)
+                if "gz" in ending
+                else out.read_bytes()
+            )
+
+    whole = list(copies())
+    request.getfixturevalue("in_miniature")
+    for streamed, expected in zip(copies(), whole, strict=True):
+        if isinstance(expected, pl.DataFrame):
+            assert_frame_equal(streamed, expected)
+        elif model:  # a chain's sums are cut otherwise
+            assert rounded(streamed) == rounded(expected)
+        else:
+            assert streamed == expected
+
+
+def rounded(text):
+    return re.sub(rb"([.,]\d{8})\d+", rb"\1", text)
+
+
+@pytest.mark.usefixtures("in_miniature")
+def test_a_folder_is_fitted_labelled_and_checkpointed(tmp_path):
+    frame, folder, out = survey()[["a", "colour", "w"]], tmp_path / "rows", tmp_path / "out.csv"
+    folder.mkdir()
+    frame[:1000].write_csv(folder / "1.csv")
+    frame[1000:, ::-1].write_csv(folder / "2.csv")
+    frame.write_parquet(one := tmp_path / "one.parquet")
+    options = ["-k", 2, "--columns", "a,colour", "--weights", "w", "--json"]
+    found = json.loads(
+        run("fit", folder, *options, "-o", out, "--checkpoint", tmp_path / "c").stdout
+    )
+    expected = json.loads(run("fit", one, *options).stdout)
+    np.testing.assert_allclose(found["means"][0][0], expected["means"][0][0], atol=1e-3)
+    assert pl.read_csv(out)[frame.columns].equals(frame)
+    assert {path.name for path in tmp_path.iterdir()} == {"rows", "out.csv", "one.parquet"}
+    refused = CliRunner().invoke(app, ["fit", str(folder / "*.csv"), "-o", str(folder / "2.csv")])
+    assert "would overwrite the input" in refused.stderr
+
+
+@pytest.mark.usefixtures("in_miniature")
+def test_a_late_bad_cell_leaves_no_half_copy(tmp_path):
+    path, saved = written(tmp_path, "csv"), tmp_path / "model"
+    run("fit", path, "-k", 2, "--columns", "a", "--save", saved)
+    path.write_bytes(path.read_bytes() + b"oops,1,red,p1,1,1,1\n")
+    result = CliRunner().invoke(
+        app, ["predict", str(saved), str(path), "-o", str(tmp_path / "o.csv")]
+    )
+    assert "'oops' in column 'a', line 12002" in result.stderr
+    assert set(tmp_path.iterdir()) == {path, saved}

@@ -1,0 +1,106 @@
+"""Incremental EM reaches the maximum, and stepwise EM nears it."""
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.base import clone
+from support import groups, start_for
+from tables import CASES, START, JointPair, Pair, survey
+
+import latentia as lt
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_incremental_em_reaches_the_maximum(case):
+    estimator, columns, sides = CASES[case]
+    best = clone(estimator).fit(frame := survey()[columns], **sides)
+    online = clone(estimator).set_params(algorithm="online").fit(frame, **sides)
+    assert online.converged_
+    assert online.log_likelihood_ == pytest.approx(best.log_likelihood_, abs=0.01)
+    assert np.diff(online.result_.history).min() > -1e-6
+
+
+@pytest.mark.usefixtures("in_miniature")
+@pytest.mark.parametrize("scanned", [False, True])
+def test_it_takes_fewer_passes_than_plain_em(scanned):
+    x = groups([12_000, 8000], [[0, 0], [2, 1]])[0]
+    plain, online = (
+        lt.GaussianMixture(2, algorithm=name, **start_for(x, 2)).fit(lt.scan(x) if scanned else x)
+        for name in ("em", "online")
+    )
+    assert online.log_likelihood_ == pytest.approx(plain.log_likelihood_, abs=2e-3)
+    assert online.result_.n_passes < 0.8 * plain.result_.n_passes
+
+
+def test_a_users_model_must_have_statistics_that_add():
+    x = survey()["a"].to_numpy()
+    online, plain = (lt.fit(Pair(), x, START, name) for name in ("online", "em"))
+    assert online.log_likelihood == pytest.approx(plain.log_likelihood, abs=2e-3)
+    assert online.n_iter < plain.n_iter / 5
+    with pytest.raises(lt.InputError, match="rowwise"):
+        lt.fit(JointPair(), x, START, "online")
+
+
+@pytest.mark.parametrize("case", sorted(CASES.keys() - {"lengths"}))
+def test_a_stream_nears_the_maximum_and_survives_saving(case, tmp_path):
+    estimator, columns, sides = CASES[case]
+    frame = (
+        survey()[columns]
+        if case == "chain"
+        else survey()[columns].sample(fraction=1, shuffle=True, seed=0)
+    )
+    best, model, batches = (
+        clone(estimator).fit(frame, **sides),
+        clone(estimator),
+        frame.iter_slices(700),
+    )
+    for _ in range(9):
+        model.partial_fit(next(batches), **sides)
+    model.save(tmp_path / "model")
+    loaded = lt.load(tmp_path / "model")
+    for batch in batches:
+        for each in model, loaded:
+            each.partial_fit(batch, **sides)
+    assert loaded.log_likelihood_ == model.log_likelihood_
+    total = best.log_likelihood_ / best.score(frame, **sides)
+    # A fit to the first batch alone would be short by about 8 nats a parameter.
+    assert -1 < best.log_likelihood_ - total * model.score(frame, **sides) < 2 * best.n_parameters_
+    assert "in 18 batches" in model.summary()
+
+
+def test_a_stream_learns_a_new_category_and_goes_on_from_a_fit():
+    frame = survey()[["a", "colour"]].sample(fraction=1, shuffle=True, seed=0)
+    model = lt.Mixture(2).fit(frame.filter(pl.col("colour") != "amber"))
+    model.partial_fit(frame[:3000].with_columns(colour=pl.lit("green")))
+    assert model.levels_["colour"] == ["blue", "red", "green"]
+    share = model.weights_ @ model.params_["colour.probabilities"][:, 2]
+    assert 0.1 < share < 0.4
+
+
+def test_one_row_at_a_time():
+    x = groups([900, 600], [0, 5])[0]
+    model = lt.GaussianMixture(2).partial_fit(x[:50])
+    for row in x[50:]:
+        model.partial_fit(row[None])
+    assert lt.GaussianMixture(2).fit(x).log_likelihood_ - model.score(x) * len(x) < 3
+
+
+@pytest.mark.filterwarnings("ignore:Every row has the same")
+@pytest.mark.parametrize(
+    ("model", "later", "message"),
+    [
+        (
+            lt.GaussianMixture(2),
+            [[1.0, 2.0]],
+            "constant or collinear in column 1, and row 0 is not",
+        ),
+        (lt.Mixture(2), [[1.0, 2.0], [1.0, 3.0]], "now 3 values in column 1"),
+        (lt.GaussianMixture(2), [[1.0]], "1 features"),
+    ],
+)
+def test_a_batch_that_the_model_cannot_take_changes_nothing(model, later, message):
+    model.partial_fit(np.c_[groups([90, 60], [0, 5])[0], np.zeros(150)])
+    before = model.log_likelihood_
+    with pytest.raises(lt.InputError, match=message):
+        model.partial_fit(np.array(later))
+    assert model.log_likelihood_ == before
