@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import islice
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -107,6 +108,15 @@ class Tiled:
         self, task: Callable[[Any], Result], combine: Combine[Result], workers: Workers = ALONE
     ) -> Result:
         return workers.fold(lambda index: task(self.tile(index)), self.n_tiles, combine)
+
+
+def ahead(items: Iterator[Result]) -> Iterator[Result]:
+    """The same items, of which the next is made on another thread while this one is in use."""
+    with ThreadPoolExecutor(1, "latentia-ahead") as helper:
+        coming = helper.submit(list, islice(items, 1))
+        while made := coming.result():
+            coming = helper.submit(list, islice(items, 1))
+            yield made.pop()
 
 
 @contextmanager

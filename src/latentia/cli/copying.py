@@ -17,6 +17,7 @@ from latentia.files.copies import Changes, write_copy
 from latentia.files.sheet import Sheet
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
+from latentia.reduce import ahead
 
 Verdict: TypeAlias = Callable[[Table], pl.DataFrame]
 
@@ -40,7 +41,8 @@ def write_judged(
     judged: Iterator[tuple[Piece, pl.DataFrame]] = ((p, verdict(p.table)) for p in pieces)
     if isinstance(fit, MixtureFit) and fit.schema.is_chain:
         judged = _by_sequence(pieces, verdict, [*fit.schema.named.get("sequences", ())])
-    write_copy(((piece.sheet, _changes(piece, found, fills)) for piece, found in judged), output)
+    changed = ((piece.sheet, _changes(piece, found, fills)) for piece, found in judged)
+    write_copy(ahead(changed), output)
     saved(output)
 
 

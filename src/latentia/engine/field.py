@@ -61,7 +61,7 @@ class Field:
 
     @property
     def on_sample(self) -> bool:
-        return self.problem.data.row_weight > 1
+        return bool(self.problem.data.row_weight > 1)
 
     @property
     def blur(self) -> float:
@@ -140,7 +140,7 @@ class Field:
         return tuple(sorted(seen, key=lambda maximum: maximum.shortfall))
 
     def _describe(self, summits: list[Summit], kept: Summit) -> list[OtherMaximum]:
-        best, estimated = kept.log_likelihood, self.on_sample or self.blur > LEAST_DISTANCE
+        best, estimated = kept.log_likelihood, self.on_sample or bool(self.blur > LEAST_DISTANCE)
         return [
             OtherMaximum(best - s.log_likelihood, s.n_starts, s.charge > 0, estimated)
             for s in summits

@@ -125,7 +125,8 @@ def _sheet(
 
 def _read_plain(source: Source, layout: Layout) -> Sheet | None:
     """None unless the reader library alone gives what the careful way would."""
-    start = source.head[: source.head.rfind(b"\n") + 1]
+    glance = source.head.find(b"\n", HEAD_BYTES // 16) if source.skipped else -1
+    start = source.head[: (glance if glance > 0 else source.head.rfind(b"\n")) + 1]
     try:
         text, encoding = decoded(start, source.name, layout)
         text = text.replace("\r\n", "\n")

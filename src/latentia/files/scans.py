@@ -21,6 +21,7 @@ from latentia.files.pieces import sheets_of, spans_of
 from latentia.files.reading import Reading
 from latentia.files.sheet import Layout, Sheet
 from latentia.files.spool import Spool
+from latentia.reduce import ahead
 from latentia.text import count
 from latentia.tree import Array
 
@@ -167,7 +168,7 @@ def of_sheets(
 ) -> Scan:
     """With `alike`, no file may have more columns. The files' notes join those of `reading`."""
     builder, layout = _Builder(files, folder), replace(layout, as_text=reading.texts)
-    for file, sheet in sheets_of(files, layout):
+    for file, sheet in ahead(sheets_of(files, layout)):
         with naming(file.name):
             if alike and len(sheet.names) > len(reading.names):
                 raise InputError(f"It has more columns than {files[0].name}. Name those to use.")

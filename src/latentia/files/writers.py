@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from latentia.errors import InputError
+from latentia.reduce import ahead
 from latentia.writing import write_whole
 
 TEXT_ENDINGS = (".csv", ".tsv", ".txt")
@@ -117,5 +118,5 @@ def _parquet(frames: Iterator[pl.DataFrame], near: Path, stream: IO[bytes]) -> N
         first = next(tables := (frame.to_arrow() for frame in alike))
         words = [field.name for field in first.schema if "string" in str(field.type)]
         with parquet.ParquetWriter(stream, first.schema, use_dictionary=words) as writer:
-            for table in chain([first], tables):
+            for table in chain([first], ahead(tables)):
                 writer.write_table(table)
