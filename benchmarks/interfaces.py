@@ -16,8 +16,8 @@ from sklearn import mixture as scikit_learn
 import latentia as lt
 from benchmarks.measure import best_time, figure, isolated, row, watch_memory
 from benchmarks.problems import SEPARATED, Shape, mixture
-from latentia.files.columns import table_of
-from latentia.files.formats import read_sheet
+from latentia.cli.sources import scanned
+from latentia.files.listing import files_of
 from latentia.files.sheet import Layout
 
 METHODS = ["predict", "predict_proba", "score_samples"]
@@ -60,7 +60,9 @@ def command() -> None:
 
 def _read_time(path: Path, is_ours: bool) -> float:
     if is_ours:
-        return best_time(lambda: table_of(read_sheet(path, Layout()), [])[0].n_rows, 15)[0]
+        return best_time(
+            lambda: scanned(files_of(path), Layout(), None, (), (), None)[0].n_rows, 15
+        )[0]
     return best_time(lambda: pl.read_csv(path).height, 15)[0]
 
 

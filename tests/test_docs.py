@@ -33,6 +33,8 @@ def test_commands(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        if target.startswith("https:"):
+            continue
         text = (page.parent / (target or page.name)).read_text("utf-8")
         headings = re.findall(r"^#+ (.*)$", text, re.M)
         assert not anchor or anchor in [h.lower().replace(" ", "-") for h in headings]

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,6 +18,7 @@ from latentia.reduce import Combine, Result, count_threads, open_workers
 from latentia.tree import Array
 
 CHUNK_CELLS = 1 << 20
+LEAST_WAIT = 0.002  # seconds
 SAMPLE_ROWS, SAMPLE_CELLS = 1 << 20, 1 << 24  # at most, of what is held
 
 
@@ -137,19 +139,29 @@ class Chunks:
 
 
 class _ReadAhead(ThreadPoolExecutor):
-    """Makes the next chunks while those in hand are computed, so that no core waits for a disk."""
+    """Once a thread has had to wait for a chunk, others are made while those in hand are computed.
 
-    def __init__(self, items: Sequence[Any], depth: int) -> None:
-        super().__init__(depth, "latentia-read")
-        self._items, self._depth, self._n_begun = items, depth, 0
-        self._begun, self._lock = dict[int, Future[Any]](), threading.Lock()
+    Until then each thread makes its own, which is quicker from the system's cache.
+    """
+
+    def __init__(self, items: Sequence[Any], n_threads: int) -> None:
+        super().__init__(n_threads, "latentia-read")
+        self._items, self._n_threads, self._depth = items, n_threads, 0
+        self._begun, self._lock = dict[int, Future[Any] | None](), threading.Lock()
 
     def take(self, index: int) -> Any:
         with self._lock:
-            while self._n_begun < min(index + self._depth + 1, len(self._items)):
-                self._begun[self._n_begun] = self.submit(made, self._items[self._n_begun])
-                self._n_begun += 1
-        return self._begun.pop(index).result()
+            coming, self._begun[index] = self._begun.get(index), None
+        if coming is None:
+            wall, work = time.perf_counter(), time.thread_time()
+            chunk = made(self._items[index])
+            if time.perf_counter() - wall > 2 * (time.thread_time() - work) + LEAST_WAIT:
+                self._depth = self._n_threads
+        with self._lock:
+            for later in range(index + 1, min(index + 1 + self._depth, len(self._items))):
+                if later not in self._begun:
+                    self._begun[later] = self.submit(made, self._items[later])
+        return chunk if coming is None else coming.result()
 
 
 def _unless_empty(function: Callable[..., Result], chunk: Any, *more: Any) -> Result | None:
