@@ -119,11 +119,10 @@ class Table:
     def take(self, rows: Array | slice) -> "Table":
         """Some rows, which messages still call by their old numbers."""
         own = range(self.n_rows) if self.lines is None else self.lines
-        lines = (
-            own.start + rows
-            if isinstance(own, range) and not isinstance(rows, slice)
-            else own[rows]
-        )  # type: ignore[index]
+        if isinstance(rows, slice):
+            lines = own[rows]
+        else:
+            lines = own.start + rows if isinstance(own, range) else own[rows]
         return replace(
             self,
             blocks=tuple(block[rows] for block in self.blocks),
