@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from latentia.data.inputs import Inputs
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
+from latentia.errors import InputError
 from latentia.estimators.density import JointEstimator
 from latentia.fitting.density import Density
 from latentia.fitting.plan import Recipe
+from latentia.parts.shapes import numbers
 from latentia.tree import Array, Tree
 
 
@@ -37,6 +40,7 @@ class _FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, JointE
     def _publish(self, estimates: Tree) -> None:
         super()._publish(estimates)
         self._n_features_out = len(self.components_)
+        self.loglike_ = self.result_.history[1:].tolist()
 
     def transform(self, X: Any) -> Array:
         """The factors' posterior means given each row's seen cells, (n_samples, n_components)."""
@@ -69,10 +73,14 @@ class FactorAnalysis(_FactorEstimator):
 
     Parameters
     ----------
-    n_components : int
-        The number of factors.
+    n_components : int or None
+        The number of factors. None is as many as the columns.
     rotation : {"varimax", "quartimax", "promax"} or None
         "promax" lets the factors correlate.
+    noise_variance_init : array of shape (n_features,) or None
+        A start, which turns the search off.
+    copy, svd_method, iterated_power
+        Taken as in scikit-learn, and not used: X is never changed, and EM takes no SVD.
     algorithm, tol, max_iter, n_init, random_state, n_jobs, verbose, keep_path
         As in `GaussianMixture`.
 
@@ -85,11 +93,41 @@ class FactorAnalysis(_FactorEstimator):
         The share of each column's variance that the factors explain.
     factor_correlations_ : array of shape (n_components, n_components)
         Only under "promax".
+    loglike_ : list of float
+        The log-likelihood after each iteration.
     log_likelihood_, n_parameters_, converged_, n_iter_, result_
         As in `GaussianMixture`.
     """
 
     _kind = "FactorAnalysis"
+
+    def __init__(
+        self,
+        n_components: int | None = 1,
+        rotation: str | None = None,
+        *,
+        noise_variance_init: Any = None,
+        copy: bool = True,
+        svd_method: str = "randomized",
+        iterated_power: int = 3,
+        algorithm: str = "auto",
+        tol: float = DEFAULT_TOL,
+        max_iter: int = DEFAULT_MAX_ITER,
+        n_init: int | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        keep_path: bool = False,
+    ) -> None:
+        self._remember(locals())
+
+    def _start(self, inputs: Inputs) -> Tree | None:
+        if self.noise_variance_init is None:
+            return None
+        given = numbers("noise_variance_init", self.noise_variance_init, (inputs.table.n_columns,))
+        if given.min() <= 0:
+            raise InputError("noise_variance_init must be above 0.")
+        return {"variances": given}
 
 
 class PPCA(_FactorEstimator):

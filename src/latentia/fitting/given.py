@@ -1,4 +1,4 @@
-"""A Gaussian mixture's start, from the parts of one that the user gave."""
+"""A start, from the parts of one that the user gave."""
 
 from dataclasses import replace
 
@@ -13,13 +13,19 @@ from latentia.families.gaussian import Gaussian
 from latentia.families.structures import Structure
 from latentia.families.subspace import restrict
 from latentia.fitting.schema import Schema
+from latentia.models.factor_model import FactorModel
 from latentia.models.mixture import Mixture
 from latentia.parts.gaussian import GaussianPart
 from latentia.tree import Array, Tree
 
 
 def completed(given: Tree, schema: Schema, problem: Problem[Mixture], settings: Settings) -> Tree:
-    """`given` holds any of "weights", "means" and "covariances", for all the columns."""
+    """`given` holds any of "weights", "means" and "covariances", for all the columns.
+
+    For factors, it holds the noise's "variances".
+    """
+    if isinstance(problem.model, FactorModel):
+        return problem.model.start_with(given["variances"], first_sample(problem).block())
     model, part, slot = problem.model, schema.parts[0], schema.slots[0]
     assert isinstance(part, GaussianPart)
     family = slot.family

@@ -92,7 +92,7 @@ def fit_mixture(
     resume: Tree | None = None,
     keep_path: bool = False,
 ) -> MixtureFit:
-    """`given` is part of a Gaussian start. `neighbours` are fits to the same inputs, with as many
+    """`given` is part of a start. `neighbours` are fits to the same inputs, with as many
     components or one fewer, whose groups join the search. `resume` is the parameters of an
     unfinished fit to them.
     """

@@ -69,6 +69,8 @@ class Recipe:
 
 def plan(inputs: Inputs, recipe: Recipe) -> Schema:
     """A schema that can encode the rows. `examined` completes it."""
+    if recipe.kind == "FactorAnalysis" and recipe.n_components is None:
+        recipe = replace(recipe, n_components=inputs.table.n_columns)
     table, k = inputs.table, recipe.n_components
     _check_size(table.n_rows, k)
     k = 1 if recipe.kind in FACTOR_KINDS else k

@@ -33,6 +33,12 @@ class FactorModel(Mixture):
             stacks.append(self.family.estimate(block, r, shares[run]))
         return tree.concatenate(stacks) | {"weights": np.ones((count, 1))}
 
+    def start_with(self, variances: Array, block: Tile) -> Tree:
+        totals = np.maximum(block.filled()[:, : block.n_rows].var(axis=1), self.family.floor)
+        start = self.family.estimate(block, block.weights, variances / totals)
+        noise = np.maximum(variances, self.family.floor)[None]
+        return start | {"variances": noise, "weights": np.ones(1)}
+
     def scores(self, params: Tree, tile: Tile) -> Array:
         """The factors' posterior means, as (factors, rows)."""
         return np.asarray(self.family.factors(params, tile).means[0, :, : tile.n_rows])
