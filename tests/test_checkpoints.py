@@ -75,8 +75,13 @@ def test_a_killed_process_resumes_but_not_on_other_rows(tmp_path, monkeypatch, r
     x, path = survey()["a"].to_numpy(), tmp_path / "passes"
     subprocess.run([sys.executable, "-c", KILLED, path], cwd=request.path.parent, check=False)
     left = path.read_bytes()
-    for rows, most in (x, 6), (x + (np.arange(len(x)) == 7), 21):
-        path.write_bytes(left)
+    damaged = left.replace(b"NUMPY", b"LUMPY")
+    for rows, kept, most in (
+        (x, left, 6),
+        (x + (np.arange(len(x)) == 7), left, 21),
+        (x, damaged, 21),
+    ):
+        path.write_bytes(kept)
         found, n_passes = passes_of(
             lambda rows=rows: lt.fit(Pair(), rows, START, "em", 0, 20, checkpoint=path), monkeypatch
         )

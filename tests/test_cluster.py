@@ -89,6 +89,15 @@ def test_a_side_may_be_cut_otherwise(client):
     assert spread.log_likelihood_ == pytest.approx(whole.log_likelihood_, abs=0.01)
 
 
+def test_partitions_are_matched_by_name(client):
+    frame = survey()[["a", "b"]].to_pandas()
+    parts = [frame[:5000], frame[5000:][["b", "a"]], frame.rename(columns={"b": "q"})]
+    spread = lt.GaussianMixture(2).fit(dd.from_map(lambda i: parts[i], [0, 1]))
+    np.testing.assert_allclose(spread.means_, lt.GaussianMixture(2).fit(frame).means_, atol=1e-3)
+    with pytest.raises(lt.InputError, match=r"Partition 1 has the columns \['a', 'q'\]"):
+        lt.GaussianMixture(2).fit(dd.from_map(lambda i: parts[i], [0, 2]))
+
+
 def test_a_bad_cell_is_named(client):
     x = rows()[0].copy()
     x[9000, 1] = np.inf

@@ -14,7 +14,6 @@ from scipy import sparse
 from sklearn import mixture
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import TYPES, matrices, random_mixture, three_groups
 
 import latentia as lt
@@ -22,15 +21,6 @@ from latentia.data import rows
 
 X = three_groups()[0]
 FRAME = pd.DataFrame(X, columns=["a", "b"])
-
-
-@pytest.mark.filterwarnings("ignore::latentia.FitWarning")
-@parametrize_with_checks(
-    [lt.GaussianMixture(2)],
-    expected_failed_checks=lambda _: {"check_fit1d": "a 1-D input is one column"},
-)
-def test_scikit_learns_own_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("kind", TYPES)

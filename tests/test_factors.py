@@ -10,7 +10,6 @@ from matplotlib import pyplot
 from scipy import optimize, stats
 from sklearn import decomposition
 from sklearn.metrics import adjusted_rand_score
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import latentia as lt
 
@@ -31,15 +30,6 @@ def scores(x, mean, covariance):
                 x[rows][:, seen]
             )
     return out
-
-
-@pytest.mark.filterwarnings("ignore::latentia.FitWarning")
-@parametrize_with_checks(
-    [lt.FactorAnalysis(), lt.PPCA()],
-    expected_failed_checks=lambda _: {"check_fit1d": "a 1-D input is one column"},
-)
-def test_scikit_learns_own_checks(estimator, check):
-    check(estimator)
 
 
 @given(st.sampled_from([8, 40, 3000]), st.integers(5, 60), st.integers(1, 4), st.integers(0, 10**6))

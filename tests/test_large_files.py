@@ -29,7 +29,7 @@ def written(folder, form):
     elif form == "npy":
         np.save(path, frame.select("a", "late").to_numpy())
     elif form == "txt":
-        text = frame.write_csv(separator=";", decimal_comma=True, line_terminator="\r\n")
+        text = frame.write_csv(separator=";", line_terminator="\r\n").replace(".", ",")
         path.write_bytes(f"Résumé\r\n\r\n{text}".replace("blue", "écru").encode("cp1252"))
     else:
         path.write_bytes(
@@ -110,6 +110,19 @@ def test_a_folder_is_fitted_labelled_and_checkpointed(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"rows", "out.csv", "one.parquet"}
     refused = CliRunner().invoke(app, ["fit", str(folder / "*.csv"), "-o", str(folder / "2.csv")])
     assert "would overwrite the input" in refused.stderr
+    refused = CliRunner().invoke(app, ["fit", str(folder), "--checkpoint", str(folder / "passes")])
+    assert "would be scanned" in refused.stderr
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_a_copy_of_several_files_keeps_the_other_columns(ending, tmp_path):
+    (folder := tmp_path / "rows").mkdir()
+    (folder / "1.csv").write_text(f"a,code,n\n1.5,1.10,{2**60 + 1}\n2.5,2e3,2\n0.5,7,3\n")
+    (folder / "2.csv").write_text("a,code,n\n1.25,1.10,\n3.5,A7,\n0.75,7,\n")
+    run("fit", folder, "-k", 1, "--columns", "a", "-o", out := tmp_path / f"out.{ending}")
+    copy = pl.read_parquet(out) if ending == "parquet" else pl.read_csv(out)
+    assert copy["code"].to_list() == ["1.10", "2e3", "7", "1.10", "A7", "7"]
+    assert int(copy["n"][0]) == 2**60 + 1
 
 
 @pytest.mark.usefixtures("in_miniature")

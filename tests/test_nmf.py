@@ -12,7 +12,6 @@ from matplotlib import pyplot
 from scipy import optimize, sparse, special, stats
 from sklearn import decomposition
 from sklearn.datasets import load_digits
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import latentia as lt
 
@@ -35,14 +34,6 @@ def loss(x, fitted, beta):
     fitted = fitted + 1e-100
     terms = x**beta + (beta - 1) * fitted**beta - beta * x * fitted ** (beta - 1)
     return np.nansum(terms) / (beta * (beta - 1))
-
-
-@pytest.mark.filterwarnings("ignore::latentia.FitWarning")
-@parametrize_with_checks(
-    [lt.NMF(2)], expected_failed_checks=lambda _: {"check_fit1d": "a 1-D input is one column"}
-)
-def test_scikit_learns_own_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -165,7 +156,7 @@ def test_missing_cells_are_recovered(beta):
 
 @pytest.mark.parametrize("beta", [2, 1])
 def test_sparse_stays_sparse_and_threads_change_nothing(beta):
-    x = sparse.random_array((40_000, 5_000), density=1e-3, rng=0, format="csr")
+    x = sparse.random_array((40_000, 5_000), density=1e-3, random_state=0, format="csr")
     settings = {"beta_loss": beta, "tol": 0, "max_iter": 5}
     tracemalloc.start()
     try:

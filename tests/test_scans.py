@@ -7,6 +7,7 @@ import threading
 import time
 import tracemalloc
 
+import dask.dataframe as dd
 import fsspec
 import numpy as np
 import polars as pl
@@ -131,7 +132,7 @@ def sources(folder, x):
     frame = pl.DataFrame(x, ["a", "b"])
     np.save(folder / "x.npy", x)
     frame.write_parquet(folder / "one group.parquet", row_group_size=len(x))
-    text = frame.write_csv(separator=";", decimal_comma=True)
+    text = frame.write_csv(separator=";").replace(".", ",")
     (folder / "x.csv.gz").write_bytes(gzip.compress(f"A title\n\n{text}Total;0\n".encode()))
     (folder / "wide.csv").write_text(frame.write_csv(), "utf-16")
     np.savetxt(folder / "spaced.txt", x)
@@ -183,6 +184,49 @@ def test_quoted_lines_and_late_columns_survive_the_cuts(tmp_path):
     scan = lt.scan(tmp_path / "rows.csv")
     assert len(scan.items) > 3
     assert pl.concat(scan, how="vertical_relaxed").equals(frame)
+
+
+def test_a_folder_that_dask_wrote_keeps_its_order_and_loses_its_index(tmp_path):
+    frame = survey()[["a", "b"]]
+    dd.from_pandas(frame.to_pandas(), npartitions=12).to_parquet(tmp_path)
+    assert pl.concat(lt.scan(tmp_path)).equals(frame)
+
+
+def test_files_with_nothing_to_show_their_types_are_taken(tmp_path):
+    frame = survey()[["a", "colour"]]
+    frame.write_parquet(tmp_path / "1.parquet")
+    frame.clear().cast(pl.Float64).write_parquet(tmp_path / "0.parquet")
+    blank = frame[:5].with_columns(colour=pl.lit(None, pl.Float64))
+    blank.write_parquet(tmp_path / "2.parquet")
+    assert "12,005 rows" in lt.Mixture(2).fit(lt.scan(tmp_path)).summary().heading
+
+
+def test_a_mask_is_missing_cells():
+    x = np.ma.masked_greater(survey()[["a", "b"]].to_numpy()[:, :1], 5)
+    assert np.isnan(np.concatenate(list(lt.scan(x)))).sum() == x.mask.sum() > 0
+
+
+@pytest.mark.parametrize("oddity", ["subtotals", "empty rows", "stray mark"])
+def test_oddities_across_blocks_are_read_as_in_one(oddity, tmp_path):
+    values = np.random.default_rng(0).integers(1, 999, 9000)
+    lines = [f'"two\nlines",{v}' if oddity == "stray mark" else f"row,{v}" for v in values]
+    if oddity == "subtotals":
+        for end in range(9000, 0, -100):
+            lines.insert(end, f"Total,{values[end - 100 : end].sum()}")
+    elif oddity == "empty rows":
+        lines = [*lines[:5000], *[","] * 40_000, *lines[5000:], *[","] * 40_000]
+    else:
+        lines[3] = f'12" pizza,{values[3]}'
+    (path := tmp_path / "rows.csv").write_text("\n".join(["name,x", *lines, ""]))
+    np.testing.assert_array_equal(np.concatenate(list(lt.scan(path, "x"))), values)
+
+
+@pytest.mark.parametrize("content", ["<html>403 Forbidden</html>", "q,r\n", None])
+def test_no_file_is_passed_over_unless_it_is_only_the_header(content, tmp_path):
+    path = saved(survey()[["a", "b"]], tmp_path, "csv") / "4.csv"
+    path.write_text(content) if content else path.symlink_to("gone")
+    with pytest.raises(lt.InputError, match=r"4\.csv"):
+        lt.scan(tmp_path / "*.csv")
 
 
 def spoilt(how, frame, path):
@@ -244,6 +288,14 @@ def test_a_sequence_that_comes_back_in_another_file_is_refused(tmp_path):
     for day in range(2):
         survey()[["level", "id"]][:700].write_parquet(tmp_path / f"{day}.parquet")
     with pytest.raises(lt.InputError, match=r"'p0' in column 'id', row 0 of 1\.parquet is a seq"):
+        lt.HiddenMarkovModel(2).fit(lt.scan(tmp_path), sequences="id")
+
+
+def test_a_sequence_that_comes_back_after_another_is_refused(tmp_path):
+    for name, ids in enumerate([[0, 1], [2, 1]]):
+        frame = survey()[["level"]][:200].with_columns(id=np.repeat(ids, 100))
+        frame.write_parquet(tmp_path / f"{name}.parquet")
+    with pytest.raises(lt.InputError, match=r"1 in column 'id', row 100 of 1\.parquet is a seq"):
         lt.HiddenMarkovModel(2).fit(lt.scan(tmp_path), sequences="id")
 
 

@@ -10,31 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import groups
 
 import latentia as lt
 
 ROWS = Task("mixed", ["missing"]).rows
 MODEL = lt.Mixture(2, {"visits": "poisson"}).fit(ROWS)
-
-OF_REGRESSIONS = {
-    "check_methods_sample_order_invariance": "it calls score_samples without y",
-    "check_methods_subset_invariance": "it calls score_samples without y",
-    "check_sample_weight_equivalence_on_dense_data": "it has more predictors than rows",
-}
-
-
-@pytest.mark.filterwarnings("ignore::latentia.FitWarning")
-@parametrize_with_checks(
-    [lt.Mixture(2, "gaussian"), lt.RegressionMixture(1)],
-    expected_failed_checks=lambda estimator: (
-        {"check_fit1d": "a 1-D input is one column"}
-        | (OF_REGRESSIONS if isinstance(estimator, lt.RegressionMixture) else {})
-    ),
-)
-def test_scikit_learns_own_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize(

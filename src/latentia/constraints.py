@@ -62,7 +62,7 @@ class _Positive(Constraint):
         return np.asarray(np.log(np.maximum(value.ravel(), TINY)))
 
     def from_free(self, free: Array, shape: tuple[int, ...]) -> Array:
-        return np.asarray(np.exp(free.reshape(shape)))
+        return np.asarray(np.exp(np.minimum(free.reshape(shape), 709)))
 
     def link_errors(self, value: Array, error: Array) -> Array:
         return np.asarray(error / np.maximum(value, TINY))

@@ -23,7 +23,15 @@ from latentia.cli.io import (
 from latentia.cli.labelling import added_columns
 from latentia.cli.record import record
 from latentia.cli.request import Request
-from latentia.cli.sources import cluster, files_to_scan, placed, scanned, sheets
+from latentia.cli.sources import (
+    check_outside,
+    cluster,
+    files_to_scan,
+    placed,
+    scanned,
+    sheets,
+    to_copy,
+)
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.engine.checkpoint import open_checkpoint
@@ -102,9 +110,8 @@ def _read(request: Request, files: list[File] | None) -> tuple[Inputs, list[str]
     folder = Path(files[0].path).parent if request.scheduler else None
     chunks, reading = scanned(files, layout, request.columns, *named, folder)
     inputs = request.sampled(placed(chunks, request.scheduler), reading.names)
-    again = sheets(
-        request.file, files, replace(layout, wanted=reading.names, as_text=reading.texts)
-    )
+    layout = replace(layout, wanted=reading.names, as_text=reading.texts)
+    again = sheets(request.file, files, to_copy(layout, files, request.output))
     return inputs, reading.notes, (Piece(*reading.read(sheet)) for sheet in again)
 
 
@@ -133,6 +140,8 @@ def _check(request: Request, files: list[File] | None) -> None:
     for name, path in outputs.items():
         for source in [own.path for own in files] if files else [request.file]:
             check_output(f"--{name}", path, ENDINGS[name], source)
+        if files:
+            check_outside(f"--{name}", path, request.file)
     check_table_output(request.output)
     if len({path.resolve() for path in outputs.values()}) < len(outputs):
         raise InputError(

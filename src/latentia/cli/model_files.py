@@ -12,7 +12,7 @@ from latentia import storage
 from latentia.cli.copying import Piece, Verdict, write_judged
 from latentia.cli.io import announcing_compilation, check_table_output, saved, tell
 from latentia.cli.labelling import added_columns, as_series, group_names
-from latentia.cli.sources import files_to_scan, sheets
+from latentia.cli.sources import check_outside, files_to_scan, sheets, to_copy
 from latentia.data.frames import matching
 from latentia.data.inputs import Inputs, without
 from latentia.data.table import Key, Level, Table
@@ -40,6 +40,8 @@ class Job:
     ) -> None:
         self._file, self._files, self._layout = file, files_to_scan(file), layout
         check_table_output(output, file, model, *(own.path for own in self._files or ()))
+        if output and self._files:
+            check_outside("--output", output, file)
         self.fit, self.threads, self._output = _load(model, threads), threads, output
         self.features, self._optional, self._levels = _columns_of(self.fit)
         schema = self.fit.schema if isinstance(self.fit, MixtureFit) else None
@@ -52,7 +54,9 @@ class Job:
         names = [key for key in self.features if isinstance(key, str)]
         words = [str(key) for key, own in self._levels.items() if isinstance(own[0], str | bool)]
         layout = replace(self._layout, wanted=names, as_text=words)
-        sheet = next(later := sheets(self._file, self._files, layout))
+        sheet = next(
+            later := sheets(self._file, self._files, to_copy(layout, self._files, self._output))
+        )
         present = [name for name in self._optional if sheet.matches(name)]
         names = names if len(names) == len(self.features) else []
         first = Piece(*table_of(sheet, names, present, texts=words, decimal=layout.decimal))

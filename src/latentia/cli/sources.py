@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from latentia.files.pieces import sheets_of
 from latentia.files.reading import Reading
 from latentia.files.scans import Scan, by_reading, of_parquet, of_sheets
 from latentia.files.sheet import Layout, Sheet
+from latentia.files.writers import ending_of
 from latentia.text import between_commas
 
 LARGE_BYTES = 1 << 27  # unpacked
@@ -50,7 +52,23 @@ def sheets(source: str, files: Sequence[File] | None, layout: Layout) -> Iterato
         yield read_sheet(Path(source), layout)
         return
     for file, sheet in sheets_of(files, layout):
-        yield replace(sheet, file=file.name if len(files) > 1 else "")
+        yield replace(sheet, file=file.name if len(files) > 1 else "", is_piece=True)
+
+
+def to_copy(layout: Layout, files: Sequence[File] | None, output: Path | None) -> Layout:
+    """Unless its lines are copied as they are, no piece may lose a spelling that another needs."""
+    is_as_it_is = files is None or (len(files) == 1 and ending_of(output) in (".csv", ".txt"))
+    return layout if is_as_it_is else replace(layout, as_text=["*"])
+
+
+def check_outside(option: str, path: Path, source: str) -> None:
+    """Or the next scan would take it for data."""
+    target = path.resolve()
+    is_within = Path(source).resolve() in target.parents or fnmatch(
+        str(target), str(Path(source).resolve())
+    )
+    if is_within and not path.name.startswith((".", "_")):
+        raise InputError(f"{option} would be scanned with {source}. Put it elsewhere.")
 
 
 def scanned(

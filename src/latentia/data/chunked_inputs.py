@@ -128,7 +128,9 @@ def _by_ids(tables: Chunks, given: Any) -> Chunks:
         goes_on = ends.first == last
         if (edge := start + ends.first_length * goes_on) < stop:
             edges.append(edge)
-        if again := [cell for key, cell in ends.begun if key in seen and key != last]:
+        if again := [
+            cell for key, cell in ends.begun if key in seen and not (goes_on and key == last)
+        ]:
             refuse_ended(again[0])
         seen.update(key for key, _ in ends.begun)
         last = ends.last

@@ -69,7 +69,12 @@ def partitions_of(collection: Any) -> Partitions:
         sizes = None if np.isnan(collection.shape[0]) else collection.chunks[0]
     delayed = collection.to_delayed()
     items = delayed.ravel().tolist() if isinstance(delayed, np.ndarray) else delayed
-    return Partitions(items, sizes).map(_if_any_rows)
+    names = (
+        list(collection.columns)
+        if collection.ndim == 2 and not hasattr(collection, "chunks")
+        else None
+    )
+    return Partitions(items, sizes).map(partial(_checked, names), range(len(items)))
 
 
 def on_cluster(chunks: Chunks) -> Partitions:
@@ -85,8 +90,17 @@ def _called(function: Callable[..., Any], plain: list[Any], places: list[int], *
     return function(*(given.get(i, own) for i, own in enumerate(plain)))
 
 
-def _if_any_rows(partition: Any) -> Any:
-    return partition if partition.shape[0] else None
+def _checked(names: list[Any] | None, partition: Any, index: int) -> Any:
+    """Dask does not make a partition's columns agree with its frame's."""
+    if not partition.shape[0]:
+        return None
+    if names is None or list(partition.columns) == names:
+        return partition
+    if set(partition.columns) != set(names):
+        raise InputError(
+            f"Partition {index} has the columns {list(partition.columns)}, not {names}."
+        )
+    return partition[names]
 
 
 def _or_else(chunk: Array | None, empty: Array) -> Array:

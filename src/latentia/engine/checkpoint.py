@@ -10,6 +10,7 @@ import os
 import sqlite3
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -33,17 +34,18 @@ class Checkpoint:
 
     def recall(self, key: bytes) -> Sums | None:
         with self._lock:
-            found = self._database.execute("SELECT sums FROM passes WHERE key=?", [key]).fetchone()
-            self.n_recalled += bool(found)
-        if found is None:
-            return None
-        stream = io.BytesIO(found[0])
+            found = self._database.execute("SELECT * FROM passes WHERE key=?", [key]).fetchone()
+            if found is None or not isinstance(found[1], bytes) or zlib.crc32(found[1]) != found[2]:
+                return None  # one that is damaged is made again
+            self.n_recalled += 1
+        stream = io.BytesIO(found[1])
         names, total = np.load(stream).tolist(), np.load(stream)[()]
         return {name: np.load(stream)[()] for name in names}, total
 
     def keep(self, key: bytes, sums: Sums) -> None:
+        record = key, (packed := _packed(*sums)), zlib.crc32(packed)
         with self._lock:
-            self._database.execute("REPLACE INTO passes VALUES (?, ?)", [key, _packed(*sums)])
+            self._database.execute("REPLACE INTO passes VALUES (?, ?, ?)", record)
             if time.monotonic() - self._committed > COMMIT_SECONDS:
                 self._database.commit()
                 self._committed = time.monotonic()
@@ -99,7 +101,7 @@ def open_checkpoint(path: str | os.PathLike[str] | None) -> Iterator[Checkpoint 
             if is_new:
                 database.executescript(
                     f"BEGIN; PRAGMA application_id={APPLICATION};"
-                    "CREATE TABLE passes (key BLOB PRIMARY KEY, sums BLOB); COMMIT"
+                    "CREATE TABLE passes (key BLOB PRIMARY KEY, sums BLOB, crc INTEGER); COMMIT"
                 )
             if database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION:
                 raise sqlite3.DatabaseError("it is some other file")

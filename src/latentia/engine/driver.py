@@ -52,11 +52,9 @@ class Climb:
         return not math.isfinite((self.refused or self.point).log_likelihood)
 
     def run(self, tol: float, max_iter: int, callback: Callback | None = None) -> Reason:
-        while not self.has_failed:
+        while self.n_iter < max_iter and not self.has_failed:
             if self._is_within(tol):
                 return Reason.CONVERGED
-            if self.n_iter >= max_iter:
-                return Reason.MAX_ITER
             trial = None
             for params in self.rule.propose():  # the M-step, or a bolder guess
                 trial = self.problem.evaluate(params)  # the E-step
@@ -73,7 +71,7 @@ class Climb:
                 self.path.append(trial.params)
             if callback and callback(self._step(tol, max_iter)) is True:
                 return Reason.CALLBACK
-        return Reason.NOT_FINITE
+        return Reason.NOT_FINITE if self.has_failed else Reason.MAX_ITER
 
     def _step(self, tol: float, max_iter: int) -> Step:
         params, _, log_likelihood = self.point

@@ -13,7 +13,7 @@ from latentia.errors import Infeasible
 from latentia.protocols import DivisibleData, Model, OnlineModel
 from latentia.tree import Tree
 
-MOST_BLOCKS, LEAST_ROWS, SWEEPS = 16, 100, 5
+MOST_BLOCKS, LEAST_ROWS, SWEEPS = 16, 500, 5
 DECAY = 0.55  # of the step's size, as a power of the rows seen
 
 

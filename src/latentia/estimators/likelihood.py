@@ -76,7 +76,7 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
             return self._fit_to(X, y, None, **sides)
         now, then = self.get_params(), self._fitted_settings
         for name in self._recipe().as_settings().keys() - {"families", "fixed", "prior"}:
-            if now[name] != then[name]:
+            if not np.array_equal(now[name], then[name]):
                 raise InputError(
                     f"{name} has changed since the last batch. Call fit to start anew."
                 )

@@ -15,7 +15,7 @@ import polars as pl
 from latentia.errors import InputError
 from latentia.files.columns import MISSING, as_numbers
 from latentia.files.sheet import Sheet
-from latentia.files.writers import TEXT_ENDINGS, ending_of, write_bytes, write_frames
+from latentia.files.writers import AS_SPELT, TEXT_ENDINGS, ending_of, write_bytes, write_frames
 from latentia.writing import write_whole
 
 
@@ -68,7 +68,7 @@ def _by_line(sheet: Sheet, values: pl.Series) -> list[tuple[int, Any]]:
 
 
 def _as_frame(sheet: Sheet, filled: Mapping[int, pl.Series]) -> pl.DataFrame:
-    columns = {c.name: c for c in sheet.frame} if sheet.frame is not None else {}
+    columns: dict[str, Any] = {c.name: c for c in sheet.frame} if sheet.frame is not None else {}
     for j, cells in enumerate(sheet.cells):
         name = (
             sheet.names[j]
@@ -80,9 +80,12 @@ def _as_frame(sheet: Sheet, filled: Mapping[int, pl.Series]) -> pl.DataFrame:
             own = pl.select(pl.coalesce(new, old)).to_series()
             kind = columns.get(name, own).dtype
             columns[name] = own == "true" if kind == pl.Boolean else own
+            if sheet.frame is None and sheet.is_piece:
+                columns[name + AS_SPELT] = own.cast(pl.String)
         elif sheet.frame is None:
             columns[name] = _typed(cells, sheet.decimal or ".")
-    return pl.DataFrame(columns)
+            columns[name + AS_SPELT] = cells.cast(pl.String) if sheet.is_piece else None
+    return pl.DataFrame({name: own for name, own in columns.items() if own is not None})
 
 
 def _typed(cells: pl.Series, decimal: str) -> pl.Series:

@@ -120,7 +120,7 @@ def _sheet(
     sheet = Sheet(
         header.names, frame.get_columns(), lines, notes, separator, header_line=header.line
     )
-    return sheet if source.goes_on else without_totals(sheet)
+    return without_totals(sheet, source)
 
 
 def _read_plain(source: Source, layout: Layout) -> Sheet | None:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import filterfalse
 from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
 
@@ -69,11 +70,12 @@ def _found(source: str, storage_options: Mapping[str, Any]) -> list[File]:
         if system.isfile(root):
             return [File(system, root, name, system.ukey(root), {})]
         is_folder = system.isdir(root)
-        paths = sorted(system.find(root) if is_folder else filter(system.isfile, system.glob(root)))
+        found = system.find(root) if is_folder else filterfalse(system.isdir, system.glob(root))
+        paths = sorted(found, key=_by_number)
         top = root.rstrip("/") if is_folder else root.partition("*")[0].rpartition("/")[0]
         below = {path: path.removeprefix(top).strip("/").split("/") for path in paths}
         files = [
-            File(system, path, "/".join(parts), system.ukey(path), _folders(parts[:-1]))
+            _listed(system, path, parts)
             for path, parts in below.items()
             # Such as the _SUCCESS and .crc that writers leave.
             if not any(part.startswith((".", "_")) and "=" not in part for part in parts)
@@ -81,6 +83,16 @@ def _found(source: str, storage_options: Mapping[str, Any]) -> list[File]:
     if not files:
         raise InputError(f"There is no file {'in' if is_folder else 'that matches'} {name}.")
     return files
+
+
+def _by_number(path: str) -> list[Any]:
+    """So that part.10 comes after part.9, as its writer meant."""
+    return [int(own) if i % 2 else own for i, own in enumerate(re.split("([0-9]+)", path))]
+
+
+def _listed(system: Any, path: str, parts: list[str]) -> File:
+    with naming(name := "/".join(parts)):
+        return File(system, path, name, system.ukey(path), _folders(parts[:-1]))
 
 
 def _folders(names: list[str]) -> dict[str, str | None]:

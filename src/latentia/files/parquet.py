@@ -1,5 +1,6 @@
 """Parquet files as runs of row groups, each of which can be read alone."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -31,14 +32,22 @@ class Dataset:
 
     def __init__(self, files: Sequence[File]) -> None:
         with open_workers(16) as workers:  # each waits for a disk or a network
-            self._kinds = workers.map(lambda i: _kinds(files[i]), len(files))
-        self._files, self.names = files, list(self._kinds[0])
+            kinds = workers.map(lambda i: _kinds(files[i]), len(files))
+        filled = [i for i, own in enumerate(kinds) if own]
+        if not filled:
+            raise InputError(f"There are no rows in {files[0].name}.")
+        self._files, self._kinds = [files[i] for i in filled], [kinds[i] for i in filled]
+        self.names = list(self._kinds[0])
         self._of_folders = {
-            name: pl.Int64
-            if all((file.folders.get(name) or "0").removeprefix("-").isdigit() for file in files)
-            else pl.String
-            for name in files[0].folders
+            name: _folder_type([file.folders.get(name) or "0" for file in self._files])
+            for name in self._files[0].folders
         }
+
+    def without_index(self) -> list[str]:
+        """All the columns but those in which pandas or Dask kept a frame's index."""
+        self._check(None)
+        of_pandas = _footer(_Key(self._files[0])).schema.to_arrow_schema().pandas_metadata or {}
+        return [name for name in self.names if name not in of_pandas.get("index_columns", [])]
 
     @property
     def n_cells(self) -> int:
@@ -100,12 +109,31 @@ def _footer(key: _Key) -> Any:
 
 
 def _kinds(file: File) -> dict[str, str]:
-    """What each column holds, or "" if nothing."""
-    schema = _footer(_Key(file)).schema.to_arrow_schema()
+    """What each column holds, or "" if nothing. A file with no rows has none."""
+    footer = _footer(_Key(file))
+    schema = footer.schema.to_arrow_schema()
     if len(set(schema.names)) < len(schema.names):
         raise InputError(f"The columns of {file.name} must have different names.")
-    stored = {f.name: _kind(f.type) for f in schema if not f.name.startswith("__index_level_")}
+    if not footer.num_rows:
+        return {}
+    empty = {
+        footer.schema.column(j).path for j in range(footer.num_columns) if _is_empty(footer, j)
+    }
+    stored = {field.name: "" if field.name in empty else _kind(field.type) for field in schema}
     return stored | {name: "" for name in file.folders if name not in stored}
+
+
+def _is_empty(footer: Any, column: int) -> bool:
+    parts = (footer.row_group(i).column(column) for i in range(footer.num_row_groups))
+    return all(own.statistics and own.statistics.null_count == own.num_values for own in parts)
+
+
+def _folder_type(values: list[str]) -> Any:
+    """Numbers, unless that would lose a leading zero or a long code's last digits."""
+    whole = r"-?(0|[1-9][0-9]{0,17})"
+    kinds = {whole: pl.Int64, whole + r"(\.[0-9]+)?": pl.Float64}
+    fitting = (kind for form, kind in kinds.items() if all(re.fullmatch(form, v) for v in values))
+    return next(fitting, pl.String)
 
 
 def _kind(kind: Any) -> str:

@@ -1,12 +1,12 @@
 """Files of any size, as one sheet after another."""
 
 import gzip
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -19,40 +19,55 @@ from latentia.files.sheet import Layout, Sheet, Source
 from latentia.reduce import ahead
 
 BLOCK_BYTES = 1 << 24
-LONGEST_CELL = 1000  # lines
+LONGEST_CELL, NEAR = 1000, 1 << 16  # lines, and bytes
+_BLANK_ROWS = re.compile(rb"\A(?:[,;|\t \r]*+(?:\n|\Z))++")
+_MARK, _EDGE = rb'"(?:"")*+', rb",;|\t\r\n"
+_QUOTATION = re.compile(
+    rb'(?<=[%b])(%b)(?![%b])|(?<![%b"])%b(?=[%b])' % (_EDGE, _MARK, _EDGE, _EDGE, _MARK, _EDGE)
+)
 
 
 class _HeaderOnlyError(InputError):
-    """It is no fault in one of several files."""
+    """It is no fault in one of several files, if the header is theirs."""
+
+    line: bytes
 
 
 def sheets_of(files: Sequence[File], layout: Layout) -> Iterator[tuple[File, Sheet]]:
     """Text, Parquet and NumPy files come in pieces, and any other whole."""
-    found = _sheets_of(files, layout)
-    if (first := next(found, None)) is None:
-        raise InputError(
-            f"There are no rows in {files[0].name}{', or after it' * (len(files) > 1)}."
-        )
-    yield first
-    del first
-    yield from found
-
-
-def _sheets_of(files: Sequence[File], layout: Layout) -> Iterator[tuple[File, Sheet]]:
     if files[0].begins(PARQUET):
-        from latentia.files.parquet import Dataset  # noqa: PLC0415 - slow to load
-
-        for piece in Dataset(files).pieces():
-            frame, size = piece.read(), chunks.CHUNK_CELLS // 4
-            for first in range(0, frame.height, size):
-                yield piece.file, typed(frame.slice(first, size), layout, piece.first_row + first)
+        yield from _of_parquet(files, layout)
         return
+    empty, names = list[_HeaderOnlyError](), list[bytes]()
     for file in files:
-        is_packed, is_array = file.begins(b"\x1f\x8b"), file.begins(NUMPY)
-        with file.opened() as stream, suppress(*[_HeaderOnlyError] * (len(files) > 1)):
-            unpacked: IO[bytes] = gzip.GzipFile(fileobj=stream) if is_packed else stream  # type: ignore[assignment]
-            pieces = _of_array(file, layout) if is_array else _of_bytes(unpacked, file.name, layout)
-            yield from ((file, sheet) for sheet in pieces)
+        try:
+            for sheet in _of_file(file, layout):
+                names = names or [
+                    name.encode(sheet.encoding.removesuffix("-sig"), "ignore")
+                    for name in sheet.names
+                ]
+                yield file, sheet
+        except _HeaderOnlyError as error:
+            empty.append(error)
+    for refusal in empty:
+        if not names or (refusal.line and not all(name in refusal.line for name in names)):
+            raise refusal
+
+
+def _of_parquet(files: Sequence[File], layout: Layout) -> Iterator[tuple[File, Sheet]]:
+    from latentia.files.parquet import Dataset  # noqa: PLC0415 - slow to load
+
+    for piece in Dataset(files).pieces():
+        frame, size = piece.read(), chunks.CHUNK_CELLS // 4
+        for first in range(0, frame.height, size):
+            yield piece.file, typed(frame.slice(first, size), layout, piece.first_row + first)
+
+
+def _of_file(file: File, layout: Layout) -> Iterator[Sheet]:
+    is_packed, is_array = file.begins(b"\x1f\x8b"), file.begins(NUMPY)
+    with file.opened() as stream:
+        unpacked: Any = gzip.GzipFile(fileobj=stream) if is_packed else stream
+        yield from _of_array(file, layout) if is_array else _of_bytes(unpacked, file.name, layout)
 
 
 def _of_array(file: File, layout: Layout) -> Iterator[Sheet]:
@@ -81,7 +96,12 @@ def _of_bytes(stream: IO[bytes], name: str, layout: Layout) -> Iterator[Sheet]:
     for parts, is_last in ahead(blocks):
         if encoding != "ascii":  # or else it has yet to show itself
             layout = replace(layout, encoding=encoding)
-        source = _source(name, [*above, *parts], n_lines - n_above, goes_on=not is_last)
+        filled = _from_first_row(parts)
+        n_blank = 0 if filled is parts else _count(parts, "\n") - _count(filled, "\n")
+        if not any(filled):
+            n_lines += n_blank
+            continue
+        source = _source(name, [*above, *filled], n_lines + n_blank - n_above, not is_last)
         sheet = read_delimited(source, layout)
         if sheet.names != first.names:
             raise InputError(f"From line {n_lines + 1:,} of {name}, rows have another length.")
@@ -90,11 +110,20 @@ def _of_bytes(stream: IO[bytes], name: str, layout: Layout) -> Iterator[Sheet]:
         yield replace(sheet, source=own, header_line=0, encoding=encoding.removesuffix("-sig"))
 
 
+def _from_first_row(parts: list[bytes]) -> list[bytes]:
+    """Without the empty rows that spreadsheets leave, which may fill a whole block."""
+    if not _BLANK_ROWS.match(parts[0]):
+        return parts
+    return [_BLANK_ROWS.sub(b"", b"".join(parts))]
+
+
 def _whole(content: bytes, name: str, layout: Layout) -> Sheet:
     try:
         return read_source(_source(name, [content]), layout)
     except NoRowsError as error:
-        raise error if b"\n" in content.strip() else _HeaderOnlyError(str(error)) from None
+        refusal = _HeaderOnlyError(str(error))
+        refusal.line = content.strip()
+        raise error if b"\n" in refusal.line else refusal from None
 
 
 def _source(name: str, parts: list[bytes], skipped: int = 0, goes_on: bool = False) -> Source:
@@ -117,9 +146,14 @@ def _blocks(stream: IO[bytes]) -> Iterator[tuple[list[bytes], bool]]:
 
 def _block(stream: IO[bytes]) -> list[bytes]:
     parts = [stream.read(BLOCK_BYTES), stream.readline()]
-    n_quotes = _count([part for part in parts if b'"' in part], '"')
-    # A line may end inside a quoted cell. A mark that is never closed is only a stray one.
-    while n_quotes % 2 and len(parts) < LONGEST_CELL:
+    is_open = _ends_in_quotation(parts[0][-NEAR:] + parts[1], False)
+    while is_open and parts[-1] and len(parts) < LONGEST_CELL:
         parts.append(stream.readline())
-        n_quotes += parts[-1].count(b'"')
+        is_open = _ends_in_quotation(b"\n" + parts[-1], True)
     return parts
+
+
+def _ends_in_quotation(text: bytes, was_open: bool) -> bool:
+    """By the last mark that begins or ends a cell. Counting them would be misled by a stray one."""
+    marks = _QUOTATION.findall(text) if b'"' in text else []
+    return bool(marks[-1]) if marks else was_open

@@ -14,7 +14,7 @@ from latentia.data.chunks import Call, Chunks
 from latentia.data.frames import as_table
 from latentia.data.outputs import as_frame, decoded
 from latentia.data.table import Table
-from latentia.errors import InputError
+from latentia.errors import InputError, InputTypeError
 from latentia.files.formats import NUMPY, PARQUET, typed
 from latentia.files.listing import File, files_of, naming
 from latentia.files.pieces import sheets_of, spans_of
@@ -81,6 +81,8 @@ def scan(
     files = files_of(source, storage_options)
     if files[0].begins(NUMPY):
         return _of_arrays([(_mapped(file), file) for file in files], chosen, is_column)
+    if not all(isinstance(name, str) for name in chosen or ()):
+        raise InputTypeError(f"The columns of {files[0].name} go by name, not by {columns!r:.60}.")
     if files[0].begins(PARQUET):
         found = of_parquet(files, chosen, _of_frame, folder)
     else:
@@ -136,7 +138,8 @@ def of_parquet(
     from latentia.files.parquet import Dataset  # noqa: PLC0415 - slow to load
 
     builder = _Builder(files, folder)
-    for file, first, n_rows, read, is_lasting in Dataset(files).pieces(columns):
+    dataset = Dataset(files)
+    for file, first, n_rows, read, is_lasting in dataset.pieces(columns or dataset.without_index()):
         number = builder.numbering(file, first + n_rows)
         make = partial(_converted, file.name, read, convert, first, number)
         builder.add(Call(make) if is_lasting else builder.spool.keep(make()), n_rows)
@@ -213,7 +216,7 @@ def _of_arrays(
 def _slice(source: Array | File, span: slice, columns: list[int] | None) -> Array:
     """A copy, after which the pages that were mapped for it count as the process's no more."""
     array = _mapped(source) if isinstance(source, File) else source
-    rows = np.array(array[span] if columns is None or array.ndim == 1 else array[span, columns])
+    rows = (array[span] if columns is None or array.ndim == 1 else array[span, columns]).copy()
     if getattr(array, "mode", "c") != "c" and hasattr(mmap, "MADV_DONTNEED"):
         for mapping in _bases(array):
             if isinstance(mapping, mmap.mmap):

@@ -65,6 +65,7 @@ class Sheet:
     """The columns in their own types, if the format has types."""
     file: str = ""
     """Its name, if it is one of several."""
+    is_piece: bool = False
 
     @property
     def form(self) -> str:

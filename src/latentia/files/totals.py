@@ -8,21 +8,19 @@ import numpy as np
 import polars as pl
 
 from latentia.files.columns import as_numbers
-from latentia.files.sheet import Sheet
+from latentia.files.sheet import Sheet, Source
 from latentia.text import listing
 
-MOST_ROWS_BY_HAND = 1 << 20  # a longer table has not been through a spreadsheet
 _SUBTOTAL = r"(?i)(^|\s)(sub-?|grand )?total\b"
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|avg|median):?", re.IGNORECASE)
 # "Max" and "SD" are also names, so these count only below one of the above.
 _SPREAD = re.compile(r"(min|max|sd|se|std|stdev|count|n):?", re.IGNORECASE)
 
 
-def without_totals(sheet: Sheet) -> Sheet:
+def without_totals(sheet: Sheet, source: Source) -> Sheet:
     is_total = np.zeros(len(sheet.lines), bool)
-    is_total[_end_of_data(sheet.cells) :] = True
-    if len(is_total) <= MOST_ROWS_BY_HAND:
-        is_total[_subtotals(sheet)] = True
+    is_total[len(is_total) if source.goes_on else _end_of_data(sheet.cells) :] = True
+    is_total[_subtotals(sheet, bool(source.skipped))] = True
     if not is_total.any():
         return sheet
     named = listing("line", list(map(str, sheet.lines[is_total])))
@@ -58,8 +56,11 @@ def _is_average(cells: list[pl.Series], row: int) -> bool:
     return False
 
 
-def _subtotals(sheet: Sheet) -> list[int]:
-    """Rows that say so, and hold the sum or the mean of two or more rows since the last."""
+def _subtotals(sheet: Sheet, is_later: bool) -> list[int]:
+    """Rows that say so, and hold the sum or the mean of two or more rows since the last.
+
+    In a later piece of a file, the first sums rows out of sight, so the next speaks for it.
+    """
     words = (c.str.contains(_SUBTOTAL).arg_true() for c in sheet.cells[:3] if c.dtype == pl.String)
     rows = sorted({row for found in words for row in found})
     if not rows or len(rows) > len(sheet.lines) / 3:
@@ -76,4 +77,4 @@ def _subtotals(sheet: Sheet) -> list[int]:
             & (own != 0)
         ).any():
             found.append(row)
-    return found
+    return found + rows[:1] * (is_later and rows[1:2] == found[:1] != [])

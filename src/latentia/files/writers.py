@@ -20,6 +20,7 @@ from latentia.writing import write_whole
 
 TEXT_ENDINGS = (".csv", ".tsv", ".txt")
 ENDINGS = (*TEXT_ENDINGS, ".xlsx", ".parquet", ".jsonl", ".npy")
+AS_SPELT = "\x1f as spelt"  # ends the name of a column's text, which is used if any piece has words
 
 
 def ending_of(path: Path | None) -> str:
@@ -32,16 +33,24 @@ def write_bytes(pieces: Iterable[bytes], path: Path | None) -> None:
 
 
 def write_frames(frames: Iterable[pl.DataFrame], path: Path | None) -> None:
-    ending, frames = ending_of(path), _in_one_order(frames)
+    ending = ending_of(path)
     try:
-        if ending in (*TEXT_ENDINGS, ".jsonl") or path is None:
-            write_bytes((_as_text(f, ending, not i) for i, f in enumerate(frames)), path)
-        elif ending == ".xlsx":
-            from latentia.files.workbooks import write_workbook  # noqa: PLC0415 - slow to load
+        with _of_one_type(_in_one_order(frames), path and path.parent) as (n_rows, alike):
+            if ending in (*TEXT_ENDINGS, ".jsonl") or path is None:
+                write_bytes((_as_text(f, ending, not i) for i, f in enumerate(alike)), path)
+            elif ending == ".xlsx":
+                from latentia.files.workbooks import write_workbook  # noqa: PLC0415 - slow to load
 
-            write_whole(path, partial(write_workbook, frames))
-        else:
-            _write(partial(_npy if ending == ".npy" else _parquet, frames, path.parent), path)
+                write_whole(path, partial(write_workbook, alike))
+            else:
+                _write(
+                    partial(_npy, n_rows, alike) if ending == ".npy" else partial(_parquet, alike),
+                    path,
+                )
+    except OSError as error:
+        if path is None:
+            raise
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
     except pl.exceptions.PolarsError as error:
         raise InputError(
             f"These columns do not fit a {ending} file, so choose another format. "
@@ -86,37 +95,44 @@ def _as_text(frame: pl.DataFrame, ending: str, is_first: bool) -> bytes:
 
 @contextmanager
 def _of_one_type(
-    frames: Iterator[pl.DataFrame], near: Path
+    frames: Iterator[pl.DataFrame], near: Path | None
 ) -> Iterator[tuple[int, Iterator[pl.DataFrame]]]:
-    """A column of whole numbers may have a fraction further on, so all first wait on disk."""
+    """A column of whole numbers may have a fraction or a word further on, so all wait on disk."""
     if len(first := list(islice(frames, 2))) == 1:
-        yield first[0].height, iter(first)
+        yield first[0].height, iter([first[0].drop(pl.selectors.ends_with(AS_SPELT))])
         return
     with tempfile.TemporaryFile(dir=near) as waiting:
-        sizes, n_rows, kinds = [], 0, first[0].clear()
+        sizes, n_rows, kinds, schema = [], 0, pl.DataFrame(), first[0].schema
         for frame in chain(first, frames):
+            n_rows += frame.height
             frame.write_ipc(content := io.BytesIO())
             sizes.append(waiting.write(content.getbuffer()))
-            n_rows += frame.height
-            kinds = pl.concat([kinds, frame.clear()], how="vertical_relaxed")
+            filled = pl.DataFrame([own.clear() for own in frame if own.count()])
+            kinds = pl.concat([kinds, filled], how="diagonal_relaxed")
         waiting.seek(0)
-        yield n_rows, (pl.read_ipc(waiting.read(size)).cast(kinds.schema) for size in sizes)
+        final = {n: kinds.schema.get(n, kind) for n, kind in schema.items() if AS_SPELT not in n}
+        yield n_rows, (_cast(pl.read_ipc(waiting.read(size)), final) for size in sizes)
 
 
-def _npy(frames: Iterator[pl.DataFrame], near: Path, stream: IO[bytes]) -> None:
-    with _of_one_type((frame.cast(pl.Float64) for frame in frames), near) as (n_rows, alike):
-        first = next(alike)
-        header = {"descr": np.dtype(float).str, "fortran_order": False}
-        np.lib.format.write_array_header_1_0(stream, header | {"shape": (n_rows, first.width)})
-        stream.writelines(frame.to_numpy().tobytes() for frame in chain([first], alike))
+def _cast(frame: pl.DataFrame, kinds: dict[str, pl.DataType]) -> pl.DataFrame:
+    def source(name: str) -> pl.Series:
+        is_spelt = kinds[name] == pl.String and name + AS_SPELT in frame
+        return frame[name + AS_SPELT * is_spelt]
+
+    return pl.DataFrame({name: source(name).cast(kind) for name, kind in kinds.items()})
 
 
-def _parquet(frames: Iterator[pl.DataFrame], near: Path, stream: IO[bytes]) -> None:
+def _npy(n_rows: int, frames: Iterator[pl.DataFrame], stream: IO[bytes]) -> None:
+    first, header = next(frames), {"descr": np.dtype(float).str, "fortran_order": False}
+    np.lib.format.write_array_header_1_0(stream, header | {"shape": (n_rows, first.width)})
+    stream.writelines(f.cast(pl.Float64).to_numpy().tobytes() for f in chain([first], frames))
+
+
+def _parquet(frames: Iterator[pl.DataFrame], stream: IO[bytes]) -> None:
     from pyarrow import parquet  # noqa: PLC0415 - slow to load
 
-    with _of_one_type(frames, near) as (_, alike):
-        first = next(tables := (frame.to_arrow() for frame in alike))
-        words = [field.name for field in first.schema if "string" in str(field.type)]
-        with parquet.ParquetWriter(stream, first.schema, use_dictionary=words) as writer:
-            for table in chain([first], ahead(tables)):
-                writer.write_table(table)
+    first = next(tables := (frame.to_arrow() for frame in frames))
+    words = [field.name for field in first.schema if "string" in str(field.type)]
+    with parquet.ParquetWriter(stream, first.schema, use_dictionary=words) as writer:
+        for table in chain([first], ahead(tables)):
+            writer.write_table(table)

@@ -177,11 +177,9 @@ def loss_of(cells: Cells, model: Factorisation, params: Tree) -> float:
 def _log_likelihood(cells: Cells, beta: float, loss: float) -> float:
     """With Gaussian, Poisson or exponential cells."""
     if beta == 2:
-        return (
-            -cells.n_seen / 2 * (math.log(4 * math.pi * loss / cells.n_seen) + 1)
-            if loss
-            else math.inf
-        )
+        rounding = (np.finfo(float).eps * cells.mean) ** 2  # what is left of an exact fit
+        variance = max(2 * loss / cells.n_seen, rounding, 1e-300)
+        return -cells.n_seen / 2 * (math.log(2 * math.pi * variance) + 1)
     if beta not in (0, 1):
         return math.nan
     return sum(_saturated(block.values[block.values > 0], beta) for block in cells.blocks) - loss

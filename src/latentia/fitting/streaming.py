@@ -22,6 +22,7 @@ from latentia.reduce import open_workers
 from latentia.tree import Tree
 
 STEP_ROWS, MOST_STEPS = 100, 64  # at least, and in a batch
+UNLEARNT = "This batch is too far from what the model has learnt. Call fit to start anew."
 
 
 def continued(fit: MixtureFit, batch: Inputs, settings: Settings) -> MixtureFit:
@@ -47,11 +48,14 @@ def continued(fit: MixtureFit, batch: Inputs, settings: Settings) -> MixtureFit:
         if schema.fixed and not problem.evaluate(params).log_likelihood > IMPOSSIBLE:
             refuse_impossible(Density(schema, params), inputs)
         n_steps = min(max(rows.n_rows // STEP_ROWS, 1), MOST_STEPS)
-        stream, params = stream.after(problem, params, n_steps)
+        try:
+            stream, params = stream.after(problem, params, n_steps)
+        except (ArithmeticError, np.linalg.LinAlgError):
+            raise InputError(UNLEARNT) from None
         params |= average_shares(problem, params, stream.average)
         log_likelihood = float(problem.sums(params)[1])
     if not (np.isfinite(tree.flatten(params)).all() and np.isfinite(log_likelihood)):
-        raise InputError("This batch is too far from the rows before it to be learnt. Fit again.")
+        raise InputError(UNLEARNT)
     log_prior = float(problem.with_prior(params, {})[1])
     history = np.array([fit.result.history[-1], log_likelihood + log_prior])
     result = Result(params, log_likelihood, Reason.STREAM, history, 2.0, fit.result.search, ())
@@ -68,7 +72,7 @@ def _check_shapes(stream: Stream, like: Tree) -> None:
 
     def shapes(own: Tree) -> dict[str, tuple[int, ...]]:
         # Factors have one information for all columns, or with missing cells one for each.
-        return {n: v.shape[:: 2 if n.endswith("information") else 1] for n, v in own.items()}
+        return {n: np.shape(v)[:: 2 if n.endswith("information") else 1] for n, v in own.items()}
 
     if not shapes(stream.average) == shapes(stream.recent) == shapes(like):
         raise InputError("The saved statistics are damaged, so the model cannot go on learning.")

@@ -21,6 +21,7 @@ from latentia.tree import Array, Tree
 
 LEAST_NOISE = 1e-9  # of a column's variance
 VANISHED = 0.01  # of the variance that the other columns leave unexplained
+WIDEST_RATIO = 1e10
 MOST_CELLS = 50_000_000  # columns × factors², where cells are missing
 
 
@@ -57,6 +58,7 @@ class FactorPart(Part):
             )
         floor, said = self._floor(survey), []
         if self.shared_noise:
+            _check_units(survey, np.flatnonzero(~is_constant))
             floor = np.full(d, floor[~is_constant].min())
         elif is_constant.any():
             size = np.where(survey.profile.low == 0, 1.0, np.abs(survey.profile.low))
@@ -148,6 +150,15 @@ class FactorPart(Part):
             drawn[:, rows] *= np.sqrt(params["variances"][k, :, None])
             drawn[:, rows] += params["means"][k, :, None] + params["loadings"][k] @ own
         return drawn
+
+
+def _check_units(survey: Survey, varying: Array) -> None:
+    narrow, wide = varying[np.argsort(survey.deviations[varying])[[0, -1]]]
+    if survey.deviations[wide] > WIDEST_RATIO * survey.deviations[narrow]:
+        raise InputError(
+            f"The spreads of {survey.table.name_columns([narrow, wide])} differ by more than the "
+            f"limit of {WIDEST_RATIO:g} times for one noise variance. Standardise the columns."
+        )
 
 
 @dataclass(frozen=True)

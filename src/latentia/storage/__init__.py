@@ -9,6 +9,7 @@ from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
 from latentia.storage import mixtures, nmf
 from latentia.storage.archive import read_archive, write_archive
+from latentia.storage.conformance import check_types
 
 
 class Saved(NamedTuple):
@@ -32,6 +33,7 @@ def load(path: str | os.PathLike[str], families: Iterable[Distribution] = ()) ->
     def build(document: dict[str, Any]) -> Saved:
         kind = document["model"]["kind"]
         fit = nmf.rebuilt(document) if kind == "NMF" else mixtures.rebuilt(document, own)
+        check_types(fit)
         return Saved(kind, fit, dict(document["settings"]))
 
     return read_archive(path, own, build)

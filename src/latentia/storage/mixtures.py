@@ -16,6 +16,7 @@ from latentia.inference.fit import Fit, Forgotten
 from latentia.inference.uncertainty import Uncertainty
 from latentia.parts.assign import make_part
 from latentia.parts.design import Design
+from latentia.parts.part import Part
 from latentia.parts.priors import PriorOptions
 from latentia.storage.archive import describe_result, own_family, record_of, result_fields
 
@@ -68,6 +69,16 @@ def rebuilt(document: dict[str, Any], own: Mapping[str, Distribution]) -> Mixtur
     density = Density(schema, document["params"], n_jobs)
     _check_shapes(density)
     errors = [Uncertainty(**found) for found in document["errors"]]
+    shapes = {name: np.shape(values) for name, values in density.publish().items()}
+    for found in errors:
+        for each in found.estimates, found.errors, found.lower, found.upper:
+            if {name: np.shape(values) for name, values in each.items()} != shapes:
+                raise ValueError("its errors have the wrong shapes")
+    if not (
+        document["data"]["n_rows"] > 0 < document["data"]["total_weight"]
+        and outcome["history"].ndim == 1
+    ):
+        raise ValueError("its counts are wrong")
     warnings = outcome.pop("warnings")
     result = Fit(
         **outcome, params=density.params, subject=MixtureSubject(schema, n_jobs), data=Forgotten,
@@ -75,6 +86,10 @@ def rebuilt(document: dict[str, Any], own: Mapping[str, Distribution]) -> Mixtur
     )  # fmt: skip
     stream = Stream(**document["stream"]) if document.get("stream") else None
     return MixtureFit(density, result, **document["data"], warnings=warnings, stream=stream)
+
+
+def _n_floors(part: Part) -> int:
+    return len(getattr(part, "kept", part.columns))
 
 
 def _check_shapes(density: Density) -> None:
@@ -88,6 +103,21 @@ def _check_shapes(density: Density) -> None:
         != list(range(len(schema.keys)))[: 1 if schema.is_regression else None]
     ):
         raise ValueError("its columns do not add up")
+    for part in schema.parts:
+        is_listed = part.family in ("categorical", "regression") or not part.levels
+        if part.keys != tuple(schema.keys[j] for j in part.columns) or not is_listed:
+            raise ValueError("its columns do not add up")
+        if not all(isinstance(part.options.get(n, 0), int | float) for n in ("ridge", "n_factors")):
+            raise ValueError("its options are not numbers")
+        if "floor" in part.facts and part.facts["floor"].shape != (_n_floors(part),):
+            raise ValueError("its floor has the wrong shape")
+    for design in filter(None, [schema.covariates, getattr(schema.parts[0], "design", None)]):
+        size = len(design.terms)
+        wanted = {"centre": (size,), "whitener": (size, size), "reach": (size + 1,)}
+        if any(design.facts[name].shape != shape for name, shape in wanted.items()):
+            raise ValueError("its design has the wrong shapes")
+    if schema.is_regression and len(schema.parts[0].levels[0]) not in (0, 2):
+        raise ValueError("its response has the wrong levels")
     expected: dict[str, tuple[int, ...]] = {"weights": (model.size,)}
     if schema.is_chain:
         expected |= {"startprob": (model.size,), "transmat": (model.size,) * 2}
@@ -104,4 +134,3 @@ def _check_shapes(density: Density) -> None:
         leaf.dtype == np.float64 and np.isfinite(leaf).all() for leaf in density.params.values()
     ):
         raise ValueError("its parameters are not finite numbers")
-    density.publish()
