@@ -2,19 +2,26 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint docs wheel benchmark
 
 demo: $(VENV)/.installed
 	$(BIN)/latentia fit src/latentia/datasets/heights.csv --columns height_cm -k 2 --plot demo.png
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -q -rs
+	$(BIN)/python -m pytest -q -rs -n auto --maxprocesses 4
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports --no-cache
+
+docs: $(VENV)/.installed-docs
+	$(BIN)/mkdocs build --strict -q
+
+wheel: $(VENV)/.installed
+	$(BIN)/python -m pip wheel -q --no-deps -w dist .
+	.ci/try-install $(PYTHON) "$(CURDIR)"/dist/latentia-*.whl
 
 benchmark: $(VENV)/.installed-benchmarks
 	$(BIN)/python -m benchmarks $(SUITES)

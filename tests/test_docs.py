@@ -7,6 +7,7 @@ import pytest
 from examples import ROOT, run_page
 from typer.testing import CliRunner
 
+import latentia as lt
 from latentia.cli.main import app
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -33,11 +34,18 @@ def test_commands(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        if target.startswith("https:"):
+        if target.startswith("https:") or (
+            target.endswith(".png") and (page.parent / target).exists()
+        ):
             continue
         text = (page.parent / (target or page.name)).read_text("utf-8")
         headings = re.findall(r"^#+ (.*)$", text, re.M)
         assert not anchor or anchor in [h.lower().replace(" ", "-") for h in headings]
+
+
+def test_the_reference_has_every_public_name():
+    text = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    assert set(re.findall(r"(?:::: latentia|`lt)\.(\w+)", text)) == {*lt.__all__, "NAME"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

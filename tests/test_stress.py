@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
 from tables import CASES, survey
@@ -95,6 +95,11 @@ def check(model, x, *more, weighed=False):
 
 
 @given(tables(), options(covariance_type=STRUCTURES, prior=PRIORS, noise=RARELY), RARELY)
+@example(
+    np.array([[0, 2.974682092666626], [0, 2.622499465942383], [0, 3.381150484085083]]),
+    {"n_components": 3, "covariance_type": "VVE", "n_init": 3, "prior": "default"},
+    False,
+)
 def test_gaussian_mixtures(x, chosen, weighed):
     check(lt.GaussianMixture(**chosen), x, weighed=weighed)
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from latentia import tree
 from latentia.data.tiles import Columns, Tile
-from latentia.errors import Infeasible
 from latentia.families.charts import Charts
 from latentia.families.family import Evaluation, Family, Pairs
 from latentia.protocols import Chart
@@ -146,8 +145,6 @@ class Product(Family):
         return joined
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
-        if self.n_extras and statistics["count"].min() < 0:
-            raise Infeasible("a negative count")  # of zeros or noise, which no slot checks
         return self._each(lambda family, *trees: family.m_step(*trees), statistics, params)
 
     def natural(self, params: Tree, anchor: Tree) -> Tree:

@@ -7,6 +7,7 @@ import numpy as np
 
 from latentia import tree
 from latentia.data.tiles import Tile
+from latentia.errors import Infeasible
 from latentia.families.charts import Charts, moved_quadratic
 from latentia.families.linear import Linear, LinearChart, safe_length
 from latentia.families.simplexes import SimplexChart, Simplexes
@@ -35,7 +36,8 @@ class ConstantShares:
         return Weighing(params["weights"])
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
-        counts = statistics["count"]
+        if (counts := statistics["count"]).min() < 0:
+            raise Infeasible("a negative count")  # which a prior can hide from the family
         if self.held is None:
             return {"weights": shares_of(counts)}
         return {"weights": self._simplex(counts.shape[-1]).from_counts(counts)}
