@@ -128,7 +128,7 @@ def test_it_says_what_it_used_and_what_it_left_out(tmp_path):
         "'smokes': not",
     ):
         assert words in said
-    n_missing = ROWS[["a", "b", "visits"]].isna().sum(axis=None).sum()
+    n_missing = ROWS[["a", "b", "visits"]].isna().to_numpy().sum()
     assert f"Using columns 'a', 'b' and 'visits': {n} rows, with {n_missing} missing cells." in said
 
 

@@ -15,6 +15,7 @@ from support import groups
 import latentia as lt
 
 ROWS = Task("mixed", ["missing"]).rows
+UNPENALISED = {"alpha": 0} if "alpha" in LogisticRegression().get_params() else {"C": np.inf}
 MODEL = lt.Mixture(2, {"visits": "poisson"}).fit(ROWS)
 
 
@@ -212,7 +213,7 @@ def test_many_rows_of_many_items_score_as_each_row_alone(missing):
     [
         ("gaussian", LinearRegression()),
         ("poisson", PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-10)),
-        ("binomial", LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-10)),
+        ("binomial", LogisticRegression(**UNPENALISED, solver="newton-cholesky", tol=1e-10)),
     ],
 )
 def test_one_regression_is_scikit_learns(family, peer):

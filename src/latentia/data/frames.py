@@ -67,6 +67,8 @@ def _from_frame(data: Any, mixed: bool) -> Table | None:
         )
     if not isinstance(frame, nw.Series | nw.DataFrame):
         return None
+    if isinstance(frame, nw.DataFrame) and frame.implementation.is_pandas() and _is_floats(data):
+        return Table((data.to_numpy(),), labels_of(frame.columns), library="pandas")
     columns = [frame] if isinstance(frame, nw.Series) else list(frame.iter_columns())
     if not columns:
         raise InputError("The table has no columns.")
@@ -86,6 +88,11 @@ def _from_frame(data: Any, mixed: bool) -> Table | None:
         blocks.append(column.to_numpy()[:, None])
     names, library = labels_of([column.name for column in columns]), frame.implementation.value
     return _without_objects(Table(tuple(blocks), names, levels=levels, library=library), mixed)
+
+
+def _is_floats(frame: Any) -> bool:
+    """pandas keeps such columns in one block, and is slow to hand them over one by one."""
+    return set(frame.dtypes.tolist()) == {np.dtype(float)}
 
 
 def labels_of(names: Sequence[Any]) -> tuple[str, ...] | None:

@@ -92,7 +92,7 @@ class Inputs:
         """The user's X."""
         return self.predictors or self.table
 
-    def take(self, rows: Array) -> "Inputs":
+    def take(self, rows: Array | slice) -> "Inputs":
         sides = self.predictors, self.covariates, self.labels
         predictors, covariates, labels = (side and side.take(rows) for side in sides)
         sequences = None if self.sequences is None else self.sequences[rows]

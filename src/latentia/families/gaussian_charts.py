@@ -81,7 +81,10 @@ class TriangularChart:
         if not (np.abs(relative) < np.where(self._on_diagonal, 100, 1e40)).all():
             raise Infeasible("a variance out of all proportion")
         np.exp(relative, out=relative, where=self._on_diagonal)
-        factors = form.product(self._factors, form.inverse(relative))
+        try:
+            factors = form.product(self._factors, form.inverse(relative))
+        except np.linalg.LinAlgError:
+            raise Infeasible("a covariance out of all proportion") from None
         covariances = form.product(factors, form.transpose(factors))
         return self._family.clip(covariances, form.diagonal(covariances))
 

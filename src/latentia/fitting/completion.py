@@ -1,8 +1,9 @@
 """Cells that were not seen: their means and variances, or draws. A sample has none that were."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from latentia.fitting.schema import Schema
 from latentia.models.posterior import pick
 from latentia.models.shares import Gate
 from latentia.parts.part import Part, blend
+from latentia.reduce import ALONE, open_workers
 from latentia.tree import Array, Tree
 
 TILE_CELLS = 1 << 20  # of every component's view of every column
@@ -26,6 +28,16 @@ class Completion(NamedTuple):
     changed: Array
     """(columns, rows)"""
     variances: Array
+
+
+class _Piece(NamedTuple):
+    """One part's columns of one tile."""
+
+    part: Part
+    params: Tree
+    values: Table
+    tile: Tile
+    span: slice
 
 
 def impute(
@@ -41,25 +53,24 @@ def impute(
     else:
         components = density.drawn(inputs, rng)
     found = _unfilled(density.schema, inputs)
-    for part, params, values, tile, span in _tiles(density.widened(), inputs):
-        unknown = part.unknown(values.take(np.arange(span.start, span.stop)), tile)
-        if not unknown.any():
-            continue
-        place = list(part.columns[: len(unknown)]), span
+
+    def fill(piece: _Piece, rng: np.random.Generator | None) -> None:
+        part, params, values, tile, span = piece
+        if not (unknown := part.unknown(values.take(span), tile)).any():
+            return
+        place, cells = (list(part.columns[: len(unknown)]), span), found.table.blocks[0].T
         if rng is None:
-            filled, variances = _expected(
-                density.schema, part, params, tile, _padded(posterior[:, span], tile)
-            )
+            own = _padded(posterior[:, span], tile)
+            filled, variances = _expected(density.schema, part, params, tile, own)
             found.variances[place] = np.where(unknown, variances[:, : tile.n_rows], 0)
         else:
             filled = _drawn(
                 density.schema, part, params, tile, _padded(components[span], tile), rng
             )
-        cells = found.table.blocks[0].T
-        cells[place], found.changed[place] = (
-            np.where(unknown, filled[:, : tile.n_rows], cells[place]),
-            unknown,
-        )
+        cells[place] = np.where(unknown, filled[:, : tile.n_rows], cells[place])
+        found.changed[place] = unknown
+
+    _for_each_piece(density.widened(), inputs, rng, fill)
     return found
 
 
@@ -123,11 +134,16 @@ def redraw(
         sparse = schema.parts[0].draw_sparse(density.params, components, rng)  # type: ignore[attr-defined]
         return Table((np.empty((len(components), 0)),), sparse=sparse), components
     table = _unfilled(schema, inputs).table
-    for part, params, values, tile, span in _tiles(density.widened(), inputs):
+
+    def fill(piece: _Piece, rng: np.random.Generator) -> None:
+        part, params, values, tile, span = piece
         if part.is_joint:
-            tile = replace(tile, values=np.full(tile.values.shape, np.nan), complete=False, memo={})
+            nothing = np.broadcast_to(np.nan, tile.values.shape)
+            tile = replace(tile, values=nothing, complete=False, memo={})
         drawn = _drawn(schema, part, params, tile, _padded(components[span], tile), rng)
         table.blocks[0].T[list(part.columns[: values.n_columns]), span] = drawn[:, : tile.n_rows]
+
+    _for_each_piece(density.widened(), inputs, rng, fill)
     return table, components
 
 
@@ -154,25 +170,31 @@ def _unfilled(schema: Schema, inputs: Inputs) -> Completion:
         raise InputError("A sparse matrix has no missing cells.")
     cells, levels = inputs.table.read(), dict[int, tuple[Level, ...]]()
     for part in schema.parts:
-        values = part.values(inputs)
-        if values.sparse is None:
+        is_coded = any(part.levels) or inputs.table.levels or part.family == "censored"
+        if is_coded and (values := part.values(inputs)).sparse is None:
             cells[list(part.columns[: values.n_columns])] = values.read()
         levels |= {j: own for j, own in zip(part.columns, part.levels, strict=False) if own}
     table = replace(inputs.table, blocks=(cells.T,), levels=levels)
     return Completion(table, np.zeros(cells.shape, bool), np.zeros(cells.shape))
 
 
-def _tiles(density: Density, inputs: Inputs) -> Iterator[tuple[Part, Tree, Table, Tile, slice]]:
+def _for_each_piece(
+    density: Density, inputs: Inputs, rng: Any, job: Callable[[_Piece, Any], None]
+) -> None:
+    """Each tile has random numbers of its own, so that the threads change nothing."""
     schema, table = density.schema, density.schema.encode(inputs)
     length = max(TILE_CELLS // (density.size * max(table.n_columns, 1)), 256)
     rows = Rows(table, lambda n_rows: padded(min(n_rows, length)), reused=False)
-    parts = [
-        (part, params, part.values(inputs)) for part, params in schema.branches(density.params)
-    ]
-    for index in range(rows.n_tiles):
+    parts = [(part, own, part.values(inputs)) for part, own in schema.branches(density.params)]
+    streams = rng.spawn(rows.n_tiles) if rng and rows.n_tiles > 1 else [rng] * rows.n_tiles
+
+    def of_tile(index: int) -> None:
         tile = rows.tile(index)
-        for (part, params, values), run in zip(parts, schema.runs, strict=False):
-            yield part, params, values, tile.columns(run), rows.span(index)
+        for own, run in zip(parts, schema.runs, strict=False):
+            job(_Piece(*own, tile.columns(run), rows.span(index)), streams[index])
+
+    with open_workers(density.n_jobs) if rows.n_tiles > 1 else nullcontext(ALONE) as workers:
+        workers.map(of_tile, rows.n_tiles)
 
 
 def _padded(values: Array, tile: Tile) -> Array:

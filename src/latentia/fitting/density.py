@@ -11,9 +11,10 @@ from latentia import tree
 from latentia.data.inputs import Inputs
 from latentia.data.tiles import Tile
 from latentia.fitting.schema import Schema
-from latentia.reduce import open_workers
+from latentia.reduce import ALONE, Workers, open_workers
 from latentia.tree import Array, Tree
 
+FEW_CELLS, BLOCK_CELLS = 1 << 15, 1 << 19  # of all components, and of a pair of blocks
 IMPOSSIBLE = -1e99  # the kernels' stand-ins for log 0 are below this
 
 
@@ -104,30 +105,38 @@ class Density:
     def _map(
         self, job: Callable[[Any], Callable[[Tree, Tile], Array]], inputs: Inputs, out: Array
     ) -> Array:
-        table = self.schema.encode(inputs)
-        rows, model = self.schema.rows(table, reused=False), self.schema.model(table.n_columns)
+        schema, n_rows = self.schema, inputs.table.n_rows
         hidden = [
             column
-            for part, run in zip(self.schema.parts, self.schema.runs, strict=False)
+            for part, run in zip(schema.parts, schema.runs, strict=False)
             for column in part.sources(run)
         ]
         wide = self.widened() if hidden else self
 
-        def fill(index: int) -> None:
-            tile = rows.tile(index)
-            result = job(model)(self.params, tile)
-            if (
-                hidden
-                and (lacking := np.isnan(tile.values[hidden, : tile.n_rows]).any(axis=0)).any()
-            ):
-                result = np.where(
-                    lacking, job(wide.schema.model(table.n_columns))(wide.params, tile), result
-                )
-            out[rows.span(index)] = result.T
+        def fill(some: Inputs, own: Array, workers: Workers) -> None:
+            table = schema.encode(some)
+            rows, model = schema.rows(table, reused=False), schema.model(table.n_columns)
 
-        if rows.n_tiles == 1:
-            fill(0)
-        else:
-            with open_workers(self.n_jobs) as workers:
-                workers.map(fill, rows.n_tiles)
+            def of_tile(index: int) -> None:
+                tile = rows.tile(index)
+                result = job(model)(self.params, tile)
+                if hidden and (lacking := np.isnan(tile.values[hidden]).any(axis=0)).any():
+                    widely = job(wide.schema.model(table.n_columns))(wide.params, tile)
+                    result = np.where(lacking[: tile.n_rows], widely, result)
+                own[rows.span(index)] = result.T
+
+            workers.map(of_tile, rows.n_tiles)
+
+        n_cells = n_rows * sum(table.n_columns for table in inputs.tables)
+        if n_cells * self.size < FEW_CELLS and inputs.table.sparse is None:
+            fill(inputs, out, ALONE)
+            return out
+        # Checking and coding the cells is most of the work for many families, so it is shared too.
+        count = 1 if schema.is_chain else 2 * min(n_cells // BLOCK_CELLS, n_rows // 2) or 1
+        spans = [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
+        with open_workers(self.n_jobs) as workers:
+            if count == 1:
+                fill(inputs, out, workers)
+            else:
+                workers.map(lambda i: fill(inputs.take(spans[i]), out[spans[i]], ALONE), count)
         return out

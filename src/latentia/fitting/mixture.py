@@ -99,12 +99,12 @@ def fit_mixture(
     if recipe.reg_covar and settings.algorithm == "gradient":
         raise InputError("reg_covar changes the M-step, so algorithm='gradient' cannot use it.")
     counted = inputs.counted()
-    schema = plan(counted, recipe)
     # The search counts in rows, so weights that are less than that on average are scaled up.
     total = (inputs.whole or counted.table).total
     unit = min(1.0, total / (inputs.whole.n_counted if inputs.whole else counted.n_rows))
-    rows = rows_of(schema, counted, settings.n_jobs, 1 / unit)
     with open_workers(settings.n_jobs) as workers:
+        schema = plan(counted, recipe)
+        rows = rows_of(schema, counted, settings.n_jobs, 1 / unit)
         rows.held.load(workers.map)
         survey = surveyed(schema, rows, workers)
         (schema, warnings), has_gaps = examined(schema, survey), bool(survey.n_missing.any())

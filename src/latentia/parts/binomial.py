@@ -151,6 +151,10 @@ class BernoulliPart(BinomialPart):
     def _trials_in(self, tile: Tile) -> Array:
         return np.ones(tile.values.shape)
 
+    def draw(self, params: Tree, tile: Tile, components: Array, rng: np.random.Generator) -> Array:
+        chances = params["probabilities"][:, 1::2].T.take(components, axis=1)
+        return np.asarray(rng.random(chances.shape) < chances, float)
+
     def encode(self, values: Table, inputs: Inputs) -> Table:
         cells = finite(values)
         require(values, cells, (cells == 0) | (cells == 1), self.family, "0 and 1")

@@ -181,7 +181,7 @@ class ColumnwisePart(Part):
     def draw(self, params: Tree, tile: Tile, components: Array, rng: np.random.Generator) -> Array:
         self._require("draw")
         own: Mapping[str, Any] = {
-            name: leaf[components].T for name, leaf in self._own(params).items()
+            name: leaf.T.take(components, axis=1) for name, leaf in self._own(params).items()
         }
         drawn = np.asarray(self.law.draw(rng, **own), float)
         return drawn if self.averages else self._in_turn(drawn)

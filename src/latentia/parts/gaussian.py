@@ -284,9 +284,10 @@ class GaussianPart(Part):
     def _draw(self, params: Tree, tile: Tile, components: Array, noise: Array) -> Array:
         """Draw whole rows, and shift them by the regression of what they miss the seen cells by."""
         family, whiteners = self.build({}), params["whiteners"]
-        factors, drawn = family.form.inverse(whiteners), params["means"][components].T.copy()
-        for k, factor in enumerate(factors):
-            rows = slice(None) if len(factors) == 1 else components == k
+        factors, drawn = family.form.inverse(whiteners), params["means"].T.take(components, axis=1)
+        is_one = len(factors) == 1 or components.min() == components.max()  # as in most of a sample
+        for k, factor in enumerate(factors[[components[0] % len(factors)]] if is_one else factors):
+            rows = slice(None) if is_one else components == k
             drawn[:, rows] += (
                 factor @ noise[:, rows] if factor.ndim == 2 else factor[:, None] * noise[:, rows]
             )

@@ -95,6 +95,9 @@ def _n_floors(part: Part) -> int:
 def _check_shapes(density: Density) -> None:
     """The kernels trust the shapes that they are given, so a file must not choose them."""
     schema = density.schema
+    for part in schema.parts:
+        if any(np.ndim(part.facts.get(name, 0)) for name in ("n_flat", "has_gaps", "entries")):
+            raise ValueError("its facts have the wrong shapes")
     model = schema.model()
     if not 0 < schema.n_components <= density.size == model.size:
         raise ValueError("its components do not add up")
@@ -109,8 +112,9 @@ def _check_shapes(density: Density) -> None:
             raise ValueError("its columns do not add up")
         if not all(isinstance(part.options.get(n, 0), int | float) for n in ("ridge", "n_factors")):
             raise ValueError("its options are not numbers")
-        if "floor" in part.facts and part.facts["floor"].shape != (_n_floors(part),):
-            raise ValueError("its floor has the wrong shape")
+        for name in part.facts.keys() & {"floor", "scale"}:
+            if np.shape(part.facts[name]) != (_n_floors(part),):
+                raise ValueError(f"its {name} has the wrong shape")
     for design in filter(None, [schema.covariates, getattr(schema.parts[0], "design", None)]):
         size = len(design.terms)
         wanted = {"centre": (size,), "whitener": (size, size), "reach": (size + 1,)}
