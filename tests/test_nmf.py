@@ -156,7 +156,9 @@ def test_missing_cells_are_recovered(beta):
 
 @pytest.mark.parametrize("beta", [2, 1])
 def test_sparse_stays_sparse_and_threads_change_nothing(beta):
-    x = sparse.random_array((40_000, 5_000), density=1e-3, random_state=0, format="csr")
+    x = sparse.random_array(
+        (40_000, 5_000), density=1e-3, random_state=np.random.default_rng(0), format="csr"
+    )
     settings = {"beta_loss": beta, "tol": 0, "max_iter": 5}
     tracemalloc.start()
     try:

@@ -138,7 +138,7 @@ def redraw(
     def fill(piece: _Piece, rng: np.random.Generator) -> None:
         part, params, values, tile, span = piece
         if part.is_joint:
-            nothing = np.broadcast_to(np.nan, tile.values.shape)
+            nothing = np.full(tile.values.shape, np.nan)
             tile = replace(tile, values=nothing, complete=False, memo={})
         drawn = _drawn(schema, part, params, tile, _padded(components[span], tile), rng)
         table.blocks[0].T[list(part.columns[: values.n_columns]), span] = drawn[:, : tile.n_rows]

@@ -65,10 +65,8 @@ class Density:
     def factor_scores(self, inputs: Inputs) -> Array:
         """A factor model's posterior means, rotated as its loadings are."""
         turn = self.schema.parts[0].turn(self.params, 0)  # type: ignore[attr-defined]
-        scores = self._map(
-            lambda model: model.scores, inputs, np.empty((inputs.table.n_rows, self.schema.order))
-        )
-        return np.asarray(scores @ np.linalg.inv(turn).T)
+        back, out = np.linalg.inv(turn), np.empty((inputs.table.n_rows, self.schema.order))
+        return self._map(lambda model: lambda *own: back @ model.scores(*own), inputs, out)
 
     def drawn(self, inputs: Inputs, rng: np.random.Generator) -> Array:
         """Each row's component, from the posterior."""
@@ -120,9 +118,12 @@ class Density:
             def of_tile(index: int) -> None:
                 tile = rows.tile(index)
                 result = job(model)(self.params, tile)
-                if hidden and (lacking := np.isnan(tile.values[hidden]).any(axis=0)).any():
+                if (
+                    hidden
+                    and (lacking := np.isnan(tile.values[hidden, : tile.n_rows]).any(0)).any()
+                ):
                     widely = job(wide.schema.model(table.n_columns))(wide.params, tile)
-                    result = np.where(lacking[: tile.n_rows], widely, result)
+                    result = np.where(lacking, widely, result)
                 own[rows.span(index)] = result.T
 
             workers.map(of_tile, rows.n_tiles)

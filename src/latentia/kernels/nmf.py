@@ -16,16 +16,17 @@ def descend(factors: Array, targets: Array, grams: Array, n_sweeps: int, settled
     """Lower ½ fᵀ G f - targetᵀ f for each column f ≥ 0 of `factors`, a coordinate at a time.
 
     `grams` is (k, k, 1), or has a last axis as long as the columns. A strip stops early once a
-    sweep gains less than `settled` times what its first did.
+    sweep gains less than `settled` times what its first did, or no more than rounding.
     """
     k, n = factors.shape
     own, slopes = np.empty((k, STRIP)), np.empty(STRIP)
     for start in range(0, n, STRIP):
-        size, first_gain = min(STRIP, n - start), 0.0
+        size, first_gain, rounding = min(STRIP, n - start), 0.0, 0.0
         at = np.uint64(start)
         for f in range(k):
             for i in range(np.uint64(size)):
                 own[f, i] = factors[f, at + i]
+                rounding += 1e-22 * abs(own[f, i] * targets[f, at + i])
         for sweep in range(n_sweeps):
             gain = 0.0
             for f in range(k):
@@ -51,7 +52,7 @@ def descend(factors: Array, targets: Array, grams: Array, n_sweeps: int, settled
                     own[f, i] += step
                     gain += step * step * bend
             first_gain = first_gain if sweep else gain
-            if gain <= settled * first_gain:
+            if gain <= settled * first_gain + rounding:
                 break
         for f in range(k):
             for i in range(np.uint64(size)):
