@@ -32,6 +32,11 @@ def branch(tree: Tree, prefix: str) -> Tree:
     return {name[len(prefix) :]: leaf for name, leaf in tree.items() if name.startswith(prefix)}
 
 
+def count(stack: Tree) -> int:
+    """How many trees are stacked."""
+    return len(next(iter(stack.values())))
+
+
 def take(stack: Tree, index: int | slice | Array) -> Tree:
     """Members of a stack: a tree whose every leaf has one more, leading, axis."""
     return {name: leaf[index] for name, leaf in stack.items()}

@@ -42,4 +42,4 @@ def glance(
         climb = Climb(problem.on(rows), rule, params)
         reason = climb.run(settings.tol * rows.row_weight, settings.max_iter, has_slowed)
         params = climb.point.params
-    return climb, reason, SearchReport(len(next(iter(stack.values()))), n_reached)
+    return climb, reason, SearchReport(tree.count(stack), n_reached)

@@ -48,7 +48,7 @@ def race(
     noise of one sample falls behind on the next. With `hurry`, a leader that several starts
     have reached, and that has come to rest, wins at once.
     """
-    n_starts = np.ones(len(next(iter(stack.values()))), int)
+    n_starts = np.ones(tree.count(stack), int)
     for index, n_steps in enumerate(heats):
         sample = samples[min(index, len(samples) - 1)]
         heat = _run_heat(problem.on(sample), samples[0], stack, len(n_starts), n_steps)

@@ -145,7 +145,7 @@ class Search:
         stack = model.starts(first.block(), count, settings.start_kinds, self._rng)
         if self._hints:
             stack, self._hints = tree.concatenate([self._hints, stack]), None
-        self._n_starts += len(next(iter(stack.values())))
+        self._n_starts += tree.count(stack)
         return race(self._problem, heats, stack, N_FINALISTS, blur, hurry=hurry)
 
     def _improve(
