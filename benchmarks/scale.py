@@ -84,7 +84,7 @@ def to_the_maximum() -> None:
         "nats left",
     ]
     row(headings, heading=True)
-    cases = [(OVERLAPPING, "overlapping", seed) for seed in range(3)] + [(SEPARATED, "apart", 0)]
+    cases = [(OVERLAPPING, "overlapping", seed) for seed in range(4)] + [(SEPARATED, "apart", 0)]
     for separation, name, seed in cases:
         for n_rows in 10 * MILLION, 100 * MILLION:
             with on_disk(n_rows, separation, seed) as path:

@@ -97,6 +97,16 @@ def test_overlapping_groups_take_few_passes(monkeypatch):
     assert scanned.log_likelihood_ == pytest.approx(closer.log_likelihood_, abs=1e-3)
 
 
+def test_a_sample_too_small_to_show_the_curvature_does_not_mislead(monkeypatch):
+    monkeypatch.setattr("latentia.data.chunks.SAMPLE_ROWS", 10_000)
+    x = groups([200_000, 150_000, 100_000], [0, 2, 4.2], seed=3)[0]
+    readings, fold = [], Chunks._fold
+    monkeypatch.setattr(Chunks, "_fold", lambda *a: readings.append(1) or fold(*a))
+    scanned, whole = (lt.GaussianMixture(3).fit(rows) for rows in (lt.scan(x), x))
+    assert len(readings) < 100
+    assert scanned.log_likelihood_ == pytest.approx(whole.log_likelihood_, abs=0.01)
+
+
 def test_a_group_too_rare_for_the_sample_is_found():
     x = groups([60_000, 40_000, 20], [[0, 0], [6, 0], [3, 9]], [1, 1, 0.5])[0]
     model = lt.GaussianMixture(3).fit(lt.scan(x))

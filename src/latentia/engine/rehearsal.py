@@ -1,5 +1,6 @@
 """Steps that are worked out on a sample, for rows on which a pass is dear."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
@@ -14,6 +15,7 @@ from latentia.protocols import Model
 from latentia.tree import Array, Tree
 
 MOST_STEPS = 60
+SLACKEN, TIGHTEN = 0.5, 4.0  # after a step that rose at the first try, and after any other
 ENOUGH = 1e-4  # of EM's gain at the first step, and of all that has been gained
 
 
@@ -22,18 +24,24 @@ class Rehearsed:
 
     The tilt gives the sample the slope that all the rows have here. So the sample lends only its
     curvature, and the climb still ends on the maximum of all the rows.
+
+    That curvature is off by about 1/√rows of the complete data's. Where the surface is flatter
+    than that, the tilted sample has no top nearby, so a tether of that strength holds it back.
     """
 
     def __init__(self, space: Space, sample: Problem[Model], curvature: Curvature | None) -> None:
         self._space, self._sample, self._curvature = space, sample, curvature
         self._step: Array | None = None
         self._em_gain = self._unrehearsed = 0.0
+        self._tightness, self._n_tried = 1 / SLACKEN, 0
 
     def look(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
         if (seen := self._space.look(point, position)) is None:
             self._step = self._curvature = None
             return None
         self._position, slope = seen
+        self._tightness *= TIGHTEN if self._n_tried > 1 else SLACKEN
+        self._n_tried = 0
         self._em_gain = self._unrehearsed = slope.em_gain
         self._step = slope.em_step
         with suppress(Infeasible):
@@ -41,10 +49,12 @@ class Rehearsed:
         return self._position, Slope(slope.gradient, self._step)
 
     def _way_up(self, params: Tree, slope: Slope) -> Array:
+        tether = self._tightness / math.sqrt(self._sample.data.n_rows)
+
         def on_sample(position: Array, params: Tree) -> Slope:
             if (seen := copy(self._space).look(self._sample.evaluate(params), position)) is None:
                 raise Infeasible("too far to compare")
-            return seen[1]
+            return seen[1].less(self.strain(position - self._position, params), tether)
 
         self._curvature = curvature = self._curvature or Curvature(len(self._position))
         here, offset = self._position, on_sample(self._position, params).less(slope)
@@ -74,10 +84,15 @@ class Rehearsed:
 
     def outlook(self, newton_gain: float) -> Outlook:
         """Slow directions have been followed on the sample, so only what is left needs patience."""
-        return Outlook(self._em_gain, max(PATIENCE * self._unrehearsed, 3 * newton_gain))
+        unleashed = 3 * newton_gain * max(self._tightness, 1)
+        return Outlook(self._em_gain, max(PATIENCE * self._unrehearsed, unleashed))
 
     def params(self, position: Array) -> Tree:
+        self._n_tried += 1
         return self._space.params(position)
+
+    def strain(self, step: Array, params: Tree) -> Slope:
+        return self._space.strain(step, params)
 
     def safe_steps(self) -> Iterator[tuple[float, Array, Tree]]:
         if (step := self._step) is not None:

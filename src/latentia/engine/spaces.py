@@ -27,8 +27,8 @@ class Slope(NamedTuple):
     def em_gain(self) -> float:
         return abs(float(self.gradient @ self.em_step))
 
-    def less(self, other: "Slope") -> "Slope":
-        return Slope(self.gradient - other.gradient, self.em_step - other.em_step)
+    def less(self, other: "Slope", times: float = 1.0) -> "Slope":
+        return Slope(self.gradient - times * other.gradient, self.em_step - times * other.em_step)
 
 
 class Space(Protocol):
@@ -43,6 +43,9 @@ class Space(Protocol):
 
     def safe_steps(self) -> Iterator[tuple[float, Array, Tree]]:
         """Lengths along the last `em_step`, with their positions and parameters."""
+
+    def strain(self, step: Array, params: Tree) -> Slope:
+        """How far the complete data's slope falls over `step`, from the last point to `params`."""
 
 
 class StatisticsSpace:
@@ -67,10 +70,14 @@ class StatisticsSpace:
             self._anchor = point.params
         if not restated or position is None:
             return None
-        after, before = (model.natural(p, self._anchor) for p in (self._plain, point.params))
-        return position, Slope(
-            tree.flatten(after) - tree.flatten(before), self._expected - position
-        )
+        after, self._natural = map(self._natural_of, (self._plain, point.params))
+        return position, Slope(after - self._natural, self._expected - position)
+
+    def _natural_of(self, params: Tree) -> Array:
+        return tree.flatten(self._model.natural(params, self._anchor))
+
+    def strain(self, step: Array, params: Tree) -> Slope:
+        return Slope(self._natural_of(params) - self._natural, step)
 
     def params(self, position: Array) -> Tree:
         return self._model.m_step(tree.unflatten(position, self._layout), self._anchor)
@@ -102,9 +109,12 @@ class GradientSpace:
 
     def _look(self, chart: Chart, point: Point) -> tuple[Array, Slope]:
         self._position = chart.free(point.params)
-        gradient, curvature = chart.slope(point.params, point.statistics)
-        self._step = self._first_guess(chart, point, gradient / curvature)
+        gradient, self._curvature = chart.slope(point.params, point.statistics)
+        self._step = self._first_guess(chart, point, gradient / self._curvature)
         return self._position, Slope(gradient, self._step)
+
+    def strain(self, step: Array, params: Tree) -> Slope:
+        return Slope(self._curvature * step, step)
 
     def _first_guess(self, chart: Chart, point: Point, scaled_gradient: Array) -> Array:
         return np.where(chart.unit_free, scaled_gradient.clip(-LONGEST, LONGEST), scaled_gradient)
