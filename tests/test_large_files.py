@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+from unittest.mock import Mock
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,11 @@ from polars.testing import assert_frame_equal
 from tables import survey
 from typer.testing import CliRunner
 
+import latentia as lt
 from latentia.cli.main import app
+from latentia.files import pieces
+from latentia.files.listing import files_of
+from latentia.files.sheet import Layout
 
 
 def run(*arguments):
@@ -135,3 +140,42 @@ def test_a_late_bad_cell_leaves_no_half_copy(tmp_path):
     )
     assert "'oops' in column 'a', line 12002" in result.stderr
     assert set(tmp_path.iterdir()) == {path, saved}
+
+
+@pytest.fixture
+def in_plain_blocks(in_miniature, monkeypatch):
+    """Blocks that are long enough to go straight to numbers."""
+    for module in "delimited", "pieces":
+        monkeypatch.setattr(f"latentia.files.{module}.HEAD_BYTES", 8000)
+
+
+def with_lines(folder, odd, separator=","):
+    """12,000 rows, of which those on some lines are replaced."""
+    values = np.random.default_rng(0).integers(1, 999, (12_000, 2))
+    lines = ["name,a,b", *(f"row,{a},{b}" for a, b in values)]
+    text = "".join(odd.get(i, line) + "\n" for i, line in enumerate(lines, 1))
+    (path := folder / "rows.csv").write_text(text.replace(",", separator), "utf-8")
+    return path
+
+
+@pytest.mark.usefixtures("in_plain_blocks")
+def test_plain_blocks_are_not_looked_at_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "read_delimited", spy := Mock(wraps=pieces.read_delimited))
+    sheets = list(pieces.sheets_of(files_of(with_lines(tmp_path, {})), Layout()))
+    assert (len(sheets), spy.call_count) == (5, 1)
+
+
+@pytest.mark.usefixtures("in_plain_blocks")
+@pytest.mark.parametrize(
+    ("line", "separator", "expected"),
+    [
+        ("row,NA,7", ",", ("row", None, 7)),
+        (" écru ,1,7", ",", ("écru", 1, 7)),
+        ('"two\nlines",1,7', ",", ("two\nlines", 1, 7)),
+        ('12" pizza,1,7', ",", ('12" pizza', 1, 7)),
+        ("row,1.204,7", ";", ("row", 1204, 7)),
+    ],
+)
+def test_an_odd_row_among_plain_blocks(line, separator, expected, tmp_path):
+    frame = pl.concat(lt.scan(with_lines(tmp_path, {7000: line}, separator))).fill_nan(None)
+    assert (frame.height, frame.row(6998)) == (12_000, expected)

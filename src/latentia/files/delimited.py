@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 import chardet
 import numpy as np
@@ -28,6 +29,17 @@ class NoRowsError(InputError):
     """A file has no data."""
 
 
+class Plain(NamedTuple):
+    """All that the reader library needs to know of a file."""
+
+    header: Header
+    separator: str
+    encoding: str
+    schema: dict[str, type[pl.DataType]]
+    nulls: list[str]
+    """The words for a missing cell that its first rows have among numbers."""
+
+
 def read_delimited(source: Source, layout: Layout) -> Sheet:
     """A large plain file goes straight to numbers. Any other is read as text, and looked at."""
     if len(source.head) == HEAD_BYTES:
@@ -35,7 +47,7 @@ def read_delimited(source: Source, layout: Layout) -> Sheet:
         layout.check_width(
             max(line.count(mark.encode()) + 1 for line in lines for mark in SEPARATORS)
         )
-        if sheet := _read_plain(source, layout):
+        if (plain := as_plain(source, layout)) and (sheet := read_plain(source, plain)):
             return sheet
     text, encoding = decoded(source.read(), source.name, layout)
     text = re.sub(r"\r\n?", "\n", text)
@@ -123,17 +135,16 @@ def _sheet(
     return without_totals(sheet, source)
 
 
-def _read_plain(source: Source, layout: Layout) -> Sheet | None:
-    """None unless the reader library alone gives what the careful way would."""
+def as_plain(source: Source, layout: Layout) -> Plain | None:
+    """None unless, on the first rows, the reader library gives what the careful way would."""
     glance = source.head.find(b"\n", HEAD_BYTES // 16) if source.skipped else -1
     start = source.head[: (glance if glance > 0 else source.head.rfind(b"\n")) + 1]
     try:
         text, encoding = decoded(start, source.name, layout)
         text = text.replace("\r\n", "\n")
         tidied, separator, head, header = _describe(text, source, layout)
-        is_utf_8 = encoding in ("ascii", "utf-8", "utf-8-sig")
         if (
-            not is_utf_8
+            encoding not in ("ascii", "utf-8", "utf-8-sig")
             or "\r" in text
             or tidied != text
             or layout.decimal == ","
@@ -141,30 +152,31 @@ def _read_plain(source: Source, layout: Layout) -> Sheet | None:
             or as_columns(text, "")
         ):
             return None
-        rows = [row for line, row in head.items() if line >= header.first_line]
-        as_text = set(map(plain_name, layout.as_text))
-        schema = {
-            str(j): pl.String
-            if as_text & {"*", plain_name(name)}
-            or not _are_plain_numbers([row[j] for row in rows if j < len(row)], separator)
-            else pl.Float64
-            for j, name in enumerate(header.names)
-        }
-        read = partial(
-            pl.read_csv, source.path or source.read(), has_header=False, separator=separator,
-            schema=schema, skip_lines=header.first_line - 1, glob=False,
-        )  # fmt: skip
-        early = {
-            c
-            for row in rows
-            for c, kind in zip(row, schema.values(), strict=False)
-            if kind != pl.String
-        }
+    except InputError:
+        return None
+    rows = [row for line, row in head.items() if line >= header.first_line]
+    as_text = set(map(plain_name, layout.as_text))
+    schema, early = dict[str, type[pl.DataType]](), set[str]()
+    for j, name in enumerate(header.names):
+        cells = [row[j] for row in rows if j < len(row)]
+        schema[str(j)] = pl.String if as_text & {"*", plain_name(name)} else _type(cells, separator)
+        early.update(cells if schema[str(j)] != pl.String else ())
+    return Plain(header, separator, encoding, schema, sorted(early.intersection(_NULLS)))
+
+
+def read_plain(source: Source, plain: Plain) -> Sheet | None:
+    """None if the later rows are not so plain."""
+    header, separator, encoding, schema, nulls = plain
+    read = partial(
+        pl.read_csv, source.path or source.read(), has_header=False, separator=separator,
+        schema=schema, skip_lines=header.first_line - 1, glob=False,
+    )  # fmt: skip
+    try:
         try:  # each word for a missing cell slows the reader
-            frame = read(null_values=sorted(early.intersection(_NULLS)) or None)
+            frame = read(null_values=nulls or None)
         except pl.exceptions.ComputeError:
             frame = read(null_values=_NULLS)
-    except (InputError, pl.exceptions.PolarsError):
+    except pl.exceptions.PolarsError:
         return None
     cells, words = pl.col(pl.String), frame.lazy().select(pl.col(pl.String))
     if (
@@ -177,7 +189,7 @@ def _read_plain(source: Source, layout: Layout) -> Sheet | None:
     ).collect(engine="streaming")
     if flaws["lines"].any():
         return None  # a stray quotation mark may have swallowed rows
-    frame = frame.with_columns(frame.select(pl.col(pl.Float64)).rechunk())
+    frame = frame.with_columns(frame.select(pl.exclude(pl.String).cast(pl.Float64)).rechunk())
     if flaws["spaces"].any():
         frame = frame.with_columns(trimmed(cells))
     first = header.first_line + source.skipped
@@ -187,11 +199,14 @@ def _read_plain(source: Source, layout: Layout) -> Sheet | None:
     )
 
 
-def _are_plain_numbers(cells: list[str], separator: str) -> bool:
+def _type(cells: list[str], separator: str) -> type[pl.DataType]:
     """Between semicolons, a point may mark thousands. Long codes would lose digits."""
     filled = [cell for cell in cells if cell and cell not in _NULLS]
-    pattern = r"-?(0|[1-9]\d{0,14})" + (r"(\.\d+)?([eE][-+]?\d+)?" if separator != ";" else "")
-    return bool(filled) and all(re.fullmatch(pattern, cell) for cell in filled)
+    fraction, kind = (
+        ("", pl.Int64) if separator == ";" else (r"(\.\d+)?([eE][-+]?\d+)?", pl.Float64)
+    )
+    number = re.compile(r"-?(0|[1-9]\d{0,14})" + fraction)
+    return kind if filled and all(map(number.fullmatch, filled)) else pl.String
 
 
 def _head(text: str, separator: str) -> dict[int, list[str]]:

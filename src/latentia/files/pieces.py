@@ -3,16 +3,17 @@
 import gzip
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from latentia.data import chunks
 from latentia.errors import InputError
-from latentia.files.delimited import HEAD_BYTES, NoRowsError, read_delimited
+from latentia.files.delimited import HEAD_BYTES, NoRowsError, as_plain, read_delimited, read_plain
 from latentia.files.formats import NUMPY, PARQUET, from_array, is_delimited, read_source, typed
 from latentia.files.listing import File
 from latentia.files.sheet import Layout, Sheet, Source
@@ -31,6 +32,12 @@ class _HeaderOnlyError(InputError):
     """It is no fault in one of several files, if the header is theirs."""
 
     line: bytes
+
+
+class _Block(NamedTuple):
+    headed: Source
+    """Under the file's own header, and without the empty rows before its first."""
+    bare: Source
 
 
 def sheets_of(files: Sequence[File], layout: Layout) -> Iterator[tuple[File, Sheet]]:
@@ -89,25 +96,53 @@ def _of_bytes(stream: IO[bytes], name: str, layout: Layout) -> Iterator[Sheet]:
     first = read_delimited(_source(name, parts, goes_on=True), layout)
     yield first
     # Each later block is read under the file's own header, by the rules that the first settled.
-    n_lines, n_above = _count(parts, "\n"), first.header_line
-    above = [line + b"\n" for line in parts[0].split(b"\n", n_above)[:n_above]]
     separator = first.separator if first.source else layout.separator
-    layout, encoding = replace(layout, separator=separator, header=n_above), first.encoding
-    for parts, is_last in ahead(blocks):
-        if encoding != "ascii":  # or else it has yet to show itself
-            layout = replace(layout, encoding=encoding)
-        filled = _from_first_row(parts)
-        n_blank = 0 if filled is parts else _count(parts, "\n") - _count(filled, "\n")
-        if not any(filled):
-            n_lines += n_blank
-            continue
-        source = _source(name, [*above, *filled], n_lines + n_blank - n_above, not is_last)
-        sheet = read_delimited(source, layout)
+    layout, encoding = (
+        replace(layout, separator=separator, header=first.header_line),
+        first.encoding,
+    )
+    later = _headed(name, parts, first.header_line, blocks)
+    for block, sheet in _if_plain(later, _in_encoding(layout, encoding)):
+        sheet = sheet or read_delimited(block.headed, _in_encoding(layout, encoding))
         if sheet.names != first.names:
-            raise InputError(f"From line {n_lines + 1:,} of {name}, rows have another length.")
-        own = _source(name, parts, n_lines) if sheet.source else None
-        encoding, n_lines = sheet.encoding, n_lines + _count(parts, "\n")
+            line = block.bare.skipped + 1
+            raise InputError(f"From line {line:,} of {name}, rows have another length.")
+        encoding = sheet.encoding if encoding == "ascii" else encoding
+        own = block.bare if sheet.source else None
         yield replace(sheet, source=own, header_line=0, encoding=encoding.removesuffix("-sig"))
+
+
+def _in_encoding(layout: Layout, encoding: str) -> Layout:
+    """In ASCII, it has yet to show itself."""
+    return layout if encoding == "ascii" else replace(layout, encoding=encoding)
+
+
+def _headed(
+    name: str, first: list[bytes], n_above: int, blocks: Iterator[tuple[list[bytes], bool]]
+) -> Iterator[_Block]:
+    above = [line + b"\n" for line in first[0].split(b"\n", n_above)[:n_above]]
+    n_lines = _count_lines(first)
+    for parts, is_last in blocks:
+        filled = _from_first_row(parts)
+        n_blank = 0 if filled is parts else _count_lines(parts) - _count_lines(filled)
+        if any(filled):
+            headed = _source(name, [*above, *filled], n_lines + n_blank - n_above, not is_last)
+            yield _Block(headed, _source(name, parts, n_lines))
+        n_lines += _count_lines(parts)
+
+
+def _if_plain(blocks: Iterator[_Block], layout: Layout) -> Iterator[tuple[_Block, Sheet | None]]:
+    """Each with its sheet, if the reader library can take it as it takes the first."""
+    if (first := next(blocks, None)) is None:
+        return
+    plain = as_plain(first.headed, layout) if len(first.headed.head) == HEAD_BYTES else None
+    blocks = chain([first], blocks)
+    if plain is None or plain.header.first_line > plain.header.line + 1:
+        yield from ((block, None) for block in ahead(blocks))
+        return
+    with ThreadPoolExecutor(2, "latentia-parse") as pool:  # one parses while the other checks
+        for block, sheet in ahead((b, pool.submit(read_plain, b.headed, plain)) for b in blocks):
+            yield block, sheet.result()
 
 
 def _from_first_row(parts: list[bytes]) -> list[bytes]:
@@ -131,8 +166,8 @@ def _source(name: str, parts: list[bytes], skipped: int = 0, goes_on: bool = Fal
     return Source(name, head, partial(b"".join, parts), None, skipped, goes_on)
 
 
-def _count(parts: list[bytes], mark: str) -> int:
-    return sum(int(np.count_nonzero(np.frombuffer(part, np.uint8) == ord(mark))) for part in parts)
+def _count_lines(parts: list[bytes]) -> int:
+    return sum(int(np.count_nonzero(np.frombuffer(part, np.uint8) == ord("\n"))) for part in parts)
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[tuple[list[bytes], bool]]:
