@@ -179,3 +179,11 @@ def test_plain_blocks_are_not_looked_at_again(tmp_path, monkeypatch):
 def test_an_odd_row_among_plain_blocks(line, separator, expected, tmp_path):
     frame = pl.concat(lt.scan(with_lines(tmp_path, {7000: line}, separator))).fill_nan(None)
     assert (frame.height, frame.row(6998)) == (12_000, expected)
+
+
+@pytest.mark.usefixtures("in_plain_blocks")
+@pytest.mark.parametrize("empty", [range(100, 11_000, 7), range(2000, 11_000)], ids=["few", "run"])
+def test_empty_lines_are_counted_in_one_note(empty, tmp_path):
+    path, saved = with_lines(tmp_path, dict.fromkeys(empty, ",," + " " * 7)), tmp_path / "model"
+    for result in run("fit", path, "-k", 1, "--save", saved), run("predict", saved, path):
+        assert re.findall("Skipped .*", result.stderr) == [f"Skipped {len(empty):,} empty lines."]

@@ -19,7 +19,7 @@ from latentia.data.table import Key, Level, Table
 from latentia.errors import InputError
 from latentia.files.columns import table_of
 from latentia.files.reading import Reading
-from latentia.files.sheet import Layout
+from latentia.files.sheet import Layout, about_empty
 from latentia.files.writers import write_frames
 from latentia.fitting import completion
 from latentia.fitting.mixture import MixtureFit
@@ -61,14 +61,17 @@ class Job:
         names = names if len(names) == len(self.features) else []
         first = Piece(*table_of(sheet, names, present, texts=words, decimal=layout.decimal))
         reading, told = Reading.like(first.table, first.sheet, layout), set[str]()
-        reading = replace(reading, texts=[*reading.texts, *words])
+        reading, n_empty = replace(reading, texts=[*reading.texts, *words]), 0
         for piece in chain([first], (Piece(*reading.read(sheet)) for sheet in later)):
             for note in [note for note in piece.sheet.notes if note not in told]:
                 told.add(note)
                 tell(note)
+            n_empty += piece.sheet.n_empty
             table = replace(piece.table, names=(*names, *present)) if names else piece.table
             files = ((0, piece.sheet.file),) if piece.sheet.file else ()
             yield piece._replace(table=_with_booleans(replace(table, files=files), self._levels))
+        for note in about_empty(n_empty):
+            tell(note)
 
     def inputs(self, table: Table) -> Inputs:
         fit = self.fit

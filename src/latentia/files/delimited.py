@@ -18,7 +18,6 @@ from latentia.files.header import HEAD_ROWS, Header, find_header, given_header
 from latentia.files.sheet import Layout, Sheet, Source, plain_name, trimmed
 from latentia.files.spaced import as_columns, with_tabs
 from latentia.files.totals import without_totals
-from latentia.text import count
 from latentia.tree import Array
 
 HEAD_BYTES, HEAD_CHARACTERS, HEAD_CELLS = 1 << 20, 1 << 24, 200_000
@@ -120,19 +119,18 @@ def parse_text(text: str, source: Source, layout: Layout) -> Sheet:
 def _sheet(
     frame: pl.DataFrame, lines: Array, header: Header, separator: str, source: Source
 ) -> Sheet:
-    notes = list(header.notes)
+    notes, n_empty = list(header.notes), 0
     if frame.null_count().min_horizontal().item():
         filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
         if not filled.all():
             frame, lines = frame.filter(filled), lines[filled.to_numpy()]
-        if n_blank := int((~filled & (filled.cum_sum(reverse=True) > 0)).sum()):
-            notes.append(f"Skipped {count(n_blank, 'empty line')}.")
+        n_empty = int((~filled & (filled.cum_sum(reverse=True) > 0)).sum())
     if not len(lines):
         raise InputError("The file has no rows of numbers.")
     sheet = Sheet(
         header.names, frame.get_columns(), lines, notes, separator, header_line=header.line
     )
-    return without_totals(sheet, source)
+    return without_totals(replace(sheet, n_empty=n_empty), source)
 
 
 def as_plain(source: Source, layout: Layout) -> Plain | None:

@@ -14,7 +14,7 @@ import polars as pl
 
 from latentia.errors import InputError
 from latentia.files.delimited import HEAD_BYTES, read_delimited
-from latentia.files.sheet import Layout, Sheet, Source
+from latentia.files.sheet import Layout, Sheet, Source, about_empty
 
 PARQUET, NUMPY, _WORKBOOKS = b"PAR1", b"\x93NUMPY", (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
@@ -25,11 +25,10 @@ def read_sheet(path: Path, layout: Layout) -> Sheet:
     """`path` may be "-" for standard input, or be itself a list of numbers."""
     sheet = read_source(_open(path), layout)
     if not (layout.in_time and len(sheet.names) == 1):
-        return sheet
+        return replace(sheet, notes=sheet.notes + about_empty(sheet.n_empty), n_empty=0)
     lines = np.arange(sheet.lines[0], sheet.lines[-1] + 1)
     steps = sheet.cells[0].clear(len(lines)).scatter(sheet.lines - lines[0], sheet.cells[0])
-    notes = [note for note in sheet.notes if "empty line" not in note]
-    return replace(sheet, cells=[steps], lines=lines, notes=notes)
+    return replace(sheet, cells=[steps], lines=lines, n_empty=0)
 
 
 def read_source(source: Source, layout: Layout) -> Sheet:

@@ -22,6 +22,7 @@ from latentia.reduce import ahead
 BLOCK_BYTES = 1 << 24
 LONGEST_CELL, NEAR = 1000, 1 << 16  # lines, and bytes
 _BLANK_ROWS = re.compile(rb"\A(?:[,;|\t \r]*+(?:\n|\Z))++")
+_BLANK = b",;|\t \r\n"
 _MARK, _EDGE = rb'"(?:"")*+', rb",;|\t\r\n"
 _QUOTATION = re.compile(
     rb'(?<=[%b])(%b)(?![%b])|(?<![%b"])%b(?=[%b])' % (_EDGE, _MARK, _EDGE, _EDGE, _MARK, _EDGE)
@@ -38,6 +39,8 @@ class _Block(NamedTuple):
     headed: Source
     """Under the file's own header, and without the empty rows before its first."""
     bare: Source
+    n_empty: int
+    """Lines between its first row and the row before."""
 
 
 def sheets_of(files: Sequence[File], layout: Layout) -> Iterator[tuple[File, Sheet]]:
@@ -109,6 +112,7 @@ def _of_bytes(stream: IO[bytes], name: str, layout: Layout) -> Iterator[Sheet]:
             raise InputError(f"From line {line:,} of {name}, rows have another length.")
         encoding = sheet.encoding if encoding == "ascii" else encoding
         own = block.bare if sheet.source else None
+        sheet = replace(sheet, n_empty=sheet.n_empty + block.n_empty)
         yield replace(sheet, source=own, header_line=0, encoding=encoding.removesuffix("-sig"))
 
 
@@ -121,13 +125,15 @@ def _headed(
     name: str, first: list[bytes], n_above: int, blocks: Iterator[tuple[list[bytes], bool]]
 ) -> Iterator[_Block]:
     above = [line + b"\n" for line in first[0].split(b"\n", n_above)[:n_above]]
-    n_lines = _count_lines(first)
+    n_lines, n_empty = _count_lines(first), _count_last_empty(first)
     for parts, is_last in blocks:
         filled = _from_first_row(parts)
         n_blank = 0 if filled is parts else _count_lines(parts) - _count_lines(filled)
+        n_empty += n_blank
         if any(filled):
             headed = _source(name, [*above, *filled], n_lines + n_blank - n_above, not is_last)
-            yield _Block(headed, _source(name, parts, n_lines))
+            yield _Block(headed, _source(name, parts, n_lines), n_empty)
+            n_empty = _count_last_empty(parts)
         n_lines += _count_lines(parts)
 
 
@@ -168,6 +174,12 @@ def _source(name: str, parts: list[bytes], skipped: int = 0, goes_on: bool = Fal
 
 def _count_lines(parts: list[bytes]) -> int:
     return sum(int(np.count_nonzero(np.frombuffer(part, np.uint8) == ord("\n"))) for part in parts)
+
+
+def _count_last_empty(parts: list[bytes]) -> int:
+    end = b"".join([parts[0][-NEAR:], *parts[1:]])
+    end = end if end.rstrip(_BLANK) else b"".join(parts)
+    return end[len(end.rstrip(_BLANK)) : -1].count(b"\n")
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[tuple[list[bytes], bool]]:

@@ -19,7 +19,7 @@ from latentia.files.formats import NUMPY, PARQUET, typed
 from latentia.files.listing import File, files_of, naming
 from latentia.files.pieces import sheets_of, spans_of
 from latentia.files.reading import Reading
-from latentia.files.sheet import Layout, Sheet
+from latentia.files.sheet import Layout, Sheet, about_empty
 from latentia.files.spool import Spool
 from latentia.reduce import ahead
 from latentia.text import count
@@ -171,6 +171,7 @@ def of_sheets(
 ) -> Scan:
     """With `alike`, no file may have more columns. The files' notes join those of `reading`."""
     builder, layout = _Builder(files, folder), replace(layout, as_text=reading.texts)
+    n_empty = 0
     for file, sheet in ahead(sheets_of(files, layout)):
         with naming(file.name):
             if alike and len(sheet.names) > len(reading.names):
@@ -180,6 +181,8 @@ def of_sheets(
         table = replace(table, library="polars", levels=levels)  # words, even where there are none
         builder.add(builder.spool.keep(table), table.n_rows)
         reading.notes.extend(_new_notes(sheet, reading.notes))
+        n_empty += sheet.n_empty
+    reading.notes.extend(about_empty(n_empty))
     return builder.scan()
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from latentia.errors import InputError
-from latentia.text import listing
+from latentia.text import count, listing
 from latentia.tree import Array
 
 
@@ -66,6 +66,8 @@ class Sheet:
     file: str = ""
     """Its name, if it is one of several."""
     is_piece: bool = False
+    n_empty: int = 0
+    """Lines between rows that were skipped, and that no note tells of yet."""
 
     @property
     def form(self) -> str:
@@ -84,6 +86,10 @@ class Sheet:
         if len(matches) > 1:
             raise InputError(f"The file has {len(matches)} columns called {name!r}. Rename them.")
         return matches[0]
+
+
+def about_empty(n_lines: int) -> list[str]:
+    return [f"Skipped {count(n_lines, 'empty line')}."] * bool(n_lines)
 
 
 def trimmed(cells: pl.Expr) -> pl.Expr:
