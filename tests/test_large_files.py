@@ -187,3 +187,22 @@ def test_empty_lines_are_counted_in_one_note(empty, tmp_path):
     path, saved = with_lines(tmp_path, dict.fromkeys(empty, ",," + " " * 7)), tmp_path / "model"
     for result in run("fit", path, "-k", 1, "--save", saved), run("predict", saved, path):
         assert re.findall("Skipped .*", result.stderr) == [f"Skipped {len(empty):,} empty lines."]
+
+
+@pytest.mark.parametrize("spelling", ["(1.5)", "1.5-"])
+def test_a_column_that_is_half_debits_is_not_taken_for_words(spelling, tmp_path):
+    path = with_lines(tmp_path, dict.fromkeys(range(3, 12_002, 2), f"row,1,{spelling}"))
+    message = f"'{spelling}' in column 'b', line 3 is not a number. If it is a negative one"
+    with pytest.raises(lt.InputError, match=re.escape(message)):
+        lt.scan(path)
+    assert message in CliRunner().invoke(app, ["fit", str(path)]).stderr
+
+
+@pytest.mark.usefixtures("in_plain_blocks")
+def test_a_late_word_is_refused_with_advice_that_works(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("a,b\n" + "1.5,1\n2.5,2\n0.5,2\n" * 9000 + "1,X\n")
+    refusal = CliRunner().invoke(app, ["fit", str(path)]).stderr
+    assert "'X' in column 'b', line 27002 is not a number" in refusal
+    assert "use --family b=categorical" in refusal
+    found = json.loads(run("fit", path, "-k", 1, "--family", "b=categorical", "--json").stdout)
+    assert found["levels"] == {"b": ["1", "2", "X"]}

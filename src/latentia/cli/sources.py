@@ -1,5 +1,6 @@
 """Whether a file is read whole or scanned, and where its rows are computed."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,13 +10,13 @@ from pathlib import Path
 
 from latentia.data.chunks import Chunks
 from latentia.errors import InputError
-from latentia.files.columns import names_in
+from latentia.files.columns import NotANumberError, names_in
 from latentia.files.formats import PARQUET, read_sheet
 from latentia.files.listing import File, files_of
 from latentia.files.pieces import sheets_of
 from latentia.files.reading import Reading
 from latentia.files.scans import Scan, by_reading, of_parquet, of_sheets
-from latentia.files.sheet import Layout, Sheet
+from latentia.files.sheet import Layout, Sheet, places_of
 from latentia.files.writers import ending_of
 from latentia.text import between_commas
 
@@ -86,7 +87,17 @@ def scanned(
     reading = Reading.of(first, each, layout, names_in(first, columns), also, codes)
     if files[0].begins(PARQUET):
         return of_parquet(files, reading.names, partial(by_reading, reading), folder), reading
-    return of_sheets(files, layout, reading, folder), reading
+    while True:
+        try:
+            return of_sheets(files, layout, reading, folder), reading
+        except NotANumberError as error:
+            name = reading.names[places_of(error.column, reading.names)[0]]
+            if "*" not in codes and not any(places_of(code, [name]) for code in codes):
+                raise InputError(
+                    f"{error} The first rows made {name!r} a column of numbers. If it holds "
+                    f"categories, use --family {shlex.quote(name + '=categorical')}."
+                ) from None
+        reading = replace(reading, texts=[*reading.texts, name])  # codes that began as numbers
 
 
 @contextmanager

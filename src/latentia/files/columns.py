@@ -14,6 +14,7 @@ from latentia.text import between_commas, listing
 
 _UNIT = r"(?i:[kcmµμnd]?[mgl]|[mµμn]?s|h|hrs?|min|days?|yrs?|in|ft|lbs?|oz|eur|usd|gbp|\pL+/\pL+)"
 _WITH_UNIT = rf"^([$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]*( ?([%€°]|°[CF])| {_UNIT}|[ckm]?[mg]))$"
+_DEBIT = r"^(\([$€£¥]? ?\d[\d.,]*\)|\d[\d.,]* ?[-−])$"  # as accounts spell a negative number
 _IDENTIFIER = (
     r"(?i:(^|[\W_])(id|uid|uuid|zip|zipcode|postcode|phone)($|[\W_])|^(index|no\.?|nr\.?|#)$)"
     r"|[a-z]I[Dd]$|编号|序号"
@@ -22,6 +23,12 @@ CATEGORIES, ROW_NUMBERS = "not numbers, but --columns can name categories", "row
 SAMPLE_SIZE = 10_000
 MISSING = ["na", "n/a", "#n/a", "nan", "null"]
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{marks}'’ \u00a0\u202f]\d{{3}})+([{decimal}]\d*)?$"
+
+
+class NotANumberError(InputError):
+    """A cell in a column of numbers."""
+
+    column: str
 
 
 def names_in(sheet: Sheet, columns: str | None) -> list[str]:
@@ -81,10 +88,15 @@ def table_of(
     table = Table(blocks, tuple(map(sheet.name, chosen)), sheet.lines, sheet.line_noun, levels)
     for position, j in enumerate(chosen if check else ()):
         if (unread := _is_filled(sheet.cells[j], among=numbers[j].is_null())).len():
-            raise InputError(
-                f"{sheet.cells[j][unread[0]]!r:.60} in {table.place(position, unread[0])} is not "
-                "a number."
+            cell = sheet.cells[j][unread[0]]
+            advice = "Correct it, or empty the cell if it is missing."
+            if re.match(_DEBIT, cell):
+                advice = "If it is a negative one, write it with a minus sign in front."
+            error = NotANumberError(
+                f"{cell!r:.60} in {table.place(position, unread[0])} is not a number. {advice}"
             )
+            error.column = sheet.name(j)
+            raise error
     return table, replace(sheet, notes=notes, decimal=decimal), chosen
 
 
@@ -121,8 +133,8 @@ def _is_text(cells: pl.Series, numbers: pl.Series) -> bool:
     if cells.dtype != pl.String:
         return False
     unread = cells.gather(_is_filled(cells, among=numbers.is_null()))
-    with_units = unread.str.contains(_WITH_UNIT).sum()  # kept, to be refused by line
-    return bool(numbers.count() + with_units <= len(unread) - with_units)
+    nearly = unread.str.contains(f"{_WITH_UNIT}|{_DEBIT}").sum()  # kept, to be refused by line
+    return bool(numbers.count() + nearly <= len(unread) - nearly)
 
 
 def _words(cells: pl.Series) -> list[str]:

@@ -41,7 +41,9 @@ def naming(name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise error if name in str(error) else type(error)(f"In {name}: {error}") from None
+        if name not in str(error):
+            error.args = (f"In {name}: {error}",)
+        raise
     except MemoryError:
         raise
     except Exception as error:
