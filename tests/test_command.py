@@ -121,7 +121,7 @@ def test_only_the_first_run_compiles_and_no_run_loads_the_slow_libraries(tmp_pat
     assert first.stdout == second.stdout
     assert not list(tmp_path.rglob("*full_*")), "one column needs no matrix kernels"
     assert "numba" in second.stderr
-    for library in "sklearn", "scipy.stats", "matplotlib":
+    for library in "sklearn", "scipy.stats", "matplotlib", "chardet":
         assert f" {library}\n" not in second.stderr
 
 
@@ -136,6 +136,17 @@ def test_it_works_where_no_cache_can_be_written():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "Compiling" in result.stderr
     assert "-3369.79" in result.stdout
+
+
+def test_the_libraries_are_not_searched_for_garbage():
+    program = (
+        "import atexit, gc\n"
+        "n_searches = lambda: gc.get_stats()[2]['collections']\n"
+        "atexit.register(lambda: print(gc.get_freeze_count() > 0, n_searches()))\n"
+        "from latentia.cli.main import run; run()"
+    )
+    command = [sys.executable, "-c", program, "fit", HEIGHTS, "-k", "2"]
+    assert subprocess.check_output(command, text=True).endswith("True 0\n")
 
 
 def test_importing_the_package_loads_nothing_heavy():

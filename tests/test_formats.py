@@ -178,7 +178,7 @@ def test_the_quick_way_reads_what_the_careful_way_does(ending, tmp_path, monkeyp
     )
     quick = outcome()
     assert ending or read(path, Layout(), None)[1].cells[0].dtype == pl.Float64
-    monkeypatch.setattr(delimited, "_read_plain", lambda *_: None)
+    monkeypatch.setattr(delimited, "read_plain", lambda *_: None)
     assert quick == outcome()
 
 

@@ -1,5 +1,7 @@
 """The command's arguments and exit status. Heavy imports wait until a job needs them."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -332,5 +334,8 @@ def explain(
 
 
 def run() -> None:
+    # The libraries make so many lasting objects that searching them is much of a small job.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app(prog_name="latentia")

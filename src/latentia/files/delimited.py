@@ -8,7 +8,6 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-import chardet
 import numpy as np
 import polars as pl
 
@@ -64,9 +63,7 @@ def read_delimited(source: Source, layout: Layout) -> Sheet:
 
 def decoded(content: bytes, name: str, layout: Layout) -> tuple[str, str]:
     """The text and its encoding."""
-    # Lines of digits would drown the few letters that tell one encoding from another.
-    telling = b"\n".join(s for s in content.split(b"\n") if not s.isascii() or 0 in s) or b"a"
-    encoding = layout.encoding or chardet.detect(telling, max_bytes=len(telling) + 1)["encoding"]
+    encoding = layout.encoding or _encoding_of(content)
     try:
         text = content.decode(encoding) if encoding else "\0"
     except (LookupError, UnicodeError) as error:
@@ -76,6 +73,15 @@ def decoded(content: bytes, name: str, layout: Layout) -> tuple[str, str]:
     if encoding is None or "\0" in text:
         raise InputError(f"{name} is not a text file. Save it as CSV.")
     return text, encoding.lower()
+
+
+def _encoding_of(content: bytes) -> str | None:
+    # Lines of digits would drown the few letters that tell one encoding from another.
+    if not (telling := b"\n".join(s for s in content.split(b"\n") if not s.isascii() or 0 in s)):
+        return "ascii"
+    import chardet  # noqa: PLC0415 - slow to load
+
+    return chardet.detect(telling, max_bytes=len(telling) + 1)["encoding"]
 
 
 def _describe(
@@ -174,7 +180,12 @@ def read_plain(source: Source, plain: Plain) -> Sheet | None:
             frame = read(null_values=nulls or None)
         except pl.exceptions.ComputeError:
             frame = read(null_values=_NULLS)
-    except pl.exceptions.PolarsError:
+    except (
+        pl.exceptions.PolarsError,
+        OSError,
+    ):  # it takes a first name such as x^2 for zlib's mark
+        return None
+    if frame.is_empty():
         return None
     cells, words = pl.col(pl.String), frame.lazy().select(pl.col(pl.String))
     if (
