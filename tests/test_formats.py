@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 import latentia as lt
 from latentia.cli.io import read
 from latentia.cli.main import app
-from latentia.files import delimited
+from latentia.files import copies, delimited
 from latentia.files.columns import table_of
 from latentia.files.formats import read_sheet
 from latentia.files.sheet import Layout
@@ -180,6 +180,37 @@ def test_the_quick_way_reads_what_the_careful_way_does(ending, tmp_path, monkeyp
     assert ending or read(path, Layout(), None)[1].cells[0].dtype == pl.Float64
     monkeypatch.setattr(delimited, "read_plain", lambda *_: None)
     assert quick == outcome()
+
+
+def test_a_large_file_whose_first_name_looks_like_a_packed_one(tmp_path):
+    (path := tmp_path / "t.csv").write_text("x^2,b\n" + "1.5,2.5\n3.5,4.5\n" * 70_000)
+    assert read(path, Layout(), None)[0].n_rows == 140_000
+
+
+@pytest.mark.parametrize(
+    ("text", "is_quick"),
+    [
+        ("a,b\n1,é\n2,y\n3,z\n", True),
+        ("\ufeffa,b\r\n1,x\r\n2,y\r\n3,z", True),
+        ('Title\n\na;b\n1,5;"x"\n2,5;y\n3,5;z\n', True),
+        ("1,4\n2,5\n3,6\n", True),
+        ("a,b\r\n1,x\n2,y\r\n3,z\r\n", False),
+        ("a,b\n1,x\n\n2,y\n3,z\n", False),
+        ("a,b\n1,x\n2\n3,z\n", False),
+        ('a,b,c\n1,x,x\n2,"y,y"\n3,z,z\n', False),
+        ("x^2,b\n1,x\n2,y\n3,z\n", False),
+    ],
+)
+def test_lines_are_extended_at_once_as_they_are_one_by_one(text, is_quick, tmp_path, monkeypatch):
+    (path := tmp_path / "t.csv").write_bytes(text.encode())
+    sheet = read(path, Layout(), None)[1]
+    added = {"group": pl.Series(["a", 'b,;"', "c"]), "p": pl.Series([4e-6, 1.0, 0.25])}
+    expected = copies._amended_text(sheet, changes := copies.Changes(added))
+    monkeypatch.setattr(copies, "ROWS_AT_ONCE", 2)
+    if is_quick:
+        monkeypatch.setattr(copies, "_amended_text", None)
+    copies.write_copy([(sheet, changes)], tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_bytes() == expected
 
 
 def test_a_text_copy_keeps_every_byte_and_adds_the_groups(tmp_path):

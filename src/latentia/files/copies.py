@@ -3,12 +3,12 @@
 import io
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, count, starmap
+from itertools import chain, count, islice, starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -16,7 +16,10 @@ from latentia.errors import InputError
 from latentia.files.columns import MISSING, as_numbers
 from latentia.files.sheet import Sheet
 from latentia.files.writers import AS_SPELT, TEXT_ENDINGS, ending_of, write_bytes, write_frames
+from latentia.reduce import ahead
 from latentia.writing import write_whole
+
+ROWS_AT_ONCE = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,14 @@ class Changes:
     added: Mapping[str, pl.Series] = field(default_factory=dict)
     filled: Mapping[int, pl.Series] = field(default_factory=dict)
     """For some of the sheet's columns, the new values, with null where a cell stays."""
+
+
+class _Lines(NamedTuple):
+    above: list[bytes]
+    rows: pl.Series
+    end: str
+    is_ended: bool
+    """Whether the last row has an end too."""
 
 
 def write_copy(pieces: Iterable[tuple[Sheet, Changes]], path: Path | None) -> None:
@@ -41,7 +52,7 @@ def write_copy(pieces: Iterable[tuple[Sheet, Changes]], path: Path | None) -> No
     elif (
         form == "text" and ending in TEXT_ENDINGS and (ending != ".tsv" or sheet.separator == "\t")
     ):
-        write_bytes(starmap(_amended_text, each), path)
+        write_bytes(chain.from_iterable(starmap(_as_text, each)), path)
     else:
         write_frames((_as_frame(s, own.filled).with_columns(**own.added) for s, own in each), path)
 
@@ -115,11 +126,15 @@ def _amended_records(sheet: Sheet, changes: Changes) -> bytes:
     return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
 
 
-def _amended_text(sheet: Sheet, changes: Changes) -> bytes:
+def _as_text(sheet: Sheet, changes: Changes) -> Iterable[bytes]:
     """Lines keep their spelling and their ends, and the file keeps its encoding."""
+    if changes.added and not changes.filled and (lines := _whole_rows(sheet)):
+        return _extended(lines, sheet, changes)
+    return [_amended_text(sheet, changes)]
+
+
+def _amended_text(sheet: Sheet, changes: Changes) -> bytes:
     assert sheet.source is not None
-    if (quick := _extended_lines(sheet, changes)) is not None:
-        return quick
     text = sheet.source.read().decode("utf-8" if sheet.encoding == "ascii" else sheet.encoding)
     pieces, separator = re.split(r"(\r\n|\r|\n)", text), sheet.separator
     lines, ends, has_quotes = pieces[::2], pieces[1::2], '"' in text
@@ -168,41 +183,67 @@ def _heading(sheet: Sheet, changes: Changes) -> str:
     return str(_endings(sheet, (pl.Series([name]) for name in changes.added))[0])
 
 
-def _extended_lines(sheet: Sheet, changes: Changes) -> bytes | None:
-    """With no loop in Python. None unless every line below the header is one whole row."""
+def _whole_rows(sheet: Sheet) -> _Lines | None:
+    """None unless every line below the header is one whole row, and all end alike."""
     assert sheet.source is not None
     content, first = sheet.source.read(), int(sheet.lines[0]) - sheet.source.skipped
-    if changes.filled or not changes.added or sheet.encoding not in ("ascii", "utf-8"):
+    is_utf_8 = sheet.encoding in ("ascii", "utf-8", "utf-8-sig")
+    if not is_utf_8 or first != sheet.header_line + 1 or b"\0" in content:
         return None
-    *above, body = content.split(b"\n", first - 1)
-    end = "\r\n" if b"\r" in content else "\n"
-    if first != sheet.header_line + 1 or len(above) != first - 1 or not body.endswith(end.encode()):
+    above, separator = list(islice(io.BytesIO(content), first - 1)), sheet.separator
+    if above and above[-1].count(separator.encode()) != len(sheet.names) - 1:
         return None
-    lines = pl.Series([body.decode()]).str.split(end)[0][:-1]
-    n_marks = lines.str.count_matches(sheet.separator, literal=True)
-    is_plain = len(lines) == len(sheet.lines) and (n_marks == len(sheet.names) - 1).all()
-    if (
-        not is_plain
-        or lines.str.contains(_torn(sheet.separator)).any()
-        or (above and above[-1].count(sheet.separator.encode()) != len(sheet.names) - 1)
-    ):
+    try:
+        rows = pl.read_csv(
+            content, has_header=False, separator="\0", quote_char=None, skip_lines=first - 1,
+            schema={"line": pl.String},
+        ).to_series()  # fmt: skip
+    except (pl.exceptions.PolarsError, OSError):
         return None
-    if above:
-        bare = above[-1].rstrip(b"\r")
-        above[-1] = (
-            bare + (sheet.separator + _heading(sheet, changes)).encode() + above[-1][len(bare) :]
+    end, is_ended = "\r\n" if b"\r" in content else "\n", content.endswith(b"\n")
+    size = rows.str.len_bytes().cast(pl.Int64).sum() + len(end) * (len(rows) - (not is_ended))
+    is_plain = (
+        len(rows) == len(sheet.lines)
+        and size == len(content) - sum(map(len, above))
+        and (rows.str.count_matches(separator, literal=True) == len(sheet.names) - 1).all()
+        and not (end == "\r\n" and rows.str.contains("\r", literal=True).any())
+        and not (b'"' in content and rows.str.contains(_torn(separator)).any())
+    )
+    return _Lines(above, rows, end, is_ended) if is_plain else None
+
+
+def _extended(lines: _Lines, sheet: Sheet, changes: Changes) -> Iterator[bytes]:
+    """With no loop in Python over the rows."""
+    separator, decimal = sheet.separator, sheet.decimal or "."
+    if lines.above:
+        *titles, header = lines.above
+        bare = header.rstrip(b"\r\n")
+        yield from (
+            *titles,
+            bare,
+            (separator + _heading(sheet, changes)).encode(),
+            header[len(bare) :],
         )
-    rows = pl.DataFrame({"line": lines, "more": _endings(sheet, changes.added.values())})
-    rows.write_csv(
-        out := io.BytesIO(), include_header=False, separator=sheet.separator, line_terminator=end,
-        quote_style="never",
-    )  # fmt: skip
-    return b"\n".join([*above, out.getvalue()])
+    added = (
+        own if own.dtype.is_numeric() and decimal == "." else _spelt(own, separator, decimal)
+        for own in changes.added.values()
+    )
+    frame = pl.DataFrame({str(j): own for j, own in enumerate([lines.rows, *added])})
+
+    def written(first: int) -> bytes:
+        frame.slice(first, ROWS_AT_ONCE).write_csv(
+            out := io.BytesIO(), include_header=False, separator=separator,
+            line_terminator=lines.end, quote_style="never",
+        )  # fmt: skip
+        is_ended = lines.is_ended or first + ROWS_AT_ONCE < frame.height
+        return out.getvalue() if is_ended else out.getvalue().removesuffix(lines.end.encode())
+
+    yield from ahead(map(written, range(0, frame.height, ROWS_AT_ONCE)))
 
 
 def _torn(separator: str) -> str:
-    """A line's end within it, or a cell whose quotation does not close before a separator."""
-    return f'[\r\n]|(^|[{separator}]) *"([^"{separator}]|"")*([{separator}]|$)'
+    """A cell whose quotation does not close before a separator."""
+    return f'(^|[{separator}]) *"([^"{separator}]|"")*([{separator}]|$)'
 
 
 def _record(lines: list[str], ends: list[str], first: int, separator: str) -> tuple[list[str], int]:
