@@ -1,12 +1,14 @@
 """Parsed tables, kept in a temporary folder so that text is parsed only once."""
 
 import json
+import math
 import os
 import shutil
 import tempfile
 import weakref
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,6 +16,14 @@ from latentia.data.chunks import Call
 from latentia.data.table import Table
 from latentia.errors import InputError
 from latentia.files.listing import naming
+
+
+class _Form(NamedTuple):
+    """In place of NumPy's header, whose parser can fail among threads in Python 3.11."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    order: Literal["C", "F"]
 
 
 class Spool:
@@ -26,6 +36,8 @@ class Spool:
     def keep(self, table: Table) -> Call:
         is_even = isinstance(table.lines, range)
         levels = np.frombuffer(json.dumps(list(table.levels.items())).encode(), np.uint8)
+        arrays = levels, np.asarray([] if is_even else table.lines), *table.blocks
+        forms = [_Form(own.dtype, own.shape, "F" if np.isfortran(own) else "C") for own in arrays]
         try:
             if self._folder is None:
                 self._folder = Path(
@@ -34,20 +46,22 @@ class Spool:
                 weakref.finalize(self, _remove, self._folder, os.getpid())
             self._count += 1
             with (path := self._folder / str(self._count)).open("wb") as stream:
-                for array in (levels, np.asarray([] if is_even else table.lines), *table.blocks):
-                    np.save(stream, array)
+                stream.writelines(own.ravel("A").data for own in arrays)
         except OSError as error:
             raise InputError(
                 f"Cannot keep the parsed rows in {self._parent or tempfile.gettempdir()}: "
                 f"{error.strerror or error}. Name another folder, as TMPDIR or with folder=."
             ) from None
         bare = replace(table, blocks=(), lines=table.lines if is_even else None, levels={})
-        return Call(_restored, (path, bare, len(table.blocks)))
+        return Call(_restored, (path, bare, forms))
 
 
-def _restored(path: Path, bare: Table, n_blocks: int) -> Table:
+def _restored(path: Path, bare: Table, forms: list[_Form]) -> Table:
     with naming(str(path)), path.open("rb") as stream:
-        levels, lines, *blocks = (np.load(stream) for _ in range(n_blocks + 2))
+        levels, lines, *blocks = (
+            np.fromfile(stream, dtype, math.prod(shape)).reshape(shape, order=order)
+            for dtype, shape, order in forms
+        )
     known = {j: tuple(own) for j, own in json.loads(levels.tobytes())}
     return replace(bare, blocks=tuple(blocks), lines=bare.lines or lines, levels=known)
 
