@@ -182,6 +182,13 @@ def test_the_quick_way_reads_what_the_careful_way_does(ending, tmp_path, monkeyp
     assert quick == outcome()
 
 
+@pytest.mark.parametrize("n", [10, 70_000])
+def test_a_row_of_missing_cells_is_no_empty_line(n, tmp_path):
+    (path := tmp_path / "t.csv").write_text("a,b\n" + "1.5,2.5\nNA,NA\n\n3.5,1\n" * n + "NA,NA\n")
+    table, sheet = read(path, Layout(), None)
+    assert (table.n_rows, sheet.notes) == (3 * n + 1, [f"Skipped {n:,} empty lines."])
+
+
 def test_a_large_file_whose_first_name_looks_like_a_packed_one(tmp_path):
     (path := tmp_path / "t.csv").write_text("x^2,b\n" + "1.5,2.5\n3.5,4.5\n" * 70_000)
     assert read(path, Layout(), None)[0].n_rows == 140_000

@@ -118,18 +118,29 @@ def _describe(
 def parse_text(text: str, source: Source, layout: Layout) -> Sheet:
     text, separator, _, header = _describe(text, source, layout)
     body = text.split("\n", header.first_line - 1)[-1]
-    parsed = _parse(body, separator, len(header.names), header.first_line + source.skipped)
-    return _sheet(*parsed, header, separator, source)
+    frame, lines = _parse(body, separator, len(header.names), header.first_line + source.skipped)
+    return _sheet(frame, lines, _filled_rows(frame), header, separator, source)
+
+
+def _filled_rows(frame: pl.DataFrame) -> pl.Series | None:
+    """None if all are."""
+    if not frame.null_count().min_horizontal().item():
+        return None
+    filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    return None if filled.all() else filled
 
 
 def _sheet(
-    frame: pl.DataFrame, lines: Array, header: Header, separator: str, source: Source
+    frame: pl.DataFrame,
+    lines: Array,
+    filled: pl.Series | None,
+    header: Header,
+    separator: str,
+    source: Source,
 ) -> Sheet:
     notes, n_empty = list(header.notes), 0
-    if frame.null_count().min_horizontal().item():
-        filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-        if not filled.all():
-            frame, lines = frame.filter(filled), lines[filled.to_numpy()]
+    if filled is not None:
+        frame, lines = frame.filter(filled), lines[filled.to_numpy()]
         n_empty = int((~filled & (filled.cum_sum(reverse=True) > 0)).sum())
     if not len(lines):
         raise InputError("The file has no rows of numbers.")
@@ -179,7 +190,7 @@ def read_plain(source: Source, plain: Plain) -> Sheet | None:
         try:  # each word for a missing cell slows the reader
             frame = read(null_values=nulls or None)
         except pl.exceptions.ComputeError:
-            frame = read(null_values=_NULLS)
+            frame = read(null_values=(nulls := _NULLS))
     except (
         pl.exceptions.PolarsError,
         OSError,
@@ -201,10 +212,12 @@ def read_plain(source: Source, plain: Plain) -> Sheet | None:
     frame = frame.with_columns(frame.select(pl.exclude(pl.String).cast(pl.Float64)).rechunk())
     if flaws["spaces"].any():
         frame = frame.with_columns(trimmed(cells))
+    if (filled := _filled_rows(frame)) is not None and nulls:  # a row of NA is no empty line
+        filled = _filled_rows(read(schema=dict.fromkeys(schema, pl.String)).select(trimmed(cells)))
     first = header.first_line + source.skipped
     lines = np.arange(first, first + frame.height, dtype=np.min_scalar_type(first + (1 << 31)))
     return replace(
-        _sheet(frame, lines, header, separator, source), source=source, encoding=encoding
+        _sheet(frame, lines, filled, header, separator, source), source=source, encoding=encoding
     )
 
 

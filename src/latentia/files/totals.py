@@ -33,7 +33,7 @@ def _end_of_data(cells: list[pl.Series]) -> int:
     """The number of rows above any last ones that are labelled "Total", "Mean" or the like."""
     end = height = len(cells[0])
     for i in range(height - 1, 0, -1):
-        column = next(column for column in cells if column[i] is not None)
+        column = next((column for column in cells if column[i] is not None), cells[0])
         if not (_SUMMARY.fullmatch(label := str(column[i])) or _SPREAD.fullmatch(label)):
             break
         if (column == label).sum() > 1:  # a category, not a summary
