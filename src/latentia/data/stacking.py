@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from latentia.data.inputs import Inputs
-from latentia.data.table import Level, Table
+from latentia.data.table import Level, Table, joinable
 from latentia.errors import InputError
 from latentia.tree import Array
 
@@ -34,7 +34,7 @@ def _as_array(lines: Array | range | None) -> Array:
 def _column(tables: Sequence[Table], j: int) -> tuple[Array, tuple[Level, ...]]:
     kinds = {table.levels.get(j, ()) for table in tables}
     if len(kinds) == 1:
-        return np.concatenate([table.as_stored(j) for table in tables]), kinds.pop()
+        return np.concatenate(joinable([table.as_stored(j) for table in tables])), kinds.pop()
     codes = [np.nan_to_num(table.column(j), nan=-1).astype(np.intp) for table in tables]
     seen: list[dict[int, Level]] = []
     for table, own in zip(tables, codes, strict=True):

@@ -13,6 +13,7 @@ from latentia.text import listing
 from latentia.tree import Array
 
 LARGEST_VALUE = 1e100  # squares, and sums of squares, must stay finite
+EXACT_INTEGERS = 2**53  # from here on, neighbours round to one float64
 
 Key: TypeAlias = str | int
 """A column's name, or its position in a table that has no names."""
@@ -24,7 +25,7 @@ class Table:
     """Columns of one length. NaN is a missing cell."""
 
     blocks: tuple[Array, ...]
-    """Side by side, each (rows, columns), of any real dtype and layout."""
+    """Side by side, each (rows, columns), of any real dtype and layout. See also `exactly`."""
     names: tuple[Key, ...] | None = None
     lines: Array | range | None = None
     """Where each row stands in its source, if that is not its position here."""
@@ -79,7 +80,7 @@ class Table:
         return [(b, j) for b, block in enumerate(self.blocks) for j in range(block.shape[1])]
 
     def count_missing(self) -> int:
-        return sum(int(np.isnan(block).sum()) for block in self.blocks)
+        return sum(int((block != block).sum()) for block in self.blocks)
 
     def column(self, position: int) -> Array:
         return np.asarray(self.as_stored(position), np.float64)
@@ -174,8 +175,9 @@ class Table:
         return f"{self.name_columns([column])}, {self.name_rows([row])}"
 
     def name_cell(self, column: int, row: int) -> str:
-        value = float(self.column(column)[row])
-        shown = repr(self.levels[column][int(value)]) if column in self.levels else f"{value:.15g}"
+        value = self.as_stored(column)[row]
+        shown = str(value) if isinstance(value, int | np.integer) else f"{float(value):.15g}"
+        shown = repr(self.levels[column][int(value)]) if column in self.levels else shown
         return f"{shown:.60} in {self.place(column, row)}"
 
     def refuse(self, bad: Array, complaint: str) -> None:
@@ -193,6 +195,22 @@ class Table:
             row, column = np.argwhere(too_large.T)[0]
             _refuse_large(values[column, row], self.place(column, first_row + row))
         return not np.isnan(values).any()
+
+
+def is_long(values: Array) -> bool:
+    """Whether it has numbers so large that float64 would join integers among them."""
+    with np.errstate(invalid="ignore"):  # from a NaN among objects
+        return bool(((values >= EXACT_INTEGERS) | (values <= -EXACT_INTEGERS)).any())
+
+
+def exactly(values: Array) -> Array:
+    """Long integers as Python's own, which can stand beside floats and NaN unrounded."""
+    return values.astype(object) if values.dtype.kind in "iu" and is_long(values) else values
+
+
+def joinable(arrays: Sequence[Array]) -> Sequence[Array]:
+    """Such that NumPy's common type for them rounds no integer."""
+    return arrays if len({own.dtype for own in arrays}) == 1 else list(map(exactly, arrays))
 
 
 def heading(key: Key) -> str:
