@@ -13,6 +13,11 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRe
 from support import groups
 
 import latentia as lt
+from latentia.data import census
+from latentia.data.frames import as_table
+from latentia.data.inputs import Inputs, gather
+from latentia.data.levels import levels_of
+from latentia.data.stacking import stacked
 
 ROWS = Task("mixed", ["missing"]).rows
 UNPENALISED = {"alpha": 0} if "alpha" in LogisticRegression().get_params() else {"C": np.inf}
@@ -283,3 +288,65 @@ def test_labels_can_name_the_noise_and_mix_names_with_minus_one():
     labels = ["low" if v < -1 else "high" if 7 < v < 9 else -1 for v in x[:-1]] + ["noise"]
     model = lt.GaussianMixture(2, noise=True).fit(x, labels=labels)
     assert model.predict([6, 0, 25]).tolist() == model.classes_.tolist() == ["high", "low", "noise"]
+
+
+LONG = 2**60
+HOLDERS = {
+    "list": list,
+    "list with NaN": lambda cells: [np.nan if c is None else c for c in cells],
+    "objects": lambda cells: np.array(cells, object),
+    "masked": lambda cells: np.ma.masked_equal([c or 0 for c in cells], 0),
+    "pandas": lambda cells: pd.Series(cells, dtype="Int64"),
+    "pandas on Arrow": lambda cells: pd.Series(cells, dtype="int64[pyarrow]"),
+    "Polars": pl.Series,
+    "Int128": lambda cells: pl.Series(cells, dtype=pl.Int128),
+    "Decimal": lambda cells: pl.Series(cells, dtype=pl.Decimal(38, 0)),
+    "Arrow": lambda cells: pa.chunked_array([cells]),
+    "dictionary": lambda cells: pa.chunked_array([cells]).dictionary_encode(),
+}
+
+
+@pytest.mark.parametrize("gap", [[], [None]])
+@pytest.mark.parametrize("hold", HOLDERS.values(), ids=HOLDERS)
+def test_long_integers_stay_apart(hold, gap, tmp_path):
+    ids = [LONG + 1, LONG + 2, LONG + 2, LONG + 3]
+    column = hold(cells := ids * 10 + gap)
+    lt.Mixture(1, "categorical").fit(column).save(tmp_path / "ids")
+    model = lt.load(tmp_path / "ids")
+    assert model.levels_ == {0: sorted(set(ids))}
+    np.testing.assert_allclose(model.params_["0.probabilities"], [[0.25, 0.5, 0.25]])
+    assert set(model.sample(200)[0].ravel().tolist()) == set(ids)
+    x = np.resize([0, 9, 9, 18], len(cells)) + np.random.default_rng(0).normal(size=len(cells))
+    lt.GaussianMixture(3).fit(x, labels=column).save(tmp_path / "classes")
+    assert lt.load(tmp_path / "classes").predict([0, 9, 9, 18]).tolist() == ids
+    runs = gather(x[:4], sequences=hold(ids)).sequences
+    assert runs.tolist() == [0, 1, 1, 2]
+
+
+@pytest.mark.parametrize("first", [LONG, -LONG, 2**63])
+@pytest.mark.parametrize("family", ["gaussian", "categorical"])
+@pytest.mark.parametrize("library", ["pandas", "polars", "arrow", "dict", "rows"])
+def test_impute_keeps_long_integers_as_they_were_seen(library, family, first):
+    seen = [first + 10**9 * (i % 5) + 1 for i in range(39)]
+    x = np.random.default_rng(0).normal(size=40).tolist()
+    frame = pl.DataFrame(
+        {"t": [*seen, None], "x": x}, {"t": pl.UInt64 if first > 0 else pl.Int64, "x": float}
+    )
+    table = {
+        "pandas": frame.to_pandas(use_pyarrow_extension_array=True),
+        "polars": frame,
+        "arrow": frame.to_arrow(),
+        "dict": frame.to_dict(as_series=False),
+        "rows": frame.rows(),
+    }[library]
+    filled = lt.Mixture(1, {0: family}).fit(table).impute(table)
+    *kept, new = np.asarray(filled[:, 0] if library == "rows" else filled["t"]).tolist()
+    assert kept == seen
+    assert min(seen) <= new <= max(seen)
+
+
+def test_a_sample_of_chunks_has_every_long_integer():
+    ids = [[LONG + 1, LONG + 2, LONG + 3], [None, 7, 7], [LONG + 1, None, LONG + 4]]
+    chunks = [as_table(own).take(slice(None)) for own in ids]
+    witnesses = census._witnesses(Inputs(stacked(chunks)), has_codes=True)
+    assert levels_of(witnesses.table, 0) == (7, LONG + 1, LONG + 2, LONG + 3, LONG + 4)

@@ -16,9 +16,10 @@ from latentia import tree
 from latentia.data.chunked_inputs import Reader, chunked_inputs
 from latentia.data.chunks import Chunks, sampled_share, strata
 from latentia.data.inputs import Inputs, Whole
-from latentia.data.levels import MOST_LEVELS
+from latentia.data.levels import MOST_LEVELS, own_codes
 from latentia.data.sequences import CUT, RUN_LENGTH, begins_run, times_in_runs
 from latentia.data.stacking import stacked_inputs
+from latentia.data.table import is_long
 from latentia.tree import Array, Tree
 
 OF_EACH_CLASS = 30
@@ -103,12 +104,14 @@ def _witnesses(inputs: Inputs, has_codes: bool) -> Inputs:
     for table in inputs.tables:
         for j in range(table.n_columns):
             values = table.column(j)
-            if table is inputs.labels:
-                rows.append(_of_each_value(values, OF_EACH_CLASS))
-            elif j in table.levels or has_codes:
-                rows.append(_of_each_value(values, 1))
-            if j not in table.levels:
-                rows.append(_extremes(values))
+            extremes = np.empty(0, np.intp) if j in table.levels else _extremes(values)
+            rows.append(extremes)
+            # Long integers may pass for two values, and so for categories, and yet be more.
+            has_long, is_labels = is_long(values[extremes]), table is inputs.labels
+            if is_labels or j in table.levels or has_codes or (has_long and len(extremes) < 3):
+                if has_long:
+                    values = np.where(np.isnan(values), np.nan, own_codes(table, j)[1])
+                rows.append(_of_each_value(values, OF_EACH_CLASS if is_labels else 1))
     some = inputs.take(chosen := np.unique(np.concatenate(rows)))
     return some if inputs.sequences is None else some.marked(np.full(len(chosen), CUT))
 

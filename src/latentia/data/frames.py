@@ -3,13 +3,15 @@
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from latentia.data.chunks import Chunks
 from latentia.data.levels import is_number
-from latentia.data.table import Key, Level, Table
+from latentia.data.table import Key, Level, Table, exactly, is_long
 from latentia.errors import InputError, InputTypeError
 from latentia.tree import Array
 
@@ -76,18 +78,32 @@ def _from_frame(data: Any, mixed: bool) -> Table | None:
     for j, column in enumerate(columns):
         if column.dtype.is_nested():
             raise InputTypeError(f"Each cell of column {column.name!r} holds several values.")
-        if mixed and column.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Boolean):
-            if coded := _coded(column):
-                blocks.append(coded[0][:, None])
-                levels[j] = coded[1]
-                continue
-        elif column.dtype in (nw.Int128, nw.Decimal) or (
-            (column.dtype.is_numeric() or column.dtype == nw.Boolean) and column.null_count()
-        ):
-            column = column.cast(nw.Float64)
-        blocks.append(column.to_numpy()[:, None])
+        is_text = mixed and column.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Boolean)
+        if is_text and (coded := _coded(column)):
+            values, levels[j] = coded
+        else:
+            values = _cells(column)
+        blocks.append(values[:, None])
     names, library = labels_of([column.name for column in columns]), frame.implementation.value
     return _without_objects(Table(tuple(blocks), names, levels=levels, library=library), mixed)
+
+
+def _cells(column: Any) -> Array:
+    """Objects where an array of numbers would lose something."""
+    import narwhals as nw  # noqa: PLC0415
+
+    dtype = column.dtype
+    if dtype in (nw.Int128, nw.UInt128, nw.Decimal) or (
+        dtype == nw.Boolean and column.null_count()
+    ):
+        values: Array = column.cast(nw.Float64).to_numpy()
+    else:
+        values = column.to_numpy()
+    is_rounded = values.dtype.kind == "f" and not dtype.is_float() and is_long(values)
+    # Arrow's array of a dictionary of numbers has one of them in each null's place.
+    if is_rounded or (dtype == nw.Categorical and column.null_count()):
+        return np.array(column.to_list(), object)
+    return values
 
 
 def _is_floats(frame: Any) -> bool:
@@ -139,14 +155,16 @@ def _from_columns(data: Mapping[Any, Any], mixed: bool) -> Table:
 
 def _as_array(data: Any) -> Array:
     if isinstance(data, np.ma.MaskedArray):
-        cells = data.data if data.dtype.kind in "biuf" else data.data.astype(object)
+        cells = exactly(data.data) if data.dtype.kind in "biuf" else data.data.astype(object)
         return np.where(np.ma.getmaskarray(data), np.nan, cells)
     try:
         array = np.asarray(data)
     except ValueError as error:
         raise InputError(f"The rows must all have one length: {error}") from None
-    turned_to_text = array.dtype.kind == "U" and not isinstance(data, np.ndarray)
-    return np.asarray(data, object) if turned_to_text else array
+    if isinstance(data, np.ndarray):
+        return array
+    may_have_changed = array.dtype.kind == "U" or (array.dtype.kind == "f" and is_long(array))
+    return np.asarray(data, object) if may_have_changed else array
 
 
 def _is_sparse(data: Any) -> bool:
@@ -189,14 +207,16 @@ def _without_objects(table: Table, mixed: bool) -> Table:
             raise InputTypeError(f"Complex data not supported, as in {where}.")
         if block.dtype.kind in "mMV":
             raise InputTypeError(f"The values in {where} are {block.dtype}. Make them numbers.")
-        if block.dtype.kind not in "biuf":
-            cells, block = block.T.tolist(), np.empty(block.shape, order="F")
-            for j, column in enumerate(cells):
-                block[:, j], found = _read_cells(column, table, first + j, mixed)
-                levels |= {first + j: found} if found else {}
-        elif mixed and block.dtype.kind == "b":
-            levels |= dict.fromkeys(range(first, first + block.shape[1]), (False, True))
-        blocks.append(block)
+        if block.dtype.kind in "biuf":
+            if mixed and block.dtype.kind == "b":
+                levels |= dict.fromkeys(range(first, first + block.shape[1]), (False, True))
+            blocks.append(block)
+        else:
+            read = [_read_cells(c, table, j, mixed) for j, c in enumerate(block.T.tolist(), first)]
+            levels |= {j: found for j, (_, found) in enumerate(read, first) if found}
+            columns = [values[:, None] for values, _ in read]
+            has_objects = any(values.dtype == object for values in columns)
+            blocks += columns if has_objects else [np.hstack(columns)]
         first += block.shape[1]
     return replace(table, blocks=tuple(blocks), levels=levels)
 
@@ -224,7 +244,16 @@ def _read_cells(
             detail = "" if isinstance(error, ValueError) else f" ({error})"
             place = table.place(column, row)
             raise InputTypeError(f"{cell!r:.60} in {place} is not a number{detail}.") from None
+    if is_long(numbers) and any(issubclass(kind, Integral | Decimal) for kind in kinds):
+        pairs = zip(cells, numbers.tolist(), strict=True)
+        return np.array([int(c) if _is_whole(c) else n for c, n in pairs], object), ()
     return numbers, ()
+
+
+def _is_whole(cell: Any) -> bool:
+    if isinstance(cell, Decimal):
+        return cell.is_finite() and cell == cell.to_integral_value()
+    return isinstance(cell, Integral)
 
 
 def _is_missing(cell: Any) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from latentia.data.chunks import Chunks
 from latentia.data.frames import as_table
 from latentia.data.sequences import CUT, from_ids, from_lengths, marks_of
-from latentia.data.table import LARGEST_VALUE, Table
+from latentia.data.table import LARGEST_VALUE, Table, exactly
 from latentia.errors import InputError, InputTypeError
 from latentia.reduce import Combine, Result
 from latentia.tree import Array
@@ -166,9 +166,9 @@ def is_naming(side: str, given: Any) -> bool:
 
 def without_unknown(labels: Table) -> Table:
     """With -1 as a missing cell."""
-    values, levels = labels.read(), labels.levels.get(0)
+    values, levels = exactly(labels.as_stored(0)), labels.levels.get(0)
     unknown = [-1] if levels is None else [c for c, own in enumerate(levels) if own in ("-1", "")]
-    return replace(labels, blocks=(np.where(np.isin(values, unknown), np.nan, values).T,))
+    return replace(labels, blocks=(np.where(np.isin(values, unknown), np.nan, values)[:, None],))
 
 
 def _is_text(given: Any) -> bool:

@@ -1,37 +1,58 @@
 """Columns as categories: their levels, and their cells as codes among known levels."""
 
 from collections.abc import Sequence
+from numbers import Real
 
 import numpy as np
 
-from latentia.data.table import Level, Table
+from latentia.data.table import EXACT_INTEGERS, Level, Table
 from latentia.errors import InputError
 from latentia.text import listing
 from latentia.tree import Array
 
 MOST_LEVELS = 10_000
+FEW_NUMBERS = 1000  # whole ones in a range this short need no sorting
 
 
-def _own_codes(table: Table, column: int) -> tuple[Sequence[Level], Array]:
+def own_codes(table: Table, column: int) -> tuple[Sequence[Level], Array]:
     """Candidate levels, and each cell's index among them, or their number if it is missing."""
-    values = np.ascontiguousarray(table.column(column))
     if (levels := table.levels.get(column)) is not None:
-        return levels, np.fmin(values, len(levels)).astype(np.intp)
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    if high - low < 1000:  # small whole numbers need no sorting
-        offsets = np.fmin(values, high + 1) - low
-        codes = offsets.astype(np.intp)
-        if low == int(low) and abs(low) < 1e15 and (codes == offsets).all():
-            return range(int(low), int(high) + 1), codes
-    table.select([column]).is_complete(values[None])
-    distinct, codes = np.unique(values, return_inverse=True)
-    numbers = distinct[~np.isnan(distinct)].tolist()
-    return [int(n) if n.is_integer() and abs(n) < 1e15 else n for n in numbers], codes
+        return levels, np.fmin(table.column(column), len(levels)).astype(np.intp)
+    values = table.as_stored(column)
+    values = np.ascontiguousarray(values, None if values.dtype.kind in "iuO" else np.float64)
+    if values.dtype.kind in "iu":
+        low, high = values.min(), values.max()
+        if int(high) - int(low) < FEW_NUMBERS:
+            return range(low, int(high) + 1), np.subtract(values, low, dtype=np.intp)
+    elif values.dtype.kind == "f":
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        if abs(low) < EXACT_INTEGERS - FEW_NUMBERS and high - low < FEW_NUMBERS:
+            offsets = np.fmin(values, high + 1) - low
+            codes = offsets.astype(np.intp)
+            if low == int(low) and (codes == offsets).all():
+                return range(int(low), int(high) + 1), codes
+    table.select([column]).is_complete(np.asarray(values, np.float64)[None])
+    distinct, places = np.unique(values[seen := values == values], return_inverse=True)
+    codes = np.full(len(values), len(distinct))
+    codes[seen] = places
+    return [
+        int(n) if n % 1 == 0 and abs(n) < EXACT_INTEGERS else n for n in distinct.tolist()
+    ], codes
+
+
+def array_of(levels: Sequence[Level | None]) -> Array:
+    """Of a type that holds each of them exactly."""
+    if not all(isinstance(level, Real) for level in levels):
+        return np.array(levels, object)
+    if (array := np.array(levels)).tolist() == list(levels):
+        return array
+    is_unsigned = all(isinstance(level, int) and 0 <= level < 2**64 for level in levels)
+    return np.array(levels, np.uint64 if is_unsigned else object)
 
 
 def levels_of(table: Table, column: int) -> tuple[Level, ...]:
     """Those that occur, in order."""
-    candidates, codes = _own_codes(table, column)
+    candidates, codes = own_codes(table, column)
     seen = np.flatnonzero(np.bincount(codes)[: len(candidates)])
     if len(seen) > MOST_LEVELS:
         raise InputError(
@@ -43,7 +64,7 @@ def levels_of(table: Table, column: int) -> tuple[Level, ...]:
 
 def codes_of(table: Table, column: int, levels: Sequence[Level]) -> Array:
     """Each cell's index in `levels`, or NaN. Raises for a cell that is none of them."""
-    candidates, own = _own_codes(table, column)
+    candidates, own = own_codes(table, column)
     index = {level: code for code, level in enumerate(levels)}
     codes = np.array([*(index.get(level, -1) for level in candidates), np.nan], np.float32)[own]
     if (unseen := codes < 0).any():

@@ -1,14 +1,14 @@
 """From tables back to the arrays and frames that users hold."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from numbers import Real
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from latentia.data.frames import labels_of
-from latentia.data.table import Table
+from latentia.data.frames import as_table, labels_of
+from latentia.data.levels import array_of
+from latentia.data.table import Table, is_long, joinable
 from latentia.tree import Array
 
 
@@ -30,9 +30,7 @@ def decoded(table: Table, column: int) -> Array:
     if (levels := table.levels.get(column)) is None:
         return values
     codes = np.nan_to_num(values, nan=len(levels)).astype(np.intp)
-    if all(isinstance(level, Real) for level in levels) and codes.max() < len(levels):
-        return np.asarray(np.array(levels)[codes])
-    return np.asarray(np.array([*levels, None], object)[codes])
+    return np.asarray(array_of(levels if codes.max() < len(levels) else [*levels, None])[codes])
 
 
 def to_user(table: Table) -> Any:
@@ -42,7 +40,7 @@ def to_user(table: Table) -> Any:
     columns = [decoded(table, j) for j in range(table.n_columns)]
     if isinstance(table.keys[0], str):
         return as_frame(dict(zip(map(str, table.keys), columns, strict=True)), table.library)
-    return np.column_stack(columns)
+    return np.column_stack(joinable(columns))
 
 
 def overwritten(data: Any, table: Table, changed: Array) -> Any:
@@ -50,14 +48,17 @@ def overwritten(data: Any, table: Table, changed: Array) -> Any:
 
     A frame keeps its index, its other columns, and the types that can hold the new values.
     """
+    given = cache(partial(as_table, data, mixed=True))
+    is_array = table.library is None and not isinstance(data, Mapping)
     filled = {
-        table.keys[j]: decoded(table, j) for j in np.flatnonzero(changed.any(axis=1)).tolist()
+        table.keys[j]: _filled(table, j, changed[j], given)
+        for j in np.flatnonzero(changed.any(axis=1) | is_array).tolist()
     }
     if isinstance(data, Mapping):
         keys = dict(zip(labels_of(list(data)) or data, data, strict=True))
         return {**data, **{keys[key]: values for key, values in filled.items()}}
-    if table.library is None:
-        return to_user(replace(table, names=None)).reshape(np.shape(data))
+    if is_array:
+        return np.column_stack(joinable(list(filled.values()))).reshape(np.shape(data))
     import narwhals as nw  # noqa: PLC0415
 
     source = nw.from_native(data, allow_series=True)
@@ -72,6 +73,20 @@ def overwritten(data: Any, table: Table, changed: Array) -> Any:
     columns = list(frame.iter_columns())
     frame = frame.with_columns(_like(columns[places[key]], v) for key, v in filled.items())
     return (next(frame.iter_columns()) if isinstance(source, nw.Series) else frame).to_native()
+
+
+def _filled(table: Table, column: int, changed: Array, given: Callable[[], Table]) -> Array:
+    """With the `given` cells that `table` could not hold."""
+    values = decoded(table, column)
+    if column in table.levels or not is_long(values):
+        return values
+    source = given()
+    own = source.as_stored(source.keys.index(table.keys[column]))
+    if own.dtype.kind == "f":
+        return values
+    cells = own.astype(object)
+    cells[changed] = list(map(round, values[changed].tolist()))
+    return array_of(cells.tolist())
 
 
 def _for_pandas(values: Array, dtype: Any) -> Any:
