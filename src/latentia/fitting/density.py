@@ -9,6 +9,7 @@ import numpy as np
 
 from latentia import tree
 from latentia.data.inputs import Inputs
+from latentia.data.levels import array_of
 from latentia.data.tiles import Tile
 from latentia.fitting.schema import Schema
 from latentia.reduce import ALONE, Workers, open_workers
@@ -45,8 +46,7 @@ class Density:
         """By the classes, if the labels had names."""
         if not self.schema.classes:
             return components
-        labels = self.schema.component_labels
-        return np.array(labels, object if isinstance(labels[0], str) else None)[components]
+        return np.asarray(array_of(self.schema.component_labels)[components])
 
     def named_labels(self, inputs: Inputs) -> Array:
         return self.named(self.labels(inputs))
