@@ -1,6 +1,7 @@
 """A mixture with its parameters set: labels, probabilities and scores for any rows."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ from latentia import tree
 from latentia.data.inputs import Inputs
 from latentia.data.levels import array_of
 from latentia.data.tiles import Tile
+from latentia.errors import InputError
 from latentia.fitting.schema import Schema
 from latentia.reduce import ALONE, Workers, open_workers
 from latentia.tree import Array, Tree
@@ -136,8 +138,9 @@ class Density:
         count = 1 if schema.is_chain else 2 * min(n_cells // BLOCK_CELLS, n_rows // 2) or 1
         spans = [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
         with open_workers(self.n_jobs) as workers:
-            if count == 1:
-                fill(inputs, out, workers)
-            else:
-                workers.map(lambda i: fill(inputs.take(spans[i]), out[spans[i]], ALONE), count)
+            if count > 1:
+                with suppress(InputError):  # new categories may be most of a span, and not of all
+                    workers.map(lambda i: fill(inputs.take(spans[i]), out[spans[i]], ALONE), count)
+                    return out
+            fill(inputs, out, workers)
         return out
