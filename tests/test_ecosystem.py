@@ -99,3 +99,11 @@ def test_a_forked_child_fits_after_its_parent_has():
     expected = list(map(outcome, ESTIMATORS))
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.map_async(outcome, ESTIMATORS).get(120) == expected
+
+
+def test_a_rare_category_does_not_spoil_a_grid_search():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=300) + 8 * (rng.random(300) < 0.5)
+    frame = pd.DataFrame({"x": x, "c": ["rare", *rng.choice(["a", "b"], 299)]})
+    search = GridSearchCV(lt.Mixture(), {"n_components": [1, 2]}, cv=2, error_score="raise")
+    assert search.fit(frame).best_params_ == {"n_components": 2}

@@ -1,5 +1,7 @@
 """Tables as people hold them: text, missing cells, labels, fixed values and priors."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -350,3 +352,40 @@ def test_a_sample_of_chunks_has_every_long_integer():
     chunks = [as_table(own).take(slice(None)) for own in ids]
     witnesses = census._witnesses(Inputs(stacked(chunks)), has_codes=True)
     assert levels_of(witnesses.table, 0) == (7, LONG + 1, LONG + 2, LONG + 3, LONG + 4)
+
+
+@pytest.mark.parametrize("noise", [False, True])
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize(("levels", "new"), [(["a", "b"], "rare"), ([5, 20], 7)])
+def test_a_new_category_counts_as_missing_and_is_not_filled(levels, new, convert, noise):
+    x, z = groups([100, 100], [0, 6])
+    model = lt.Mixture(2, noise=noise).fit({"x": x.ravel(), "c": [levels[k] for k in z]})
+    rows, blanked = (
+        convert(pd.DataFrame({"x": [0.0, 3, 6, 6], "c": [levels[0], cell, None, levels[1]]}))
+        for cell in (new, None)
+    )
+    with pytest.warns(lt.FitWarning, match=f"{new!r} in column 'c', row 1 was not seen"):
+        scores, filled = model.score_samples(rows), model.impute(rows)
+    np.testing.assert_array_equal(scores, model.score_samples(blanked))
+    assert np.asarray(filled["c"]).tolist() == [levels[0], new, levels[1], levels[1]]
+
+
+def test_new_categories_are_weighed_against_the_whole_column(monkeypatch):
+    monkeypatch.setattr("latentia.fitting.density.FEW_CELLS", 0)
+    monkeypatch.setattr("latentia.fitting.density.BLOCK_CELLS", 400)
+    with pytest.warns(lt.FitWarning, match="'pipe'"):
+        MODEL.predict(ROWS.assign(smokes=["no"] * 300 + ["pipe"] * 100))
+    with pytest.raises(lt.InputError, match="Most of the column"):
+        MODEL.predict(ROWS.assign(smokes=["pipe"] * 300 + ["no"] * 100))
+
+
+@pytest.mark.parametrize("side", ["X", "y", "labels", "covariates"])
+def test_a_new_category_that_has_no_model_is_refused(side):
+    rng = np.random.default_rng(0)
+    given = {name: rng.choice(["a", "b"], 200).tolist() for name in ("X", "y", side)}
+    model = lt.RegressionMixture(1 + (side in ("labels", "covariates")), "binomial", n_init=1)
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(**given)
+    given[side][3] = "c"
+    with pytest.raises(lt.InputError, match=r"'c' in column .*, row 3 was not seen"):
+        model.score(**given)

@@ -11,6 +11,7 @@ from latentia.text import listing
 from latentia.tree import Array
 
 MOST_LEVELS = 10_000
+UNSEEN = -1
 FEW_NUMBERS = 1000  # whole ones in a range this short need no sorting
 
 
@@ -62,18 +63,26 @@ def levels_of(table: Table, column: int) -> tuple[Level, ...]:
     return tuple(candidates[i] for i in seen.tolist())
 
 
-def codes_of(table: Table, column: int, levels: Sequence[Level]) -> Array:
-    """Each cell's index in `levels`, or NaN. Raises for a cell that is none of them."""
+def recoded(table: Table, column: int, levels: Sequence[Level]) -> Array:
+    """Each cell's index in `levels`, or `UNSEEN` if it is none of them, or NaN."""
     candidates, own = own_codes(table, column)
     index = {level: code for code, level in enumerate(levels)}
-    codes = np.array([*(index.get(level, -1) for level in candidates), np.nan], np.float32)[own]
-    if (unseen := codes < 0).any():
-        known = listing("value", [repr(level) for level in levels])
-        raise InputError(
-            f"{table.name_cell(column, int(unseen.argmax()))} was not seen in fitting, which had "
-            f"the {known}. Correct it or, unless it is a predictor, make it missing."
-        )
-    return np.asarray(codes)
+    lookup = np.array([*(index.get(level, UNSEEN) for level in candidates), np.nan], np.float32)
+    return lookup.take(own)
+
+
+def codes_of(table: Table, column: int, levels: Sequence[Level]) -> Array:
+    """The same, where no cell may be unseen."""
+    if (unseen := (codes := recoded(table, column, levels)) == UNSEEN).any():
+        raise InputError(f"{name_unseen(table, column, unseen, levels)} Correct it.")
+    return codes
+
+
+def name_unseen(table: Table, column: int, unseen: Array, levels: Sequence[Level]) -> str:
+    return (
+        f"{table.name_cell(column, int(unseen.argmax()))} was not seen in fitting, which had the "
+        f"{listing('value', list(map(repr, levels)))}."
+    )
 
 
 def refuse_numbers_as_text(table: Table, column: int) -> None:

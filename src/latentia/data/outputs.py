@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from latentia.data.frames import as_table, labels_of
-from latentia.data.levels import array_of
+from latentia.data.levels import UNSEEN, array_of
 from latentia.data.table import Table, is_long, joinable
 from latentia.tree import Array
 
@@ -77,15 +77,16 @@ def overwritten(data: Any, table: Table, changed: Array) -> Any:
 
 def _filled(table: Table, column: int, changed: Array, given: Callable[[], Table]) -> Array:
     """With the `given` cells that `table` could not hold."""
-    values = decoded(table, column)
-    if column in table.levels or not is_long(values):
+    values, is_coded = decoded(table, column), column in table.levels
+    if not ((table.column(column) == UNSEEN).any() if is_coded else is_long(values)):
         return values
     source = given()
-    own = source.as_stored(source.keys.index(table.keys[column]))
-    if own.dtype.kind == "f":
+    j = source.keys.index(table.keys[column])
+    own = decoded(source, j) if is_coded and j in source.levels else source.as_stored(j)
+    if not is_coded and own.dtype.kind == "f":
         return values
-    cells = own.astype(object)
-    cells[changed] = list(map(round, values[changed].tolist()))
+    cells, new = own.astype(object), values[changed].tolist()
+    cells[changed] = new if is_coded else list(map(round, new))
     return array_of(cells.tolist())
 
 

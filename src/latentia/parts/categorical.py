@@ -1,6 +1,7 @@
 """Columns of categories."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,10 +10,10 @@ import numpy as np
 
 from latentia.constraints import Constraint, simplex
 from latentia.data.inputs import Inputs
-from latentia.data.levels import MOST_LEVELS, codes_of, levels_of
+from latentia.data.levels import MOST_LEVELS, UNSEEN, levels_of, name_unseen, recoded
 from latentia.data.table import Table
 from latentia.data.tiles import Tile
-from latentia.errors import InputError
+from latentia.errors import FitWarning, InputError
 from latentia.families.product import Slot
 from latentia.families.tallies import LEAST_PROBABILITY, Categorical
 from latentia.parts.part import Line
@@ -55,8 +56,26 @@ class CategoricalPart(TallyPart):
     def values(self, inputs: Inputs) -> Table:
         table = inputs.table.select(self.columns)
         return table.holding(
-            np.stack([codes_of(table, j, levels) for j, levels in enumerate(self.levels)])
+            np.stack([recoded(table, j, levels) for j, levels in enumerate(self.levels)])
         )
+
+    def encode(self, values: Table, inputs: Inputs) -> Table:
+        """A new category is integrated out, or one rare value would spoil a cross-validation."""
+        codes = values.blocks[0].T
+        if not (unseen := codes == UNSEEN).any():
+            return values
+        for j in np.flatnonzero(unseen.any(axis=1)):
+            cause = name_unseen(inputs.table, self.columns[j], unseen[j], self.levels[j])
+            if unseen[j].sum() > (codes[j] >= 0).sum():
+                raise InputError(
+                    f"{cause} Most of the column's values are new. Correct their spelling or "
+                    "type, or make them missing."
+                )
+            warnings.warn(f"{cause} New values count as missing.", FitWarning, stacklevel=1)
+        return _as_missing(values)
+
+    def log_uniform(self, values: Table, inputs: Inputs) -> Array:
+        return super().log_uniform(_as_missing(values), inputs)
 
     def examine(self, survey: Survey, has_prior: bool) -> tuple[Self, list[str]]:
         many = [
@@ -121,3 +140,8 @@ class CategoricalPart(TallyPart):
             places = ladder.searchsorted(components + rng.random(len(components)), "right")
             drawn[j] = np.clip(places - components * p.shape[1], 0, p.shape[1] - 1)
         return drawn
+
+
+def _as_missing(values: Table) -> Table:
+    codes = values.blocks[0].T
+    return values.holding(np.where(codes == UNSEEN, np.nan, codes))
