@@ -389,3 +389,15 @@ def test_a_new_category_that_has_no_model_is_refused(side):
     given[side][3] = "c"
     with pytest.raises(lt.InputError, match=r"'c' in column .*, row 3 was not seen"):
         model.score(**given)
+
+
+@pytest.mark.parametrize(("n_rows", "n_names"), [(400, 400), (400, 41), (12, 12)])
+def test_identifiers_are_refused_unless_their_family_is_named(n_rows, n_names):
+    frame = {
+        "a": groups([n_rows], [0])[0].ravel(),
+        "id": [f"p{i % n_names}" for i in range(n_rows)],
+    }
+    with pytest.raises(lt.InputError, match=r"column 'id'.*Leave out.*name the family"):
+        lt.select(lt.Mixture(), frame, n_components=[1, 2])
+    with pytest.warns(lt.FitWarning, match="every few rows"):
+        assert len(lt.Mixture(1, {"id": "categorical"}).fit(frame).levels_["id"]) == n_names

@@ -21,6 +21,8 @@ from latentia.parts.survey import Survey
 from latentia.parts.tallies import TallyPart
 from latentia.tree import Array, Tree
 
+ROWS_PER_LEVEL = 10  # with fewer, a column's parameters can outweigh plain groups in BIC
+
 
 @dataclass(frozen=True)
 class CategoricalPart(TallyPart):
@@ -78,18 +80,17 @@ class CategoricalPart(TallyPart):
         return super().log_uniform(_as_missing(values), inputs)
 
     def examine(self, survey: Survey, has_prior: bool) -> tuple[Self, list[str]]:
-        many = [
-            j
-            for j, levels in enumerate(self.levels)
-            if len(levels) > max(20, survey.rows.table.total / 3)
-        ]
-        if not many:
+        total = survey.rows.table.total
+        most = max(total / ROWS_PER_LEVEL, min(max(total - 1, 5), 20))  # few rows: if all differ
+        if not (many := [j for j, levels in enumerate(self.levels) if len(levels) > most]):
             return self, []
-        return self, [
+        cause = (
             f"There is a category for every few rows in {survey.table.name_columns(many)}, which "
-            "tells "
-            "nothing of groups. Leave out identifiers and free text."
-        ]
+            "can hide the groups. Leave out identifiers and free text"
+        )
+        if not self.options.get("asked"):
+            raise InputError(f"{cause}, or name the family 'categorical' to keep them.")
+        return self, [f"{cause}."]
 
     @property
     def _names(self) -> list[str]:

@@ -57,12 +57,11 @@ class Design:
         slopes = np.zeros(covariance.shape)
         if (dependent := regress(covariance, np.ones(len(x), bool), slopes, 1e-13)).size:
             effects = np.abs(slopes[dependent[0]]) * np.sqrt(covariance.diagonal())
+            effect = design._named(np.arange(len(x)) == dependent[0])[0]
+            causes = listing(role, design._named(effects > 1e-6 * effects.max()))
             raise InputError(
-                f"The {role} {design._named(np.arange(len(x)) == dependent[0])[0]} follows from "
-                "the "
-                f"{listing(role, design._named(effects > 1e-6 * effects.max()))}, so their "
-                "coefficients "
-                "cannot be told apart. Remove one."
+                f"The {role} {effect} follows from the {causes}, so their coefficients cannot be "
+                "told apart. Remove one."
             )
         scale = np.sqrt(covariance.diagonal())
         whitener = np.linalg.inv(np.linalg.cholesky(covariance / np.outer(scale, scale))) / scale
@@ -111,8 +110,8 @@ class Design:
             if (missing := np.isnan(values)).any():
                 raise InputError(
                     f"The {self.role} in {table.place(j, int(missing.argmax()))} is missing "
-                    "(NaN), and "
-                    f"{self.role}s have no model to fill it from. Fill it in, or drop the row."
+                    f"(NaN), and {self.role}s have no model to fill it from. Fill it in, or drop "
+                    "the row."
                 )
             x[self.terms_of(j)] = values == np.arange(1, len(levels))[:, None] if levels else values
         return x
