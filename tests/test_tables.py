@@ -11,6 +11,7 @@ from cases import Task
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
+from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 from support import groups
 
@@ -401,3 +402,21 @@ def test_identifiers_are_refused_unless_their_family_is_named(n_rows, n_names):
         lt.select(lt.Mixture(), frame, n_components=[1, 2])
     with pytest.warns(lt.FitWarning, match="every few rows"):
         assert len(lt.Mixture(1, {"id": "categorical"}).fit(frame).levels_["id"]) == n_names
+
+
+@pytest.mark.parametrize("estimator", [lt.GaussianMixture(2), lt.PPCA(1)], ids=repr)
+def test_weights_that_are_shares_give_estimates_and_no_criterion_or_error(estimator, tmp_path):
+    x = lt.datasets.faithful()
+    shares = {"sample_weight": np.full(len(x), 1 / len(x))}
+    model = clone(estimator).fit(x, **shares)
+    assert model.score(x) == pytest.approx(clone(estimator).fit(x).score(x), rel=1e-9)
+    for job in (
+        lambda: lt.select(estimator, x, **shares),
+        lambda: model.bic(x, **shares),
+        lambda: model.aic(x, **shares),
+        model.standard_errors,
+    ):
+        with pytest.raises(lt.InputError, match=r"add up to 1\. Scale the weights"):
+            job()
+    model.save(tmp_path / "model")
+    assert "For errors, BIC and AIC, scale" in lt.load(tmp_path / "model").summary()

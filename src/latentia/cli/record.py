@@ -80,8 +80,7 @@ def _of_parts(fit: MixtureFit, inputs: Inputs) -> dict[str, Any]:
         "components": schema.component_names,
         **own,
         **{name: design.names for name, design in designs.items() if design},
-        "bic": fit.bic,
-        "aic": fit.aic,
+        **_plain({"bic": np.array(fit.bic), "aic": np.array(fit.aic)}),
         **_plain({"weights": result.params["weights"]} | estimates),
     }
 

@@ -182,7 +182,8 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
 
     def aic(self, X: Any, y: Any = None, **sides: Any) -> float:
         """Akaike's information criterion on `X`. Lower is better."""
-        return aic(self._total(X, y, sides)[0], self._n_parameters())
+        log_likelihood, n_rows = self._total(X, y, sides)
+        return aic(log_likelihood, self._n_parameters(), n_rows)
 
     def _n_parameters(self) -> int:
         return self._density().schema.model().n_parameters

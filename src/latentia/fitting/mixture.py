@@ -1,7 +1,7 @@
 """Fit any mixture to a table: plan it, look at the columns, climb, and check the answer."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from latentia import tree
-from latentia.data.inputs import Inputs
+from latentia.data.inputs import LEAST_TOTAL, Inputs, require_counts
 from latentia.data.rows import Rows
 from latentia.engine.online import Stream
 from latentia.engine.problem import Problem
@@ -66,19 +66,31 @@ class MixtureFit:
         return self.schema.model().n_parameters
 
     @property
+    def has_counts(self) -> bool:
+        """If not, it has no errors, and its criteria are NaN."""
+        return self.total_weight >= LEAST_TOTAL
+
+    @property
     def bic(self) -> float:
-        return bic(self.result.log_likelihood, self.n_parameters, self.total_weight)
+        return self._criterion(bic)
 
     @property
     def aic(self) -> float:
-        return aic(self.result.log_likelihood, self.n_parameters)
+        return self._criterion(aic)
+
+    def _criterion(self, of: Callable[[float, int, float], float]) -> float:
+        if not self.has_counts:
+            return math.nan
+        return of(self.result.log_likelihood, self.n_parameters, self.total_weight)
 
 
 def bic(log_likelihood: float, n_parameters: int, n_rows: float) -> float:
+    require_counts(n_rows, "BIC")
     return n_parameters * math.log(n_rows) - 2 * log_likelihood
 
 
-def aic(log_likelihood: float, n_parameters: int) -> float:
+def aic(log_likelihood: float, n_parameters: int, n_rows: float) -> float:
+    require_counts(n_rows, "AIC")
     return 2 * n_parameters - 2 * log_likelihood
 
 

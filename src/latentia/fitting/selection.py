@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from latentia.data.inputs import Inputs
+from latentia.data.inputs import Inputs, require_counts
 from latentia.engine.settings import Settings, check_choice, generator
 from latentia.errors import InputError
 from latentia.families.structures import COVARIANCE_TYPES, Structure
@@ -32,6 +32,7 @@ N_CONTENDERS, CLOSE = 5, 15.0  # at most this many are searched for being this n
 class Grid:
     def __init__(self, inputs: Inputs, recipe: Recipe, settings: Settings, criterion: str) -> None:
         check_choice("criterion", criterion, CRITERIA)
+        require_counts((inputs.whole or inputs.table).total, "Choosing a model")
         if criterion == "held_out":
             inputs = inputs.in_memory("criterion 'held_out'")
         if not isinstance(settings.random_state, int | None):

@@ -9,6 +9,7 @@ import numpy as np
 
 from latentia import text
 from latentia.data.chunks import chunks_of
+from latentia.data.inputs import require_counts
 from latentia.engine.problem import Problem
 from latentia.engine.result import OtherMaximum, Result
 from latentia.engine.settings import check_choice, check_number
@@ -92,6 +93,8 @@ class Fit(Result):
             return known
         subject = self.subject
         model, rows = subject.bind(self._own_data(data), by_row=method != "information")
+        if table := getattr(rows, "table", None):
+            require_counts(table.total, "A standard error")
         # Degenerate fits overflow on the way to their flags.
         with open_workers(subject.n_jobs) as workers, np.errstate(all="ignore"):
             found = assess(

@@ -25,6 +25,8 @@ MOST_PROBABILITIES, MOST_CANDIDATES = 60, 10
 def affordable_errors(fit: MixtureFit) -> Uncertainty | None:
     """The standard errors, unless two passes for each parameter would keep the user waiting."""
     result, model = fit.result, fit.schema.model()
+    if not fit.has_counts:
+        return None
     if known := result.assessed.get(("information", 0.95)):
         return known
     n_rows = (
@@ -39,12 +41,18 @@ def affordable_errors(fit: MixtureFit) -> Uncertainty | None:
 
 def summarise(fit: MixtureFit, errors: Uncertainty | None) -> text.Summary:
     result = fit.result
+    criteria = f"BIC {fit.bic:.2f}, AIC {fit.aic:.2f}, " * fit.has_counts
+    lacking = (
+        "Standard errors were not computed: ask for them."
+        if fit.has_counts
+        else "For errors, BIC and AIC, scale the weights to add up to the size of the sample."
+    )
     notes = [
-        f"Log-likelihood {result.log_likelihood:.4f}, BIC {fit.bic:.2f}, AIC {fit.aic:.2f}, "
+        f"Log-likelihood {result.log_likelihood:.4f}, {criteria}"
         f"{text.count(fit.n_parameters, 'parameter')}.",
         *_about_model(fit),
         *result.account(),
-        *(errors.notes() if errors else ["Standard errors were not computed: ask for them."]),
+        *(errors.notes() if errors else [lacking]),
         *(f"Warning: {warning}" for warning in (*fit.warnings, *result.about_convergence())),
     ]
     return text.page(
