@@ -1,7 +1,7 @@
 """From the arrays and frames that users hold to tables."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from numbers import Integral
@@ -13,16 +13,18 @@ from latentia.data.chunks import Chunks
 from latentia.data.levels import is_number
 from latentia.data.table import Key, Level, Table, exactly, is_long
 from latentia.errors import InputError, InputTypeError
+from latentia.text import listing
 from latentia.tree import Array
 
 
-def as_table(data: Any, *, mixed: bool = False) -> Table:
+def as_table(data: Any, *, mixed: bool = False, only: Collection[Key] = ()) -> Table:
     """Take an array, nested lists, a dict of columns, or a pandas, Polars or Arrow table.
 
-    1-D input is one column. Text and sparse matrices are taken only if `mixed`.
+    1-D input is one column. Text and sparse matrices are taken only if `mixed`. If any columns
+    are named in `only`, the others are not read.
     """
     if isinstance(data, Table):
-        return data
+        return data.select(_wanted(data.keys, only)) if only else data
     if isinstance(data, Chunks):
         raise InputTypeError("This needs rows in memory. Loop over the scan, a chunk at a time.")
     if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].Categorical):
@@ -30,9 +32,9 @@ def as_table(data: Any, *, mixed: bool = False) -> Table:
     if isinstance(data, np.ndarray | list | tuple) or _is_sparse(data):
         table = _from_array(data, mixed)
     elif isinstance(data, Mapping):
-        table = _from_columns(data, mixed)
+        table = _from_columns(data, mixed, only)
     else:
-        table = _from_frame(data, mixed) or _from_array(data, mixed)
+        table = _from_frame(data, mixed, only) or _from_array(data, mixed)
     if table.n_rows == 0:
         raise InputError("The data has no rows.")
     return table
@@ -41,10 +43,13 @@ def as_table(data: Any, *, mixed: bool = False) -> Table:
 def matching(table: Table, keys: Sequence[Key], owner: str) -> Table:
     """`table` with the columns that `owner` was fitted to, in their order."""
     if isinstance(keys[0], str) and isinstance(table.keys[0], str):
-        if set(keys) != set(table.keys):
+        fitted, given = set(keys), set(table.keys)
+        if lacking := [repr(key) for key in keys if key not in given]:
             raise InputError(
-                f"The model was fitted to the columns {list(keys)}, and X has {list(table.keys)}."
+                f"The data lacks the {listing('column', lacking)}, which {owner} needs."
             )
+        if extra := [repr(key) for key in table.keys if key not in fitted]:
+            raise InputError(f"The data has the {listing('column', extra)}, which {owner} lacks.")
         position = {key: j for j, key in enumerate(table.keys)}
         return table.select([position[key] for key in keys])
     if table.n_features != len(keys):
@@ -56,7 +61,13 @@ def matching(table: Table, keys: Sequence[Key], owner: str) -> Table:
     return table
 
 
-def _from_frame(data: Any, mixed: bool) -> Table | None:
+def _wanted(keys: Sequence[Key], only: Collection[Key]) -> Sequence[int]:
+    """All of them if none is wanted, so that `matching` can say what is wrong."""
+    names = {key for key in only if isinstance(key, str)}
+    return [j for j, key in enumerate(keys) if key in names] or range(len(keys))
+
+
+def _from_frame(data: Any, mixed: bool, only: Collection[Key]) -> Table | None:
     import narwhals as nw  # noqa: PLC0415
 
     try:
@@ -69,11 +80,15 @@ def _from_frame(data: Any, mixed: bool) -> Table | None:
         )
     if not isinstance(frame, nw.Series | nw.DataFrame):
         return None
-    if isinstance(frame, nw.DataFrame) and frame.implementation.is_pandas() and _is_floats(data):
-        return Table((data.to_numpy(),), labels_of(frame.columns), library="pandas")
-    columns = [frame] if isinstance(frame, nw.Series) else list(frame.iter_columns())
-    if not columns:
+    if isinstance(frame, nw.Series):
+        names, columns = labels_of([frame.name]), [frame]
+    elif not (headings := frame.columns):
         raise InputError("The table has no columns.")
+    elif frame.implementation.is_pandas() and _is_floats(data):
+        return as_table(Table((data.to_numpy(),), labels_of(headings), library="pandas"), only=only)
+    else:
+        names, places = _chosen(headings, only)
+        columns = [frame.get_column(headings[j]) for j in places]
     blocks, levels = [], {}
     for j, column in enumerate(columns):
         if column.dtype.is_nested():
@@ -84,8 +99,18 @@ def _from_frame(data: Any, mixed: bool) -> Table | None:
         else:
             values = _cells(column)
         blocks.append(values[:, None])
-    names, library = labels_of([column.name for column in columns]), frame.implementation.value
+    library = frame.implementation.value
     return _without_objects(Table(tuple(blocks), names, levels=levels, library=library), mixed)
+
+
+def _chosen(
+    headings: Sequence[Any], only: Collection[Key]
+) -> tuple[tuple[str, ...] | None, Sequence[int]]:
+    """The names and the places of the columns to read."""
+    if (names := labels_of(headings)) is None:
+        return None, range(len(headings))
+    places = _wanted(names, only)
+    return tuple(names[j] for j in places), places
 
 
 def _cells(column: Any) -> Array:
@@ -143,14 +168,13 @@ def _coded(column: Any) -> tuple[Array, tuple[Level, ...]] | None:
     return column.replace_strict(levels, codes, return_dtype=nw.Float64).to_numpy(), levels
 
 
-def _from_columns(data: Mapping[Any, Any], mixed: bool) -> Table:
-    columns = [
-        as_table(column if np.ndim(column) else [column], mixed=mixed) for column in data.values()
-    ]
+def _from_columns(data: Mapping[Any, Any], mixed: bool, only: Collection[Key]) -> Table:
+    (names, places), given = _chosen(list(data), only), list(data.values())
+    columns = [as_table(given[j] if np.ndim(given[j]) else [given[j]], mixed=mixed) for j in places]
     if not columns or {(c.n_rows, c.n_columns) for c in columns} != {(columns[0].n_rows, 1)}:
         raise InputError("A dict must map each column's name to its values, all of one length.")
     levels = {j: column.levels[0] for j, column in enumerate(columns) if column.levels}
-    return Table(tuple(c.blocks[0] for c in columns), labels_of(list(data)), levels=levels)
+    return Table(tuple(c.blocks[0] for c in columns), names, levels=levels)
 
 
 def _as_array(data: Any) -> Array:

@@ -48,7 +48,7 @@ def overwritten(data: Any, table: Table, changed: Array) -> Any:
 
     A frame keeps its index, its other columns, and the types that can hold the new values.
     """
-    given = cache(partial(as_table, data, mixed=True))
+    given = cache(partial(as_table, data, mixed=True, only=table.keys))
     is_array = table.library is None and not isinstance(data, Mapping)
     filled = {
         table.keys[j]: _filled(table, j, changed[j], given)
