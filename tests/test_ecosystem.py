@@ -107,3 +107,15 @@ def test_a_rare_category_does_not_spoil_a_grid_search():
     frame = pd.DataFrame({"x": x, "c": ["rare", *rng.choice(["a", "b"], 299)]})
     search = GridSearchCV(lt.Mixture(), {"n_components": [1, 2]}, cv=2, error_score="raise")
     assert search.fit(frame).best_params_ == {"n_components": 2}
+
+
+@each_estimator
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, dict])
+def test_other_columns_are_ignored_and_absent_ones_are_named(estimator, convert):
+    x, y = X[:200], Y[:200]
+    model = clone(estimator).set_params(n_init=1).fit(x[["a", "c", "d", "e"]], y)
+    job = getattr(model, "predict", None) or model.transform
+    for whole in x, x.assign(day=pd.Timestamp(0), note="text"):
+        np.testing.assert_array_equal(job(convert(whole)), job(x[["a", "c", "d", "e"]]))
+    with pytest.raises(lt.InputError, match="lacks the column 'c', which"):
+        job(convert(x.drop(columns="c")))

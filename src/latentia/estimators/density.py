@@ -12,6 +12,7 @@ from latentia.estimators.conditional import Conditional
 from latentia.estimators.likelihood import Grouping, LikelihoodEstimator
 from latentia.fitting import completion
 from latentia.fitting.density import Density
+from latentia.fitting.subject import used_columns
 from latentia.tree import Array
 
 
@@ -44,11 +45,7 @@ class JointEstimator(LikelihoodEstimator):
         value. `return_variance` adds an array of the fitted columns' conditional variances, which
         for a category is the chance that it is wrong.
         """
-        schema, table = self._density().schema, as_table(X, mixed=True)
-        if table.names and set(table.names) > (used := {*schema.keys}):
-            used |= {name for names in schema.named.values() for name in names}
-            used |= {name for name in sides.values() if isinstance(name, str)}
-            table = table.select([j for j, key in enumerate(table.keys) if key in used])
+        table = as_table(X, mixed=True, only=used_columns(self._density().schema, **sides))
         density, inputs = self._read(table, **sides)
         if draw and return_variance:
             raise InputError("A draw has no variance. Ask for one or the other.")

@@ -125,7 +125,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFFit]):
 
     def _read(self, X: Any) -> tuple[Table, Array]:
         self._require("components_")
-        table = matching(nmf.as_matrix(X), self._fit.keys, "NMF")
+        table = matching(nmf.as_matrix(X, self._fit.keys), self._fit.keys, "NMF")
         return table, np.array(self.components_, np.float64, order="C")
 
     def _solve(self, X: Any) -> tuple[Table, Tree]:

@@ -96,8 +96,8 @@ class NMFFit:
         return len(self.parts) * (self.n_rows + len(self.keys) - 1)
 
 
-def as_matrix(data: Any) -> Table:
-    return as_table(data, mixed=True).numbers()
+def as_matrix(data: Any, only: Sequence[Key] = ()) -> Table:
+    return as_table(data, mixed=True, only=only).numbers()
 
 
 def fit_nmf(

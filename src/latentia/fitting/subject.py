@@ -14,9 +14,9 @@ from latentia.data.chunked_inputs import chunked_inputs
 from latentia.data.chunked_rows import AnyRows, ChunkedRows
 from latentia.data.chunks import Chunks, chunks_of
 from latentia.data.frames import as_table, matching
-from latentia.data.inputs import SIDES, Inputs, gather, without
+from latentia.data.inputs import SIDES, Inputs, gather, is_naming, without
 from latentia.data.rows import Rows
-from latentia.data.table import Table
+from latentia.data.table import Key, Table
 from latentia.errors import InputError
 from latentia.families.simplexes import Simplexes
 from latentia.fitting.schema import MIXED_KINDS, Schema
@@ -110,7 +110,8 @@ def _with_sequences(schema: Schema, sides: dict[str, Any]) -> dict[str, Any]:
 def read(schema: Schema, X: Any, y: Any = None, **sides: Any) -> Inputs:
     """New rows for a fitted model. Covariates that were columns of X are looked for there."""
     takes_text = schema.kind in MIXED_KINDS or schema.named
-    table = as_table(X, mixed=bool(takes_text) or any(v is not None for v in sides.values()))
+    mixed = bool(takes_text) or any(v is not None for v in sides.values())
+    table = as_table(X, mixed=mixed, only=used_columns(schema, y=y, **sides))
     for side in {"covariates", "sequences"} & schema.named.keys():
         names, given = list(schema.named[side]), sides.get(side)
         is_by_name = given is None or (isinstance(given, str | list) and given in (names, names[0]))
@@ -128,6 +129,15 @@ def read(schema: Schema, X: Any, y: Any = None, **sides: Any) -> Inputs:
         )
         inputs = replace(inputs, table=blank, predictors=inputs.table)
     return schema.matched(inputs)
+
+
+def used_columns(schema: Schema, **sides: Any) -> set[Key]:
+    """Those of X that the model or `sides` name. None, if the model goes by position."""
+    if not isinstance(schema.features[0], str):
+        return set()
+    named = [own for side, own in sides.items() if is_naming(side, own)]
+    lists = [[own] if isinstance(own, str) else own for own in named]
+    return set(schema.features).union(*lists, *schema.named.values())
 
 
 def _spare(schema: Schema) -> set[str]:
