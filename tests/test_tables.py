@@ -420,3 +420,27 @@ def test_weights_that_are_shares_give_estimates_and_no_criterion_or_error(estima
             job()
     model.save(tmp_path / "model")
     assert "For errors, BIC and AIC, scale" in lt.load(tmp_path / "model").summary()
+
+
+@pytest.mark.parametrize("n_levels", [1, 3, 40])
+@pytest.mark.parametrize("k", [1, 2])
+def test_categories_are_drawn_with_their_components_probabilities(k, n_levels):
+    rng = np.random.default_rng(0)
+    z = rng.integers(k, size=2000)
+    x = np.abs((n_levels * rng.random(2000) ** 2).astype(int) - z * (n_levels - 1))
+    with warnings.catch_warnings(action="ignore"):
+        model = lt.Mixture(k, "categorical", random_state=0).fit(x, labels=z)
+    rows, components = model.sample(40_000)
+    for own, expected in enumerate(model.params_["0.probabilities"]):
+        counts = np.bincount(rows[components == own, 0], minlength=n_levels)
+        np.testing.assert_allclose(counts / counts.sum(), expected, atol=0.01)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize("columns", [["b", "a"], list(ROWS)])
+def test_short_and_long_frames_are_read_alike(convert, columns, monkeypatch):
+    short = as_table(convert(ROWS[columns]), mixed=True)
+    monkeypatch.setattr("latentia.data.frames.FEW_ROWS", 0)
+    long = as_table(convert(ROWS[columns]), mixed=True)
+    assert (short.names, short.levels, short.library) == (long.names, long.levels, long.library)
+    np.testing.assert_array_equal(short.read(), long.read())

@@ -16,6 +16,8 @@ from latentia.errors import InputError, InputTypeError
 from latentia.text import listing
 from latentia.tree import Array
 
+FEW_ROWS = 3000  # on fewer, calls to a frame's library cost more than copying its cells
+
 
 def as_table(data: Any, *, mixed: bool = False, only: Collection[Key] = ()) -> Table:
     """Take an array, nested lists, a dict of columns, or a pandas, Polars or Arrow table.
@@ -80,26 +82,21 @@ def _from_frame(data: Any, mixed: bool, only: Collection[Key]) -> Table | None:
         )
     if not isinstance(frame, nw.Series | nw.DataFrame):
         return None
+    library = frame.implementation.value
     if isinstance(frame, nw.Series):
         names, columns = labels_of([frame.name]), [frame]
     elif not (headings := frame.columns):
         raise InputError("The table has no columns.")
-    elif frame.implementation.is_pandas() and _is_floats(data):
-        return as_table(Table((data.to_numpy(),), labels_of(headings), library="pandas"), only=only)
+    elif _is_floats(data, library):
+        return as_table(Table((data.to_numpy(),), labels_of(headings), library=library), only=only)
     else:
         names, places = _chosen(headings, only)
         columns = [frame.get_column(headings[j]) for j in places]
-    blocks, levels = [], {}
+    blocks, levels = [], dict[int, tuple[Level, ...]]()
     for j, column in enumerate(columns):
-        if column.dtype.is_nested():
-            raise InputTypeError(f"Each cell of column {column.name!r} holds several values.")
-        is_text = mixed and column.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Boolean)
-        if is_text and (coded := _coded(column)):
-            values, levels[j] = coded
-        else:
-            values = _cells(column)
+        values, found = _read_column(column, mixed)
+        levels |= {j: found} if found else {}
         blocks.append(values[:, None])
-    library = frame.implementation.value
     return _without_objects(Table(tuple(blocks), names, levels=levels, library=library), mixed)
 
 
@@ -113,27 +110,36 @@ def _chosen(
     return tuple(names[j] for j in places), places
 
 
-def _cells(column: Any) -> Array:
-    """Objects where an array of numbers would lose something."""
+def _read_column(column: Any, mixed: bool) -> tuple[Array, tuple[Level, ...]]:
+    """Numbers, or codes with their levels, or objects that are still to be read."""
     import narwhals as nw  # noqa: PLC0415
 
     dtype = column.dtype
-    if dtype in (nw.Int128, nw.UInt128, nw.Decimal) or (
-        dtype == nw.Boolean and column.null_count()
-    ):
-        values: Array = column.cast(nw.Float64).to_numpy()
-    else:
-        values = column.to_numpy()
-    is_rounded = values.dtype.kind == "f" and not dtype.is_float() and is_long(values)
+    if dtype.is_float():
+        return column.to_numpy(), ()
+    if dtype.is_nested():
+        raise InputTypeError(f"Each cell of column {column.name!r} holds several values.")
+    if isinstance(dtype, nw.String) and len(column) < FEW_ROWS:
+        return np.array(column.to_list(), object), ()
+    is_text = mixed and isinstance(dtype, nw.String | nw.Categorical | nw.Enum | nw.Boolean)
+    if is_text and (coded := _coded(column)):
+        return coded
+    is_foreign = isinstance(dtype, nw.Int128 | nw.UInt128 | nw.Decimal) or (
+        isinstance(dtype, nw.Boolean) and column.null_count()
+    )
+    values = (column.cast(nw.Float64) if is_foreign else column).to_numpy()
+    is_rounded = values.dtype.kind == "f" and is_long(values)
     # Arrow's array of a dictionary of numbers has one of them in each null's place.
-    if is_rounded or (dtype == nw.Categorical and column.null_count()):
-        return np.array(column.to_list(), object)
-    return values
+    if is_rounded or (isinstance(dtype, nw.Categorical) and column.null_count()):
+        return np.array(column.to_list(), object), ()
+    return values, ()
 
 
-def _is_floats(frame: Any) -> bool:
-    """pandas keeps such columns in one block, and is slow to hand them over one by one."""
-    return set(frame.dtypes.tolist()) == {np.dtype(float)}
+def _is_floats(frame: Any, library: str) -> bool:
+    """Such columns are quicker to take at once. pandas even keeps them in one block."""
+    if library == "polars":
+        return len(frame) < FEW_ROWS and all(dtype.is_float() for dtype in frame.dtypes)
+    return library == "pandas" and set(frame.dtypes.tolist()) == {np.dtype(float)}
 
 
 def labels_of(names: Sequence[Any]) -> tuple[str, ...] | None:
@@ -224,12 +230,16 @@ def _canonical(data: Any) -> Any:
 
 def _without_objects(table: Table, mixed: bool) -> Table:
     """Convert any blocks of objects or text, or name the cell that cannot be."""
+    if all(block.dtype.kind in "iuf" for block in table.blocks):
+        return table
     blocks, levels, first = [], dict(table.levels), 0
     for block in table.blocks:
-        where = table.name_columns([first])
         if block.dtype.kind == "c":
-            raise InputTypeError(f"Complex data not supported, as in {where}.")
+            raise InputTypeError(
+                f"Complex data not supported, as in {table.name_columns([first])}."
+            )
         if block.dtype.kind in "mMV":
+            where = table.name_columns([first])
             raise InputTypeError(f"The values in {where} are {block.dtype}. Make them numbers.")
         if block.dtype.kind in "biuf":
             if mixed and block.dtype.kind == "b":
@@ -249,7 +259,7 @@ def _read_cells(
     cells: list[Any], table: Table, column: int, mixed: bool
 ) -> tuple[Array, tuple[Level, ...]]:
     """Numbers, or else codes with their levels."""
-    cells = [None if _is_missing(cell) else cell for cell in cells]
+    cells = [cell if type(cell) is str or not _is_missing(cell) else None for cell in cells]
     kinds = set(map(type, cells)) - {type(None)}
     if mixed and any(issubclass(kind, str) for kind in kinds) and len(kinds) > 1:
         words = (cell for cell in cells if isinstance(cell, str) and not is_number(cell))

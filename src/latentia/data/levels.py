@@ -27,6 +27,8 @@ def own_codes(table: Table, column: int) -> tuple[Sequence[Level], Array]:
             return range(low, int(high) + 1), np.subtract(values, low, dtype=np.intp)
     elif values.dtype.kind == "f":
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        if np.isnan(low):
+            return (), np.zeros(len(values), np.intp)
         if abs(low) < EXACT_INTEGERS - FEW_NUMBERS and high - low < FEW_NUMBERS:
             offsets = np.fmin(values, high + 1) - low
             codes = offsets.astype(np.intp)
@@ -63,12 +65,12 @@ def levels_of(table: Table, column: int) -> tuple[Level, ...]:
     return tuple(candidates[i] for i in seen.tolist())
 
 
-def recoded(table: Table, column: int, levels: Sequence[Level]) -> Array:
+def recoded(table: Table, column: int, levels: Sequence[Level], out: Array | None = None) -> Array:
     """Each cell's index in `levels`, or `UNSEEN` if it is none of them, or NaN."""
     candidates, own = own_codes(table, column)
     index = {level: code for code, level in enumerate(levels)}
     lookup = np.array([*(index.get(level, UNSEEN) for level in candidates), np.nan], np.float32)
-    return lookup.take(own)
+    return np.asarray(lookup.take(own, out=out, mode="clip"))  # the default mode copies `out`
 
 
 def codes_of(table: Table, column: int, levels: Sequence[Level]) -> Array:

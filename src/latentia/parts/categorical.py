@@ -21,6 +21,7 @@ from latentia.parts.survey import Survey
 from latentia.parts.tallies import TallyPart
 from latentia.tree import Array, Tree
 
+FEW_LEVELS = 32  # for these, a comparison with each is quicker than a search
 ROWS_PER_LEVEL = 10  # with fewer, a column's parameters can outweigh plain groups in BIC
 
 
@@ -57,9 +58,10 @@ class CategoricalPart(TallyPart):
 
     def values(self, inputs: Inputs) -> Table:
         table = inputs.table.select(self.columns)
-        return table.holding(
-            np.stack([recoded(table, j, levels) for j, levels in enumerate(self.levels)])
-        )
+        codes = np.empty((self.width, table.n_rows), np.float32)
+        for j, levels in enumerate(self.levels):
+            recoded(table, j, levels, codes[j])
+        return table.holding(codes)
 
     def encode(self, values: Table, inputs: Inputs) -> Table:
         """A new category is integrated out, or one rare value would spoil a cross-validation."""
@@ -136,10 +138,16 @@ class CategoricalPart(TallyPart):
 
     def draw(self, params: Tree, tile: Tile, components: Array, rng: np.random.Generator) -> Array:
         drawn = np.empty(tile.values.shape)
+        own = components[:1] if components.min() == components.max() else components
         for j, p in enumerate(self._split(params)):
-            ladder = (p.cumsum(axis=1) + np.arange(len(p))[:, None]).ravel()
-            places = ladder.searchsorted(components + rng.random(len(components)), "right")
-            drawn[j] = np.clip(places - components * p.shape[1], 0, p.shape[1] - 1)
+            edges, chances = p.cumsum(axis=1), rng.random(len(components))
+            if p.shape[1] <= FEW_LEVELS:
+                passed = (chances >= edge[own] for edge in edges.T[:-1])
+                drawn[j] = sum(passed, np.zeros(len(chances), np.uint8))
+            else:
+                ladder = (edges + np.arange(len(p))[:, None]).ravel()
+                places = ladder.searchsorted(own + chances, "right")
+                drawn[j] = np.clip(places - own * p.shape[1], 0, p.shape[1] - 1)
         return drawn
 
 
