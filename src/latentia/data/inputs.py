@@ -15,7 +15,6 @@ from latentia.reduce import Combine, Result
 from latentia.tree import Array
 
 SIDES = ("sample_weight", "labels", "covariates", "sequences", "lengths")
-LEAST_TOTAL = 2  # below it, BIC charges next to nothing for a parameter, or even pays for one
 
 
 class NoWeightError(InputError):
@@ -189,15 +188,6 @@ def _side(name: str, given: Any, rows: Table) -> Table:
     if table.names is None and table.n_columns == 1:
         table = replace(table, names=(name,))
     return replace(table, lines=rows.lines, line_noun=rows.line_noun, files=rows.files)
-
-
-def require_counts(total: float, job: str) -> None:
-    """Weights that were scaled to shares give the right estimates, but no number of rows."""
-    if total < LEAST_TOTAL:
-        raise InputError(
-            f"{job} needs the number of rows, and their weights, which are counts, add up to "
-            f"{total:.3g}. Scale the weights to add up to the size of the sample."
-        )
 
 
 def _weights(table: Table) -> Array:

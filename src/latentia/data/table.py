@@ -14,6 +14,7 @@ from latentia.tree import Array
 
 LARGEST_VALUE = 1e100  # squares, and sums of squares, must stay finite
 EXACT_INTEGERS = 2**53  # from here on, neighbours round to one float64
+LEAST_TOTAL = 2  # below it, BIC charges next to nothing for a parameter, or even pays for one
 
 Key: TypeAlias = str | int
 """A column's name, or its position in a table that has no names."""
@@ -211,6 +212,15 @@ def exactly(values: Array) -> Array:
 def joinable(arrays: Sequence[Array]) -> Sequence[Array]:
     """Such that NumPy's common type for them rounds no integer."""
     return arrays if len({own.dtype for own in arrays}) == 1 else list(map(exactly, arrays))
+
+
+def require_counts(total: float, job: str) -> None:
+    """Weights that were scaled to shares give the right estimates, but no number of rows."""
+    if total < LEAST_TOTAL:
+        raise InputError(
+            f"{job} needs the number of rows, and their weights, which are counts, add up to "
+            f"{total:.3g}. Scale the weights to add up to the size of the sample."
+        )
 
 
 def heading(key: Key) -> str:

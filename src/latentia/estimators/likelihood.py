@@ -10,6 +10,7 @@ from latentia.data.chunked_inputs import Reader
 from latentia.data.chunks import chunks_of
 from latentia.data.inputs import Inputs, gather
 from latentia.data.outputs import as_frame
+from latentia.data.table import require_counts
 from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.settings import check_number
 from latentia.errors import InputError
@@ -177,13 +178,18 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
 
     def bic(self, X: Any, y: Any = None, **sides: Any) -> float:
         """The Bayesian information criterion on `X`. Lower is better."""
-        log_likelihood, n_rows = self._total(X, y, sides)
+        log_likelihood, n_rows = self._counted(X, y, sides)
         return bic(log_likelihood, self._n_parameters(), n_rows)
 
     def aic(self, X: Any, y: Any = None, **sides: Any) -> float:
         """Akaike's information criterion on `X`. Lower is better."""
+        return aic(self._counted(X, y, sides)[0], self._n_parameters())
+
+    def _counted(self, X: Any, y: Any, sides: dict[str, Any]) -> tuple[float, float]:
         log_likelihood, n_rows = self._total(X, y, sides)
-        return aic(log_likelihood, self._n_parameters(), n_rows)
+        if sides.get("sample_weight") is not None:
+            require_counts(n_rows, "A criterion")
+        return log_likelihood, n_rows
 
     def _n_parameters(self) -> int:
         return self._density().schema.model().n_parameters

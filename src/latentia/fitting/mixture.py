@@ -1,7 +1,7 @@
 """Fit any mixture to a table: plan it, look at the columns, climb, and check the answer."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
@@ -9,8 +9,9 @@ from typing import cast
 import numpy as np
 
 from latentia import tree
-from latentia.data.inputs import LEAST_TOTAL, Inputs, require_counts
+from latentia.data.inputs import Inputs
 from latentia.data.rows import Rows
+from latentia.data.table import LEAST_TOTAL
 from latentia.engine.online import Stream
 from latentia.engine.problem import Problem
 from latentia.engine.result import Result
@@ -72,25 +73,19 @@ class MixtureFit:
 
     @property
     def bic(self) -> float:
-        return self._criterion(bic)
+        value = bic(self.result.log_likelihood, self.n_parameters, self.total_weight)
+        return value if self.has_counts else math.nan
 
     @property
     def aic(self) -> float:
-        return self._criterion(aic)
-
-    def _criterion(self, of: Callable[[float, int, float], float]) -> float:
-        if not self.has_counts:
-            return math.nan
-        return of(self.result.log_likelihood, self.n_parameters, self.total_weight)
+        return aic(self.result.log_likelihood, self.n_parameters) if self.has_counts else math.nan
 
 
 def bic(log_likelihood: float, n_parameters: int, n_rows: float) -> float:
-    require_counts(n_rows, "BIC")
     return n_parameters * math.log(n_rows) - 2 * log_likelihood
 
 
-def aic(log_likelihood: float, n_parameters: int, n_rows: float) -> float:
-    require_counts(n_rows, "AIC")
+def aic(log_likelihood: float, n_parameters: int) -> float:
     return 2 * n_parameters - 2 * log_likelihood
 
 

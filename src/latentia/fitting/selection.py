@@ -10,7 +10,8 @@ from functools import partial
 
 import numpy as np
 
-from latentia.data.inputs import Inputs, require_counts
+from latentia.data.inputs import Inputs
+from latentia.data.table import require_counts
 from latentia.engine.settings import Settings, check_choice, generator
 from latentia.errors import InputError
 from latentia.families.structures import COVARIANCE_TYPES, Structure

@@ -9,7 +9,7 @@ import numpy as np
 
 from latentia import text
 from latentia.data.chunks import chunks_of
-from latentia.data.inputs import require_counts
+from latentia.data.table import require_counts
 from latentia.engine.problem import Problem
 from latentia.engine.result import OtherMaximum, Result
 from latentia.engine.settings import check_choice, check_number
