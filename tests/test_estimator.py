@@ -101,7 +101,7 @@ def test_one_dimension_is_one_column(convert):
 def test_columns_are_matched_by_name():
     model = lt.GaussianMixture(3).fit(FRAME)
     np.testing.assert_array_equal(model.predict(FRAME[["b", "a"]]), model.predict(X))
-    with pytest.raises(lt.InputError, match=r"\['a', 'b'\].*\['a', 'c'\]"):
+    with pytest.raises(lt.InputError, match="lacks the column 'b', which"):
         model.predict(FRAME.rename(columns={"b": "c"}))
     with pytest.raises(lt.InputError, match=r"X has 3 features.*expecting 2"):
         model.predict(np.ones((4, 3)))
