@@ -444,3 +444,9 @@ def test_short_and_long_frames_are_read_alike(convert, columns, monkeypatch):
     long = as_table(convert(ROWS[columns]), mixed=True)
     assert (short.names, short.levels, short.library) == (long.names, long.levels, long.library)
     np.testing.assert_array_equal(short.read(), long.read())
+
+
+def test_a_scan_gives_back_long_integers_with_their_gaps(tmp_path):
+    frame = pl.DataFrame({"id": [LONG + 1, None, LONG + 2], "x": [0.5, 1, 2]})
+    frame.write_parquet(path := tmp_path / "ids.parquet")
+    assert next(iter(lt.scan(path, columns=["id", "x"]))).equals(frame)

@@ -17,11 +17,16 @@ def as_frame(columns: Mapping[str, Any], library: str | None) -> Any:
     import narwhals as nw  # noqa: PLC0415 - arrays need not pay for this import
 
     plain = {
-        name: column.tolist() if getattr(column, "dtype", None) == np.dtype(object) else column
+        name: _listed(column) if getattr(column, "dtype", None) == np.dtype(object) else column
         for name, column in columns.items()
     }
     backend: Any = library or "polars"
     return nw.from_dict(plain, backend=backend).to_native()
+
+
+def _listed(objects: Array) -> list[Any]:
+    """With None for NaN, which a frame's integers cannot hold."""
+    return [cell if cell == cell else None for cell in objects.tolist()]
 
 
 def decoded(table: Table, column: int) -> Array:
@@ -51,7 +56,7 @@ def overwritten(data: Any, table: Table, changed: Array) -> Any:
     given = cache(partial(as_table, data, mixed=True, only=table.keys))
     is_array = table.library is None and not isinstance(data, Mapping)
     filled = {
-        table.keys[j]: _filled(table, j, changed[j], given)
+        table.keys[j]: filled_column(table, j, changed[j], given)
         for j in np.flatnonzero(changed.any(axis=1) | is_array).tolist()
     }
     if isinstance(data, Mapping):
@@ -75,7 +80,7 @@ def overwritten(data: Any, table: Table, changed: Array) -> Any:
     return (next(frame.iter_columns()) if isinstance(source, nw.Series) else frame).to_native()
 
 
-def _filled(table: Table, column: int, changed: Array, given: Callable[[], Table]) -> Array:
+def filled_column(table: Table, column: int, changed: Array, given: Callable[[], Table]) -> Array:
     """With the `given` cells that `table` could not hold."""
     values, is_coded = decoded(table, column), column in table.levels
     if not ((table.column(column) == UNSEEN).any() if is_coded else is_long(values)):
