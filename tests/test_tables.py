@@ -450,3 +450,9 @@ def test_a_scan_gives_back_long_integers_with_their_gaps(tmp_path):
     frame = pl.DataFrame({"id": [LONG + 1, None, LONG + 2], "x": [0.5, 1, 2]})
     frame.write_parquet(path := tmp_path / "ids.parquet")
     assert next(iter(lt.scan(path, columns=["id", "x"]))).equals(frame)
+
+
+def test_a_regression_keeps_its_long_responses():
+    x = np.arange(30.0)
+    y = [LONG + 10**9 * (i + i % 3) + 1 for i in range(29)] + [None]
+    assert lt.RegressionMixture().fit(x, y).impute(x, y).tolist()[:-1] == y[:-1]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from latentia.data.inputs import Inputs
-from latentia.data.outputs import decoded
+from latentia.data.outputs import decoded, filled_column
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.errors import InputError
 from latentia.estimators.likelihood import Grouping
@@ -104,11 +104,11 @@ class RegressionMixture(Grouping):
         self, X: Any, y: Any, *, draw: bool = False, return_variance: bool = False, **sides: Any
     ) -> Any:
         """`y` as an array, with each missing response filled as in `Mixture.impute`."""
-        found = completion.impute(*self._read(X, _given(y), **sides), self._rng() if draw else None)
+        density, inputs = self._read(X, _given(y), **sides)
+        found = completion.impute(density, inputs, self._rng() if draw else None)
         table = found.table
-        filled = decoded(
-            replace(table, blocks=(table.read().T.round(),)) if table.levels else table, 0
-        )
+        table = replace(table, blocks=(table.read().T.round(),)) if table.levels else table
+        filled = filled_column(table, 0, found.changed[0], lambda: inputs.table)
         return (filled, found.variances[0]) if return_variance else filled
 
     def sample(self, X: Any, **sides: Any) -> tuple[Array, Array]:
