@@ -17,10 +17,12 @@ from support import groups
 
 import latentia as lt
 from latentia.data import census
+from latentia.data.chunks import made
 from latentia.data.frames import as_table
 from latentia.data.inputs import Inputs, gather
 from latentia.data.levels import levels_of
 from latentia.data.stacking import stacked
+from latentia.files.spool import Spool
 
 ROWS = Task("mixed", ["missing"]).rows
 UNPENALISED = {"alpha": 0} if "alpha" in LogisticRegression().get_params() else {"C": np.inf}
@@ -456,3 +458,8 @@ def test_a_regression_keeps_its_long_responses():
     x = np.arange(30.0)
     y = [LONG + 10**9 * (i + i % 3) + 1 for i in range(29)] + [None]
     assert lt.RegressionMixture().fit(x, y).impute(x, y).tolist()[:-1] == y[:-1]
+
+
+def test_long_integers_with_gaps_come_back_from_a_spool(tmp_path):
+    spool, table = Spool(tmp_path), as_table([LONG + 1, None, -LONG - 1]).take(slice(None))
+    assert levels_of(made(spool.keep(table)), 0) == (-LONG - 1, LONG + 1)

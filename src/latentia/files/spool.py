@@ -17,6 +17,11 @@ from latentia.data.table import Table
 from latentia.errors import InputError
 from latentia.files.listing import naming
 
+# Long integers with gaps are objects, which go as text so that nothing is unpickled.
+_NUMBERS = np.frompyfunc(
+    lambda word: int(word) if word.lstrip("-").isdigit() else float(word), 1, 1
+)
+
 
 class _Form(NamedTuple):
     """In place of NumPy's header, whose parser can fail among threads in Python 3.11."""
@@ -36,7 +41,8 @@ class Spool:
     def keep(self, table: Table) -> Call:
         is_even = isinstance(table.lines, range)
         levels = np.frombuffer(json.dumps(list(table.levels.items())).encode(), np.uint8)
-        arrays = levels, np.asarray([] if is_even else table.lines), *table.blocks
+        blocks = (own.astype(str) if own.dtype == object else own for own in table.blocks)
+        arrays = levels, np.asarray([] if is_even else table.lines), *blocks
         forms = [_Form(own.dtype, own.shape, "F" if np.isfortran(own) else "C") for own in arrays]
         try:
             if self._folder is None:
@@ -62,6 +68,7 @@ def _restored(path: Path, bare: Table, forms: list[_Form]) -> Table:
             np.fromfile(stream, dtype, math.prod(shape)).reshape(shape, order=order)
             for dtype, shape, order in forms
         )
+    blocks = [_NUMBERS(block) if block.dtype.kind == "U" else block for block in blocks]
     known = {j: tuple(own) for j, own in json.loads(levels.tobytes())}
     return replace(bare, blocks=tuple(blocks), lines=bare.lines or lines, levels=known)
 
