@@ -1,5 +1,6 @@
 """Tables of the same columns, one under another."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,9 +18,14 @@ def stacked(tables: Sequence[Table]) -> Table:
         return tables[0]
     columns = [_column(tables, j) for j in range(tables[0].n_columns)]
     weights = [np.ones(t.n_rows) if t.weights is None else t.weights for t in tables]
+    sparse = [table.sparse for table in tables if table.sparse is not None]
+    if 0 < len(sparse) < len(tables):
+        raise InputError("Some of the rows are sparse, and some dense.")
     return replace(
         tables[0],
-        blocks=tuple(values[:, None] for values, _ in columns),
+        blocks=tuple(values[:, None] for values, _ in columns)
+        or (np.empty((sum(table.n_rows for table in tables), 0)),),
+        sparse=sys.modules["scipy.sparse"].vstack(sparse, "csr") if sparse else None,
         levels={j: levels for j, (_, levels) in enumerate(columns) if levels},
         lines=np.concatenate([_as_array(table.lines) for table in tables]),
         files=tuple(sorted({file for table in tables for file in table.files})),
