@@ -98,10 +98,11 @@ def fit_mixture(
     neighbours: Sequence[Density] = (),
     resume: Tree | None = None,
     keep_path: bool = False,
+    planned: Schema | None = None,
 ) -> MixtureFit:
     """`given` is part of a start. `neighbours` are fits to the same inputs, with as many
     components or one fewer, whose groups join the search. `resume` is the parameters of an
-    unfinished fit to them.
+    unfinished fit to them. `planned` settles the families and the categories.
     """
     if recipe.reg_covar and settings.algorithm == "gradient":
         raise InputError("reg_covar changes the M-step, so algorithm='gradient' cannot use it.")
@@ -110,7 +111,7 @@ def fit_mixture(
     total = (inputs.whole or counted.table).total
     unit = min(1.0, total / (inputs.whole.n_counted if inputs.whole else counted.n_rows))
     with open_workers(settings.n_jobs) as workers:
-        schema = plan(counted, recipe)
+        schema = planned or plan(counted, recipe)
         rows = rows_of(schema, counted, settings.n_jobs, 1 / unit)
         rows.held.load(workers.map)
         survey = surveyed(schema, rows, workers)
