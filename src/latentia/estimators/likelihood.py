@@ -17,6 +17,7 @@ from latentia.errors import InputError
 from latentia.estimators.base import Estimator, new_figure
 from latentia.fitting.chunkwise import Job, each_row, totals
 from latentia.fitting.density import Density
+from latentia.fitting.memory import Memory
 from latentia.fitting.mixture import MixtureFit, aic, bic, fit_mixture
 from latentia.fitting.plan import Recipe
 from latentia.fitting.schema import MIXED_KINDS
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 
 class LikelihoodEstimator(Estimator[MixtureFit]):
     """`sides` are the keywords `sample_weight`, `labels` and `covariates`, as in `fit`."""
+
+    _memory: Memory | None = None
 
     def fit(
         self,
@@ -68,20 +71,34 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
     def partial_fit(self, X: Any, y: Any = None, **sides: Any) -> Self:
         """Learn from one more batch of a stream, by stepwise EM. The first gets a full `fit`.
 
-        It also goes on from a `fit`, or from a model that was loaded. `log_likelihood_` is then
-        that of the last batch. `sides` are as in `fit`.
+        It keeps a bounded sample of the rows, and searches that afresh as they grow. It also goes
+        on from a `fit` or, with no sample, from a model that was loaded. `log_likelihood_` is that
+        of the last batch. `sides` are as in `fit`.
         """
         if chunks_of(X):
             raise InputError("partial_fit takes one batch in memory. Give all the chunks to fit.")
         if not hasattr(self, "result_"):
-            return self._fit_to(X, y, None, **sides)
+            self._memory = Memory.of(self._fit_to(X, y, None, **sides)._fit)
+            return self
         now, then = self.get_params(), self._fitted_settings
         for name in self._recipe().as_settings().keys() - {"families", "fixed", "prior"}:
             if not np.array_equal(now[name], then[name]):
                 raise InputError(
                     f"{name} has changed since the last batch. Call fit to start anew."
                 )
-        return self._adopt(continued(self._fit, self._batch(X, y, **sides), self._settings()))
+        batch, said = self._batch(X, y, **sides), self._fit.warnings
+        memory = self._memory or Memory.of(self._fit)
+        fit, self._memory = continued(self._fit, batch, self._settings(), memory, self._search)
+        self._adopt(fit)
+        if fit.warnings != said:
+            self._warn()
+        return self
+
+    def _search(self, rows: Inputs, rival: Density) -> MixtureFit:
+        return fit_mixture(
+            rows, self._recipe(), self._settings(),
+            given=self._start(rows), neighbours=[rival], planned=rival.schema,
+        )  # fmt: skip
 
     def _batch(self, X: Any, y: Any, **sides: Any) -> Inputs:
         return self._read(X, y, **sides)[1]
@@ -98,7 +115,7 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
                 inputs, self._recipe(), settings,
                 given=self._start(inputs), keep_path=self.keep_path,
             )  # fmt: skip
-        self._adopt(fit)
+        self._adopt(fit)._memory = None
         if self.verbose:
             print(*self.result_.account(), sep="\n")
         self._warn(depth=4)

@@ -1,5 +1,6 @@
 """A fit that goes on learning, a batch of rows at a time."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from latentia.engine.settings import Settings
 from latentia.engine.stopping import Reason
 from latentia.errors import InputError
 from latentia.fitting.density import IMPOSSIBLE, Density
+from latentia.fitting.memory import Memory
 from latentia.fitting.mixture import MixtureFit, average_shares, refuse_impossible
 from latentia.fitting.schema import Schema
 from latentia.fitting.subject import MixtureSubject, model_for
@@ -25,21 +27,26 @@ STEP_ROWS, MOST_STEPS = 100, 64  # at least, and in a batch
 UNLEARNT = "This batch is too far from what the model has learnt. Call fit to start anew."
 
 
-def continued(fit: MixtureFit, batch: Inputs, settings: Settings) -> MixtureFit:
-    """Its log-likelihood and its counts are the batch's."""
+def continued(
+    fit: MixtureFit,
+    batch: Inputs,
+    settings: Settings,
+    memory: Memory | None,
+    search: Callable[[Inputs, Density], MixtureFit],
+) -> tuple[MixtureFit, Memory | None]:
+    """Its log-likelihood and its counts are the batch's. `search` fits rows, given a rival."""
     if (stream := fit.stream) is None:
         raise InputError("The model was saved without its statistics, so it cannot go on learning.")
-    inputs = batch.counted()
-    schema, (params, average, recent) = _admitting(
-        fit.schema, inputs, [fit.density.params, stream.average, stream.recent]
+    inputs, warnings = batch.counted(), fit.warnings
+    schema, (params, average, recent, searched) = _admitting(
+        fit.schema,
+        inputs,
+        [fit.density.params, stream.average, stream.recent, memory.searched if memory else {}],
     )
     table = schema.encode(inputs)
     if not schema.is_chain:  # so that every block is like the whole batch
         table = table.take(np.random.default_rng(stream.n_batches).permutation(table.n_rows))
-    rows, stream = (
-        schema.rows(table),
-        Stream(average, recent, stream.total_weight, stream.n_batches),
-    )
+    rows, stream = schema.rows(table), replace(stream, average=average, recent=recent)
     with open_workers(settings.n_jobs) as workers:
         if schema.prior:
             rows.standardiser = Survey.of(rows, workers).standardiser()
@@ -54,17 +61,27 @@ def continued(fit: MixtureFit, batch: Inputs, settings: Settings) -> MixtureFit:
             raise InputError(UNLEARNT) from None
         params |= average_shares(problem, params, stream.average)
         log_likelihood = float(problem.sums(params)[1])
+        gain = log_likelihood - float(problem.sums(searched)[1]) if memory else 0.0
     if not (np.isfinite(tree.flatten(params)).all() and np.isfinite(log_likelihood)):
         raise InputError(UNLEARNT)
-    log_prior = float(problem.with_prior(params, {})[1])
+    density = Density(schema, params, settings.n_jobs)
+    memory = memory and memory.adding(inputs, searched, gain * rows.n_rows / rows.total)
+    if memory and memory.is_due(model.n_parameters):
+        if found := memory.better(density, search):
+            density, statistics, warnings = found
+            stream = replace(stream, average=statistics, recent=statistics)
+            log_likelihood = density.log_likelihood(inputs)
+        memory = Memory(memory.reservoir, memory.reservoir.n_seen, density.params)
+    log_prior = float(problem.with_prior(density.params, {})[1])
     history = np.array([fit.result.history[-1], log_likelihood + log_prior])
-    result = Result(params, log_likelihood, Reason.STREAM, history, 2.0, fit.result.search, ())
-    subject = MixtureSubject(schema, settings.n_jobs)
+    result = Result(
+        density.params, log_likelihood, Reason.STREAM, history, 2.0, fit.result.search, ()
+    )
+    subject = MixtureSubject(density.schema, settings.n_jobs)
     return MixtureFit(
-        Density(schema, params, settings.n_jobs),
-        Fit(**vars(result), subject=subject, data=Forgotten, log_prior=log_prior),
-        batch.n_rows, rows.total, batch.n_missing, inputs.n_labelled, 0.0, (), stream,
-    )  # fmt: skip
+        density, Fit(**vars(result), subject=subject, data=Forgotten, log_prior=log_prior),
+        batch.n_rows, rows.total, batch.n_missing, inputs.n_labelled, 0.0, warnings, stream,
+    ), memory  # fmt: skip
 
 
 def _check_shapes(stream: Stream, like: Tree) -> None:

@@ -1,0 +1,85 @@
+"""Fresh searches on the rows that a stream has kept.
+
+Stepwise EM only polishes: it finds no new group, and crawls where groups overlap.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from latentia import tree
+from latentia.data.inputs import Inputs
+from latentia.data.reservoir import Reservoir
+from latentia.engine.problem import Problem
+from latentia.errors import InputError
+from latentia.fitting.density import Density
+from latentia.fitting.mixture import MixtureFit
+from latentia.fitting.subject import MixtureSubject
+from latentia.tree import Tree
+
+GROWTH, LEAST_GROWTH = 2.0, 1.05  # of the rows between searches: as a rule, and if they drift
+DRIFT = 10.0  # nats a parameter, where rows in a random order give about 1
+TIE = 0.1  # nats. The fresh fit wins one, since its warnings are up to date.
+
+
+@dataclass(frozen=True)
+class Memory:
+    reservoir: Reservoir
+    n_searched: int
+    """The rows that had been seen at the last search."""
+    searched: Tree
+    """The parameters after it."""
+    drift: float = 0.0
+    """What later batches have gained on those, in nats."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds no rows."""
+        return type(None), ()
+
+    @classmethod
+    def of(cls, fit: MixtureFit) -> "Memory | None":
+        """Of the fitted rows, if they are still at hand."""
+        if not fit.result.is_current or (rows := fit.result.data).whole:
+            return None
+        reservoir = Reservoir(fit.schema.is_chain).adding(rows.counted())
+        return cls(reservoir, reservoir.n_seen, fit.density.params)
+
+    def adding(self, batch: Inputs, searched: Tree, gain: float) -> "Memory | None":
+        """None if a column has changed its type, so that the batches cannot be stacked."""
+        with suppress(InputError):
+            reservoir = self.reservoir.adding(batch)
+            return Memory(reservoir, self.n_searched, searched, self.drift + gain)
+        return None
+
+    def is_due(self, n_parameters: int) -> bool:
+        growth = LEAST_GROWTH if self.drift > DRIFT * n_parameters else GROWTH
+        return bool(self.reservoir.parts) and self.reservoir.n_seen >= growth * self.n_searched
+
+    def better(
+        self, known: Density, search: Callable[[Inputs, Density], MixtureFit]
+    ) -> tuple[Density, Tree, tuple[str, ...]] | None:
+        """What `search` finds, if it is better, with a row's statistics and its warnings."""
+        with suppress(InputError):  # a sample may lack what a fit needs
+            fresh = search(kept := self.reservoir.rows(), known)
+            if _shapes(fresh.density) != _shapes(known):
+                return None
+            # A fit to a sample gains half a nat a parameter on it by chance.
+            margin = fresh.n_parameters + 5 if self.reservoir.share < 1 else -TIE
+            if _score(fresh.density, kept) < _score(known, kept) + margin:
+                return None
+            model, rows = MixtureSubject(fresh.schema, known.n_jobs).bind(kept)
+            params = model.align(fresh.density.params, known.params, rows)
+            statistics = tree.scaled(Problem(model, rows).sums(params)[0], 1 / kept.table.total)
+            return replace(fresh.density, params=params), statistics, fresh.warnings
+        return None
+
+
+def _score(density: Density, kept: Inputs) -> float:
+    model, rows = MixtureSubject(density.schema, density.n_jobs).bind(kept)
+    point = Problem(model, rows).evaluate(density.params)
+    return point.log_likelihood - float(model.charge(density.params, rows))
+
+
+def _shapes(density: Density) -> dict[str, tuple[int, ...]]:
+    return {name: leaf.shape for name, leaf in density.params.items()}
