@@ -69,7 +69,7 @@ class Memory:
             if _score(fresh.density, kept) < _score(known, kept) + margin:
                 return None
             model, rows = MixtureSubject(fresh.schema, known.n_jobs).bind(kept)
-            params = model.align(fresh.density.params, known.params, rows)
+            params = model.align(fresh.density.params, known.params, rows.held)
             statistics = tree.scaled(Problem(model, rows).sums(params)[0], 1 / kept.table.total)
             return replace(fresh.density, params=params), statistics, fresh.warnings
         return None
