@@ -1,73 +1,50 @@
 """Standard errors: from the observed information, the sandwich, or the bootstrap."""
 
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 from statistics import NormalDist
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
-from latentia import tree
-from latentia.constraints import Constraint, real
 from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb
 from latentia.engine.problem import Problem
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, generator
 from latentia.engine.stopping import Reason
 from latentia.errors import InputError
-from latentia.inference.uncertainty import BOUNDARY, UNIDENTIFIED, WEAK, Uncertainty, names_of
+from latentia.inference.frame import STEP, Frame
+from latentia.inference.intervals import Quadratic
+from latentia.inference.uncertainty import (
+    BOUNDARY,
+    RISING,
+    UNIDENTIFIED,
+    WEAK,
+    Uncertainty,
+    names_of,
+)
 from latentia.protocols import InferableModel, ResamplableData
 from latentia.reduce import plus
 from latentia.tree import Array, Tree
 
-METHODS = ("information", "sandwich", "bootstrap")
-MOST_PARAMETERS = 3000
-STEP = 0.01  # of the standard error that complete data would give
+METHODS = ("information", "profile", "sandwich", "bootstrap")
 STILL_RISING = 0.01  # nats that a coordinate could gain alone, were it not held
 FLAT = 1e-5  # of the complete-data information
-MOSTLY_MISSING = 0.01
 EDGE, WIDE = 3.0, 1.0  # errors on the log or logit scale, with complete data and with the data
-
-
-class _Frame(NamedTuple):
-    """Coordinates about the estimate, in units of the complete-data standard errors."""
-
-    params: Callable[[Array], Tree]
-    gradient: Callable[[Array], Array]
-    size: int
-    at_edge: Array
+UNCHECKED = "The intervals were not checked against the likelihood: that needs the data."
 
 
 def assess(
-    problem: Problem[InferableModel],
-    params: Tree,
-    publish: Callable[[Tree], Tree],
-    constraints: Mapping[str, Constraint],
-    method: str,
-    level: float,
-    n_resamples: int,
-    random_state: Any,
-) -> Uncertainty:
-    estimates = {name: np.asarray(value, float) for name, value in publish(params).items()}
-
-    def flat(values: Tree) -> Array:
-        return np.concatenate([values[name] for name in estimates], axis=None)
-
-    def each(name: str, vector: Array) -> Array:
-        """A method of each estimate's constraint, applied to its part of `vector`."""
-        parts = tree.unflatten(vector, estimates, list(estimates))
-        return flat(
-            {n: getattr(constraints.get(n, real), name)(estimates[n], parts[n]) for n in parts}
-        )
-
-    frame = _frame(problem, params)
+    frame: Frame, method: str, level: float, n_resamples: int, random_state: Any
+) -> tuple[Uncertainty, Quadratic | None]:
+    """Unless by the bootstrap, the intervals are Wald's, and come with what checks them."""
     if not frame.size:
         raise InputError("Every parameter is fixed, so none has an error.")
-    jacobian = _differences(lambda at: each("beside", flat(publish(frame.params(at)))), frame.size)
+    problem, each = frame.problem, frame.each
+    jacobian = frame.differences(lambda at: frame.numbers(frame.params(at)))
     complete = np.sqrt(np.vecdot(jacobian, jacobian))
-    held = frame.gradient(np.zeros(frame.size)) ** 2 > STILL_RISING
-    held |= frame.at_edge
-    information = -_differences(frame.gradient, frame.size)[np.ix_(~held, ~held)]
+    sloping = (frame.survey(np.zeros(frame.size))[1] ** 2 > STILL_RISING) & ~frame.at_edge
+    held = sloping | frame.at_edge
+    information = -frame.differences(lambda at: frame.survey(at)[1])[np.ix_(~held, ~held)]
     strengths, axes = np.linalg.eigh(np.nan_to_num(information + information.T) / 2)
     loadings, known = jacobian[:, ~held] @ axes, strengths > FLAT
     inverse_times = loadings[:, known] / strengths[known]
@@ -78,12 +55,14 @@ def assess(
     flags[wide | _moves_with(covariance, wide & (each("link_errors", complete) < EDGE))] = WEAK
     flags[np.linalg.norm(loadings[:, ~known], axis=1) > 0.01 * complete] = UNIDENTIFIED
     flags[np.linalg.norm(jacobian[:, held], axis=1) > 0.1 * complete] = BOUNDARY
+    if sloping.any() and _can_rise(frame):
+        flags[np.linalg.norm(jacobian[:, sloping], axis=1) > 0.1 * complete] = RISING
     flags[(each("link_errors", complete) > EDGE) | each("is_certain", complete)] = BOUNDARY
 
-    remarks = []
+    remarks, quadratic = [], None
     if method == "bootstrap":
-        climbed = _refits(problem, params, n_resamples, random_state)
-        refits = np.array([each("beside", flat(publish(p))) for p in climbed])
+        climbed = _refits(problem, frame.top.params, n_resamples, random_state)
+        refits = np.array([frame.numbers(params) for params in climbed])
         if len(refits) < n_resamples:
             remarks.append(
                 f"{n_resamples - len(refits)} refits reached no maximum, and are left out."
@@ -93,60 +72,30 @@ def assess(
     else:
         if method == "sandwich":
             bread = inverse_times @ axes[:, known].T
-            covariance = bread @ _score_products(problem, frame)[np.ix_(~held, ~held)] @ bread.T
+            covariance = bread @ _score_products(frame)[np.ix_(~held, ~held)] @ bread.T
         reach = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(covariance.diagonal())
         lower, upper = each("reach", -reach), each("reach", reach)
-        matters = (np.abs(loadings) > 0.01 * complete[:, None]).any(axis=0)  # a rotation does not
-        if (strengths[known & matters] < MOSTLY_MISSING).any():
-            remarks.append(
-                "The hidden variable holds over 99% of the information in some direction, so "
-                "these intervals may be too narrow. Check them by the bootstrap."
-            )
-    void = (flags == BOUNDARY) | (flags == UNIDENTIFIED)
+        whitening = np.zeros((frame.size, known.sum()))
+        whitening[~held] = axes[:, known] / np.sqrt(strengths[known])
+        remarks, quadratic = [UNCHECKED], Quadratic(whitening, jacobian, reach)
+    void = (flags != "") & (flags != WEAK)
     covariance[void], covariance[:, void] = np.nan, np.nan
     lower, upper = (np.where(flags == "", end, np.nan) for end in (lower, upper))
-    errors, lowers, uppers = (
-        tree.unflatten(vector, estimates, list(estimates))
-        for vector in (np.sqrt(covariance.diagonal()), lower, upper)
-    )
-    names = names_of(estimates)
+    errors, lowers, uppers = map(frame.named, (np.sqrt(covariance.diagonal()), lower, upper))
+    names = names_of(frame.estimates)
     flagged = {name: flag for name, flag in zip(names, flags, strict=True) if flag}
     return Uncertainty(
-        method, level, estimates, errors, lowers, uppers, names, covariance, flagged, remarks
-    )
+        method, level, frame.estimates, errors, lowers, uppers, names, covariance, flagged, remarks
+    ), quadratic
 
 
-def _frame(problem: Problem[InferableModel], params: Tree) -> _Frame:
-    statistics = problem.evaluate(params).statistics
-    chart = problem.model.chart(params, statistics)
-    centre = chart.free(params)
-    if len(centre) > MOST_PARAMETERS:
-        raise InputError(
-            f"Errors of {len(centre):,} parameters are past the limit of {MOST_PARAMETERS:,}."
-        )
-    curvatures = chart.slope(params, statistics)[1]
-    # On a boundary, or where Q is flat, any modest unit will show that.
-    units = np.where(
-        np.isfinite(curvatures), np.abs(curvatures) ** -0.5, np.maximum(np.abs(centre), 10)
-    )
-    at_edge = chart.unit_free & (units > 10)
-    units = np.where(at_edge, 10, units)
-
-    def params_at(offset: Array) -> Tree:
-        return chart.params(centre + offset * units)
-
-    def gradient(offset: Array) -> Array:
-        point = problem.evaluate(params_at(offset))
-        return np.asarray(chart.slope(point.params, point.statistics)[0] * units)
-
-    return _Frame(params_at, gradient, len(centre), at_edge)
-
-
-def _differences(function: Callable[[Array], Array], size: int) -> Array:
-    """The Jacobian at 0, of shape (outputs, size)."""
-    return np.asarray(
-        np.array([function(s) - function(-s) for s in STEP * np.eye(size)]).T / (2 * STEP)
-    )
+def _can_rise(frame: Frame) -> bool:
+    """Where the likelihood slopes and EM gains nothing, a limit holds the estimate."""
+    problem, top = frame.problem, frame.top
+    with suppress(ArithmeticError):
+        stepped = problem.evaluate(problem.model.m_step(top.statistics, top.params))
+        return stepped.log_likelihood > top.log_likelihood + STILL_RISING / 4
+    return False
 
 
 def _moves_with(covariance: Array, chosen: Array) -> Array:
@@ -156,8 +105,9 @@ def _moves_with(covariance: Array, chosen: Array) -> Array:
     )
 
 
-def _score_products(problem: Problem[InferableModel], frame: _Frame) -> Array:
+def _score_products(frame: Frame) -> Array:
     """The sum over rows of each row's gradient times itself."""
+    problem = frame.problem
     model, products = problem.model, cast(ResamplableData, problem.data).products()
     pairs = [(frame.params(step), frame.params(-step)) for step in STEP * np.eye(frame.size)]
 

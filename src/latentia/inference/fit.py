@@ -1,6 +1,7 @@
 """`Fit`: the engine's result, and the questions that it can answer."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,8 @@ from latentia.engine.stopping import Reason
 from latentia.errors import InputError, InputTypeError
 from latentia.inference.bound import Decomposition, bound
 from latentia.inference.errors import METHODS, assess
+from latentia.inference.frame import Frame
+from latentia.inference.intervals import Quadratic, checked
 from latentia.inference.subject import Subject
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.latents import Posterior
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_OTHERS, MOST_IN_SUMMARY = 5, 30
+BY_MOVE = "rearranging the groups"
 
 
 class Forgotten:
@@ -45,9 +49,11 @@ class Fit(Result):
     log_prior: float = 0.0
     """Relative to the prior's mode. It is in `history`, but not in `log_likelihood`."""
     assessed: dict[tuple[str, float], Uncertainty] = field(default_factory=dict, repr=False)
+    unchecked: dict[tuple[str, float], Quadratic] = field(default_factory=dict, repr=False)
+    """For those of `assessed` of which only the errors have been asked for."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "data": Forgotten}
+        return {**vars(self), "data": Forgotten, "unchecked": {}}
 
     @property
     def has_data(self) -> bool:
@@ -66,9 +72,8 @@ class Fit(Result):
 
     def standard_errors(self, method: str = "information", **options: Any) -> Tree:
         """Named and shaped like the estimates. See `uncertainty`."""
-        return {
-            name: v[()].copy() for name, v in self.uncertainty(method, **options).errors.items()
-        }
+        found, _ = self._assess(method, **options)
+        return {name: v[()].copy() for name, v in found.errors.items()}
 
     def uncertainty(
         self,
@@ -82,28 +87,48 @@ class Fit(Result):
         """Errors, intervals and the covariance matrix.
 
         `method` is "information" (the observed information), "sandwich" (which does not assume
-        that the model is right) or "bootstrap". `data` is needed only after unpickling.
+        that the model is right) or "bootstrap". The first two take an interval from the profile
+        likelihood where Wald's is wrong, if that is quick. "profile" does so for every interval,
+        whatever it costs. `data` is needed only after unpickling.
         """
+        found, is_fresh = self._assess(method, level, n_resamples, random_state, data)
+        if (method, level) in self.unchecked and (is_fresh or self.is_current):
+            with self._frame(self.data if data is None else data) as frame:
+                found = checked(found, frame, self.unchecked[method, level], self.search.others)
+            self.assessed[method, level] = found
+            del self.unchecked[method, level]
+        return found
+
+    def _assess(
+        self,
+        method: str,
+        level: float = 0.95,
+        n_resamples: int = 500,
+        random_state: Any = None,
+        data: Any = None,
+    ) -> tuple[Uncertainty, bool]:
+        """The errors, with intervals that may be unchecked, and whether they are new."""
         check_choice("method", method, METHODS)
         check_number("n_resamples", n_resamples, 10)
         check_number("level", level, 0.0)
         if not 0 < level < 1:
             raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
         if data is None and (known := self.assessed.get((method, level))):
-            return known
-        subject = self.subject
-        model, rows = subject.bind(self._own_data(data), by_row=method != "information")
+            return known, False
+        with self._frame(self._own_data(data), method in ("sandwich", "bootstrap")) as frame:
+            found, quadratic = assess(frame, method, level, n_resamples, random_state)
+        if quadratic:
+            self.assessed[method, level], self.unchecked[method, level] = found, quadratic
+        return found, True
+
+    @contextmanager
+    def _frame(self, data: Any, by_row: bool = False) -> Iterator[Frame]:
+        model, rows = self.subject.bind(data, by_row=by_row)
         if table := getattr(rows, "table", None):
             require_counts(table.total, "A standard error")
         # Degenerate fits overflow on the way to their flags.
-        with open_workers(subject.n_jobs) as workers, np.errstate(all="ignore"):
-            found = assess(
-                Problem(model, rows, workers), self.params, subject.publish, subject.constraints,
-                method, level, n_resamples, random_state,
-            )  # fmt: skip
-        if method != "bootstrap":
-            self.assessed[method, level] = found
-        return found
+        with open_workers(self.subject.n_jobs) as workers, np.errstate(all="ignore"):
+            yield Frame(Problem(model, rows, workers), self.params, self.subject)
 
     def posterior(self, data: Any = None) -> Posterior:
         """Of a `JointModel`'s z, integrated as finely as the fit was. By default, of its rows."""
@@ -146,7 +171,7 @@ class Fit(Result):
             notes.insert(1, f"Integrating over z leaves an error of {self.integration_error:.2g}.")
         if self.converged and self.has_data and sum(map(len, values.values())) <= MOST_IN_SUMMARY:
             errors = self.uncertainty()
-            return text.page("Maximum likelihood", [errors.table()], notes + errors.notes())
+            return text.page("Maximum likelihood", [errors.table()], notes + errors.account())
         cells = [[name, np.array2string(v, threshold=6, precision=4)] for name, v in values.items()]
         return text.page("Maximum likelihood", [[["parameter", "estimate"], *cells]], notes)
 
@@ -161,7 +186,7 @@ class Fit(Result):
         elif search.n_reached:
             found = f"{search.n_reached} of {search.n_starts} starts led to this maximum."
         else:
-            found = f"None of {search.n_starts} starts led to this maximum: a move found it."
+            found = f"None of {search.n_starts} starts led to this maximum: {BY_MOVE} did."
         yield f"{ending} after {text.count(self.n_iter, 'iteration')}. {found}"
         if others := search.others:
             more = f", and {len(others) - MOST_OTHERS} more" if len(others) > MOST_OTHERS else ""
@@ -182,9 +207,9 @@ class Fit(Result):
 
 
 def _describe(other: OtherMaximum) -> str:
-    details = [text.count(other.n_starts, "start") if other.n_starts else "a move"]
-    details += ["degenerate"] * other.degenerate + ["roughly"] * other.estimated
-    return f"{-other.shortfall:+,.2f} ({', '.join(details)})"
+    details = [f"from {text.count(other.n_starts, 'start') if other.n_starts else BY_MOVE}"]
+    details += ["degenerate"] * other.degenerate
+    return f"{'about ' * other.estimated}{-other.shortfall:+,.2f} ({', '.join(details)})"
 
 
 def decompose(current: Any, previous: Any, data: Any) -> Decomposition:

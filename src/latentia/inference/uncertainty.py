@@ -1,5 +1,6 @@
 """Standard errors and intervals, as a user gets them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,9 +8,14 @@ import numpy as np
 from latentia import text
 from latentia.tree import Array, Tree
 
-BOUNDARY = "on a boundary, or not at a maximum"
+BOUNDARY = "on a boundary"
+RISING = "not at a maximum"
 UNIDENTIFIED = "not identified"
 WEAK = "barely identified"
+_MEANINGS = {
+    BOUNDARY: " That is normal when the best value is a limit, such as a probability of 0 or 1.",
+    RISING: " The likelihood still rises there, so lower tol or raise max_iter.",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,6 +34,8 @@ class Uncertainty:
     flags: dict[str, str]
     """Why a number has no interval."""
     remarks: list[str] = field(default_factory=list)
+    profiled: list[str] = field(default_factory=list)
+    """The numbers whose intervals are from the profile likelihood."""
 
     def cells(self, name: str) -> Array:
         """Estimate, error, lower and upper end, along a new last axis."""
@@ -46,13 +54,31 @@ class Uncertainty:
             why: [name for name, flag in self.flags.items() if flag == why]
             for why in dict.fromkeys(self.flags.values())
         }
-        return [
-            f"No interval for {text.listing('parameter', names)}: {why}."
+        return self.remarks + [
+            f"No interval for {text.listing('parameter', names)}: {why}.{_MEANINGS.get(why, '')}"
             for why, names in flagged.items()
-        ] + self.remarks
+        ]
+
+    def account(self) -> list[str]:
+        """The kind of the intervals, and then the notes."""
+        return [*self._kinds(), *self.notes()]
+
+    def _kinds(self) -> Iterator[str]:
+        n_given = sum(np.sum(self.lower[name] < upper) for name, upper in self.upper.items())
+        if self.method == "bootstrap":
+            yield "Intervals are percentiles of the bootstrap."
+        elif 0 < len(self.profiled) < n_given:
+            yield (
+                "Intervals are from the profile likelihood for "
+                f"{text.listing('parameter', self.profiled, 3)}, and otherwise from the errors "
+                "(Wald's)."
+            )
+        elif n_given:
+            source = "the profile likelihood" if self.profiled else "the errors (Wald's)"
+            yield f"Intervals are from {source}."
 
     def __repr__(self) -> str:
-        return text.page(f"Errors by the {self.method} method", [self.table()], self.notes())
+        return text.page(f"Errors by the {self.method} method", [self.table()], self.account())
 
 
 def names_of(estimates: Tree) -> list[str]:

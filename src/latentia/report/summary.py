@@ -10,7 +10,7 @@ from latentia import text
 from latentia.fitting.choice import Choice
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.schema import Schema
-from latentia.inference.errors import MOST_PARAMETERS
+from latentia.inference.frame import MOST_PARAMETERS
 from latentia.inference.uncertainty import Uncertainty
 from latentia.parts.part import Line
 from latentia.report.latent_tables import chain_tables, factor_tables

@@ -1,0 +1,159 @@
+"""Check Wald's intervals against the likelihood, and profile those that fail."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from latentia import text
+from latentia.engine.result import OtherMaximum
+from latentia.inference.frame import STEP, Frame
+from latentia.inference.profile import PRECISION, Profile, Spot
+from latentia.inference.uncertainty import WEAK, Uncertainty
+from latentia.tree import Array
+
+SLACK, FAR = 0.1, 5.0  # of an interval's half-width
+BUDGET = 5e8  # see `SearchableModel.row_cost`
+CALL_COST = 100_000  # of Python's part in publishing, and of half its part in a pass
+VISITS, STAGES = 25, 5  # in a typical profile
+
+
+class Quadratic(NamedTuple):
+    """The likelihood as the observed information has it."""
+
+    axes: Array
+    """From coordinates in which that is the identity, to the frame's."""
+    jacobian: Array
+    """Of the published numbers, in the frame's coordinates."""
+    reach: Array
+    """Half the width of each number's interval, to first order."""
+
+
+def checked(
+    wald: Uncertainty, frame: Frame, quadratic: Quadratic, others: Sequence[OtherMaximum]
+) -> Uncertainty:
+    """With the ends of the profile likelihood where Wald's are wrong, if that is affordable."""
+    budget = np.inf if wald.method == "profile" else BUDGET
+    ends, visit_cost = _Ends(frame, quadratic), _visit_cost(frame)
+    bounds = np.array([np.concatenate([*t.values()], axis=None) for t in (wald.lower, wald.upper)])
+    # Those that lose most to the hidden variable come first, as the likeliest to fail.
+    hidden = quadratic.reach / np.linalg.norm(quadratic.jacobian, axis=1)
+    given = [i for i in np.argsort(-hidden, kind="stable") if bounds[0, i] < bounds[1, i]]
+    tried = given[: int(np.clip(budget / 4 / visit_cost, 1, max(len(given), 1)))]
+    failed = sorted(i for i in tried if budget == np.inf or not ends.agree(i, bounds[:, i]))
+
+    def cost(numbers: list[int]) -> float:
+        n_calls = STAGES * int(ends.moves[numbers].sum())
+        return 2 * (len(numbers) * VISITS * visit_cost + n_calls * _call_cost(frame))
+
+    # A table is easier to read if all its intervals are of one kind.
+    chosen = sorted(given) if failed and cost(given) <= budget / 4 else failed
+    flags, profiled, remarks, is_quick = dict(wald.flags), [], [], True
+    for i in chosen:
+        if not (is_quick := max(cost(chosen), ends.n_visits * visit_cost) <= budget):
+            break
+        found = np.array([ends.profiled(i, side) for side in (-1, 1)])
+        if np.isinf(found).any():
+            bounds[:, i], flags[wald.names[i]] = np.nan, WEAK
+        elif not np.isnan(found).any():
+            bounds[:, i] = found
+            profiled.append(wald.names[i])
+    if doubtful := [n for i in failed if (n := wald.names[i]) not in (*flags, *profiled)]:
+        remedy = '"bootstrap"' if is_quick else '"profile", which takes longer'
+        remarks.append(
+            f"The likelihood is far from quadratic in {text.listing('parameter', doubtful, 3)}"
+            f"{', and perhaps in others' * (len(tried) < len(given))}, so Wald's intervals are "
+            f"doubtful there. Ask for the method {remedy}."
+        )
+    loss = NormalDist().inv_cdf((1 + wald.level) / 2) ** 2 / 2
+    if given and any(other.shortfall < loss and not other.degenerate for other in others):
+        remarks.append(
+            "Another maximum fits nearly as well, and the intervals may leave out its values."
+        )
+    lower, upper = map(frame.named, bounds)
+    return replace(wald, lower=lower, upper=upper, flags=flags, remarks=remarks, profiled=profiled)
+
+
+def _call_cost(frame: Frame) -> float:
+    return float(CALL_COST + 5 * getattr(frame.problem.model, "step_cost", 0))
+
+
+def _visit_cost(frame: Frame) -> float:
+    model: Any = frame.problem.model
+    n_rows = frame.problem.data.n_rows
+    if hasattr(model, "row_cost"):
+        return float(n_rows * model.row_cost + 2 * _call_cost(frame))
+    # A user's model runs in NumPy, and its gradient is taken by differences.
+    return (2 * frame.size + 2) * (CALL_COST / 2 + n_rows * (1000 if model.is_approximate else 30))
+
+
+class _Ends:
+    """Numbers that move together, such as two shares, have their ends at the same points."""
+
+    def __init__(self, frame: Frame, quadratic: Quadratic) -> None:
+        self._frame, (self._axes, jacobian, self._reach) = frame, quadratic
+        self._loadings, self._estimates = jacobian @ self._axes, frame.numbers(frame.top.params)
+        self.moves = np.abs(jacobian) > 1e-7 * np.abs(jacobian).max(axis=1, keepdims=True)
+        self._known: dict[bytes, Spot | None] = {}
+        self.n_visits = 0
+
+    def agree(self, i: int, wald: Array) -> bool:
+        """Whether the likelihood and the number are as Wald has them at both of its ends."""
+        for side, end in zip((-1, 1), wald, strict=True):
+            spot = self._visit(at := self._wald_end(i, side))
+            if not np.isfinite(spot.loss):
+                return False
+            radius = np.linalg.norm(at)
+            aside = spot.slope - at * (spot.slope @ at) / radius**2
+            regained = spot._replace(loss=spot.loss - aside @ aside / 2)
+            misses = [own.root / radius - 1 for own in (spot, regained)]
+            misses.append((self._number(i, self._axes @ at) - end) / (end - self._estimates[i]))
+            if not np.abs(misses).max() < SLACK:
+                return False
+        return True
+
+    def profiled(self, i: int, side: int) -> float:
+        """The limit of its range if the likelihood sets no end, and NaN if none was found."""
+        key = ((start := self._wald_end(i, side)).round(3) + 0.0).tobytes()
+        radius = float(np.linalg.norm(start))
+        if key not in self._known:
+            self._known[key] = None
+            with suppress(ArithmeticError, ValueError):
+                normal = partial(self._normal, i, side)
+                self._known[key] = Profile(self._visit, normal, len(start)).end(radius)
+        if (spot := self._known[key]) is None:
+            return np.nan
+        end = self._number(i, self._axes @ spot.at)
+        gone = side * (end - self._estimates[i]) / self._reach[i]
+        if spot.root > radius - 2 * PRECISION:
+            return end if gone > 0 else np.nan
+        limit = float(self._frame.each("reach", np.full(len(self._reach), side * np.inf))[i])
+        # A number that jumps, as a loading does when factors swap, may have gone nowhere.
+        return limit if gone > FAR or abs(limit - end) < SLACK * self._reach[i] else np.nan
+
+    def _wald_end(self, i: int, side: int) -> Array:
+        loadings = self._loadings[i]
+        return np.asarray(side * self._reach[i] * loadings / (loadings @ loadings))
+
+    def _visit(self, at: Array) -> Spot:
+        self.n_visits += 1
+        with suppress(ArithmeticError, ValueError):
+            height, gradient = self._frame.survey(self._axes @ at)
+            if np.isfinite(height + gradient.sum()):
+                return Spot(at, self._frame.top.log_likelihood - height, -gradient @ self._axes)
+        return Spot(at, np.inf, at)
+
+    def _number(self, i: int, offset: Array) -> float:
+        return float(self._frame.numbers(self._frame.params(offset))[i])
+
+    def _normal(self, i: int, side: int, at: Array) -> Array:
+        normal = self._loadings[i]
+        if at.any() and self.moves[i].sum() > 1:
+            offset, steps = self._axes @ at, STEP * np.eye(len(self._axes))[self.moves[i]]
+            rises = np.array([self._number(i, offset + s) for s in steps]) - self._number(i, offset)
+            normal = rises @ self._axes[self.moves[i]]
+        return np.asarray(side * normal / np.linalg.norm(normal))
