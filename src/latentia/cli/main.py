@@ -173,7 +173,7 @@ def fit(
         str | None,
         _text(
             "METHOD",
-            "information, sandwich, bootstrap or none. By default the first, if it is quick.",
+            "information, profile, sandwich, bootstrap or none. By default the first, if quick.",
         ),
     ] = None,
     decimal: Decimal = None,

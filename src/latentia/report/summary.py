@@ -27,8 +27,8 @@ def affordable_errors(fit: MixtureFit) -> Uncertainty | None:
     result, model = fit.result, fit.schema.model()
     if not fit.has_counts:
         return None
-    if known := result.assessed.get(("information", 0.95)):
-        return known
+    if ("information", 0.95) in result.assessed:
+        return result.uncertainty()
     n_rows = (
         2 * len(fit.schema.keys) if fit.schema.is_factor_model and not fit.n_missing else fit.n_rows
     )
@@ -52,7 +52,7 @@ def summarise(fit: MixtureFit, errors: Uncertainty | None) -> text.Summary:
         f"{text.count(fit.n_parameters, 'parameter')}.",
         *_about_model(fit),
         *result.account(),
-        *(errors.notes() if errors else [lacking]),
+        *(errors.account() if errors else [lacking]),
         *(f"Warning: {warning}" for warning in (*fit.warnings, *result.about_convergence())),
     ]
     return text.page(
