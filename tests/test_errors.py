@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from examples import guide
+from scipy.optimize import brentq
 from scipy.special import logsumexp
 from support import TYPES, fit_and_listen, groups, log_joint, three_groups
 
@@ -107,14 +108,92 @@ def test_intervals_stay_in_range():
     assert found.lower["covariances"].min() > 0
 
 
+CHI_SQUARED = 3.8415
+
+
+def overlapping():
+    return groups([500, 500], [163, 176], [6.5, 7.0])[0]
+
+
+def test_overlapping_groups_get_the_intervals_of_the_profile_likelihood():
+    model = lt.GaussianMixture(2).fit(x := overlapping())
+    errors = model.standard_errors()
+    assert "Intervals are from the profile likelihood." in model.summary()
+    found = model.uncertainty()
+    np.testing.assert_equal(found.errors, errors)
+    for name in errors:
+        for ends in found.lower, found.upper:
+            held = np.full(ends[name].shape, np.nan)
+            held[0] = ends[name][0]
+            rival = lt.GaussianMixture(2, fixed={name: held}, means_init=model.means_).fit(x)
+            loss = model.log_likelihood_ - rival.log_likelihood_
+            assert 2 * loss == pytest.approx(CHI_SQUARED, abs=0.1)
+
+
+def test_the_profile_of_a_covariance_has_a_closed_form():
+    x = np.random.default_rng(0).normal(size=(12, 2)) @ [[1, 0.8], [0, 1]]
+    found, own = lt.GaussianMixture().fit(x).uncertainty("profile"), np.cov(x.T, bias=True)
+    scale, r = np.sqrt(own[0, 0] * own[1, 1]), np.corrcoef(x.T)[0, 1]
+    # The variances keep their ratio, so only the correlation is left to maximise over.
+    rho = np.linspace(-0.999, 0.999, 20_000)
+    for ends in found.lower, found.upper:
+        sizes = ends["covariances"][0, 0, 1] / scale / rho
+        c, p = sizes[sizes > 0], rho[sizes > 0]
+        twice = np.log(c**2 * (1 - p**2) / (1 - r**2)) + 2 * (1 - r * p) / (c * (1 - p**2)) - 2
+        assert 12 * twice.min() == pytest.approx(CHI_SQUARED, abs=0.1)
+        distance = (ends["means"][0] - x.mean(axis=0)) ** 2 / own.diagonal()
+        assert 12 * np.log1p(distance) == pytest.approx(CHI_SQUARED, abs=0.1)
+
+
+def test_a_users_model_is_profiled_too():
+    fit = lt.fit(guide().Linkage(), counts := np.array([14, 1, 2, 5]))
+    found, best = fit.uncertainty("profile"), fit.params["theta"]
+
+    def height(t):
+        return counts @ np.log([2 + t, 1 - t, 1 - t, t])
+
+    ends = [brentq(lambda t: 2 * (height(best) - height(t)) - CHI_SQUARED, best, limit)
+            for limit in (1e-9, 1 - 1e-9)]  # fmt: skip
+    assert [found.lower["theta"], found.upper["theta"]] == pytest.approx(ends, abs=2e-3)
+
+
+def test_walds_intervals_stay_where_they_are_right_and_are_marked_where_not(monkeypatch):
+    apart = lt.GaussianMixture(2).fit(groups([500, 500], [0, 6])[0])
+    assert apart.uncertainty().account() == ["Intervals are from the errors (Wald's)."]
+    monkeypatch.setattr("latentia.inference.intervals.BUDGET", 0)
+    model = lt.GaussianMixture(2).fit(overlapping())
+    assert not model.uncertainty().profiled
+    assert "doubtful" in model.summary()
+    assert len(model.uncertainty("profile").profiled) == 6
+
+
+def test_a_maximum_of_nearly_the_same_height_is_remarked_on():
+    half = groups([100, 50], [6, 0])[0]
+    model = lt.GaussianMixture(2).fit(np.r_[half, -half[:-1]])
+    assert "Another maximum fits nearly as well" in " ".join(model.uncertainty().remarks)
+
+
+def test_standard_errors_do_not_wait_for_intervals(monkeypatch):
+    monkeypatch.delattr("latentia.inference.fit.checked")
+    (model := lt.GaussianMixture(2).fit(overlapping())).standard_errors()
+    assert "were not checked" in pickle.loads(pickle.dumps(model)).summary()
+
+
+def test_a_fit_that_stopped_early_is_not_said_to_be_on_a_boundary():
+    model = lt.GaussianMixture(2, algorithm="em", means_init=[[150], [160]], tol=0, max_iter=1)
+    flags = set(model.fit(overlapping()).uncertainty().flags.values())
+    assert "not at a maximum" in flags
+    assert "on a boundary" not in flags
+
+
 def test_a_boundary_has_no_interval():
     fit = lt.fit(guide().Linkage(), np.array([30, 18, 20, 0]))
     found = fit.uncertainty()
     assert list(found.flags) == ["theta"]
     assert np.isnan([found.errors["theta"], found.upper["theta"]]).all()
-    assert "theta: on a boundary" in fit.summary()
+    assert "theta: on a boundary. That is normal" in fit.summary()
     floored, _ = fit_and_listen(groups([300, 300], [0, 9], [0.1, 2])[0].round(), 2)
-    assert list(floored.uncertainty().flags) == ["covariances[0, 0, 0]"]
+    assert floored.uncertainty().flags == {"covariances[0, 0, 0]": "on a boundary"}
 
 
 def test_what_the_data_cannot_tell_has_no_interval():
