@@ -179,6 +179,14 @@ def test_standard_errors_do_not_wait_for_intervals(monkeypatch):
     assert "were not checked" in pickle.loads(pickle.dumps(model)).summary()
 
 
+@pytest.mark.usefixtures("in_miniature")
+def test_errors_outlast_the_file_that_was_scanned(tmp_path):
+    np.save(path := tmp_path / "rows.npy", groups([3000, 3000], [0, 6])[0])
+    (model := lt.GaussianMixture(2).fit(lt.scan(path))).standard_errors()
+    path.unlink()
+    assert "were not checked" in model.summary()
+
+
 def test_a_fit_that_stopped_early_is_not_said_to_be_on_a_boundary():
     model = lt.GaussianMixture(2, algorithm="em", means_init=[[150], [160]], tol=0, max_iter=1)
     flags = set(model.fit(overlapping()).uncertainty().flags.values())

@@ -1,7 +1,7 @@
 """`Fit`: the engine's result, and the questions that it can answer."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -93,10 +93,11 @@ class Fit(Result):
         """
         found, is_fresh = self._assess(method, level, n_resamples, random_state, data)
         if (method, level) in self.unchecked and (is_fresh or self.is_current):
-            with self._frame(self.data if data is None else data) as frame:
+            # A scan's files may have gone since the errors were taken.
+            with suppress(InputError), self._frame(self.data if data is None else data) as frame:
                 found = checked(found, frame, self.unchecked[method, level], self.search.others)
-            self.assessed[method, level] = found
-            del self.unchecked[method, level]
+                self.assessed[method, level] = found
+                del self.unchecked[method, level]
         return found
 
     def _assess(
