@@ -8,9 +8,11 @@ import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from cases import FEATURES, Task
 from test_formats import run
+from test_select import mostly_zeros
 
 import latentia as lt
 
@@ -123,3 +125,15 @@ def test_noise_that_is_not_needed_leaves_valid_shares_and_no_false_words(seed, t
     model.report(tmp_path / "report.html")
     has_noise = model.weights_[-1] * len(x) >= 0.5
     assert ("some outliers" in (tmp_path / "report.html").read_text("utf-8")) == has_noise
+
+
+def test_its_words_table_and_warnings_agree_on_a_choice_that_ties_decide(tmp_path):
+    pd.DataFrame(mostly_zeros()).to_csv(tmp_path / "rows.csv", index=False)
+    run("fit", tmp_path / "rows.csv", "-k", "1:4", "--report", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    said = re.search(r"\(([\d.]+) behind.*after a charge", page)[1]
+    listed = re.search(r"<td>([-\d.,]+)</td><td>degenerate", page)[1]
+    assert float(listed) == pytest.approx(float(said), abs=0.06)
+    assert "Degenerate: a" in page
+    assert "Rough: it" in page
+    assert "tied values in column &#39;spent&#39;" in page.partition('id="warnings"')[2]

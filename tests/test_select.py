@@ -12,6 +12,12 @@ import latentia as lt
 X = three_groups()[0]
 
 
+def mostly_zeros():
+    rng = np.random.default_rng(0)
+    spent = rng.normal(3, 3, 600) * (rng.random(600) < 0.4)
+    return {"age": rng.normal(size=600), "spent": spent}
+
+
 def test_iris_gives_mclusts_choice():
     """mclust 6.0.0 chooses VEV with 2 components, at a BIC of 561.73."""
     found = lt.select(lt.GaussianMixture(), load_iris().data, covariance_type="all")
@@ -88,3 +94,27 @@ def test_the_ratio_test_draws_from_any_model(name):
     task = Task(name, ["missing", "weights"], n=150)
     found = lt.bootstrap_test(task.estimator(1), *task.data, n_resamples=9, **task.sides)
     assert found.statistic > 3 * found.resampled.max() > 0
+
+
+def test_ties_that_decide_the_choice_are_named_and_the_table_and_plot_agree():
+    with pytest.warns(lt.FitWarning, match="tied values in column 'spent'. Try a tied cov"):
+        found = lt.select(lt.GaussianMixture(), mostly_zeros(), n_components=range(1, 5))
+    assert found.best_.n_components == 1
+    assert found.table["bic"][1] < found.table["bic"][0]
+    charged = np.add(found.table["bic"], found.table["charge"])
+    top, *lines = (summary := found.__repr__()).tables[0]
+    behind = [float(line[top.index("behind")].replace(",", "")) for line in lines]
+    assert behind == pytest.approx(np.sort(charged) - charged[0], abs=0.01)
+    assert "Degenerate: a component has collapsed" in summary
+    figure = found.plot()
+    *drawn, chosen = (line.get_ydata() for line in figure.axes[0].lines)
+    assert np.nanmin(np.concatenate(drawn)) == chosen[0] == charged[0]
+    pyplot.close(figure)
+
+
+def test_rough_candidates_are_marked():
+    found = lt.select(lt.GaussianMixture(), X, n_components=range(1, 7))
+    marks = [line[-1] for line in found.__repr__().tables[0][1:]]
+    assert ["rough" not in mark for mark in marks] == found.table["searched"].to_list()
+    assert "Rough: it had only a quick search" in repr(found)
+    assert "ough" not in repr(lt.select(lt.GaussianMixture(), X, n_components=[2, 3]))

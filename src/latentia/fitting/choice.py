@@ -1,11 +1,14 @@
 """Candidates for the number of components and the covariance structure, ranked."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from latentia.engine.settings import check_number
 from latentia.errors import InputError
+from latentia.families.structures import same_structure
+from latentia.fitting.findings import collapse_of, place_of
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
 from latentia.text import count
@@ -30,9 +33,17 @@ class Candidate(Generic[Outcome]):
         return self.fit.charge > 0 or self.fit.has_twins
 
     @property
-    def rank(self) -> tuple[bool, float]:
+    def charge(self) -> float:
         """A degenerate fit gives back what it gained by collapsing, and pays a price besides."""
-        return self.fit.has_twins, self.value + 2 * (self.fit.charge - self.credit)
+        return 2 * (self.fit.charge - self.credit)
+
+    @property
+    def charged(self) -> float:
+        return self.value + self.charge
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return self.fit.has_twins, self.charged
 
     @property
     def height(self) -> float:
@@ -54,13 +65,22 @@ class Choice(Generic[Outcome]):
             self.candidates,
             key=lambda cell: (
                 self.candidates[cell].rank[0],
-                float(f"{self.candidates[cell].rank[1]:.9g}"),
+                float(f"{self.candidates[cell].charged:.9g}"),
             ),
         )
 
     @property
     def best(self) -> Outcome:
         return self.candidates[self.ranking[0]].fit
+
+    def behind(self, candidate: Candidate[Outcome]) -> float:
+        """NaN for one that is last whatever its value."""
+        best = self.candidates[self.ranking[0]]
+        return candidate.charged - best.charged if candidate.rank[0] == best.rank[0] else math.nan
+
+    @property
+    def noun(self) -> str:
+        return self.best.schema.noun if isinstance(self.best, MixtureFit) else "part"
 
     @property
     def _is_saturated(self) -> bool:
@@ -77,9 +97,33 @@ class Choice(Generic[Outcome]):
         sizes = {cell[0] for cell in (*self.candidates, *self.skipped)}
         if len(sizes) > 2 and self.ranking[0][0] == max(sizes) and not self._is_saturated:
             yield (
-                f"The best number of components, {max(sizes)}, is the largest that was tried. Try "
-                "more."
+                f"The best number of {self.noun}s, {max(sizes)}, is the largest that was tried. "
+                "Try more."
             )
+        yield from self._about_ties()
+
+    def _about_ties(self) -> Iterator[str]:
+        """Where the criterion was still falling, and only collapse kept the next size out."""
+        k, structure = self.ranking[0]
+        best = self.candidates[k, structure]
+        cells = sorted(cell for cell in self.candidates if cell[0] > k and cell[1] == structure)
+        larger = [self.candidates[cell] for cell in cells]
+        if best.is_degenerate or not (larger and larger[0].is_degenerate):
+            return
+        fits = [c.fit for c in larger if c.value < best.value and isinstance(c.fit, MixtureFit)]
+        found = (collapse_of(fit.density, fit.schema.model(), fit.n_rows) for fit in fits)
+        floors = [own.at_floor[j] for own in found for j in own.components if not own.is_small[j]]
+        if not floors:
+            return
+        schema = fits[0].schema
+        may_tie = not same_structure(structure or "tied", "tied") and any(
+            "covariance_type" in part.options for part in schema.parts
+        )
+        yield (
+            f"The choice of {count(k, self.noun)} is in doubt: fits with more lost only because "
+            f"they collapse onto tied values in {place_of(schema, max(floors, key=any))}. Try "
+            f"{'a tied covariance, ' * may_tie}a family that suits such values, or other columns."
+        )
 
     def columns(self) -> dict[str, list[Any]]:
         ranked = [(cell, self.candidates[cell]) for cell in self.ranking]
@@ -95,6 +139,7 @@ class Choice(Generic[Outcome]):
                 if hasattr(self.best, n)
             },
             self.criterion: [c.value for _, c in ranked],
+            "charge": [c.charge for _, c in ranked],
             "degenerate": [c.is_degenerate for _, c in ranked],
             "converged": [c.fit.result.converged for _, c in ranked],
             "searched": [c.searched for _, c in ranked],

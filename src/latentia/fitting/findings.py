@@ -5,6 +5,7 @@ Each message names the columns or rows, and says what to do. A healthy fit gives
 
 import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,31 @@ from latentia.tree import Array, Tree
 MOST_FOUND = 100_000  # rows
 
 
+class Collapse(NamedTuple):
+    components: Array
+    """Those that are degenerate."""
+    is_small: Array
+    """Whether each component has few rows. A degenerate one with more lies on tied values."""
+    at_floor: Array
+    """(components, columns): whether the spread is no more than the rounding."""
+
+
+def collapse_of(density: Density, model: Mixture, n_rows: float) -> Collapse:
+    schema, params, k = density.schema, density.params, density.schema.n_components
+    counts = params["weights"] * n_rows
+    gains = model.family.spurious_gain(params, params["weights"], counts)[:k]
+    components, at_floor = np.flatnonzero(~np.isnan(gains)), np.zeros((k, len(schema.keys)), bool)
+    for part, own in schema.branches(params) if components.size else ():
+        if (collapsed := part.collapsed(own)) is not None:
+            at_floor[:, list(part.columns[: collapsed.shape[1]])] = collapsed[:k]
+    return Collapse(components, counts < SMALL * model.family.rows_needed, at_floor)
+
+
+def place_of(schema: Schema, at_floor: Array) -> str:
+    named = [repr(schema.keys[j]) for j in np.flatnonzero(at_floor)]
+    return listing("column", named) if named else "a combination of the columns"
+
+
 def about_fit(
     density: Density,
     model: Mixture,
@@ -41,12 +67,8 @@ def about_fit(
         return
     if schema.is_chain and model.size > 1:
         yield from _about_chain(schema, inputs, statistics)
-    counts = params["weights"] * n_rows
-    gains = model.family.spurious_gain(params, params["weights"], counts)[: schema.n_components]
-    if (degenerate := np.flatnonzero(~np.isnan(gains))).size:
-        yield from _about_collapse(
-            density, inputs, degenerate, counts < SMALL * model.family.rows_needed
-        )
+    if (collapse := collapse_of(density, model, n_rows)).components.size:
+        yield from _about_collapse(density, inputs, collapse)
     if twins := sorted(model.family.twins(params)):
         pairs = "; ".join(f"{a} and {b}" for a, b in twins[:MOST_NAMED])
         yield (
@@ -122,10 +144,9 @@ def _about_size(schema: Schema, model: Mixture, n: float) -> Iterator[str]:
             )
 
 
-def _about_collapse(
-    density: Density, inputs: Inputs, degenerate: Array, small: Array
-) -> Iterator[str]:
+def _about_collapse(density: Density, inputs: Inputs, collapse: Collapse) -> Iterator[str]:
     table, k = inputs.table, density.schema.n_components
+    degenerate, small, at_floor = collapse
     is_plain = (
         inputs.n_rows <= 100_000
         and not inputs.is_sample
@@ -138,10 +159,6 @@ def _about_collapse(
             "Use fewer components."
         )
         return
-    at_floor = np.zeros((k, table.n_columns), bool)
-    for part, own in density.schema.branches(density.params):
-        if (collapsed := part.collapsed(own)) is not None:
-            at_floor[:, list(part.columns[: collapsed.shape[1]])] = collapsed[:k]
     noun = density.schema.noun.capitalize()
     by_place: dict[str, list[str]] = {}
     if inputs.is_sample and not density.schema.is_chain:
@@ -159,8 +176,7 @@ def _about_collapse(
                 "fewer components."
             )
         else:
-            flat = np.flatnonzero(at_floor[component])
-            place = table.name_columns(flat) if flat.size else "a combination of the columns"
+            place = place_of(density.schema, at_floor[component])
             by_place.setdefault(place, []).append(str(component))
     if len(degenerate) > MOST_NAMED:
         yield f"In all, {len(degenerate)} of the {k} components are degenerate."

@@ -96,8 +96,8 @@ class Grid:
         """Less care for a candidate whose smaller neighbour is already far behind."""
         if not settings.least_pace or before not in self._candidates:
             return settings
-        best = min(candidate.rank[1] for candidate in self._candidates.values())
-        behind = (self._candidates[before].rank[1] - best) / 2
+        best = min(candidate.charged for candidate in self._candidates.values())
+        behind = (self._candidates[before].charged - best) / 2
         return replace(settings, least_pace=min(max(LEAST_PACE, behind / 100), MOST_PACE))
 
     def _catch_up(self, cell: Cell) -> None:
@@ -126,8 +126,8 @@ class Grid:
 
     def _contenders(self) -> list[Cell]:
         ranking = self._choice.ranking[:N_CONTENDERS]
-        limit = self._candidates[ranking[0]].rank[1] + CLOSE
-        close = [cell for cell in ranking if self._candidates[cell].rank[1] <= limit]
+        limit = self._candidates[ranking[0]].charged + CLOSE
+        close = [cell for cell in ranking if self._candidates[cell].charged <= limit]
         # A glance that missed a maximum is most easily beaten by one more component.
         smaller = ranking[0][0] - 1, ranking[0][1]
         return close + [smaller] * (smaller in self._candidates)

@@ -59,6 +59,17 @@ def _told(
     return Story(fit, inputs), summarise(fit, errors)
 
 
+def _told_choice(choice: Choice[Any]) -> dict[str, Any]:
+    summary = summarise_choice(choice)
+    notes = _without_warnings(summary)
+    return {"words": about_choice(choice), "table": summary.tables[0], "notes": notes}
+
+
+def _without_warnings(summary: Summary) -> list[str]:
+    """The page has a section for them."""
+    return [note for note in summary.notes if not note.startswith("Warning: ")]
+
+
 def notebook_view(fit: MixtureFit | NMFFit, errors: Uncertainty | None) -> str:
     story, summary = _told(fit, None, errors)
     return template("notebook.html").render(story=story, summary=summary)
@@ -90,7 +101,7 @@ def report(
     return template("report.html").render(
         story=story,
         summary=summary,
-        account=[note for note in summary.notes if not note.startswith("Warning: ")],
+        account=_without_warnings(summary),
         warnings=[
             *(choice.warnings() if choice else ()),
             *fit.warnings,
@@ -100,8 +111,7 @@ def report(
         is_loss=is_loss,
         n_sampled=inputs.table.n_rows if inputs and inputs.is_sample else 0,
         pictures={name: address(draw(Figure())) for name, draw in drawers.items()},
-        choice=choice
-        and {"words": about_choice(choice), "table": summarise_choice(choice).tables[0]},
+        choice=choice and _told_choice(choice),
         source=source,
         reading=reading,
         command=command,

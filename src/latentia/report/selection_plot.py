@@ -14,7 +14,7 @@ def draw_choice(figure: Figure, choice: Choice[Any]) -> Figure:
     """All the candidates, and beside them a closer look at the best, unless that shows the same."""
     figure.set_layout_engine("constrained")
     ranking, candidates = choice.ranking, choice.candidates
-    values = np.array([candidates[cell].value for cell in ranking])
+    values = np.array([candidates[cell].charged for cell in ranking])
     near = np.sort(values[values >= values[0]])[: max(4, len(values) // 4)]
     zooms = len(near) > 1 and 0 < 5 * np.ptp(near) < np.ptp(values)
     figure.set_size_inches(11 if zooms else 7.5, 4.8)
@@ -23,7 +23,7 @@ def draw_choice(figure: Figure, choice: Choice[Any]) -> Figure:
     handles = []
     for index, structure in enumerate(structures):
         cells = sorted(cell for cell in candidates if cell[1] == structure)
-        sizes, heights = np.array([[cell[0], candidates[cell].value] for cell in cells]).T
+        sizes, heights = np.array([[cell[0], candidates[cell].charged] for cell in cells]).T
         flawed = np.array([candidates[cell].is_degenerate for cell in cells])
         look: dict[str, Any] = style(index) | {"marker": MARKERS[index % 5], "markersize": 5}
         for axes in panels:
@@ -33,11 +33,12 @@ def draw_choice(figure: Figure, choice: Choice[Any]) -> Figure:
     handles = handles if len(structures) > 1 else []
     if any(candidate.is_degenerate for candidate in candidates.values()):
         handles.append(Line2D([], [], color="black", marker="x", linestyle="", label="degenerate"))
+    label = choice.label + " + charge" * any(own.charge for own in candidates.values())
     for axes in panels:
         chosen = axes.plot(
             ranking[0][0], values[0], "o", ms=14, mfc="none", mec="black", label="chosen"
         )
-        axes.set(xlabel="components", ylabel=f"{choice.label} (lower is better)")
+        axes.set(xlabel=f"{choice.noun}s", ylabel=f"{label} (lower is better)")
         axes.locator_params(axis="x", integer=True)
         axes.ticklabel_format(axis="y", useOffset=False)
     if zooms:
@@ -46,6 +47,6 @@ def draw_choice(figure: Figure, choice: Choice[Any]) -> Figure:
             title="The best, closer",
         )
     panels[0].set_title(
-        f"The lowest is K = {ranking[0][0]}" + f", {ranking[0][1]}" * (len(structures) > 1)
+        f"The best is K = {ranking[0][0]}" + f", {ranking[0][1]}" * (len(structures) > 1)
     )
     return finish(figure, handles + chosen, "")

@@ -318,12 +318,14 @@ def about_choice(choice: Choice[Any]) -> str:
     said = f"The model was chosen by {choice.label} among {text.count(len(ranking), 'candidate')}."
     if len(sizes) == 1:
         return said
-    rival = next(cell for cell in ranking if cell[0] != best)
-    gap = choice.candidates[rival].rank[1] - choice.candidates[ranking[0]].rank[1]
+    size, structure = next(cell for cell in ranking if cell[0] != best)
+    gap = choice.behind(rival := choice.candidates[size, structure])
     said = f"The number {best} was chosen by {choice.label}, from {sizes[0]} to {sizes[-1]}."
-    if choice.criterion == "held_out":
-        return f"{said} The next best was {rival[0]}."
+    if choice.criterion == "held_out" or np.isnan(gap):
+        return f"{said} The next best was {size}."
     strength = (
         "is about as good" if gap < 2 else "is a little worse" if gap < 10 else "is clearly worse"
     )
-    return f"{said} The next best, {rival[0]}, {strength} ({gap:,.1f} behind)."
+    how = " in a rough fit" * (not rival.searched)
+    how += ", after a charge for collapsing" * (rival.charge > 0)
+    return f"{said} The next best, {size}, {strength} ({gap:,.1f} behind{how})."

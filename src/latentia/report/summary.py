@@ -1,13 +1,13 @@
 """A mixture, and a choice among mixtures, as plain text."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any
 
 import numpy as np
 
 from latentia import text
-from latentia.fitting.choice import Choice
+from latentia.fitting.choice import Candidate, Choice
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.schema import Schema
 from latentia.inference.frame import MOST_PARAMETERS
@@ -20,6 +20,14 @@ from latentia.tree import Array
 
 QUICK_COST = 1e9  # see `SearchableModel.row_cost`
 MOST_PROBABILITIES, MOST_CANDIDATES = 60, 10
+MARKS = {
+    "degenerate": (
+        "a {noun} has collapsed onto tied values or a few rows, which flatters the {label}. The "
+        "charge corrects for that, and counts towards how far it is behind."
+    ),
+    "redundant": "two of its {noun}s are identical, so it comes last.",
+    "rough": "it had only a quick search. Fitted by itself, it may reach a higher log-likelihood.",
+}
 
 
 def affordable_errors(fit: MixtureFit) -> Uncertainty | None:
@@ -220,32 +228,36 @@ def most_different(lines: Sequence[Line], most: int) -> list[Line]:
 
 def summarise_choice(choice: Choice[Any]) -> text.Summary:
     ranking, label = choice.ranking, choice.label
-    best = choice.candidates[ranking[0]].value
-    scale = 1.0 if hasattr(choice.best, "bic") else abs(best) / 100
+    shown = {cell: choice.candidates[cell] for cell in ranking[:MOST_CANDIDATES]}
+    best = shown[ranking[0]]
+    scale = 1.0 if hasattr(choice.best, "bic") else abs(best.value) / 100
     has_structures = len({cell[1] for cell in ranking}) > 1
-    grid = [
-        [
-            "components",
-            *["covariance"] * has_structures,
-            "log-likelihood",
-            "parameters",
-            label,
-            "behind",
-            "",
-        ]
-    ]
-    for cell in ranking[:MOST_CANDIDATES]:
-        candidate = choice.candidates[cell]
+    has_charges = any(candidate.charge for candidate in shown.values())
+    top = [f"{choice.noun}s", *["covariance"] * has_structures, "log-likelihood", "parameters"]
+    grid = [[*top, label, *["charge"] * has_charges, "behind", ""]]
+    for (k, structure), candidate in shown.items():
         grid.append(
             [
-                str(cell[0]),
-                *[cell[1]] * has_structures,
+                str(k),
+                *[structure] * has_structures,
                 f"{candidate.fit.result.log_likelihood:,.2f}",
                 str(candidate.fit.n_parameters),
                 text.number(candidate.value, scale),
-                text.number(candidate.value - best, scale),
-                "degenerate" * candidate.is_degenerate,
+                *[text.number(candidate.charge, scale)] * has_charges,
+                text.number(choice.behind(candidate), scale),
+                ", ".join(_marks(candidate)),
             ]
         )
+    used = {mark for candidate in shown.values() for mark in _marks(candidate)}
+    notes = [
+        f"{mark.capitalize()}: {meaning.format(noun=choice.noun, label=label)}"
+        for mark, meaning in MARKS.items()
+        if mark in used
+    ]
     heading = f"{text.count(len(ranking), 'candidate')} by {label}, best first"
-    return text.page(heading, [grid], [f"Warning: {warning}" for warning in choice.warnings()])
+    return text.page(heading, [grid], notes + [f"Warning: {own}" for own in choice.warnings()])
+
+
+def _marks(candidate: Candidate[Any]) -> list[str]:
+    holds = candidate.fit.charge > 0, candidate.fit.has_twins, not candidate.searched
+    return list(compress(MARKS, holds))
