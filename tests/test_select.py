@@ -118,3 +118,33 @@ def test_rough_candidates_are_marked():
     assert ["rough" not in mark for mark in marks] == found.table["searched"].to_list()
     assert "Rough: it had only a quick search" in repr(found)
     assert "ough" not in repr(lt.select(lt.GaussianMixture(), X, n_components=[2, 3]))
+
+
+def test_the_default_range_goes_on_while_the_largest_win_and_up_to_a_limit(monkeypatch):
+    x = groups([60] * 12, [[10 * i, 10 * j] for i in range(4) for j in range(3)])[0]
+    found = lt.select(lt.GaussianMixture(), x)
+    assert (found.best_.n_components, len(found.table)) == (12, 15)
+    assert len(lt.select(lt.GaussianMixture(), X).table) == 9
+    with pytest.warns(lt.FitWarning, match="9, is the largest"):
+        lt.select(lt.GaussianMixture(), x, n_components=range(1, 10))
+    monkeypatch.setattr("latentia.fitting.sizes.LARGEST_DEFAULT", 11)
+    with pytest.warns(lt.FitWarning, match="11, is the largest"):
+        lt.select(lt.GaussianMixture(), x)
+
+
+def test_the_default_range_ends_at_the_factors_that_the_columns_identify():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 3)) @ rng.normal(size=(3, 6)) + rng.normal(size=(2000, 6))
+    assert sorted(lt.select(lt.FactorAnalysis(), x).table["n_components"]) == [1, 2, 3]
+
+
+def test_larger_sizes_are_searched_where_the_glances_prove_short():
+    x = groups([60] * 12, [[10 * i, 0] for i in range(12)])[0]
+    assert lt.select(lt.GaussianMixture(), x).best_.n_components == 12
+
+
+def test_spikes_that_gain_only_what_rounding_offers_raise_no_doubt():
+    x = groups([600, 400], [0, 5], 0.8, seed=1)[0].round()
+    found = lt.select(lt.GaussianMixture(), x)
+    assert found.table["bic"].min() < found.table["bic"][0]
+    assert "Warning" not in repr(found)

@@ -66,7 +66,7 @@ def select(
     estimator: LikelihoodEstimator | NMF,
     X: Any,
     y: Any = None,
-    n_components: Iterable[int] | int = range(1, 10),
+    n_components: Iterable[int] | int | None = None,
     covariance_type: Iterable[str] | str | None = None,
     criterion: str | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -76,6 +76,8 @@ def select(
 
     Parameters
     ----------
+    n_components : list of int, int or None
+        None is 1 to 9, and then more while the largest keep winning, up to 30.
     covariance_type : list of str, "all" or None
         "all" is mclust's 14 structures, or "E" and "V" for one column. None is the estimator's.
     criterion : {"bic", "icl", "aic", "held_out"}
@@ -86,7 +88,7 @@ def select(
     """
     with open_checkpoint(checkpoint) as kept:
         grid, n_columns = _grid(estimator, X, y, criterion, kept, sides)
-        sizes = n_components if isinstance(n_components, Iterable) else [n_components]
+        sizes = n_components if isinstance(n_components, Iterable | None) else [n_components]
         choice = grid.choose(sizes, _structures(estimator, covariance_type, n_columns))
         selection = Selection(estimator, grid, choice)
     for message in choice.warnings():

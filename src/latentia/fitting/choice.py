@@ -1,19 +1,17 @@
 """Candidates for the number of components and the covariance structure, ranked."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from latentia.engine.settings import check_number
-from latentia.errors import InputError
 from latentia.families.structures import same_structure
 from latentia.fitting.findings import collapse_of, place_of
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
+from latentia.fitting.sizes import most_for
 from latentia.text import count
-
-MOST_CANDIDATES = 2_000
+from latentia.tree import Array
 
 Outcome = TypeVar("Outcome", MixtureFit, NMFFit)
 Cell: TypeAlias = tuple[int, str]
@@ -85,7 +83,7 @@ class Choice(Generic[Outcome]):
     @property
     def _is_saturated(self) -> bool:
         schema = getattr(self.best, "schema", None)
-        return bool(schema and schema.is_factor_model and schema.order >= len(schema.keys) - 1)
+        return bool(schema and schema.order >= most_for(schema.kind, len(schema.keys)))
 
     def warnings(self) -> Iterator[str]:
         if self.skipped:
@@ -110,18 +108,16 @@ class Choice(Generic[Outcome]):
         larger = [self.candidates[cell] for cell in cells]
         if best.is_degenerate or not (larger and larger[0].is_degenerate):
             return
-        fits = [c.fit for c in larger if c.value < best.value and isinstance(c.fit, MixtureFit)]
-        found = (collapse_of(fit.density, fit.schema.model(), fit.n_rows) for fit in fits)
-        floors = [own.at_floor[j] for own in found for j in own.components if not own.is_small[j]]
-        if not floors:
+        ties = [place for c in larger for place in _ties(c.fit, best.value - c.value)]
+        if not (ties and isinstance(best.fit, MixtureFit)):
             return
-        schema = fits[0].schema
+        schema = best.fit.schema
         may_tie = not same_structure(structure or "tied", "tied") and any(
             "covariance_type" in part.options for part in schema.parts
         )
         yield (
             f"The choice of {count(k, self.noun)} is in doubt: fits with more lost only because "
-            f"they collapse onto tied values in {place_of(schema, max(floors, key=any))}. Try "
+            f"they collapse onto tied values in {place_of(schema, max(ties, key=any))}. Try "
             f"{'a tied covariance, ' * may_tie}a family that suits such values, or other columns."
         )
 
@@ -146,13 +142,12 @@ class Choice(Generic[Outcome]):
         }
 
 
-def checked_sizes(sizes: Iterable[int], structures: Sequence[str]) -> list[int]:
-    checked = set()
-    for k in sizes:
-        check_number("Each of n_components", k, 1)
-        checked.add(int(k))
-        if len(checked) * len(structures) > MOST_CANDIDATES:
-            raise InputError(f"The candidates are past the limit of {MOST_CANDIDATES:,}.")
-    if not (checked and structures):
-        raise InputError("There are no candidates: n_components or covariance_type is empty.")
-    return sorted(checked)
+def _ties(fit: MixtureFit | NMFFit, gain: float) -> list[Array]:
+    """The flat columns of each large collapsed component, if `gain` is more than rounding gives."""
+    if not (isinstance(fit, MixtureFit) and fit.charge):
+        return []
+    collapse = collapse_of(fit.density, fit.schema.model(), fit.n_rows)
+    tied = collapse.components[~collapse.is_small[collapse.components]]
+    # Any rounded value offers half a nat a row to a spike, which is 1 in the criterion.
+    is_telling = gain > fit.total_weight * fit.density.params["weights"][tied].sum()
+    return list(collapse.at_floor[tied]) if is_telling else []

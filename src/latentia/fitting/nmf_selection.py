@@ -13,11 +13,12 @@ from latentia.data.cells import Cells
 from latentia.data.table import Table
 from latentia.engine.settings import Settings, generator
 from latentia.errors import InputError
-from latentia.fitting.choice import Candidate, Cell, Choice, checked_sizes
+from latentia.fitting.choice import Candidate, Cell, Choice
 from latentia.fitting.folds import N_FOLDS, dealt
 from latentia.fitting.nmf import NMFFit, fit_nmf, loss_of
 from latentia.fitting.nmf_completion import factors_without
 from latentia.fitting.nmf_recipe import NMFRecipe
+from latentia.fitting.sizes import Sizes
 from latentia.reduce import open_workers
 from latentia.tree import Array
 
@@ -37,14 +38,19 @@ class Ranks:
         self._rows, self._columns = dealt(table.n_rows, rng), dealt(table.n_features, rng)
         self._choice = Choice[NMFFit](criterion, {}, {}, "held-out loss")
 
-    def choose(self, sizes: Iterable[int], structures: Sequence[str]) -> Choice[NMFFit]:
-        sizes = checked_sizes(sizes, structures)
+    def choose(self, given: Iterable[int] | None, structures: Sequence[str]) -> Choice[NMFFit]:
+        sizes = Sizes(given, structures, "NMF", self._table)
+        self._try(sizes.tried, structures[0])
+        while more := sizes.more(self._choice.ranking[0][0]):
+            self._try(more, structures[0])
+        return self._choice
+
+    def _try(self, sizes: list[int], structure: str) -> None:
         with open_workers(self._settings.n_jobs) as workers:
             candidates = workers.map(lambda index: self._candidate(sizes[index]), len(sizes))
         self._choice.candidates.update(
-            zip(((k, structures[0]) for k in sizes), candidates, strict=True)
+            zip(((k, structure) for k in sizes), candidates, strict=True)
         )
-        return self._choice
 
     def searched(self, cell: Cell) -> Candidate[NMFFit]:
         return self._choice.candidates[cell]

@@ -15,12 +15,13 @@ from latentia.data.table import require_counts
 from latentia.engine.settings import Settings, check_choice, generator
 from latentia.errors import InputError
 from latentia.families.structures import COVARIANCE_TYPES, Structure
-from latentia.fitting.choice import Candidate, Cell, Choice, checked_sizes
+from latentia.fitting.choice import Candidate, Cell, Choice
 from latentia.fitting.density import Density, weighted_total
 from latentia.fitting.folds import folds
 from latentia.fitting.mixture import MixtureFit, fit_mixture
 from latentia.fitting.plan import Recipe
 from latentia.fitting.rounding import rounding_credit
+from latentia.fitting.sizes import Sizes
 from latentia.reduce import Workers, open_workers, plus
 from latentia.tree import Tree
 
@@ -49,20 +50,26 @@ class Grid:
         is_chain = recipe.kind == "HiddenMarkovModel"
         self._folds = folds(inputs.counted(), is_chain, rng) if criterion == "held_out" else []
 
-    def choose(self, sizes: Iterable[int], structures: Sequence[str]) -> Choice[MixtureFit]:
-        sizes = checked_sizes(sizes, structures)
+    def choose(self, given: Iterable[int] | None, structures: Sequence[str]) -> Choice[MixtureFit]:
+        sizes = Sizes(given, structures, self._recipe.kind, self._inputs.table)
         for structure in filter(None, structures):  # "" is for a model that has none
             check_choice("Each covariance_type", structure, COVARIANCE_TYPES)
+        self._survey_each(sizes.tried, structures)
+        if not self._candidates:
+            raise InputError(next(iter(self._choice.skipped.values())))
+        while True:
+            # More sizes come first, so that no full search is spent on a passing winner.
+            if more := sizes.more(self._choice.ranking[0][0]):
+                self._survey_each(more, structures)
+            elif waiting := [c for c in self._contenders() if not self._candidates[c].searched]:
+                self._candidates[waiting[0]] = self.searched(waiting[0])
+            else:
+                return self._choice
+
+    def _survey_each(self, sizes: list[int], structures: Sequence[str]) -> None:
         with open_workers(self._settings.n_jobs) as workers:
             for k in sizes:
                 self._survey(k, list(dict.fromkeys(structures)), workers)
-        if not self._candidates:
-            raise InputError(next(iter(self._choice.skipped.values())))
-        while waiting := [
-            cell for cell in self._contenders() if not self._candidates[cell].searched
-        ]:
-            self._candidates[waiting[0]] = self.searched(waiting[0])
-        return self._choice
 
     def _survey(self, k: int, structures: list[str], workers: Workers) -> None:
         """The freest structure goes first, and lends its groups to the others."""
@@ -126,11 +133,16 @@ class Grid:
 
     def _contenders(self) -> list[Cell]:
         ranking = self._choice.ranking[:N_CONTENDERS]
-        limit = self._candidates[ranking[0]].charged + CLOSE
-        close = [cell for cell in ranking if self._candidates[cell].charged <= limit]
+        winner = self._candidates[ranking[0]]
+        close = [
+            cell for cell in ranking if self._candidates[cell].charged <= winner.charged + CLOSE
+        ]
         # A glance that missed a maximum is most easily beaten by one more component.
-        smaller = ranking[0][0] - 1, ranking[0][1]
-        return close + [smaller] * (smaller in self._candidates)
+        smaller, larger = ((ranking[0][0] + step, ranking[0][1]) for step in (-1, 1))
+        # One more component can only raise the likelihood, so a glance below the winner is short.
+        above = self._candidates.get(larger)
+        is_short = bool(above and above.fit.result.history[-1] < winner.height - MOST_PACE)
+        return close + [smaller] * (smaller in self._candidates) + [larger] * is_short
 
     def searched(self, cell: Cell) -> Candidate[MixtureFit]:
         """The candidate after a full search, in which its present fit takes part."""
