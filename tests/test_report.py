@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import FEATURES, Task
+from support import groups
 from test_formats import run
 from test_select import mostly_zeros
 
@@ -32,6 +33,11 @@ def hostile_file(tmp_path):
     rows["smokes"] = rows["smokes"].replace("yes", "y<b>$e$</b>")
     rows.to_csv(tmp_path / "rows.csv", index=False)
     return tmp_path / "rows.csv", "--columns", ",".join(rows), "-k", "1:3"
+
+
+def page_of(model, folder):
+    model.report(folder / "report.html")
+    return (folder / "report.html").read_text("utf-8")
 
 
 def words_in_pictures(page):
@@ -137,3 +143,14 @@ def test_its_words_table_and_warnings_agree_on_a_choice_that_ties_decide(tmp_pat
     assert "Degenerate: a" in page
     assert "Rough: it" in page
     assert "tied values in column &#39;spent&#39;" in page.partition('id="warnings"')[2]
+
+
+@pytest.mark.parametrize(("model", "widths"), [(lt.Mixture(2), [3, 2]), (lt.NMF(1), [2])])
+def test_rows_are_listed_without_their_cells(model, widths, tmp_path):
+    x = 20 + groups([200, 200], [[0, 0], [3, 0]])[0]
+    x[7] = 21.53125, 25.90625
+    page = page_of(model.fit(x), tmp_path)
+    headings = re.findall(r'<thead><tr>(<th scope="col">row<.*)', page)
+    assert [own.count("<th ") for own in headings] == widths
+    assert "<tr><td>7</td>" in page
+    assert "25.906" not in page

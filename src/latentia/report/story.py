@@ -18,7 +18,7 @@ from latentia.text import Grid
 from latentia.tree import Array
 
 SURE = 0.8
-N_TRAITS, N_LISTED, MOST_COLUMNS, MOST_PROFILED, MOST_GROUPS = 3, 8, 5, 40, 12
+N_TRAITS, N_LISTED, MOST_PROFILED, MOST_GROUPS = 3, 8, 40, 12
 NOTABLE = 0.25  # standard deviations
 
 
@@ -214,26 +214,22 @@ class Story:
         return [top, *([t.name, *map(t.shown, [*t.values, t.overall])] for t in shown)]
 
     def uncertain(self) -> Grid | None:
-        if not self._tables or self._fit.density.size == 1:
+        if not self._inputs or self._fit.density.size == 1:
             return None
         rows = _lowest(best := self._chances.max(axis=1))
         names, lines = self._schema.component_names, []
         for chances in self._chances[rows := rows[best[rows] < SURE]]:
             lines.append([f"{names[k]}: {chances[k]:.0%}" for k in np.argsort(-chances)[:2]])
-        return (
-            rows_table(self._tables, rows, [f"likeliest {self._noun}", "next"], lines)
-            if lines
-            else None
-        )
+        headings = [f"likeliest {self._noun}", "next"]
+        return _rows_table(self._inputs.table, rows, headings, lines) if lines else None
 
     def outlying(self) -> Grid | None:
-        if not (self._tables and self._inputs):
+        if not self._inputs:
             return None
         scores = self._fit.density.score_rows(self._inputs)
         rows, typical = _lowest(scores), np.median(scores)
-        return rows_table(
-            self._tables, rows, ["surprise"], [[f"{typical - s:,.1f}"] for s in scores[rows]]
-        )
+        lines = [[f"{typical - score:,.1f}"] for score in scores[rows]]
+        return _rows_table(self._inputs.table, rows, ["surprise"], lines)
 
 
 def _lowest(values: Array) -> Array:
@@ -241,30 +237,10 @@ def _lowest(values: Array) -> Array:
     return np.asarray(rows[np.lexsort([rows, values[rows]])])
 
 
-def rows_table(
-    tables: list[Table], rows: Array, headings: list[str], lines: list[list[str]]
-) -> Grid:
-    first = tables[0]
-    columns = list(
-        {t.keys[j]: (t, j) for t in tables for j in range(min(t.n_columns, MOST_COLUMNS))}.values()
-    )[:MOST_COLUMNS]
-    grid = [
-        [
-            first.row_noun,
-            *headings,
-            *(t.label(j) for t, j in columns),
-        ]
-    ]
-    for row, line in zip(rows, lines, strict=True):
-        grid.append([first.number(row), *line, *(_cell(table, j, row) for table, j in columns)])
-    return grid
-
-
-def _cell(table: Table, column: int, row: int) -> str:
-    value = table.read(slice(row, row + 1))[column, 0]
-    if np.isnan(value):
-        return "-"
-    return str(table.levels[column][int(value)])[:40] if column in table.levels else f"{value:.8g}"
+def _rows_table(table: Table, rows: Array, headings: list[str], lines: Grid) -> Grid:
+    """Rows go by number alone, as the page is for people who may have no right to their cells."""
+    numbered = ([table.number(row), *line] for row, line in zip(rows, lines, strict=True))
+    return [[table.row_noun, *headings], *numbered]
 
 
 class PartsStory:
@@ -304,12 +280,8 @@ class PartsStory:
             (result.data.read() - self._fit.parts.T @ result.params["rows"]) ** 2, axis=0
         )
         rows, typical = _lowest(-errors), errors.mean() or 1
-        return rows_table(
-            [result.data],
-            rows,
-            ["error, over the typical"],
-            [[f"{(e / typical) ** 0.5:,.1f}"] for e in errors[rows]],
-        )
+        lines = [[f"{(error / typical) ** 0.5:,.1f}"] for error in errors[rows]]
+        return _rows_table(result.data, rows, ["error, over the typical"], lines)
 
 
 def about_choice(choice: Choice[Any]) -> str:
