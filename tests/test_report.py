@@ -154,3 +154,21 @@ def test_rows_are_listed_without_their_cells(model, widths, tmp_path):
     assert [own.count("<th ") for own in headings] == widths
     assert "<tr><td>7</td>" in page
     assert "25.906" not in page
+
+
+def test_states_that_differ_only_in_spread_are_described(tmp_path):
+    x = np.random.default_rng(0).normal(size=800) * np.tile(np.repeat([1, 4], 100), 4)
+    model = lt.HiddenMarkovModel(2).fit({"growth": x})
+    narrow, wide = np.sort(model.params_["gaussian.covariances"].ravel()) ** 0.5
+    page = page_of(model, tmp_path)
+    assert f"in growth is wide (sd {wide:.2f}, against {narrow:.3g} in the other state)" in page
+    tied = lt.GaussianMixture(2, covariance_type="tied").fit(groups([200, 200], [0, 9], [1, 2])[0])
+    assert "Its spread" not in page_of(tied, tmp_path)
+
+
+def test_its_averages_are_the_estimates_where_cells_are_missing(tmp_path):
+    x = groups([300, 300], [[0, 0], [12, 0]])[0] @ [[1, 1], [0, 0.3]]
+    x[x[:, 0] > 12, 1] = np.nan
+    model = lt.GaussianMixture(2).fit(x)
+    mean, overall = model.means_[1, 1], model.weights_ @ model.means_[:, 1]
+    assert f"high column 1 ({mean:.2f}, against {overall:.2f} overall)" in page_of(model, tmp_path)

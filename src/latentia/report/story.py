@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,34 +12,15 @@ from latentia.data.table import Table, heading
 from latentia.fitting.choice import Choice
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
+from latentia.parts.part import Line
 from latentia.report.latent_tables import standard_units
 from latentia.report.nmf_summary import largest
+from latentia.report.traits import Trait, about_averages, about_spread, estimates_of, traits_of
 from latentia.text import Grid
 from latentia.tree import Array
 
 SURE = 0.8
-N_TRAITS, N_LISTED, MOST_PROFILED, MOST_GROUPS = 3, 8, 40, 12
-NOTABLE = 0.25  # standard deviations
-
-
-class Trait(NamedTuple):
-    """A column's mean, or the share of one of its categories, in each group and overall."""
-
-    name: str
-    values: Array
-    overall: float
-    spread: float
-    is_share: bool
-
-    def shown(self, value: float) -> str:
-        if np.isnan(value):
-            return "-"
-        return f"{value:.0%}" if self.is_share else text.number(value, self.spread)
-
-    def words(self, k: int) -> str:
-        how = "high" if self.values[k] > self.overall else "low"
-        what = f"a {how} share of {self.name}" if self.is_share else f"{how} {self.name}"
-        return f"{what} ({self.shown(self.values[k])}, against {self.shown(self.overall)} overall)"
+N_LISTED, MOST_PROFILED, MOST_GROUPS = 8, 40, 12
 
 
 class Story:
@@ -60,37 +41,15 @@ class Story:
         weights = self._inputs.table.weights
         return np.ones(self._inputs.table.n_rows) if weights is None else weights
 
-    @property
-    def _tables(self) -> list[Table]:
-        inputs = self._inputs
-        sides = (inputs.table, inputs.predictors, inputs.covariates) if inputs else ()
-        return [table for table in sides if table and table.sparse is None]
+    @cached_property
+    def _estimates(self) -> list[Line]:
+        return estimates_of(self._fit)
 
     @cached_property
     def _traits(self) -> list[Trait]:
-        columns = {
-            table.keys[j]: (table, j) for table in self._tables for j in range(table.n_columns)
-        }
-        traits = [trait for pair in columns.values() for trait in self._traits_of(*pair)]
-        return [trait for trait in traits if trait.spread > 0]
-
-    def _traits_of(self, table: Table, j: int) -> Iterator[Trait]:
-        cells, levels = table.column(j), table.levels.get(j, ())
-        weights = self._weights * np.isfinite(cells)
-        cells, seen = np.where(weights > 0, cells, 0), np.maximum(weights @ self._chances, 1e-300)
-        lines = {table.label(j): cells}
-        if levels:
-            common = np.argsort(-np.bincount(cells.astype(np.intp), weights))[:MOST_GROUPS]
-            lines = {f"{table.label(j)} = {levels[code]}": cells == code for code in sorted(common)}
-        for name, line in lines.items():
-            overall = weights @ line / seen.sum()
-            spread = np.sqrt(weights @ (line - overall) ** 2 / seen.sum())
-            means = np.where(
-                seen > 1e-6 * seen.sum() / len(cells),
-                (weights * line) @ self._chances / seen,
-                np.nan,
-            )
-            yield Trait(name, means, overall, spread, bool(levels))
+        if not self._inputs:
+            return []
+        return traits_of(self._inputs, self._chances, self._weights, self._estimates)
 
     def _has_rows(self, k: int) -> bool:
         return bool(self._fit.density.params["weights"][k] * self._fit.n_rows >= 0.5)
@@ -156,17 +115,8 @@ class Story:
             yield f"A stay lasts {1 / leaving:,.1f} steps on average."
         if schema.is_regression and k < schema.n_components:
             yield self._about_slope(k)
-        gaps = [(trait.values[k] - trait.overall) / trait.spread for trait in self._traits]
-        notable = [
-            i
-            for i, gap in enumerate(gaps)
-            if gap > NOTABLE or (gap < -NOTABLE and not self._traits[i].is_share)
-        ]
-        if traits := [
-            self._traits[i].words(k)
-            for i in sorted(notable, key=lambda i: -abs(gaps[i]))[:N_TRAITS]
-        ]:
-            yield f"It has {text.series(traits)}."
+        yield from about_averages(self._traits, k)
+        yield from about_spread(self._estimates, params["weights"], k, self._noun)
 
     def _about_slope(self, k: int) -> str:
         part: Any = self._schema.parts[0]
@@ -204,7 +154,7 @@ class Story:
             yield f"Factor {f} goes with {text.series(named or ['no column'])}."
 
     def profiles(self) -> Grid | None:
-        if not self._traits or self._fit.density.size == 1:
+        if self._fit.density.size == 1 or not self._traits:
             return None
         order = np.argsort(
             [-np.nanstd(trait.values) / trait.spread for trait in self._traits], kind="stable"
