@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import FEATURES, Task
+from matplotlib import pyplot
 from support import groups
 from test_formats import run
 from test_select import mostly_zeros
@@ -48,7 +49,7 @@ def words_in_pictures(page):
 def test_it_tells_the_finding_first_and_its_command_makes_it_again(hostile_file, tmp_path):
     run("fit", *hostile_file, "--report", path := tmp_path / "report.html")
     page = path.read_text("utf-8")
-    assert re.search(r"<h1>The 400 rows fall into 2 groups", page)
+    assert re.search(r"<h1>The 400 rows fall into 2 components", page)
     assert re.findall(r"<h2[^>]*>(\w+)", page) == [
         "Estimates",
         "The",
@@ -85,7 +86,7 @@ def test_a_browser_shows_it_at_the_width_of_a_phone(hostile_file, tmp_path):
     shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     n_pictures = (tmp_path / "report.html").read_text("utf-8").count("<img")
     assert n_pictures >= 2
-    assert f"seen|The 400 rows fall into 2 groups.|0|0|{n_pictures}" in shown
+    assert f"seen|The 400 rows fall into 2 components.|0|0|{n_pictures}" in shown
 
 
 @pytest.mark.parametrize(
@@ -96,8 +97,9 @@ def test_estimators_write_it_and_show_it_in_a_notebook(name, tmp_path):
     model.report(tmp_path / "report.html")
     view = model._repr_mimebundle_()["text/html"]
     for page in view, (tmp_path / "report.html").read_text("utf-8"):
-        assert f"Group 0 has {model.weights_[0]:.0%} of the rows." in page
+        assert f"Component 0 has {model.weights_[0]:.0%} of the rows." in page
         assert "95% interval" in page
+        assert not re.search(r"\b[Gg]roups?\b", page)
 
 
 @pytest.mark.parametrize(
@@ -172,3 +174,35 @@ def test_its_averages_are_the_estimates_where_cells_are_missing(tmp_path):
     model = lt.GaussianMixture(2).fit(x)
     mean, overall = model.means_[1, 1], model.weights_ @ model.means_[:, 1]
     assert f"high column 1 ({mean:.2f}, against {overall:.2f} overall)" in page_of(model, tmp_path)
+
+
+def test_a_chain_is_told_in_states_and_starts_mean_one_thing():
+    x = np.r_[groups([100, 100], [0, 6])[0].ravel(), 500]
+    with pytest.warns(lt.FitWarning) as caught:
+        model = lt.HiddenMarkovModel(3).fit(x)
+    (said,) = (str(own.message) for own in caught if "rests on" in str(own.message))
+    assert "State 2 rests on row 200, which is not enough" in said
+    assert said.endswith("remove it; otherwise use fewer states.")
+    assert "starts" not in model.summary().tables[0][0]
+
+
+def test_equal_probabilities_stand_apart_and_the_legend_has_their_markers():
+    rows = {"x": np.r_[0:1:50j, 9:10:50j], "coin": ["heads", "tails"] * 50}
+    figure = lt.Mixture(2).fit(rows).plot()
+    first, second = figure.axes[-1].lines
+    assert first.get_xdata() == pytest.approx(second.get_xdata())
+    assert abs(first.get_ydata() - second.get_ydata()) > 0.2
+    markers = [handle.get_marker() for handle in figure.legends[0].legend_handles[:2]]
+    assert markers == [first.get_marker(), second.get_marker()]
+    pyplot.close(figure)
+
+
+def test_the_scatter_plots_caption_keeps_its_sentences_apart():
+    x = groups([100, 100], [[0] * 7, [5] * 7])[0]
+    x[0, :6] = np.nan
+    figure = lt.GaussianMixture(2).fit(x).plot()
+    assert figure.get_suptitle().splitlines()[1:] == [
+        "95% ellipses in the 5 of 7 columns that differ most",
+        "A panel leaves out the rows that lack either of its columns",
+    ]
+    pyplot.close(figure)

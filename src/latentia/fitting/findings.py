@@ -20,7 +20,7 @@ from latentia.fitting.schema import Schema
 from latentia.models.mixture import Mixture
 from latentia.models.shares import GATE
 from latentia.parts.column_findings import MOST_NAMED
-from latentia.text import listing
+from latentia.text import count, listing
 from latentia.tree import Array, Tree
 
 MOST_FOUND = 100_000  # rows
@@ -59,9 +59,9 @@ def about_fit(
     statistics: Tree,
     n_rows: float,
 ) -> Iterator[str]:
-    schema, params = density.schema, density.params
+    schema, params, noun = density.schema, density.params, density.schema.noun
     if result.search.restarted:
-        yield "A component emptied or became a copy of another, and was restarted. Check the start."
+        yield f"A {noun} emptied or became a copy of another, and was restarted. Check the start."
     if too_large := list(_about_size(schema, model, n_rows)):
         yield from too_large
         return
@@ -72,8 +72,8 @@ def about_fit(
     if twins := sorted(model.family.twins(params)):
         pairs = "; ".join(f"{a} and {b}" for a, b in twins[:MOST_NAMED])
         yield (
-            f"The fit has identical components ({pairs}), so the data supports fewer than "
-            f"{schema.n_components}. Use fewer components."
+            f"The fit has identical {noun}s ({pairs}), so the data supports fewer than "
+            f"{schema.n_components}. Use fewer {noun}s."
         )
     for index, (part, own) in enumerate(schema.branches(params)):
         yield from part.about_fit(own, tree.branch(statistics, schema.prefix(index)))
@@ -82,8 +82,8 @@ def about_fit(
         if components:
             yield (
                 f"The covariates separate {listing('component', components)} from the rest, so "
-                "their "
-                "coefficients have no finite best value. Use prior={'weight_concentration': 2}."
+                "their coefficients have no finite best value. Use "
+                "prior={'weight_concentration': 2}."
             )
 
 
@@ -126,9 +126,9 @@ def _about_size(schema: Schema, model: Mixture, n: float) -> Iterator[str]:
             if n < (needed := max(k + d, k * family.rows_needed)):
                 yield (
                     f"{n:,.0f} rows are too few to estimate {part.options['covariance_type']} "
-                    "covariances of "
-                    f"{d:,} columns for {k} components, which takes at least {needed:,}. Use a "
-                    "'diag' covariance, fewer columns or fewer components."
+                    f"covariances of {d:,} columns for {count(k, schema.noun)}, which takes at "
+                    f"least {needed:,}. Use a 'diag' covariance, fewer columns or fewer "
+                    f"{schema.noun}s."
                 )
     if (
         all(part.n_outcomes for part in schema.parts)
@@ -139,13 +139,13 @@ def _about_size(schema: Schema, model: Mixture, n: float) -> Iterator[str]:
         if model.n_parameters >= n_outcomes:
             yield (
                 f"The model is not identified: it has {model.n_parameters} parameters, and the "
-                "columns have "
-                f"only {n_outcomes} combinations of values. Use fewer components, or more columns."
+                f"columns have only {n_outcomes} combinations of values. Use fewer components, or "
+                "more columns."
             )
 
 
 def _about_collapse(density: Density, inputs: Inputs, collapse: Collapse) -> Iterator[str]:
-    table, k = inputs.table, density.schema.n_components
+    table, k, noun = inputs.table, density.schema.n_components, density.schema.noun
     degenerate, small, at_floor = collapse
     is_plain = (
         inputs.n_rows <= 100_000
@@ -155,11 +155,10 @@ def _about_collapse(density: Density, inputs: Inputs, collapse: Collapse) -> Ite
     )
     if is_plain and (n_distinct := np.unique(table.read(), axis=1).shape[1]) < k:
         yield (
-            f"The data has only {n_distinct} distinct rows, fewer than the {k} components. "
-            "Use fewer components."
+            f"The data has only {n_distinct} distinct rows, fewer than the {k} {noun}s. "
+            f"Use fewer {noun}s."
         )
         return
-    noun = density.schema.noun.capitalize()
     by_place: dict[str, list[str]] = {}
     if inputs.is_sample and not density.schema.is_chain:
         inputs = rows_where(lambda own: np.isin(density.labels(own), degenerate), inputs, density)
@@ -167,22 +166,24 @@ def _about_collapse(density: Density, inputs: Inputs, collapse: Collapse) -> Ite
     for component in degenerate[:MOST_NAMED].tolist():
         members = np.flatnonzero(labels == component)
         if not members.size:
-            yield f"{noun} {component} is empty. Use fewer components, or another start."
+            yield f"{noun.capitalize()} {component} is empty. Use fewer {noun}s, or another start."
         elif small[component] or (table.read(members) == table.read(members[:1])).all():
-            why = "too few" if small[component] else "all the same, and so unable"
+            why = "which are " + ("too few" if small[component] else "all the same, and so unable")
+            they, them = "they are errors or outliers", "them"
+            if members.size == 1:
+                why, they, them = "which is not enough", "it is an error or an outlier", "it"
             yield (
-                f"{noun} {component} rests on {table.name_rows(members)}, which are {why} to "
-                "give it a spread. If they are errors or outliers, remove them; otherwise use "
-                "fewer components."
+                f"{noun.capitalize()} {component} rests on {table.name_rows(members)}, {why} to "
+                f"give it a spread. If {they}, remove {them}; otherwise use fewer {noun}s."
             )
         else:
             place = place_of(density.schema, at_floor[component])
             by_place.setdefault(place, []).append(str(component))
     if len(degenerate) > MOST_NAMED:
-        yield f"In all, {len(degenerate)} of the {k} components are degenerate."
+        yield f"In all, {len(degenerate)} of the {k} {noun}s are degenerate."
     for place, components in by_place.items():
         yield (
-            f"In {place}, the spread of {listing('component', components)} is no more than the "
+            f"In {place}, the spread of {listing(noun, components)} is no more than the "
             "data's rounding, and is held at that. The values may be tied or coarsely rounded. "
-            "Use finer data or fewer components, and do not trust this spread."
+            f"Use finer data or fewer {noun}s, and do not trust this spread."
         )

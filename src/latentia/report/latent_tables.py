@@ -17,7 +17,7 @@ MOST_COLUMNS = 60
 def chain_tables(fit: MixtureFit, cells: Tree) -> Iterator[Grid]:
     params, names = fit.density.params, fit.schema.component_names
     stays = 1 / np.maximum(1 - params["transmat"].diagonal(), 1e-300)
-    yield [["state", "steps", "share, %", "starts", "mean stay"]] + [
+    yield [["state", "steps", "share, %", "at first step", "mean stay"]] + [
         [
             name,
             f"{share * fit.total_weight:,.0f}",

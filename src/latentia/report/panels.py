@@ -13,10 +13,11 @@ from latentia.fitting import completion
 from latentia.fitting.density import Density
 from latentia.parts.design import Design
 from latentia.parts.part import Line, Part
-from latentia.report.style import COLOURS, MARKERS, style
+from latentia.report.style import COLOURS, marker, style
 from latentia.tree import Array
 
 MOST_POINTS, N_DRAWS = 5000, 2000
+MARKED = "probabilities"  # the id of axes in which a component is a marker, and no line
 
 
 def some_rows(inputs: Inputs) -> Inputs:
@@ -123,14 +124,17 @@ def _bin_edges(values: Array, is_discrete: bool) -> Array:
 
 
 def draw_probabilities(axes: Axes, lines: Sequence[Line]) -> None:
-    places = np.arange(len(lines))
-    for k, values in enumerate(np.array([line.cells[:, 0] for line in lines]).T):
-        axes.plot(values, places, MARKERS[k % len(MARKERS)], color=style(k)["color"], alpha=0.85)
+    places, chances = np.arange(len(lines)), np.array([line.cells[:, 0] for line in lines]).T
+    # Each component has a lane of its own, or equal probabilities would hide each other.
+    lanes = (np.arange(len(chances)) - (len(chances) - 1) / 2) * min(0.75 / len(chances), 0.25)
+    for k, (values, lane) in enumerate(zip(chances, lanes, strict=True)):
+        axes.plot(values, places + lane, marker(k), color=style(k)["color"], alpha=0.85)
+    axes.set_gid(MARKED)
     axes.set_yticks(places, [line.label[:40] for line in lines], parse_math=False)
     axes.set(xlabel="probability", ylim=(len(lines) - 0.5, -0.5))
     if axes.get_xlim()[1] > 0.3:
         axes.set_xlim(-0.03, 1.03)
-    axes.grid(axis="y", color="0.9")
+    axes.hlines(places[1:] - 0.5, 0, 1, "0.9", linewidth=0.8, transform=axes.get_yaxis_transform())
 
 
 def draw_lines(

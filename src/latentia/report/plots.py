@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,7 +20,7 @@ from latentia.parts.part import Line
 from latentia.report import panels
 from latentia.report.latent_plots import draw_chain, draw_loadings
 from latentia.report.nmf_plots import draw_parts
-from latentia.report.style import MOST_IN_LEGEND, finish, style, with_fonts
+from latentia.report.style import MOST_IN_LEGEND, finish, marker, style, with_fonts
 from latentia.report.summary import most_different, title
 from latentia.tree import Tree
 
@@ -45,13 +47,6 @@ def _draw_model(figure: Figure, density: Density, inputs: Inputs | None) -> Figu
 def _draw_mixture(figure: Figure, density: Density, inputs: Inputs | None) -> Figure:
     """Ellipses for Gaussian columns alone, and otherwise a panel for each column."""
     schema, inputs, part = density.schema, inputs and inputs.counted(), density.schema.parts[0]
-    pairs = list(zip(schema.component_names, density.params["weights"], strict=True))[
-        :MOST_IN_LEGEND
-    ]
-    handles = [
-        Line2D([], [], label=f"{name}: {share:.1%}", **style(k))
-        for k, (name, share) in enumerate(pairs)
-    ]
     heading = title(schema) + (f", {inputs.n_rows:,} rows" if inputs else "")
     if (
         len(schema.parts) == 1
@@ -62,10 +57,22 @@ def _draw_mixture(figure: Figure, density: Density, inputs: Inputs | None) -> Fi
         heading += _draw_pairs(figure, density, part, inputs)
     else:
         heading += _draw_panels(figure, density, inputs)
-        if any(axes.get_ylabel() in ("density", "probability") for axes in figure.axes):
-            handles.append(Line2D([], [], color="black", linewidth=1.2, label="sum"))
     figure.suptitle(heading, parse_math=False)
-    return finish(figure, handles, "component")
+    return finish(figure, _legend(figure, density), "component")
+
+
+def _legend(figure: Figure, density: Density) -> list[Line2D]:
+    """Each component's line, its marker, or both: whichever the panels use."""
+    is_marked = [axes.get_gid() == panels.MARKED for axes in figure.axes]
+    pairs = zip(density.schema.component_names, density.params["weights"], strict=True)
+    handles = []
+    for k, (name, share) in enumerate(islice(pairs, MOST_IN_LEGEND)):
+        look: dict[str, Any] = style(k) | {"marker": marker(k) if any(is_marked) else ""}
+        look |= {"linestyle": ""} if all(is_marked) else {}
+        handles.append(Line2D([], [], label=f"{name}: {share:.1%}", **look))
+    if any(axes.get_ylabel() in ("density", "probability") for axes in figure.axes):
+        handles.append(Line2D([], [], color="black", linewidth=1.2, label="sum"))
+    return handles
 
 
 def _draw_panels(figure: Figure, density: Density, inputs: Inputs | None) -> str:
@@ -110,7 +117,7 @@ def _draw_panels(figure: Figure, density: Density, inputs: Inputs | None) -> str
     down = math.ceil(len(drawers) / across) if drawers else 1
     figure.set_size_inches(
         max(7.5, 3.4 * across + 4 * bool(shown) + 1.5),
-        max(4.5, 2.7 * down, 1.2 + 0.22 * len(shown)),
+        max(4.5, 2.7 * down, 1.2 + np.clip(0.1 * density.size, 0.22, 0.5) * len(shown)),
     )
     grid = figure.add_gridspec(down, across + bool(shown))
     for index, draw in enumerate(drawers):
@@ -129,14 +136,16 @@ def _draw_pairs(figure: Figure, density: Density, part: GaussianPart, inputs: In
     size, said = len(shown) - 1, "\n95% ellipses"
     figure.set_size_inches(max(7.5, 2.4 * size + 1.5), max(5.5, 2.4 * size))
     grid = figure.subplots(size, size, sharex="col", sharey="row", squeeze=False)
+    if len(shown) < len(labels):
+        some_of = f"{len(shown)} of {len(labels)} columns"
+        said += f" in the {some_of} that differ most" if len(means) > 1 else f" in {some_of}"
     if inputs is not None:
         some = panels.some_rows(inputs)
         points, components = part.values(some).read(), density.labels(some)
         said += f", over {len(components):,} of the rows" * (len(components) < inputs.n_rows)
-        said += "\nA row is left out where it lacks a cell" * bool(np.isnan(points[shown]).any())
-    said += f", in the {len(shown)} of {len(labels)} columns that differ most" * (
-        size + 1 < len(labels)
-    )
+        said += "\nA panel leaves out the rows that lack either of its columns" * bool(
+            np.isnan(points[shown]).any()
+        )
     angles, covariances = (
         np.linspace(0, 2 * np.pi, 100),
         part.matrices(density.params, "covariances", shown),

@@ -20,7 +20,7 @@ from latentia.text import Grid
 from latentia.tree import Array
 
 SURE = 0.8
-N_LISTED, MOST_PROFILED, MOST_GROUPS = 8, 40, 12
+N_LISTED, MOST_PROFILED, MOST_DESCRIBED = 8, 40, 12
 
 
 class Story:
@@ -28,7 +28,7 @@ class Story:
 
     def __init__(self, fit: MixtureFit, inputs: Inputs | None) -> None:
         self._fit, self._inputs, self._schema = fit, inputs and inputs.counted(), fit.schema
-        self._noun = "state" if fit.schema.is_chain else "group"
+        self._noun = fit.schema.noun
 
     @cached_property
     def _chances(self) -> Array:
@@ -72,7 +72,7 @@ class Story:
             )
         if self._fit.density.size == 1:
             return f"The {rows} are described as one {self._noun}."
-        others = [" and a group of zeros"] * schema.zero_inflated + [
+        others = [" and a component of zeros"] * schema.zero_inflated + [
             " and some outliers"
         ] * schema.noise
         extras = "".join(words for k, words in enumerate(others, schema.order) if self._has_rows(k))
@@ -85,9 +85,9 @@ class Story:
             yield from self._about_factors()
             return
         for k in range(
-            min(self._fit.density.size, MOST_GROUPS) if self._fit.density.size > 1 else 0
+            min(self._fit.density.size, MOST_DESCRIBED) if self._fit.density.size > 1 else 0
         ):
-            yield " ".join(self._about_group(k))
+            yield " ".join(self._about_component(k))
         if self._inputs and self._fit.density.size > 1:
             unsure = np.average(self._chances.max(axis=1) < SURE, weights=self._weights)
             verdict = (
@@ -102,7 +102,7 @@ class Story:
                 f"one with a probability of at least {SURE:.0%}."
             )
 
-    def _about_group(self, k: int) -> Iterator[str]:
+    def _about_component(self, k: int) -> Iterator[str]:
         schema, params = self._schema, self._fit.density.params
         name, share = schema.component_names[k], params["weights"][k]
         yield (
@@ -144,7 +144,7 @@ class Story:
                 f"Nearly all the variation is in {headings[shares.argmax()]}, as PPCA depends on "
                 "the columns' units. Factor analysis does not."
             )
-        for f, loadings in enumerate(factors[:MOST_GROUPS]):
+        for f, loadings in enumerate(factors[:MOST_DESCRIBED]):
             top = [
                 j
                 for j in largest(np.abs(loadings), 5)
@@ -208,7 +208,7 @@ class PartsStory:
 
     def points(self) -> Iterator[str]:
         for k, (part, share) in enumerate(
-            zip(self._fit.parts[:MOST_GROUPS], self._fit.shares, strict=False)
+            zip(self._fit.parts[:MOST_DESCRIBED], self._fit.shares, strict=False)
         ):
             named = [heading(self._fit.keys[j]) for j in largest(part, 5)]
             yield (

@@ -20,6 +20,10 @@ def style(k: int) -> dict[str, Any]:
     return {"color": str(COLOURS[colour]), "linestyle": DASHES[lap % len(DASHES)]}
 
 
+def marker(k: int) -> str:
+    return MARKERS[k % len(MARKERS)]
+
+
 def with_fonts(figure: Figure) -> Figure:
     """Matplotlib's own font has no Chinese, so such labels also get an installed one that has."""
     labels = [label for label in figure.findobj(Text) if not label.get_text().isascii()]

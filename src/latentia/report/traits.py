@@ -20,7 +20,7 @@ SPREADS = ("sd", "scale", "residual sd")
 
 
 class Trait(NamedTuple):
-    """A column's mean, or the share of one of its categories, in each group and overall."""
+    """A column's mean, or the share of one of its categories, in each component and overall."""
 
     name: str
     values: Array
