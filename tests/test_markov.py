@@ -289,3 +289,9 @@ def test_sparse_counts_are_dense_ones():
     )
     assert thin.log_likelihood_ == pytest.approx(dense.log_likelihood_, abs=2e-3)
     np.testing.assert_allclose(thin.forecast(counts).mean, dense.forecast(counts).mean, rtol=0.01)
+
+
+def test_a_forecast_without_the_steps_so_far_says_how_to_ask():
+    model = lt.HiddenMarkovModel(2).fit(lt.datasets.faithful())
+    with pytest.raises(lt.InputError, match=r"call forecast\(X, n_steps=3\)"):
+        model.forecast(3)

@@ -17,6 +17,7 @@ from test_formats import run
 from test_select import mostly_zeros
 
 import latentia as lt
+from latentia import text
 
 HOSTILE = "<script>document.title='x'</script> $x_1$ 身高"
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -43,7 +44,7 @@ def page_of(model, folder):
 
 def words_in_pictures(page):
     pictures = map(base64.b64decode, re.findall(r'base64,([^"]+)', page))
-    return [text.strip() for svg in pictures for text in ElementTree.fromstring(svg).itertext()]
+    return [own.strip() for svg in pictures for own in ElementTree.fromstring(svg).itertext()]
 
 
 def test_it_tells_the_finding_first_and_its_command_makes_it_again(hostile_file, tmp_path):
@@ -206,3 +207,8 @@ def test_the_scatter_plots_caption_keeps_its_sentences_apart():
         "A panel leaves out the rows that lack either of its columns",
     ]
     pyplot.close(figure)
+
+
+def test_marks_take_no_room_in_a_table_and_wide_letters_take_two():
+    lines = text.page("", [[["หนัก"], ["身高"], ["abcde"]]], []).splitlines()[2:]
+    assert [len(line) - len(line.lstrip()) for line in lines] == [2, 1, 0]

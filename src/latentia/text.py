@@ -2,7 +2,6 @@
 
 import math
 import textwrap
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -88,6 +87,8 @@ def _table(lines: list[list[str]]) -> str:
 
 
 def _width(text: str) -> int:
-    return sum(
-        1 + (unicodedata.east_asian_width(c) in "WF") for c in unicodedata.normalize("NFC", text)
-    )
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len  # noqa: PLC0415 - slow to load
+
+    return cell_len(text)

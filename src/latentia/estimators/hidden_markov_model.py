@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from latentia.data.outputs import to_user
 from latentia.data.sequences import from_lengths
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, check_number
+from latentia.errors import InputTypeError
 from latentia.estimators.mixture import Mixture
 from latentia.fitting import completion
 from latentia.fitting.density import Density
@@ -118,6 +120,8 @@ class HiddenMarkovModel(Mixture):
 
     def forecast(self, X: Any, n_steps: int = 1, **sides: Any) -> Forecast:
         """The `n_steps` after the end of each sequence in `X`."""
+        if isinstance(X, Integral):
+            raise InputTypeError(f"forecast needs the steps so far: call forecast(X, n_steps={X}).")
         check_number("n_steps", n_steps, 1)
         chances, found = completion.forecast(*self._read(X, **sides), n_steps)
         return Forecast(chances, to_user(found.table), found.variances.T)
