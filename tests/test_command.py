@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from cases import CASES, Task
 from matplotlib.image import imread
+from support import groups
 from typer.testing import CliRunner
 
 import latentia as lt
@@ -193,3 +194,10 @@ def test_the_other_models(options, estimator, sides, tmp_path):
     assert lt.load(tmp_path / "model").get_params() == estimator.get_params()
     assert "candidates by" in run(path, *options).stdout
     assert "does not go with" in run(path, *options, "--noise").stderr
+
+
+def test_the_default_range_goes_past_nine_and_a_given_one_does_not(tmp_path):
+    x = groups([60] * 12, [[10 * i, 10 * j] for i in range(4) for j in range(3)])[0]
+    np.savetxt(path := tmp_path / "rows.csv", x, delimiter=",", header="a,b", comments="")
+    for options, expected in ([], 12), (["-k", "1:9"], 9):
+        assert json.loads(run(path, "--json", *options).stdout)["n_components"] == expected

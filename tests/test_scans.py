@@ -340,7 +340,7 @@ def test_the_rest_of_the_library_takes_a_scan(tmp_path):
         lt.decompose(model, whole, frame).elbo
     )
     model.report(page := tmp_path / "page.html")
-    assert "The 12,000 rows fall into 2 groups" in page.read_text("utf-8")
+    assert "The 12,000 rows fall into 2 components" in page.read_text("utf-8")
     assert "come from a sample of 2," in page.read_text("utf-8")
     assert len(pickle.dumps(model)) < 50_000
     for job in model.impute, lt.NMF(1).fit, lambda x: lt.bootstrap_test(model, x):

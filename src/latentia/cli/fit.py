@@ -161,7 +161,8 @@ def _fitted(request: Request, inputs: Inputs, settings: Settings) -> Answer:
     structures = request.structures(inputs)
     if not (sizes[1:] or structures[1:]):
         return Answer(fit_mixture(inputs, recipe, settings), None, recipe.as_settings())
-    choice = Grid(inputs, recipe, settings, request.criterion_or("bic")).choose(sizes, structures)
+    grid = Grid(inputs, recipe, settings, request.criterion_or("bic"))
+    choice = grid.choose(sizes if request.k else None, structures)
     k, structure = choice.ranking[0]
     chosen = replace(recipe, n_components=k, covariance_type=structure)
     return Answer(choice.best, choice, chosen.as_settings())
@@ -175,7 +176,7 @@ def _factorised(request: Request, inputs: Inputs, settings: Settings) -> Answer:
     settings, choice = replace(settings, tol=DEFAULT_TOL), None
     if sizes[1:]:
         choice = Ranks(table, recipe, settings, request.criterion_or("held_out")).choose(
-            sizes, [""]
+            sizes if request.k else None, [""]
         )
     fit = choice.best if choice else fit_nmf(table, recipe, settings)
     return Answer(fit, choice, fit.recipe.as_settings())

@@ -107,7 +107,7 @@ def fit(
         str | None,
         _text(
             "K",
-            "The number of groups, or a range such as 1:6 to choose from. By default, 1:9.",
+            "The number of groups, or a range such as 1:6 to choose from. By default, it chooses.",
             "-k",
         ),
     ] = None,

@@ -18,6 +18,7 @@ from latentia.files.listing import shown
 from latentia.files.sheet import places_of
 from latentia.fitting.nmf_recipe import NMFRecipe
 from latentia.fitting.plan import Recipe, check_components, check_covariances
+from latentia.fitting.sizes import default_sizes
 from latentia.parts.assign import has_two_values
 from latentia.parts.choices import CHOICES
 from latentia.text import between_commas
@@ -35,7 +36,6 @@ MODELS = {
     "nmf": ("NMF", {"loss"}),
 }
 LOSSES = {"squared": "frobenius", "kl": "kullback-leibler", "is": "itakura-saito"}
-DEFAULT_SIZES = range(1, 10)
 _OPTION = r"\s*(\w+)\s*=\s*(\[.*?\]|[^,]*)"
 _FAMILY = re.compile(r"(?:(?P<columns>.+?)=)??(?P<name>[A-Za-z_ -]+)(?:\((?P<options>.*)\))?")
 
@@ -125,13 +125,9 @@ class Request:
             check_covariances((self.covariance or "full").lower(), n_columns, k)
 
     def sizes(self, inputs: Inputs) -> range:
+        """All that may be tried."""
         if self.k is None:
-            d = inputs.table.n_columns
-            identified = sum((d - q) ** 2 >= d + q for q in range(1, d))
-            most = {"FactorAnalysis": identified, "PPCA": d - 1, "NMF": d - 1}
-            return DEFAULT_SIZES[
-                : max(min(inputs.table.n_rows // 2, most.get(self.kind(inputs), 99)), 1)
-            ]
+            return default_sizes(self.kind(inputs), inputs.table)
         return self._given_sizes()
 
     def _given_sizes(self) -> range:
