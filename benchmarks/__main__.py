@@ -23,6 +23,7 @@ from benchmarks import (
 SUITES = {
     "passes": passes.against_peers,
     "types": passes.other_types,
+    "rate": passes.against_matrix_product,
     "maximum": maximum.time_to_maximum,
     "defaults": maximum.default_against_default,
     "interfaces": interfaces.methods,

@@ -40,6 +40,13 @@ def methods() -> None:
         row([shape, *(f"{a * 1e3:.2g} ms, {figure(b / a)}x" for a, b in pairs)])
 
 
+IMPORTS = (
+    "import latentia",
+    "from latentia import GaussianMixture",
+    "from sklearn.mixture import GaussianMixture",
+)
+
+
 def command() -> None:
     row(["latentia fit", "seconds"], heading=True)
     program = [str(Path(sys.executable).with_name("latentia")), "fit"]
@@ -56,6 +63,9 @@ def command() -> None:
         for name, arguments in jobs.items():
             seconds, _ = best_time(partial(run, program + arguments), 0.1 if "first" in name else 8)
             row([name, f"{seconds:.2f}"])
+        for code in IMPORTS:
+            seconds, _ = best_time(partial(run, [sys.executable, "-c", code]), 3)
+            row([f"`{code}`", f"{seconds:.2f}"])
 
 
 def _read_time(path: Path, is_ours: bool) -> float:

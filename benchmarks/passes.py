@@ -4,9 +4,10 @@ import multiprocessing
 from collections.abc import Sequence
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
-from benchmarks.measure import figure, isolated, row
+from benchmarks.measure import best_time, figure, isolated, row
 from benchmarks.problems import OVERLAPPING, Shape, mixture, rough_start
 
 N_ITER, PATIENCE_SECONDS = 20, 45
@@ -51,6 +52,29 @@ def against_peers() -> None:
     for shape in SHAPES + ODD_SHAPES:
         ours, cells = _compare(shape, "full", tools)
         row([shape, f"{figure(ours.seconds / N_ITER * 1e3)} ms, {ours.megabytes:,.0f} MB", *cells])
+
+
+def _rates(shape: Shape) -> list[str]:
+    import latentia as lt  # noqa: PLC0415 - each process loads one tool
+    from benchmarks.scale import time_of_pass  # noqa: PLC0415
+
+    x, square = mixture(shape, 2 * OVERLAPPING), np.ones((2000, 2000))
+    options = {"algorithm": "em", "n_init": 1, "tol": 0, "max_iter": 1}
+    models = (lt.GaussianMixture(shape.k, n_jobs=n, **options).fit(x) for n in (1, 2))
+    alone, both = (time_of_pass(model, x) for model in models)
+    with threadpool_limits(2):
+        product = 2 * len(square) ** 3 / best_time(lambda: square @ square)[0]
+    ours = (
+        2 * shape.n * shape.k * shape.d * (shape.d + 1) / both
+    )  # two triangles, a row a component
+    return [f"{both * 1e3:.1f}", f"{ours / 1e9:.0f}", f"{product / 1e9:.0f}",
+            f"{ours / product:.0%}", f"{alone / both:.2f}x"]  # fmt: skip
+
+
+def against_matrix_product() -> None:
+    row(["one E-step", "ms", "GFLOP/s", "a matrix product", "share", "second core"], heading=True)
+    for shape in [*SHAPES, ODD_SHAPES[-1], Shape(100_001, 45, 6)]:
+        row([shape, *isolated(_rates, shape)])
 
 
 def other_types() -> None:
