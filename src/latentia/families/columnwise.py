@@ -210,10 +210,20 @@ class ClosedForm(Columnwise):
         return gradient, np.maximum(curvature, np.abs(gradient)) + LEAST_COUNT
 
 
-class _Column(NamedTuple):
+class _Values(NamedTuple):
+    """Each column's, and each only once if they are discrete."""
+
     values: Array
-    """Those that are seen, and each only once if they are discrete."""
+    """(columns, places), with copies in the places that no entry has."""
     entries: Entries
+
+
+def _distinct(x: Array) -> tuple[Array, Array]:
+    """As `np.unique` with its inverse, but with no sort of small counts."""
+    if 0 <= x.min() <= x.max() < len(x) and ((counts := x.astype(np.intp)) == x).all():
+        is_present = np.bincount(counts) > 0
+        return np.flatnonzero(is_present), is_present.cumsum()[counts] - 1
+    return np.unique(x, return_inverse=True)
 
 
 @dataclass(frozen=True)
@@ -238,56 +248,47 @@ class Scoring(Columnwise):
         units = (n_components, n_columns, len(self.names))
         return super().shapes(n_components, n_columns) | {"units": units}
 
-    def _columns(self, tile: Tile) -> list[_Column]:
-        columns = []
-        for line in tile.values:
-            seen, codes = ~np.isnan(line), np.full((1, len(line)), np.nan)
-            if self.distribution.discrete:
-                values, codes[0, seen] = np.unique(line[seen], return_inverse=True)
+    def _values(self, tile: Tile) -> _Values:
+        lines, codes = [], np.full(tile.values.shape, np.nan)
+        for line, own in zip(tile.values, codes, strict=True):
+            values = line[seen := ~np.isnan(line)]
+            if self.distribution.discrete and values.size:
+                values, own[seen] = _distinct(values)
             else:
-                values, codes[0, seen] = line[seen], np.arange(seen.sum())
-            columns.append(_Column(values, Entries.of_codes(codes, np.array([0]))))
-        return columns
+                own[seen] = np.arange(len(values))
+            lines.append(values)
+        length = max(1, *map(len, lines))
+        padded = np.array([np.resize(values, length) for values in lines], float)
+        return _Values(padded, Entries.of_codes(codes, np.full(len(lines), length)))
 
-    def _log_densities(self, params: Tree, j: int, column: _Column) -> Array:
+    def _log_densities(self, params: Tree, values: Array) -> Array:
         with np.errstate(all="ignore"):
-            own = {name: params[name][..., j, None] for name in self.names}
-            return np.asarray(np.fmax(self.distribution.log_density(column.values, **own), -1e100))
+            logs = self.distribution.log_density(
+                values, **{name: params[name][..., None] for name in self.names}
+            )
+            return np.asarray(np.clip(np.fmax(logs, -1e100), None, 1e100))
 
     def evaluate(self, params: Tree, tile: Tile) -> Evaluation:
-        columns = [
-            (j, c) for j, c in enumerate(tile.derived(self._columns, "columns")) if c.values.size
-        ]
-        densities = np.zeros((*params["units"].shape[:-2], tile.values.shape[1]))
-        for j, column in columns:
-            column.entries.add_up(self._log_densities(params, j, column), densities)
+        values, entries = tile.derived(self._values, "values")
+        logs = self._log_densities(params, values)
 
         def accumulate(r: Array) -> Tree:
             free, steps = self.to_free(params), DIFFERENCE * params["units"]
-            moved = [
-                [self.from_free(free + sign * steps * axis) for sign in (1, -1)]
-                for axis in np.eye(len(self.names))
-            ]
-            seen, gradient = np.zeros(free.shape[:-1]), np.zeros(free.shape)
-            information = np.zeros(free.shape + free.shape[-1:])
-            for j, column in columns:
-                weights = column.entries.tally(r, len(column.values))
-                rises = [
-                    self._log_densities(up, j, column) - self._log_densities(down, j, column)
-                    for up, down in moved
-                ]
-                scores = np.stack(rises, axis=-2) / (2 * steps[..., j, :, None])
-                weighted = scores * weights[..., None, :]
-                seen[..., j], gradient[..., j, :] = weights.sum(axis=-1), weighted.sum(axis=-1)
-                information[..., j, :, :] = weighted @ scores.swapaxes(-1, -2)
+            weights = entries.tally(r, values.size).reshape(logs.shape)
+            scores = np.empty((*free.shape, values.shape[1]))
+            for i, axis in enumerate(np.eye(len(self.names))):
+                up, down = (self.from_free(free + sign * steps * axis) for sign in (1, -1))
+                rise = self._log_densities(up, values) - self._log_densities(down, values)
+                scores[..., i, :] = rise / (2 * steps[..., i, None])
+            weighted = scores * weights[..., None, :]
             return {
                 "count": r.sum(axis=-1),
-                "seen": seen,
-                "gradient": gradient,
-                "information": information,
+                "seen": weights.sum(axis=-1),
+                "gradient": weighted.sum(axis=-1),
+                "information": weighted @ scores.swapaxes(-1, -2),
             }
 
-        return Evaluation(densities, accumulate)
+        return Evaluation(entries.add_up(logs.reshape(*logs.shape[:-2], -1)), accumulate)
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         gradient, information, units = (

@@ -14,7 +14,8 @@ def log_rising_excess(a: Array, b: Array) -> Array:
     if a.max() < LARGE:
         return np.asarray(direct)
     large = np.maximum(a, LARGE)
-    stirling = (large + b - 0.5) * np.log1p(b / large) - b + _series(large + b) - _series(large)
+    total = large + b
+    stirling = (total - 0.5) * np.log1p(b / large) - b + _series(total) - _series(large)
     return np.asarray(np.where(a < LARGE, direct, stirling))
 
 
