@@ -42,8 +42,11 @@ def to_user(table: Table) -> Any:
     """A frame if the columns have names, and otherwise an array."""
     if table.sparse is not None:
         return table.sparse
+    has_names = isinstance(table.keys[0], str)
+    if not (has_names or table.levels) and len(table.blocks) == 1:
+        return np.ascontiguousarray(table.blocks[0], np.float64)
     columns = [decoded(table, j) for j in range(table.n_columns)]
-    if isinstance(table.keys[0], str):
+    if has_names:
         return as_frame(dict(zip(map(str, table.keys), columns, strict=True)), table.library)
     return np.column_stack(joinable(columns))
 

@@ -11,10 +11,12 @@ import numpy as np
 
 from latentia.data.table import Table
 from latentia.data.tiles import Tile, aligned, padded
+from latentia.kernels.layout import transpose
 from latentia.reduce import ALONE, Tiled, Workers
 from latentia.tree import Array
 
 LARGEST_COPY = 1 << 25  # cells; a larger table is read again on every pass, and never copied
+LEAST_TRANSPOSED = 1 << 16  # cells; fewer stay in cache while NumPy does it
 MOST_KEPT_OF_A_CLASS = 30
 
 
@@ -105,7 +107,7 @@ class Rows(Tiled):
     def _read(self, rows: slice) -> Tile:
         table, count = self.table, rows.stop - rows.start
         values = aligned(table.n_columns, padded(count))
-        table.copy_rows(rows, values[:, :count])
+        _copy(table, rows, values)
         values[:, count:] = values[:, :1]
         if (complete := self._complete.get((rows.start, count))) is None:
             complete = self._complete[rows.start, count] = table.is_complete(values, rows.start)
@@ -185,6 +187,16 @@ class Rows(Tiled):
         if self.table.sparse is not None:
             keys += self.table.sparse @ steps[len(scale) :]
         return np.argsort(keys)
+
+
+def _copy(table: Table, rows: slice, values: Array) -> None:
+    block = table.blocks[0][rows]
+    is_plain = len(table.blocks) == 1 and block.dtype == np.float64 and block.flags.c_contiguous
+    if is_plain and block.size >= LEAST_TRANSPOSED and block.shape[1] > 2 and block.flags.aligned:
+        block.flags.writeable = False  # of this view alone, so that the kernel sees one type
+        transpose(block, values)
+    else:
+        table.copy_rows(rows, values[:, : len(block)])
 
 
 def lowest(scores: Array, count: int) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from latentia.data.tiles import Tile, padded
 from latentia.errors import InputError
 from latentia.fitting.density import Density
 from latentia.fitting.schema import Schema
+from latentia.models.mixture import Mixture
 from latentia.models.posterior import pick
 from latentia.models.shares import Gate
 from latentia.parts.part import Part, blend
@@ -93,7 +95,14 @@ def sample(
 def predicted(density: Density, inputs: Inputs) -> Array:
     """A regression's mean response for each row's predictors, whatever its own response."""
     unseen = Table((np.full((inputs.table.n_rows, 1), np.nan),), inputs.table.keys[:1])  # type: ignore[arg-type]
-    return impute(density, replace(inputs, table=unseen)).table.column(0)
+    schema = density.schema
+
+    def means(model: Mixture, params: Tree, tile: Tile) -> Array:
+        posterior, own = model.posterior(params, tile)[0], tile.columns(schema.runs[0])
+        return _expected(schema, schema.parts[0], params, own, posterior)[0][0, : tile.n_rows]
+
+    out = np.empty(unseen.n_rows)
+    return density.map(lambda model: partial(means, model), replace(inputs, table=unseen), out)
 
 
 def predicted_by_each(density: Density, inputs: Inputs) -> Array:

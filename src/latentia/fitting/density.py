@@ -40,9 +40,7 @@ class Density:
         return self.schema.publish(self.params)
 
     def labels(self, inputs: Inputs) -> Array:
-        return self._map(
-            lambda model: model.labels, inputs, np.empty(inputs.table.n_rows, np.int64)
-        )
+        return self.map(lambda model: model.labels, inputs, np.empty(inputs.table.n_rows, np.int64))
 
     def named(self, components: Array) -> Array:
         """By the classes, if the labels had names."""
@@ -54,13 +52,13 @@ class Density:
         return self.named(self.labels(inputs))
 
     def probabilities(self, inputs: Inputs) -> Array:
-        return self._map(
+        return self.map(
             lambda model: model.probabilities, inputs, np.empty((inputs.table.n_rows, self.size))
         )
 
     def filtered(self, inputs: Inputs) -> Array:
         """Of a chain's states, given the steps so far."""
-        return self._map(
+        return self.map(
             lambda model: model.filtered, inputs, np.empty((inputs.table.n_rows, self.size))
         )
 
@@ -68,12 +66,12 @@ class Density:
         """A factor model's posterior means, rotated as its loadings are."""
         turn = self.schema.parts[0].turn(self.params, 0)  # type: ignore[attr-defined]
         back, out = np.linalg.inv(turn), np.empty((inputs.table.n_rows, self.schema.order))
-        return self._map(lambda model: lambda *own: back @ model.scores(*own), inputs, out)
+        return self.map(lambda model: lambda *own: back @ model.scores(*own), inputs, out)
 
     def drawn(self, inputs: Inputs, rng: np.random.Generator) -> Array:
         """Each row's component, from the posterior."""
         out, alone = np.empty(inputs.table.n_rows, np.int64), replace(self, n_jobs=1)
-        return alone._map(lambda model: partial(model.drawn, rng=rng), inputs, out)
+        return alone.map(lambda model: partial(model.drawn, rng=rng), inputs, out)
 
     def alone(self) -> "Density":
         """For a row with no covariates or neighbours, which has the average shares."""
@@ -81,7 +79,7 @@ class Density:
         return replace(self, schema=replace(schema, kind="Mixture") if schema.is_chain else schema)
 
     def score_rows(self, inputs: Inputs) -> Array:
-        scores = self._map(lambda model: model.score_rows, inputs, np.empty(inputs.table.n_rows))
+        scores = self.map(lambda model: model.score_rows, inputs, np.empty(inputs.table.n_rows))
         return (
             scores
             if scores.min() > IMPOSSIBLE or not self.schema.fixed
@@ -102,9 +100,10 @@ class Density:
             self, schema=replace(self.schema, parts=tuple(parts), fixed={}), params=params
         )
 
-    def _map(
+    def map(
         self, job: Callable[[Any], Callable[[Tree, Tile], Array]], inputs: Inputs, out: Array
     ) -> Array:
+        """Fill `out` with what `job` of the model gives for each tile, as (…, rows)."""
         schema, n_rows = self.schema, inputs.table.n_rows
         hidden = [
             column

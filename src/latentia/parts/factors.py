@@ -142,13 +142,17 @@ class FactorPart(Part):
         ] + doubt
 
     def draw(self, params: Tree, tile: Tile, components: Array, rng: np.random.Generator) -> Array:
-        factors, drawn = self.build().factors(params, tile), rng.standard_normal(tile.values.shape)
-        for k, (means, covariances, _) in enumerate(zip(*factors, strict=True)):
-            rows = components == k
-            roots = np.linalg.cholesky(covariances.transpose(2, 0, 1)[rows])
-            own = means[:, rows] + (roots @ rng.standard_normal((*roots.shape[:2], 1)))[..., 0].T
-            drawn[:, rows] *= np.sqrt(params["variances"][k, :, None])
-            drawn[:, rows] += params["means"][k, :, None] + params["loadings"][k] @ own
+        length = len(components)
+        hidden, drawn = (rng.standard_normal((n, length)) for n in (self.n_factors, self.width))
+        if not np.isnan(tile.values).all():
+            means, covariances, _ = self.build().factors(params, tile)
+            rows = np.arange(length)
+            roots = np.linalg.cholesky(covariances[components, ..., rows % covariances.shape[-1]])
+            hidden = means[components, :, rows].T + np.einsum("nab,bn->an", roots, hidden)
+        for k, loadings in enumerate(params["loadings"]):
+            own = slice(None) if len(params["loadings"]) == 1 else components == k
+            drawn[:, own] *= np.sqrt(params["variances"][k, :, None])
+            drawn[:, own] += params["means"][k, :, None] + loadings @ hidden[:, own]
         return drawn
 
 

@@ -1,0 +1,18 @@
+"""From the user's layout to the tiles'."""
+
+import numpy as np
+
+from latentia.kernels.jit import kernel
+from latentia.tree import Array
+
+STRIP = 32
+
+
+@kernel
+def transpose(rows: Array, out: Array) -> None:
+    """Into the first cells of each line of `out`. NumPy would read `rows` once for each column."""
+    n, d = rows.shape
+    for start in range(0, n, STRIP):
+        for j in range(d):
+            for i in range(np.uint64(start), np.uint64(min(start + STRIP, n))):
+                out[j, i] = rows[i, j]
