@@ -56,9 +56,7 @@ class Divergence:
         x, beta, loss = block.values, self.beta, 0.0
         if beta == 2:
             found = {"pull": block.times(x, other, by_row), "grams": _grams(block, other, by_row)}
-            if with_loss:
-                loss = float(np.vdot(own, self.push(found, own) / 2 - found["pull"]))
-            return found, float(loss)
+            return found, self.squared_loss(found, own) if with_loss else 0.0
         fitted = block.fitted(of_rows, of_columns)
         least = LEAST_FITTED * self.scale
         if beta == 1:
@@ -86,6 +84,10 @@ class Divergence:
             "push": block.times(pushes, other, by_row),
         }
         return found, float(loss)
+
+    def squared_loss(self, statistics: Tree, factors: Array) -> float:
+        """Less its constant, for any factors of the side that the statistics are for."""
+        return float(np.vdot(factors, self.push(statistics, factors) / 2 - statistics["pull"]))
 
     def push(self, statistics: Tree, factors: Array) -> Array:
         if (grams := statistics.get("grams")) is None:
