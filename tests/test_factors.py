@@ -225,6 +225,17 @@ def test_a_mixture_of_factor_analysers(missing, tmp_path):
     assert lt.load(tmp_path / "model").summary() == model.summary()
 
 
+def test_draws_of_missing_cells_have_the_conditional_distribution():
+    x = factored(5000, 9, 2)
+    model, rows = lt.FactorAnalysis(2).fit(x), np.tile(x[0], (40_000, 1))
+    rows[:, :2] = np.nan
+    drawn, whole = model.impute(rows, draw=True, random_state=0)[:, :2], model.get_covariance()
+    slopes = np.linalg.solve(whole[2:, 2:], whole[2:, :2]).T
+    mean = model.mean_[:2] + slopes @ (x[0] - model.mean_)[2:]
+    np.testing.assert_allclose(drawn.mean(axis=0), mean, atol=0.03)
+    np.testing.assert_allclose(np.cov(drawn.T), whole[:2, :2] - slopes @ whole[2:, :2], atol=0.05)
+
+
 def test_one_huge_column_does_not_raise_ppcas_floor():
     x = np.random.default_rng(0).normal(size=(500, 5)) * [1e5, 1, 1, 1, 1]
     expected = np.linalg.eigvalsh(np.cov(x.T, bias=True))[:-1].mean()

@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
-from latentia.kernels import ROW_MULTIPLE, gaussian, kmeans, sketch
+import latentia as lt
+from latentia.kernels import ROW_MULTIPLE, gaussian, kmeans, layout, sketch
 from latentia.kernels.softmax import most_probable, normalise
 
 seeds = st.integers(0, 2**31)
@@ -100,6 +102,47 @@ def test_the_sketch_holds_real_values_whatever_their_order(seed, n_values):
         kept.append(set(sketch.values(summary, values[:, 0])[0]))
     assert kept[0] == kept[1] <= set(values[0])
     assert len(kept[0]) >= min(n_values, sketch.CAPACITY // 2)
+
+
+def test_a_large_array_is_read_alike_in_either_order_and_stays_writeable():
+    x = np.random.default_rng(0).normal(size=(200_001, 5))
+    model = lt.GaussianMixture(1).fit(x[:100])
+    assert model.score_samples(x).tobytes() == model.score_samples(np.asfortranarray(x)).tobytes()
+    assert x.flags.writeable
+
+
+@given(st.integers(0, 999), st.integers(1, 70), st.integers(1, 9))
+def test_transposing_leaves_the_padding_alone(seed, n, d):
+    rows, out = np.random.default_rng(seed).normal(size=(n, d)), np.zeros((d, n + 5))
+    layout.transpose(rows, out)
+    np.testing.assert_array_equal(out, np.pad(rows.T, [(0, 0), (0, 5)]))
+
+
+@pytest.mark.skipif("NUMBA_BOUNDSCHECK" not in os.environ, reason="this is for the inner run")
+@pytest.mark.filterwarnings("ignore::latentia.FitWarning")
+def test_whole_fits_reach_every_kernel():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(131, 5)) + 3 * (np.arange(131) // 50)[:, None]
+    gappy, counts = np.where(rng.random(x.shape) < 0.1, np.nan, x), rng.poisson(np.abs(x)) * 1.0
+    left_to_right = {"transmat": np.where(np.tri(3, k=-1), 0, np.nan)}
+    jobs = [
+        *((lt.GaussianMixture(3, covariance_type=code), gappy) for code in ("VVV", "VVI", "VEE")),
+        (lt.GaussianMixture(3, covariance_type="EVE"), x),
+        (lt.Mixture(3, "categorical"), counts),
+        (lt.HiddenMarkovModel(3), x),
+        (lt.HiddenMarkovModel(3, fixed=left_to_right), x),
+        (lt.FactorAnalysis(2), gappy),
+        (lt.NMF(3), counts),
+        (lt.NMF(3, beta_loss="kullback-leibler"), sparse.csr_array(counts)),
+    ]
+    for model, rows in jobs:
+        model.set_params(n_init=2, max_iter=5).fit(rows)
+        assert np.isfinite(getattr(model, "predict", model.score)(rows)).all()
+    modules = [own for name, own in sys.modules.items() if name.startswith("latentia.kernels.")]
+    found = {name: own for module in modules for name, own in vars(module).items()}
+    assert not [
+        n for n, own in found.items() if n[0] != "_" and getattr(own, "signatures", 1) == []
+    ]
 
 
 @pytest.mark.skipif("NUMBA_BOUNDSCHECK" in os.environ, reason="this is the inner run")
