@@ -18,7 +18,8 @@ from benchmarks.problems import Array
 
 SIZES, D, K = (200, 100_000, 1_000_000), 6, 3
 ENOUGH = 0.15  # seconds of runs of one job
-JOBS = ["fit", "predict", "score", "sample", "impute", "errors", "select", "save", "load", "plot"]
+JOBS = ["fit", "one start", "predict", "score", "sample", "impute", "errors", "select"]
+JOBS += ["save", "load", "plot"]
 FRAMES = ["fit, pandas", "predict, pandas", "fit, Polars", "predict, Polars"]
 
 Draw = Callable[[np.random.Generator, Array], Array]
@@ -106,6 +107,7 @@ def _frames(model: Any, x: Array, y: tuple[Array, ...], method: str) -> Iterator
 
 def _our_jobs(name: str, x: Array, y: tuple[Array, ...], path: Path) -> Iterator[tuple[str, Any]]:
     from matplotlib import pyplot  # noqa: PLC0415 - each process loads one tool
+    from sklearn.base import clone  # noqa: PLC0415
 
     import latentia as lt  # noqa: PLC0415
 
@@ -114,6 +116,8 @@ def _our_jobs(name: str, x: Array, y: tuple[Array, ...], path: Path) -> Iterator
     method, gappy = "predict" if hasattr(model, "predict") else "transform", (y or (x,))[0].copy()
     gappy[np.random.default_rng(0).random(gappy.shape) < 0.1] = np.nan
     yield "fit", partial(model.fit, x, *y)
+    if len(x) == SIZES[0]:
+        yield "one start", partial(clone(model).set_params(n_init=1).fit, x, *y)
     yield "predict", partial(getattr(model, method), x)
     yield "score", partial(model.score, x, *y)
     yield "impute", partial(model.impute, *[x] * bool(y), gappy)
@@ -160,6 +164,8 @@ def _peer_jobs(name: str, x: Array, y: tuple[Array, ...], path: Path) -> Iterato
         "transform" if name in ("factors", "PPCA", "NMF") else "predict",
     )
     yield "fit", lambda: make().fit(x)
+    if len(x) == SIZES[0]:
+        yield "one start", lambda: make().fit(x)
     yield "predict", partial(getattr(model, method), x)
     if score := getattr(model, "score", getattr(model, "log_probability", None)):
         yield "score", partial(score, x)

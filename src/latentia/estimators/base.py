@@ -85,7 +85,7 @@ class Estimator(BaseEstimator, Generic[Outcome]):  # type: ignore[misc]
         return np.random.default_rng() if seed is None else generator(seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model for `lt.load`, with no rows."""
+        """Write a ZIP for `lt.load`, with no rows."""
         self._require("result_")
         storage.save(path, self._fit, self._fitted_settings)
 

@@ -251,7 +251,7 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
         return self.result_.data if self.result_.is_current else None, affordable_errors(self._fit)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model for `lt.load`, with its errors if they are quick, and no rows."""
+        """Write a ZIP for `lt.load`, with the errors if they are quick, and no rows."""
         self._require("result_")
         affordable_errors(self._fit)
         super().save(path)

@@ -68,9 +68,10 @@ def examine(
     traces = form.apply(whiteners**2, floor).sum(axis=-1)
     if not (small.any() or traces.max() > 0.99):
         return Flaws(small, small, np.full(small.shape, np.nan))
-    root = np.sqrt(floor)
-    n_floored = (form.eigenvalues(covariances / form.outer(root, root)) < 1.01).sum(axis=-1)
-    n_floored = np.maximum(n_floored - excused, 0)
+    n_floored, root = np.zeros(traces.shape, int), np.sqrt(floor)
+    if traces.max() > 0.99:
+        n_floored = (form.eigenvalues(covariances / form.outer(root, root)) < 1.01).sum(axis=-1)
+        n_floored = np.maximum(n_floored - excused, 0)
     average = (form.spread(shares) * covariances).sum(axis=-1 - form.rank, keepdims=True)
     narrowing = form.eigenvalues(form.sandwich(whiteners, average))
     starved = (n_rows < rows_needed - 0.5) | (small & (narrowing.max(axis=-1) > THIN))

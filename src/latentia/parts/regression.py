@@ -176,8 +176,7 @@ class RegressionPart(Part):
         if self.is_discrete and (components := linear.unbounded(statistics["information"])):
             yield (
                 f"In {listing('component', components)}, the predictors separate the outcomes, so "
-                "the "
-                "coefficients have no finite best value. Use prior='default', or fewer "
+                "the coefficients have no finite best value. Use prior='default', or fewer "
                 "components or predictors."
             )
 

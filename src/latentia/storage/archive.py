@@ -130,8 +130,7 @@ def _check_version(header: Any, path: Any) -> None:
     if header["version"] > VERSION:
         raise _Unreadable(
             f"{path} has format version {header['version']}, and latentia {__version__} reads up "
-            "to "
-            f"{VERSION}. Upgrade to latentia {header.get('written_by')} or later."
+            f"to {VERSION}. Upgrade to latentia {header.get('written_by')} or later."
         )
 
 
