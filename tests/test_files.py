@@ -167,3 +167,23 @@ def test_empty_cells_are_missing_and_their_rows_are_kept(tmp_path, content, miss
 def test_bad_files_are_refused_by_line(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("n", [3, 70_000], ids=["careful", "quick"])
+@pytest.mark.parametrize(
+    ("words", "levels"),
+    [
+        ("NA,EU,APAC", "APAC,EU,NA"),
+        ("NA,Europe,", "Europe,NA"),
+        ("Na,K,NA", "K,Na"),
+        ("NA,M,F", "F,M"),
+        ("NA,MALE,FEMALE", "FEMALE,MALE"),
+        ("NA,YES,NO", "NO,YES"),
+    ],
+)
+def test_na_is_a_category_among_codes_or_beside_empty_cells(tmp_path, words, levels, n):
+    rows = "{},1.5\n{},NA\n{},2.5\n".format(*words.split(","))
+    table, notes = read(tmp_path, "kind,x\n" + rows * n, "kind,x")
+    assert table.levels == {0: tuple(levels.split(","))}
+    assert ("NA is a category" if "NA" in levels else "NA is a missing cell") in notes
+    assert np.isnan(table.column(1)).sum() == n

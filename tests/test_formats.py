@@ -441,3 +441,11 @@ def test_json_lines_keep_their_own_types(tmp_path):
         "probability_0": 1,
     }
     assert "ok" in run("predict", model, path).stdout
+
+
+def test_impute_leaves_north_america_and_sodium(tmp_path):
+    rows = "region,ion,x\n" + "NA,Na,9.79\nEU,K,5.1\nEU,Ca,4.2\nAPAC,Ca,6.3\n" * 9
+    (path := tmp_path / "t.csv").write_text(rows)
+    run("fit", path, "--columns", "region,ion,x", "-k", 1, "--save", model := tmp_path / "m")
+    for text in rows, "region,ion,x\nNA,Na,9.79\n":
+        assert run("impute", model, "-", input=text).stdout == text

@@ -220,3 +220,12 @@ def test_kept_rows_come_back_with_no_header_to_parse(tmp_path, monkeypatch):
     for own, expected in zip(found, blocks, strict=True):
         np.testing.assert_array_equal(own, expected, strict=True)
     del spool
+
+
+@pytest.mark.usefixtures("in_plain_blocks")
+@pytest.mark.parametrize(("other", "n_missing"), [("EU", 0), ("Male", 9000)])
+@pytest.mark.parametrize("step", [1, -1], ids=["last", "first"])
+def test_na_means_the_same_in_every_block(other, n_missing, step, tmp_path):
+    rows = ([f"{other},1.25\n"] * 9000 + ["NA,2.125\n"] * 9000)[::step]
+    (path := tmp_path / "rows.csv").write_text("kind,x\n" + "".join(rows))
+    assert sum(chunk["kind"].null_count() for chunk in lt.scan(path)) == n_missing

@@ -59,6 +59,8 @@ class Job:
         )
         present = [name for name in self._optional if sheet.matches(name)]
         names = names if len(names) == len(self.features) else []
+        with_na = [str(key) for key, own in self._levels.items() if "NA" in own]
+        sheet = replace(sheet, with_na=with_na)
         first = Piece(*table_of(sheet, names, present, texts=words, decimal=layout.decimal))
         reading, told = Reading.like(first.table, first.sheet, layout), set[str]()
         reading, n_empty = replace(reading, texts=[*reading.texts, *words]), 0

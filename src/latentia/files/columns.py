@@ -9,6 +9,7 @@ import polars as pl
 
 from latentia.data.table import Level, Table
 from latentia.errors import InputError
+from latentia.files.missing import about_na, is_na_a_category, says_missing, words_in
 from latentia.files.sheet import Sheet
 from latentia.text import between_commas, listing
 
@@ -21,7 +22,6 @@ _IDENTIFIER = (
 )
 CATEGORIES, ROW_NUMBERS = "not numbers, but --columns can name categories", "row numbers"
 SAMPLE_SIZE = 10_000
-MISSING = ["na", "n/a", "#n/a", "nan", "null"]
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}([{marks}'’ \u00a0\u202f]\d{{3}})+([{decimal}]\d*)?$"
 
 
@@ -72,13 +72,22 @@ def table_of(
         [j for name in texts for j in sheet.matches(name)],
         dict[int, tuple[Level, ...]](),
     )
+    with_na = {j for name in sheet.with_na for j in sheet.matches(name)}
     for position, j in enumerate(chosen):
         cells = sheet.cells[j].cast(pl.String) if j in worded else sheet.cells[j]
         if cells.dtype != pl.String:
             continue
-        is_code = j in coded and len(_words(cells)) > numbers[j].drop_nulls().n_unique()
+        is_code = j in coded and len(words_in(cells)) > numbers[j].drop_nulls().n_unique()
         is_text = j in worded or is_code or (guess and _is_text(glance.cells[j], numbers[j]))
-        if is_text and (words := _words(cells)):
+        if not is_text:
+            continue
+        words = words_in(cells)
+        if guess and is_na_a_category(cells, words):
+            with_na.add(j)
+        if (cells == "NA").any():
+            notes.append(about_na(sheet.name(j), j in with_na))
+            words = sorted([*words, "NA"]) if j in with_na else words
+        if words:
             numbers[j], levels[position] = (
                 cells.cast(pl.Enum(words), strict=False).to_physical(),
                 tuple(words),
@@ -97,7 +106,8 @@ def table_of(
             )
             error.column = sheet.name(j)
             raise error
-    return table, replace(sheet, notes=notes, decimal=decimal), chosen
+    known = [*sheet.with_na, *map(sheet.name, with_na)]
+    return table, replace(sheet, notes=notes, decimal=decimal, with_na=known), chosen
 
 
 def _thinned(cells: pl.Series) -> pl.Series:
@@ -106,7 +116,7 @@ def _thinned(cells: pl.Series) -> pl.Series:
         return cells
     some = cells.sample(SAMPLE_SIZE, with_replacement=True, seed=0)
     is_words = all(_is_text(some, as_numbers(some, mark)) for mark in ".,")
-    return some if is_words and _words(some) else cells
+    return some if is_words and words_in(some) else cells
 
 
 def _about_cases(name: str, words: list[str]) -> list[str]:
@@ -125,8 +135,7 @@ def _is_filled(cells: pl.Series, among: pl.Series) -> pl.Series:
     if cells.dtype != pl.String:
         return pl.Series(dtype=pl.UInt32)
     positions = among.arg_true()
-    marked = cells.gather(positions)
-    return positions.filter(marked.is_not_null() & ~marked.str.to_lowercase().is_in(MISSING))
+    return positions.filter(~says_missing(cells.gather(positions)))
 
 
 def _is_text(cells: pl.Series, numbers: pl.Series) -> bool:
@@ -135,10 +144,6 @@ def _is_text(cells: pl.Series, numbers: pl.Series) -> bool:
     unread = cells.gather(_is_filled(cells, among=numbers.is_null()))
     nearly = unread.str.contains(f"{_WITH_UNIT}|{_DEBIT}").sum()  # kept, to be refused by line
     return bool(numbers.count() + nearly <= len(unread) - nearly)
-
-
-def _words(cells: pl.Series) -> list[str]:
-    return sorted(word for word in cells.drop_nulls().unique() if word.lower() not in MISSING)
 
 
 def as_numbers(cells: pl.Series, decimal: str) -> pl.Series:

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from latentia.errors import InputError
-from latentia.files.columns import MISSING, as_numbers
+from latentia.files.columns import as_numbers
+from latentia.files.missing import says_missing
 from latentia.files.sheet import Sheet
 from latentia.files.writers import AS_SPELT, TEXT_ENDINGS, ending_of, write_bytes, write_frames
 from latentia.reduce import ahead
@@ -103,7 +104,7 @@ def _typed(cells: pl.Series, decimal: str) -> pl.Series:
     """Numbers, unless that would lose a word, a leading zero or a long code's last digits."""
     if cells.dtype != pl.String or cells.str.contains(r"^[-+]?(0\d|\d{16,}$)").any():
         return cells
-    numbers, is_blank = as_numbers(cells, decimal), cells.str.to_lowercase().is_in(MISSING)
+    numbers, is_blank = as_numbers(cells, decimal), says_missing(cells)
     if (numbers.is_null() & ~is_blank).any():
         return cells
     whole = cells.cast(pl.Int64, strict=False)

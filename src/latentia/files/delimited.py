@@ -191,6 +191,9 @@ def read_plain(source: Source, plain: Plain) -> Sheet | None:
             frame = read(null_values=nulls or None)
         except pl.exceptions.ComputeError:
             frame = read(null_values=(nulls := _NULLS))
+        gapped = [j for j, own in enumerate(frame) if own.dtype == pl.String and own.has_nulls()]
+        if gapped and "NA" in nulls:  # among words, it may be a category
+            frame = frame.with_columns(read(columns=gapped))
     except (
         pl.exceptions.PolarsError,
         OSError,

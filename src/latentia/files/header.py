@@ -6,14 +6,13 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from latentia.errors import InputError
+from latentia.files.missing import MISSING
 from latentia.files.sheet import plain_name
 from latentia.text import listing
 
 HEAD_ROWS, LONGEST_UNIT = 200, 12
 _DAMAGED = re.compile(r"^#|(?<![\w^-])\d")  # a spreadsheet's error, or a number among words
-DATUM = re.compile(  # "Na" is sodium
-    r"(?!Na$)(?i:[-+−]?[.,]?\d[\d.,'\s]*(e[-+]?\d+)?|[-+]?inf|nan?|#?n/a|null)"
-)
+DATUM = re.compile(rf"(?i:[-+−]?[.,]?\d[\d.,'\s]*(e[-+]?\d+)?|[-+]?inf)|{MISSING}")
 _PLACEHOLDER = re.compile(r"[-–—?.*]*")
 
 

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from latentia.data.table import Table
-from latentia.files.columns import MISSING, as_numbers, table_of
+from latentia.files.columns import as_numbers, table_of
 from latentia.files.listing import naming
+from latentia.files.missing import says_missing
 from latentia.files.sheet import Layout, Sheet
 
 
@@ -19,6 +20,7 @@ class Reading:
     texts: list[str]
     decimal: str | None
     notes: list[str]
+    with_na: Sequence[str]
 
     @classmethod
     def of(
@@ -41,9 +43,10 @@ class Reading:
         names = list(map(str, table.keys))
         is_shown = sheet.decimal == "," or any((np.floor(own) < own).any() for own in table.blocks)
         decimal = sheet.decimal if is_shown else layout.decimal
-        return cls(names, [names[j] for j in table.levels], decimal, sheet.notes)
+        return cls(names, [names[j] for j in table.levels], decimal, sheet.notes, sheet.with_na)
 
     def read(self, sheet: Sheet) -> tuple[Table, Sheet, list[int]]:
+        sheet = replace(sheet, with_na=self.with_na)
         with naming(sheet.file) if sheet.file else nullcontext():
             table, *rest = table_of(
                 sheet, self.names, (), (), self.texts, self.decimal, guess=False
@@ -72,7 +75,7 @@ def _telling(first: Sheet, later: Iterator[Sheet], wanted: Sequence[str] | None)
 def _seen(cells: pl.Series) -> pl.Series:
     if cells.dtype != pl.String:
         return cells.drop_nulls().drop_nans()
-    return cells.filter(~cells.str.to_lowercase().is_in(MISSING)).drop_nulls()
+    return cells.filter(~says_missing(cells))
 
 
 def _count_values(cells: pl.Series) -> int:

@@ -176,11 +176,12 @@ def of_sheets(
         with naming(file.name):
             if alike and len(sheet.names) > len(reading.names):
                 raise InputError(f"It has more columns than {files[0].name}. Name those to use.")
-            table = builder.numbering(file, int(sheet.lines[-1]))(reading.read(sheet)[0])
+            table, noted, _ = reading.read(sheet)
+        table = builder.numbering(file, int(sheet.lines[-1]))(table)
         levels = {reading.names.index(name): () for name in reading.texts} | table.levels
         table = replace(table, library="polars", levels=levels)  # words, even where there are none
         builder.add(builder.spool.keep(table), table.n_rows)
-        reading.notes.extend(_new_notes(sheet, reading.notes))
+        reading.notes.extend(_new_notes(noted, reading.notes))
         n_empty += sheet.n_empty
     reading.notes.extend(about_empty(n_empty))
     return builder.scan()

@@ -59,6 +59,8 @@ class Sheet:
     """Of delimited text, JSON Lines or a workbook, which can be written again as it was."""
     decimal: str | None = None
     """If it is known."""
+    with_na: Sequence[str] = ()
+    """The columns in which NA is known to be a category."""
     encoding: str = "ascii"
     worksheet: str | None = None
     frame: pl.DataFrame | None = field(default=None, repr=False)
