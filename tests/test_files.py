@@ -187,3 +187,12 @@ def test_na_is_a_category_among_codes_or_beside_empty_cells(tmp_path, words, lev
     assert table.levels == {0: tuple(levels.split(","))}
     assert ("NA is a category" if "NA" in levels else "NA is a missing cell") in notes
     assert np.isnan(table.column(1)).sum() == n
+
+
+@pytest.mark.parametrize("last", ["5.020", "0", "999"])
+def test_three_decimals_between_semicolons_are_not_taken_for_thousands(tmp_path, last):
+    content = f"a;b\n4.915;171\n4.870;168\n{last};180\n"
+    with pytest.raises(InputError, match=r"A point .* --decimal"):
+        read(tmp_path, content)
+    assert read(tmp_path, content, None, ".")[0].column(0)[0] == 4.915
+    assert read(tmp_path, content.replace(".", ","))[0].column(0)[0] == 4.915

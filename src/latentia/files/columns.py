@@ -180,7 +180,8 @@ def _decimal_mark(sheet: Sheet, columns: Sequence[int], notes: list[str]) -> str
         )
         if point != comma:
             return "." if point > comma else ","
-    if sheet.separator in ",;":
+    is_unclear = sheet.separator == ";" and _may_have_points(sheet, columns)
+    if sheet.separator in ",;" and not is_unclear:
         guess, other = ".," if sheet.separator == "," else ",."
         notes.append(
             f"Guessed that {guess!r} marks decimals and {other!r} thousands. "
@@ -188,8 +189,20 @@ def _decimal_mark(sheet: Sheet, columns: Sequence[int], notes: list[str]) -> str
         )
         return guess
     raise InputError(
-        "A comma in this file's numbers could mark decimals or thousands. "
-        "Say which is the decimal mark, with --decimal , or --decimal ."
+        f"A {'point' if is_unclear else 'comma'} in this file's numbers could mark decimals or "
+        "thousands. Say which is the decimal mark, with --decimal , or --decimal ."
+    )
+
+
+def _may_have_points(sheet: Sheet, columns: Sequence[int]) -> bool:
+    """Whether 4.915 could be a fraction. With 980 in its column, which is not 980.000, it is none.
+
+    999 shows nothing, since it often stands for a missing cell.
+    """
+    texts = (sheet.cells[j] for j in columns if sheet.cells[j].dtype == pl.String)
+    dotted = [cells for cells in texts if cells.str.contains(r"^[-+−]?\d+\.\d{3}$").any()]
+    return bool(dotted) and not any(
+        (cells.str.contains(r"^[1-9]\d\d$") & (cells != "999")).any() for cells in dotted
     )
 
 
