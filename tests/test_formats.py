@@ -449,3 +449,26 @@ def test_impute_leaves_north_america_and_sodium(tmp_path):
     run("fit", path, "--columns", "region,ion,x", "-k", 1, "--save", model := tmp_path / "m")
     for text in rows, "region,ion,x\nNA,Na,9.79\n":
         assert run("impute", model, "-", input=text).stdout == text
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+@pytest.mark.parametrize("gap", [[], [None]], ids=["whole", "gap"])
+def test_long_integers_stay_apart(ending, gap, tmp_path):
+    ids = [2**60 + i // 10 for i in range(30)] + gap
+    frame = pl.DataFrame({"s": ids, "x": np.sin(range(len(ids)))})
+    getattr(frame, f"write_{ending}")(path := tmp_path / f"t.{ending}")
+    assert read(path, Layout(), "s")[0].as_stored(0)[:30].tolist() == ids[:30]
+    assert next(iter(lt.scan(path, "s")))[:30].tolist() == ids[:30]
+    assert "'s': identifiers" in read(path, Layout(), None)[1].notes[0]
+    model, out = tmp_path / "m", tmp_path / "out.parquet"
+    found = run("fit", path, "--family", "s=categorical", "-k", 1, "--json", "--save", model)
+    assert list(map(int, json.loads(found.stdout)["levels"]["s"])) == ids[:30:10]
+    run("impute", model, path, "-o", out)
+    assert list(map(int, pl.read_parquet(out)["s"][:30])) == ids[:30]
+
+
+def test_long_integers_late_in_a_large_file_stay_apart(tmp_path):
+    ids = [2**60 + 1, 2**60 + 2]
+    rows = "s,x\n" + "1,2.5\n7,3.5\n" * 100_000 + "".join(f"{i},1.5\n" for i in ids)
+    (path := tmp_path / "t.csv").write_text(rows)
+    assert read(path, Layout(), "s")[0].as_stored(0)[-2:].tolist() == ids

@@ -5,7 +5,7 @@ import polars as pl
 
 from latentia.data.cells import Cells
 from latentia.data.inputs import Inputs
-from latentia.data.table import Table
+from latentia.data.table import EXACT_INTEGERS, Table
 from latentia.fitting import completion, nmf
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
@@ -52,7 +52,7 @@ def as_series(table: Table, column: int) -> pl.Series:
     if levels := table.levels.get(column):
         spelt = [str(level).lower() if isinstance(level, bool) else level for level in levels]
         return pl.Series(spelt, strict=False)[np.nan_to_num(values).round().astype(np.intp)]
-    is_whole = (np.abs(values) < 2**53).all() and (values % 1 == 0).all()
+    is_whole = (np.abs(values) < EXACT_INTEGERS).all() and (values % 1 == 0).all()
     return pl.Series(values.astype(np.int64) if is_whole else values)
 
 

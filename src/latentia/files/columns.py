@@ -5,13 +5,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
-from latentia.data.table import Level, Table
+from latentia.data.table import Level, Table, is_long
 from latentia.errors import InputError
 from latentia.files.missing import about_na, is_na_a_category, says_missing, words_in
 from latentia.files.sheet import Sheet
 from latentia.text import between_commas, listing
+from latentia.tree import Array
 
 _UNIT = r"(?i:[kcmµμnd]?[mgl]|[mµμn]?s|h|hrs?|min|days?|yrs?|in|ft|lbs?|oz|eur|usd|gbp|\pL+/\pL+)"
 _WITH_UNIT = rf"^([$€£¥] ?-?\d[\d.,]*|-?\d[\d.,]*( ?([%€°]|°[CF])| {_UNIT}|[ckm]?[mg]))$"
@@ -93,7 +95,7 @@ def table_of(
                 tuple(words),
             )
             notes += _about_cases(sheet.name(j), words)
-    blocks = tuple(numbers[j].cast(pl.Float64).to_numpy()[:, None] for j in chosen)
+    blocks = tuple(_stored(sheet.cells[j], numbers[j])[:, None] for j in chosen)
     table = Table(blocks, tuple(map(sheet.name, chosen)), sheet.lines, sheet.line_noun, levels)
     for position, j in enumerate(chosen if check else ()):
         if (unread := _is_filled(sheet.cells[j], among=numbers[j].is_null())).len():
@@ -108,6 +110,20 @@ def table_of(
             raise error
     known = [*sheet.with_na, *map(sheet.name, with_na)]
     return table, replace(sheet, notes=notes, decimal=decimal, with_na=known), chosen
+
+
+def _stored(cells: pl.Series, numbers: pl.Series) -> Array:
+    """Floats, unless they would join long integers."""
+    values = numbers.cast(pl.Float64).to_numpy()
+    if cells.dtype.is_float() or not is_long(values):
+        return values
+    spelt = cells.cast(pl.String)
+    if not (whole := spelt.cast(pl.Int64, strict=False)).has_nulls():
+        return whole.to_numpy()
+    if not (whole := spelt.cast(pl.Int128, strict=False)).count():
+        return values
+    pairs = zip(whole, values.tolist(), strict=True)
+    return np.array([rounded if exact is None else exact for exact, rounded in pairs], object)
 
 
 def _thinned(cells: pl.Series) -> pl.Series:
@@ -234,7 +250,8 @@ def _why_not(sheet: Sheet, column: int, values: pl.Series) -> str:
     if len(sheet.names) == 1 or len(_is_filled(cells, among=values.is_null())):
         return ""  # a bad cell is an error, and no reason to leave its column out
     if n > 2 and values.head(100).drop_nulls().n_unique() <= 1 and values.min() == values.max():
-        return "the same in every row"
+        is_rounded = is_long(values.to_numpy()) and cells.drop_nulls().n_unique() > 1
+        return "identifiers" if is_rounded else "the same in every row"
     if not (values.head(1000) % 1 == 0).all():
         return ""
     if n > 4 and (values.head(1000).diff() == 1).all() and (values.diff() == 1).all():

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from latentia.data.table import is_long
 from latentia.errors import InputError
 from latentia.files.columns import as_numbers
 from latentia.files.missing import says_missing
@@ -89,6 +90,9 @@ def _as_frame(sheet: Sheet, filled: Mapping[int, pl.Series]) -> pl.DataFrame:
         )
         if (new := filled.get(j)) is not None:
             old = as_numbers(cells, sheet.decimal or ".") if new.dtype.is_numeric() else cells
+            if new.dtype.is_integer() and is_long(old.to_numpy()):
+                whole = cells if cells.dtype.is_integer() else cells.cast(pl.Int64, strict=False)
+                old = whole if whole.count() == old.count() else old
             own = pl.select(pl.coalesce(new, old)).to_series()
             kind = columns.get(name, own).dtype
             columns[name] = own == "true" if kind == pl.Boolean else own

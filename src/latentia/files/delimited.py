@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from latentia.data.table import is_long
 from latentia.errors import InputError
 from latentia.files.dialect import SEPARATORS, requoted, sniff
 from latentia.files.header import HEAD_ROWS, Header, find_header, given_header
@@ -199,7 +200,7 @@ def read_plain(source: Source, plain: Plain) -> Sheet | None:
         OSError,
     ):  # it takes a first name such as x^2 for zlib's mark
         return None
-    if frame.is_empty():
+    if frame.is_empty() or any(map(_has_long_integers, frame)):
         return None
     cells, words = pl.col(pl.String), frame.lazy().select(pl.col(pl.String))
     if (
@@ -222,6 +223,12 @@ def read_plain(source: Source, plain: Plain) -> Sheet | None:
     return replace(
         _sheet(frame, lines, filled, header, separator, source), source=source, encoding=encoding
     )
+
+
+def _has_long_integers(cells: pl.Series) -> bool:
+    """Later rows may have codes that the first gave no sign of. Fractions cost no pass."""
+    is_whole = cells.dtype != pl.String and (cells[0] or 0) % 1 == 0
+    return is_whole and is_long(np.array([cells.min(), cells.max()], float))
 
 
 def _type(cells: list[str], separator: str) -> type[pl.DataType]:

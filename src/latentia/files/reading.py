@@ -41,7 +41,8 @@ class Reading:
     def like(cls, table: Table, sheet: Sheet, layout: Layout) -> "Reading":
         """As `table` was read. Whole numbers leave the decimal mark open."""
         names = list(map(str, table.keys))
-        is_shown = sheet.decimal == "," or any((np.floor(own) < own).any() for own in table.blocks)
+        floats = (own for own in table.blocks if own.dtype.kind == "f")
+        is_shown = sheet.decimal == "," or any((np.floor(own) < own).any() for own in floats)
         decimal = sheet.decimal if is_shown else layout.decimal
         return cls(names, [names[j] for j in table.levels], decimal, sheet.notes, sheet.with_na)
 

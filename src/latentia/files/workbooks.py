@@ -15,6 +15,7 @@ import polars as pl
 import xlrd
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
+from latentia.data.table import EXACT_INTEGERS
 from latentia.errors import InputError
 from latentia.files.delimited import parse_text
 from latentia.files.sheet import Layout, Sheet, Source
@@ -152,7 +153,7 @@ def _fill(page: Any, column: int, values: Iterable[tuple[int, Any]]) -> None:
     for row, value in values:
         cell = page.cell(row, column + 1)
         if isinstance(value, int | float | None) and not (
-            isinstance(value, int) and abs(value) > 2**53
+            isinstance(value, int) and abs(value) >= EXACT_INTEGERS
         ):
             cell.value = value
         else:
