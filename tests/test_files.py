@@ -196,3 +196,11 @@ def test_three_decimals_between_semicolons_are_not_taken_for_thousands(tmp_path,
         read(tmp_path, content)
     assert read(tmp_path, content, None, ".")[0].column(0)[0] == 4.915
     assert read(tmp_path, content.replace(".", ","))[0].column(0)[0] == 4.915
+
+
+def test_a_counter_that_starts_again_is_left_out(tmp_path):
+    counter = [*range(1, 16), *range(1, 13), 14, *range(1, 8)]
+    rows = "".join(f"{own},{i % 2},{20 + i // 2},{i / 7}\n" for i, own in enumerate(counter))
+    table, notes = read(tmp_path, "sample,flag,age,x\n" + rows)
+    assert table.names == ("flag", "age", "x")
+    assert "'sample': row numbers" in notes

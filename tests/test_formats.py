@@ -472,3 +472,12 @@ def test_long_integers_late_in_a_large_file_stay_apart(tmp_path):
     rows = "s,x\n" + "1,2.5\n7,3.5\n" * 100_000 + "".join(f"{i},1.5\n" for i in ids)
     (path := tmp_path / "t.csv").write_text(rows)
     assert read(path, Layout(), "s")[0].as_stored(0)[-2:].tolist() == ids
+
+
+@pytest.mark.parametrize("name", ["t.csv", "*.csv"])
+def test_excluded_columns_are_left_out(name, tmp_path):
+    ROWS.to_csv(tmp_path / "t.csv", index=False)
+    command = "fit", tmp_path / name, "-k", 1, "--json", "--exclude"
+    assert json.loads(run(*command, "Visits,a").stdout)["columns"] == ["b"]
+    assert "no column 'c'" in run(*command, "c", code=2).stderr
+    assert "another option" in run(*command, "a", "--columns", "a,b", code=2).stderr

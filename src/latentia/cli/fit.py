@@ -101,7 +101,7 @@ def run_fit(request: Request) -> bool:
 def _read(request: Request, files: list[File] | None) -> tuple[Inputs, list[str], Iterable[Piece]]:
     """The rows, notes on their reading, and the pieces of any copy."""
     named = request.other_columns(), request.code_columns()
-    layout = layout_of(vars(request))
+    layout = replace(layout_of(vars(request)), exclude=request.exclude)
     layout = replace(layout, check_width=request.check_width, in_time=request.is_chain)
     if files is None:
         table, sheet = read(Path(request.file), layout, request.columns, *named)

@@ -52,7 +52,9 @@ def read(
 ) -> tuple[Table, Sheet]:
     wanted = [*between_commas(columns), *also]
     sheet = read_sheet(file, replace(layout, wanted=wanted, as_text=codes))
-    table, sheet, _ = table_of(sheet, names_in(sheet, columns), also, codes, decimal=layout.decimal)
+    table, sheet, _ = table_of(
+        sheet, names_in(sheet, columns), also, codes, decimal=layout.decimal, exclude=layout.exclude
+    )
     return table, sheet
 
 

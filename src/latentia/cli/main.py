@@ -112,6 +112,9 @@ def fit(
         ),
     ] = None,
     columns: Columns = None,
+    exclude: Annotated[
+        str | None, _text("A,B", "Columns to leave out of the measurements.")
+    ] = None,
     model: Annotated[
         str | None,
         _text(

@@ -45,6 +45,7 @@ class Request:
     file: str
     k: str | None
     columns: str | None
+    exclude: str | None
     model: str | None
     covariance: str | None
     family: list[str]

@@ -50,8 +50,9 @@ def table_of(
     *,
     guess: bool = True,
     check: bool = True,
+    exclude: str | None = None,
 ) -> tuple[Table, Sheet, list[int]]:
-    """The `wanted` columns, or else the measurements, and those in `also`.
+    """The `wanted` columns, or else the measurements but for `exclude`, and those in `also`.
 
     A named column that is mostly words stays text, and so does one in `texts`. One in `codes` does
     unless it is all numbers that are each spelt one way. "*" there is all. The sheet comes back
@@ -62,7 +63,11 @@ def table_of(
     chosen, extra = [sheet.find(name) for name in wanted], [sheet.find(name) for name in also]
     if len(set(chosen)) < len(chosen):
         raise InputError(f"A column is named twice in {','.join(wanted)!r}.")
-    candidates, notes = [*chosen, *extra] if chosen else range(len(sheet.names)), list(sheet.notes)
+    unwanted = {sheet.find(name) for name in names_in(sheet, exclude)}
+    if both := unwanted & {*chosen, *extra}:
+        raise InputError(f"--exclude names {sheet.name(min(both))!r}, which another option uses.")
+    others = (j for j in range(len(sheet.names)) if j not in unwanted)
+    candidates, notes = [*chosen, *extra] if chosen else list(others), list(sheet.notes)
     glance = replace(sheet, cells=list(map(_thinned, sheet.cells))) if guess else sheet
     decimal = decimal or sheet.decimal or _decimal_mark(glance, candidates, notes)
     numbers = {j: as_numbers(glance.cells[j], decimal) for j in candidates}
@@ -238,6 +243,12 @@ def _measurements(
     return [j for j, why in reasons.items() if not why]
 
 
+def _is_counter(values: pl.Series) -> bool:
+    """It may skip or start again, if there are rows enough to tell that from chance."""
+    rises = (values.diff() == 1).drop_nulls()
+    return bool(rises.sum() >= max(4, len(rises) * (0.75 if len(rises) >= 20 else 1)))
+
+
 def _why_not(sheet: Sheet, column: int, values: pl.Series) -> str:
     cells, name, n = sheet.cells[column], sheet.names[column], len(values)
     if not (cells.count() and (values.count() or len(_is_filled(cells, among=values.is_null())))):
@@ -254,7 +265,7 @@ def _why_not(sheet: Sheet, column: int, values: pl.Series) -> str:
         return "identifiers" if is_rounded else "the same in every row"
     if not (values.head(1000) % 1 == 0).all():
         return ""
-    if n > 4 and (values.head(1000).diff() == 1).all() and (values.diff() == 1).all():
+    if n > 4 and _is_counter(values.head(1000)) and _is_counter(values):
         return ROW_NUMBERS
     is_dense = n > 20 and values.max() - values.min() < 1.5 * n and values.n_unique() == n  # type: ignore[operator]
     return "identifiers" if is_dense or re.search(_IDENTIFIER, name) else ""

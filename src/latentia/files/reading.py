@@ -34,7 +34,9 @@ class Reading:
     ) -> "Reading":
         """See `table_of`."""
         sheet = _telling(first, later, [*wanted, *also] if wanted else None)
-        table, sheet, _ = table_of(sheet, wanted, also, codes, decimal=layout.decimal, check=False)
+        table, sheet, _ = table_of(
+            sheet, wanted, also, codes, decimal=layout.decimal, check=False, exclude=layout.exclude
+        )
         return cls.like(table, sheet, layout)
 
     @classmethod

@@ -25,6 +25,8 @@ class Layout:
     """Names that help to tell the header from a title or a row of units."""
     as_text: Collection[str] = ()
     """Columns whose spelling matters. "*" is all."""
+    exclude: str | None = None
+    """Columns to leave out, between commas."""
     in_time: bool = False
     """Whether rows are steps, so that an empty line in a file of one column is a missing one."""
     check_width: Callable[[int], None] = lambda _: None
