@@ -55,8 +55,9 @@ SAVED = {
     "a year among names": ("height,2020\n" + BODY, "holds numbers"),
     "title with a number": ("Year,2026\n" + CLEAN, "line 2 as the header"),
     "metadata": ("Instrument,X1\nRate,100\n\n" + CLEAN, "line 4 as the header"),
-    "total": ("name,size,pay\n" + lines(lambda _, s, p: f"x,{s},{p}") + "Total,9,9", "line 17"),
-    "mean and sd": (CLEAN + "Mean,170\nSD,9\n", "lines 17 and 18: a summary"),
+    "total": ("name,size,pay\n" + lines(lambda _, s, p: f"x,{s},{p}") + "Total,2565,", "line 17"),
+    "median": (CLEAN + "Median,39000\n", "line 17: a summary"),
+    "mean and sd": (CLEAN + "Mean,47914\nSD,9\n", "lines 17 and 18: a summary"),
     "total as a category": ("of,size,pay\n" + lines(lambda _, s, p: f"total,{s},{p}"), "'of'"),
     "bar in a value": ("size,pay,tag\n" + lines(lambda _, s, p: f"{s},{p},a|b"), "'tag'"),
     "semicolon in a value": ("size,pay,tag\n" + lines(lambda _, s, p: f"{s},{p},a;b"), "'tag'"),
@@ -204,3 +205,15 @@ def test_a_counter_that_starts_again_is_left_out(tmp_path):
     table, notes = read(tmp_path, "sample,flag,age,x\n" + rows)
     assert table.names == ("flag", "age", "x")
     assert "'sample': row numbers" in notes
+
+
+@pytest.mark.parametrize("word", ["Total", "Sum", "Mean", "Median", "avg"])
+def test_a_last_row_that_sums_up_nothing_is_refused(tmp_path, word):
+    rows = "firm,since,sales\nA,1920,400\nB,1926,164\nC,1922,77\nD,1950,285\nE,1900,261\n"
+    with pytest.raises(InputError, match=f"Line 7 is labelled '{word}'"):
+        read(tmp_path, rows + f"{word},1927,184\n")
+
+
+def test_a_grand_total_leaves_out_the_subtotals(tmp_path):
+    rows = "who,pay\n" + "a,3\nb,5\nc,1\nd,2\nSubtotal,11\n" * 2 + "Grand total,22\nMean,2.75\n"
+    assert read(tmp_path, rows)[0].column(0).tolist() == [3, 5, 1, 2] * 2

@@ -229,3 +229,10 @@ def test_na_means_the_same_in_every_block(other, n_missing, step, tmp_path):
     rows = ([f"{other},1.25\n"] * 9000 + ["NA,2.125\n"] * 9000)[::step]
     (path := tmp_path / "rows.csv").write_text("kind,x\n" + "".join(rows))
     assert sum(chunk["kind"].null_count() for chunk in lt.scan(path)) == n_missing
+
+
+@pytest.mark.usefixtures("in_plain_blocks")
+def test_the_last_block_tells_a_total_from_a_row_of_that_name(tmp_path):
+    assert lt.scan(with_lines(tmp_path, {12_001: "Total,5990000,6010000"})).n_rows == 11_999
+    with pytest.raises(lt.InputError, match="Line 12001 is labelled 'Total'"):
+        lt.scan(with_lines(tmp_path, {12_001: "Total,184,77"}))

@@ -143,7 +143,8 @@ def sources(folder, x):
     np.save(folder / "x.npy", x)
     frame.write_parquet(folder / "one group.parquet", row_group_size=len(x))
     text = frame.write_csv(separator=";").replace(".", ",")
-    (folder / "x.csv.gz").write_bytes(gzip.compress(f"A title\n\n{text}Total;0\n".encode()))
+    text = f"A title\n\n{text}Total;{x[:, 1].sum():.0f}\n"
+    (folder / "x.csv.gz").write_bytes(gzip.compress(text.encode()))
     (folder / "wide.csv").write_text(frame.write_csv(), "utf-16")
     np.savetxt(folder / "spaced.txt", x)
     with fsspec.open("memory://rows/x.parquet", "wb") as stream:
