@@ -201,3 +201,43 @@ def test_the_default_range_goes_past_nine_and_a_given_one_does_not(tmp_path):
     np.savetxt(path := tmp_path / "rows.csv", x, delimiter=",", header="a,b", comments="")
     for options, expected in ([], 12), (["-k", "1:9"], 9):
         assert json.loads(run(path, "--json", *options).stdout)["n_components"] == expected
+
+
+def test_a_report_does_not_quote_typed_numbers(tmp_path):
+    run("170.125, 161.5, 172, 181, 158, 166", "-k", 1, "--report", page := tmp_path / "r.html")
+    assert "latentia fit TYPED_NUMBERS" in page.read_text("utf-8")
+    assert "170.125" not in page.read_text("utf-8")
+
+
+def test_a_family_with_no_columns_takes_those_that_are_left():
+    families = "--family", "lognormal", "--family", "Waiting=gamma"
+    found = json.loads(run(FAITHFUL, *families, "-k", 1, "--json").stdout)
+    assert found["families"] == {"eruptions": "lognormal", "waiting": "gamma"}
+
+
+def test_json_names_the_kind_of_interval():
+    found = json.loads(run(HEIGHTS, "-k", 1, "--errors", "profile", "--json").stdout)["intervals"]
+    assert "means[0, 0]" in found["profiled"]
+    assert "profile likelihood" in found["notes"][0]
+
+
+def test_a_warning_is_printed_once(tmp_path):
+    (path := tmp_path / "t.csv").write_text("kind,x\n" + "a,1.5\nb,2.5\na,4\n" * 9)
+    run(path, "--columns", "kind,x", "-k", 1, "--save", model := tmp_path / "m")
+    path.write_text("kind,x\na,1.5\nb,\nc,3\n")
+    done = subprocess.run([COMMAND, "impute", model, path], capture_output=True, text=True)
+    assert done.stderr.count("New values count as missing") == 1
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows ends a process at once")
+def test_a_terminated_fit_removes_its_parsed_rows(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    (tmp_path / "t.csv").write_bytes(Path(FAITHFUL).read_bytes())
+    command = [COMMAND, "fit", tmp_path / "*.csv", "-k", "1:30", "--covariance", "all"]
+    settings = os.environ | {"TMPDIR": str(scratch)}
+    with subprocess.Popen(command, env=settings, stderr=subprocess.PIPE, text=True) as fit:
+        assert any(line.startswith("Using") for line in fit.stderr)
+        assert list(scratch.glob(".latentia-*"))
+        fit.terminate()
+        fit.communicate()
+    assert (fit.returncode, list(scratch.glob(".latentia-*"))) == (143, [])

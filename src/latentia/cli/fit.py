@@ -37,7 +37,7 @@ from latentia.data.table import Table
 from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.settings import Settings, check_choice
 from latentia.errors import InputError
-from latentia.files.listing import File, shown
+from latentia.files.listing import File
 from latentia.fitting.choice import Choice
 from latentia.fitting.mixture import MixtureFit, fit_mixture
 from latentia.fitting.nmf import DEFAULT_TOL, NMFFit, fit_nmf
@@ -208,7 +208,7 @@ def _save_report(request: Request, notes: list[str], *findings: Any) -> None:
 
     page = report(
         *findings,
-        source=Path(shown(request.file)).name[:100],
+        source=Path(request.source).name[:100],
         reading=notes,
         command=request.command(),
     )

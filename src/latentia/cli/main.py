@@ -2,10 +2,12 @@
 
 import atexit
 import gc
+import signal
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -135,7 +137,7 @@ def fit(
         list[str] | None,
         _text(
             "[A,B=]NAME",
-            "A family, for all columns or for those named. It can be repeated.",
+            "A family, for the columns named or else for all others. It can be repeated.",
             "--family",
             "--families",
         ),
@@ -187,7 +189,7 @@ def fit(
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     plot: Annotated[Path | None, _text("FILE", "Save a picture: .png, .svg or .pdf.")] = None,
     save: Annotated[
-        Path | None, _text("FILE", "Save the model, for predict, impute and sample.")
+        Path | None, _text("FILE", "Save the model as a ZIP file, for predict, impute and sample.")
     ] = None,
     output: Output = None,
     report: Annotated[Path | None, _text("FILE", "Write an HTML page to hand on.")] = None,
@@ -337,10 +339,18 @@ def explain(
         run_explain(Path(file), k, columns, layout_of(context.params), report)
 
 
+@cache
+def _warn_once(message: str) -> None:
+    """A job may look at the same rows several times."""
+    print(f"Warning: {message}", file=sys.stderr)
+
+
 def run() -> None:
     # The libraries make so many lasting objects that searching them is much of a small job.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    warnings.showwarning = lambda message, *_, **__: _warn_once(str(message))
+    # Python's own way out removes drafts and parsed rows, which the default action would leave.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     app(prog_name="latentia")

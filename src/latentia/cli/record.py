@@ -105,7 +105,12 @@ def _error_record(found: Uncertainty | None) -> dict[str, Any]:
     if found is None:
         return {"standard_errors": None, "intervals": None}
     ends = {"level": found.level, "lower": _plain(found.lower), "upper": _plain(found.upper)}
-    intervals = {"method": found.method, **ends, "notes": found.notes()}
+    intervals = {
+        "method": found.method,
+        "profiled": found.profiled,
+        **ends,
+        "notes": found.account(),
+    }
     return {"standard_errors": _plain(found.errors), "intervals": intervals}
 
 

@@ -14,6 +14,7 @@ from latentia.data.table import Table
 from latentia.engine.settings import check_choice
 from latentia.errors import InputError
 from latentia.families.structures import COVARIANCE_TYPES, all_structures
+from latentia.files.formats import is_typed_list
 from latentia.files.listing import shown
 from latentia.files.sheet import places_of
 from latentia.fitting.nmf_recipe import NMFRecipe
@@ -77,9 +78,14 @@ class Request:
     output: Path | None
     report: Path | None
 
+    @property
+    def source(self) -> str:
+        """As others may see it, with no password and none of the data."""
+        return "TYPED_NUMBERS" if is_typed_list(self.file) else shown(self.file)
+
     def command(self) -> str:
         """As it could be typed again."""
-        words = ["latentia", "fit", shown(self.file)]
+        words = ["latentia", "fit", self.source]
         for name, given in list(vars(replace(self, scheduler=None)).items())[1:]:
             option = "-k" if name == "k" else f"--{name.replace('_', '-')}"
             for value in given if isinstance(given, list) else [given]:
@@ -246,11 +252,12 @@ class Request:
             return given[0][1]
         if len(dict(given)) < len(given):
             raise InputError("--family is given twice for the same columns.")
-        if not all(columns for columns, _ in given):
-            raise InputError(
-                "With more than one --family, each must name its columns, as in visits=poisson."
-            )
-        return dict(given)
+        families = dict(given)
+        default = families.pop((), None)
+        taken = {name for columns in families for name in columns}
+        taken |= {own for _, f in given if isinstance(own := getattr(f, "trials", None), str)}
+        rest = tuple(str(key) for key in table.keys if key not in taken)
+        return families | ({rest: default} if default and rest else {})
 
 
 def _spelt(table: Table, name: str) -> str:

@@ -62,12 +62,17 @@ def is_delimited(head: bytes) -> bool:
     return not is_other and b"\0" not in head and b"\n" in head
 
 
+def is_typed_list(name: str) -> bool:
+    """Whether it is itself the data, in place of a file's name."""
+    return bool(_TYPED_NUMBERS.fullmatch(name)) and (len(name) > 200 or not Path(name).exists())
+
+
 def _open(path: Path) -> Source:
     name, is_file = "standard input" if str(path) == "-" else str(path), False
     try:
         if str(path) == "-":
             head = sys.stdin.buffer.read()
-        elif _TYPED_NUMBERS.fullmatch(name) and (len(name) > 200 or not path.exists()):
+        elif is_typed_list(name):
             name, head = "the list", name.encode()
         else:
             with path.open("rb") as stream:
