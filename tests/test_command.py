@@ -33,7 +33,12 @@ def test_the_table_of_heights():
     assert heading[:7] == ["component", "column", "mean", "error", "95%", "interval", "sd"]
     mean, error, lower, upper, sd = (float(first[i]) for i in (2, 3, 4, 6, 7))
     assert [mean, sd] == pytest.approx([163.2, 5.97], abs=0.06)
-    assert [lower, upper] == pytest.approx([mean - 1.96 * error, mean + 1.96 * error], abs=0.03)
+    heights = lt.datasets.heights()["height_cm"]
+    free = lt.GaussianMixture(2).fit(heights)
+    assert error == pytest.approx(free.standard_errors()["means"][0, 0], abs=0.01)
+    for end in lower, upper:
+        held = lt.GaussianMixture(2, fixed={"means": [[end], [np.nan]]}).fit(heights)
+        assert free.log_likelihood_ - held.log_likelihood_ == pytest.approx(1.92, abs=0.05)
     assert "-3369.79" in result.stdout
 
 

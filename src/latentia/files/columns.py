@@ -156,7 +156,8 @@ def _is_filled(cells: pl.Series, among: pl.Series) -> pl.Series:
     if cells.dtype != pl.String:
         return pl.Series(dtype=pl.UInt32)
     positions = among.arg_true()
-    return positions.filter(~says_missing(cells.gather(positions)))
+    marked = cells.gather(positions)
+    return positions.filter(~says_missing(marked) & (marked != "Na"))  # no sodium among numbers
 
 
 def _is_text(cells: pl.Series, numbers: pl.Series) -> bool:
