@@ -71,3 +71,24 @@ def test_huge_counts_have_errors():
     x = np.random.default_rng(0).poisson(np.repeat([1e8, 5e8], 300))
     errors = lt.Mixture(2, "poisson").fit({"x": x}).standard_errors()["x.rate"]
     assert errors == pytest.approx(np.sqrt(np.array([1e8, 5e8]) / 300), rel=0.01)
+
+
+def test_a_density_sees_only_its_support_where_a_column_is_all_missing():
+    class Pareto(lt.Distribution):
+        constraints = {"shape": lt.positive}
+
+        def allows(self, x):
+            return x >= 1
+
+        def log_density(self, x, shape):
+            assert (x >= 1).all()
+            return np.log(shape) - (shape + 1) * np.log(x)
+
+        def guess(self, mean, variance):
+            return {"shape": mean / (mean - 1)}
+
+    x = 1 + np.random.default_rng(0).pareto(3, (200, 2))
+    model = lt.Mixture(1, Pareto()).fit(x)
+    shape = 1 / np.log(x[:, 0]).mean()
+    expected = np.log(shape) - (shape + 1) * np.log(x[:, 0])
+    np.testing.assert_allclose(model.score_samples(x * [1, np.nan]), expected, atol=0.02)

@@ -1,6 +1,7 @@
 """Standard errors against closed forms and a brute-force Hessian."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -238,3 +239,13 @@ def test_a_pickle_holds_no_data_and_changed_data_is_noticed():
     x *= 2
     with pytest.raises(lt.InputError, match="changed"):
         model.standard_errors()
+
+
+def test_intervals_outlast_threads_and_a_second_look_at_the_rows(tmp_path):
+    heights = lt.datasets.heights()["height_cm"]
+    model = lt.GaussianMixture(2).fit(heights)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda _: model.uncertainty().lower["weights"], range(4)))
+    model.save(tmp_path / "model")
+    (loaded := lt.load(tmp_path / "model")).standard_errors(data=heights)
+    np.testing.assert_array_equal(found, [loaded.uncertainty().lower["weights"]] * 4)

@@ -170,3 +170,12 @@ def test_a_batch_that_the_model_cannot_take_changes_nothing(model, later, messag
     with pytest.raises(lt.InputError, match=message):
         model.partial_fit(np.array(later))
     assert model.log_likelihood_ == before
+
+
+def test_labels_that_come_later_settle_the_order():
+    rng, model = np.random.default_rng(0), lt.GaussianMixture(2)
+    for batch in range(4):
+        z = rng.integers(2, size=200)
+        x, labels = rng.normal(6 * z), np.where(rng.random(200) < 0.3, 1 - z, -1)
+        model.partial_fit(x, labels=labels if batch else None)
+    assert (model.predict(x) == 1 - z).mean() > 0.97

@@ -148,3 +148,9 @@ def test_spikes_that_gain_only_what_rounding_offers_raise_no_doubt():
     found = lt.select(lt.GaussianMixture(), x)
     assert found.table["bic"].min() < found.table["bic"][0]
     assert "Warning" not in repr(found)
+
+
+@pytest.mark.filterwarnings("ignore::latentia.FitWarning")
+def test_a_frequency_table_gets_as_many_sizes_as_it_has_rows():
+    found = lt.select(lt.Mixture(families="poisson"), [0, 20, 60, 150], sample_weight=[500] * 4)
+    assert found.best_.n_components == 4

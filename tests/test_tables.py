@@ -463,3 +463,11 @@ def test_a_regression_keeps_its_long_responses():
 def test_long_integers_with_gaps_come_back_from_a_spool(tmp_path):
     spool, table = Spool(tmp_path), as_table([LONG + 1, None, -LONG - 1]).take(slice(None))
     assert levels_of(made(spool.keep(table)), 0) == (-LONG - 1, LONG + 1)
+
+
+def test_covariates_may_come_with_other_columns():
+    x, z = groups([100, 100], [0, 6])
+    frame = pd.DataFrame({"x": x.ravel(), "c": np.random.default_rng(0).normal(z)})
+    model = lt.GaussianMixture(2, random_state=0).fit(frame, covariates="c")
+    whole, alone = (model.sample(covariates=own)[1] for own in (frame, frame[["c"]]))
+    np.testing.assert_array_equal(whole, alone)

@@ -32,6 +32,10 @@ def branch(tree: Tree, prefix: str) -> Tree:
     return {name[len(prefix) :]: leaf for name, leaf in tree.items() if name.startswith(prefix)}
 
 
+def shapes(tree: Tree) -> dict[str, tuple[int, ...]]:
+    return {name: np.shape(leaf) for name, leaf in tree.items()}
+
+
 def count(stack: Tree) -> int:
     """How many trees are stacked."""
     return len(next(iter(stack.values())))

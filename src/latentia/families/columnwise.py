@@ -24,6 +24,7 @@ from latentia.tree import Array, Tree
 
 DIFFERENCE = 1e-4  # of a parameter's unit
 LONGEST_STEP = 2.0  # units
+SPARE_VALUES = np.array([1.0, 0.0, 0.5, -1.0])
 
 
 @dataclass(frozen=True)
@@ -258,7 +259,10 @@ class Scoring(Columnwise):
                 own[seen] = np.arange(len(values))
             lines.append(values)
         length = max(1, *map(len, lines))
-        padded = np.array([np.resize(values, length) for values in lines], float)
+        # A column with no values needs one too, and a user's density may raise outside its support.
+        allowed = SPARE_VALUES[self.distribution.allows(SPARE_VALUES)]
+        spare = np.concatenate([*(values[:1] for values in lines), allowed])[:1]
+        padded = np.array([np.resize(v if v.size else spare, length) for v in lines], float)
         return _Values(padded, Entries.of_codes(codes, np.full(len(lines), length)))
 
     def _log_densities(self, params: Tree, values: Array) -> Array:

@@ -13,8 +13,8 @@ from latentia.tree import Array, Tree
 class Distribution:
     """The distribution of one column in one component. Subclass it to add a family.
 
-    Parameters arrive by name, as arrays that broadcast against the values `x`, so write NumPy
-    formulas. Missing cells, weights, fixed values and standard errors need no code.
+    Parameters arrive by name, as arrays that broadcast against the values `x` of any shape, so
+    write NumPy formulas. Missing cells, weights, fixed values and errors need no code.
     """
 
     constraints: Mapping[str, Constraint] = {}

@@ -62,14 +62,16 @@ class Memory:
         """What `search` finds, if it is better, with a row's statistics and its warnings."""
         with suppress(InputError):  # a sample may lack what a fit needs
             fresh = search(kept := self.reservoir.rows(), known)
-            if _shapes(fresh.density) != _shapes(known):
+            if tree.shapes(fresh.density.params) != tree.shapes(known.params):
                 return None
             # A fit to a sample gains half a nat a parameter on it by chance.
             margin = fresh.n_parameters + 5 if self.reservoir.share < 1 else -TIE
-            if _score(fresh.density, kept) < _score(known, kept) + margin:
+            if (score := _score(fresh.density, kept)) < _score(known, kept) + margin:
                 return None
             model, rows = MixtureSubject(fresh.schema, known.n_jobs).bind(kept)
             params = model.align(fresh.density.params, known.params, rows.held)
+            if _score(replace(fresh.density, params=params), kept) < score - TIE:
+                params = fresh.density.params  # labels have settled the order
             statistics = tree.scaled(Problem(model, rows).sums(params)[0], 1 / kept.table.total)
             return replace(fresh.density, params=params), statistics, fresh.warnings
         return None
@@ -79,7 +81,3 @@ def _score(density: Density, kept: Inputs) -> float:
     model, rows = MixtureSubject(density.schema, density.n_jobs).bind(kept)
     point = Problem(model, rows).evaluate(density.params)
     return point.log_likelihood - float(model.charge(density.params, rows))
-
-
-def _shapes(density: Density) -> dict[str, tuple[int, ...]]:
-    return {name: leaf.shape for name, leaf in density.params.items()}

@@ -19,7 +19,8 @@ def most_for(kind: str, n_columns: int) -> float:
 
 def default_sizes(kind: str, table: Table) -> range:
     """All that may be tried when the user gives none."""
-    most = min(LARGEST_DEFAULT, table.n_rows // 2, most_for(kind, table.n_features))
+    by_rows = min(table.n_rows, max(table.n_rows, table.total) // 2)  # weights are counts
+    most = min(LARGEST_DEFAULT, by_rows, most_for(kind, table.n_features))
     return range(1, max(int(most), 1) + 1)
 
 

@@ -17,7 +17,7 @@ from latentia.engine.settings import check_choice, check_number
 from latentia.engine.stopping import Reason
 from latentia.errors import InputError, InputTypeError
 from latentia.inference.bound import Decomposition, bound
-from latentia.inference.errors import METHODS, assess
+from latentia.inference.errors import METHODS, UNCHECKED, assess
 from latentia.inference.frame import Frame
 from latentia.inference.intervals import Quadratic, checked
 from latentia.inference.subject import Subject
@@ -92,12 +92,12 @@ class Fit(Result):
         whatever it costs. `data` is needed only after unpickling.
         """
         found, is_fresh = self._assess(method, level, n_resamples, random_state, data)
-        if (method, level) in self.unchecked and (is_fresh or self.is_current):
+        if (quadratic := self.unchecked.get((method, level))) and (is_fresh or self.is_current):
             # A scan's files may have gone since the errors were taken.
             with suppress(InputError), self._frame(self.data if data is None else data) as frame:
-                found = checked(found, frame, self.unchecked[method, level], self.search.others)
+                found = checked(found, frame, quadratic, self.search.others)
                 self.assessed[method, level] = found
-                del self.unchecked[method, level]
+                self.unchecked.pop((method, level), None)
         return found
 
     def _assess(
@@ -116,7 +116,10 @@ class Fit(Result):
             raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
         if data is None and (known := self.assessed.get((method, level))):
             return known, False
-        with self._frame(self._own_data(data), method in ("sandwich", "bootstrap")) as frame:
+        data = self._own_data(data)
+        if (known := self.assessed.get((method, level))) and UNCHECKED not in known.remarks:
+            return known, False
+        with self._frame(data, method in ("sandwich", "bootstrap")) as frame:
             found, quadratic = assess(frame, method, level, n_resamples, random_state)
         if quadratic:
             self.assessed[method, level], self.unchecked[method, level] = found, quadratic

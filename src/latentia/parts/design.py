@@ -97,6 +97,8 @@ class Design:
 
     def expanded(self, table: Table) -> Array:
         x = np.empty((len(self.terms), table.n_rows))
+        if table.names and isinstance(self.keys[0], str) and set(self.keys) < set(table.names):
+            table = table.select([table.keys.index(key) for key in self.keys])
         is_nameless = ("covariates",) in (self.keys, table.names)  # as `gather` calls bare values
         table = matching(
             replace(table, names=None) if is_nameless else table,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from latentia import tree
 from latentia.engine.online import Stream
 from latentia.families.distribution import Distribution
 from latentia.fitting.density import Density
@@ -69,10 +70,10 @@ def rebuilt(document: dict[str, Any], own: Mapping[str, Distribution]) -> Mixtur
     density = Density(schema, document["params"], n_jobs)
     _check_shapes(density)
     errors = [Uncertainty(**found) for found in document["errors"]]
-    shapes = {name: np.shape(values) for name, values in density.publish().items()}
+    shapes = tree.shapes(density.publish())
     for found in errors:
         for each in found.estimates, found.errors, found.lower, found.upper:
-            if {name: np.shape(values) for name, values in each.items()} != shapes:
+            if tree.shapes(each) != shapes:
                 raise ValueError("its errors have the wrong shapes")
     if not (
         document["data"]["n_rows"] > 0 < document["data"]["total_weight"]
@@ -132,7 +133,7 @@ def _check_shapes(density: Density) -> None:
             slot.prefix + n: s
             for n, s in slot.family.shapes(schema.size_of(part), len(slot.columns)).items()
         }
-    if expected != {name: leaf.shape for name, leaf in density.params.items()}:
+    if expected != tree.shapes(density.params):
         raise ValueError("its parameters have the wrong shapes")
     if not all(
         leaf.dtype == np.float64 and np.isfinite(leaf).all() for leaf in density.params.values()
