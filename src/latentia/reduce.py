@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
 Combine: TypeAlias = Callable[[Result, Result], Result]
+_LIMITING = threading.Lock()
 
 
 def plus(left: Any, right: Any) -> Any:
@@ -123,35 +124,23 @@ def ahead(items: Iterator[Result]) -> Iterator[Result]:
 def open_workers(n_jobs: int | None) -> Iterator[Workers]:
     """Threads for one job. A pool that outlived it would hang in a forked child."""
     n_helpers = count_threads(n_jobs) - 1
-    with _SINGLE_BLAS.held(), ThreadPoolExecutor(max(n_helpers, 1), "latentia") as pool:
+    with _single_threaded_blas(), ThreadPoolExecutor(max(n_helpers, 1), "latentia") as pool:
         yield Workers(pool, n_helpers)
 
 
-class _SingleThreadedBlas:
-    """BLAS threads would fight ours. The limit is global, so the last job out lifts it."""
-
-    def __init__(self) -> None:
-        self._lock, self._holders = threading.Lock(), 0
-        self._limit: Any = None
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self._lock:
-            if self._holders == 0:
-                self._limit = _libraries().limit(limits=1)
-            self._holders += 1
-        try:
+@contextmanager
+def _single_threaded_blas() -> Iterator[None]:
+    """BLAS threads would fight ours. The limit is global, and only its own thread can lift it."""
+    if not _LIMITING.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _libraries().limit(limits=1):
             yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if self._holders == 0:
-                    self._limit.restore_original_limits()
+    finally:
+        _LIMITING.release()
 
 
 @cache
 def _libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")  # looking for them takes milliseconds
-
-
-_SINGLE_BLAS = _SingleThreadedBlas()

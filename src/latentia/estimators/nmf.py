@@ -148,9 +148,8 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFFit]):
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the mean loss of a row. It always rises with the rank: choose that by `select`."""
         table, params = self._solve(X)
-        with open_workers(self.n_jobs):  # or BLAS's own threads would change the last bits
-            model = self._fit.recipe.model(cells := Cells(table), True)
-            return -nmf.loss_of(cells, model, params) / table.n_rows
+        cells = Cells(table)
+        return -nmf.loss_of(cells, self._fit.recipe.model(cells, True), params) / table.n_rows
 
     def impute(self, X: Any) -> Any:
         """A copy of `X` with its missing cells taken from W H."""

@@ -18,6 +18,7 @@ from latentia.errors import InputError
 from latentia.fitting.nmf_recipe import NMFRecipe
 from latentia.fitting.nmf_search import begin, lowest, revived, settled, starts
 from latentia.inference.fit import Fit
+from latentia.models.divergences import inner
 from latentia.models.nmf import Factorisation
 from latentia.reduce import Workers, open_workers
 from latentia.text import listing
@@ -168,7 +169,7 @@ def loss_of(cells: Cells, model: Factorisation, params: Tree) -> float:
             errors = (
                 block.fitted(*factors) * (1 if block.seen is None else block.seen) - block.values
             )
-            total += np.vdot(errors, errors) / 2
+            total += inner(errors, errors) / 2
         else:
             total += constant + model.divergence.statistics(block, *factors, True, True)[1]
     return max(float(total), 0.0)

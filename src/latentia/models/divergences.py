@@ -15,6 +15,11 @@ from latentia.tree import Array, Tree
 LEAST_FITTED = 1e-100  # of the data's mean
 
 
+def inner(left: Array, right: Array) -> float:
+    """Not by BLAS, whose last bits depend on its threads."""
+    return float(np.einsum("i,i->", left.ravel(), right.ravel()))
+
+
 class Penalty(NamedTuple):
     l1: float = 0.0
     l2: float = 0.0
@@ -22,7 +27,7 @@ class Penalty(NamedTuple):
     def __call__(self, factors: Array) -> float:
         if not any(self):
             return 0.0
-        return float(self.l1 * factors.sum() + self.l2 / 2 * np.vdot(factors, factors))
+        return float(self.l1 * factors.sum() + self.l2 / 2 * inner(factors, factors))
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class Divergence:
         """The part of the loss that no factor changes."""
         x, beta = block.values, self.beta
         if beta == 2:
-            return float(np.vdot(x, x)) / 2
+            return inner(x, x) / 2
         x = x[x > 0]
         if beta in (0, 1):
             return float(
@@ -75,7 +80,7 @@ class Divergence:
             rising = (
                 np.sum(seen * np.log(fitted / self.scale))
                 if beta == 0
-                else np.vdot(pushes, fitted) / beta
+                else inner(pushes, fitted) / beta
             )
             loss = rising - pulls.sum() / (beta - 1)
         pulls /= fitted
@@ -87,7 +92,7 @@ class Divergence:
 
     def squared_loss(self, statistics: Tree, factors: Array) -> float:
         """Less its constant, for any factors of the side that the statistics are for."""
-        return float(np.vdot(factors, self.push(statistics, factors) / 2 - statistics["pull"]))
+        return inner(factors, self.push(statistics, factors) / 2 - statistics["pull"])
 
     def push(self, statistics: Tree, factors: Array) -> Array:
         if (grams := statistics.get("grams")) is None:
