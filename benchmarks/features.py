@@ -19,7 +19,7 @@ from benchmarks.problems import Array
 SIZES, D, K = (200, 100_000, 1_000_000), 6, 3
 ENOUGH = 0.15  # seconds of runs of one job
 JOBS = ["fit", "one start", "predict", "score", "sample", "impute", "errors", "select"]
-JOBS += ["save", "load", "plot"]
+JOBS += ["summary", "save", "load", "plot"]
 FRAMES = ["fit, pandas", "predict, pandas", "fit, Polars", "predict, Polars"]
 
 Draw = Callable[[np.random.Generator, Array], Array]
@@ -126,6 +126,7 @@ def _our_jobs(name: str, x: Array, y: tuple[Array, ...], path: Path) -> Iterator
         yield "errors", lambda: model.result_.assessed.clear() or model.standard_errors()
     if len(x) < SIZES[-1]:
         yield "select", partial(lt.select, model, x, *y, n_components=range(1, K + 2))
+    yield "summary", lambda: getattr(model.result_, "assessed", {}).clear() or model.summary()
     yield "save", partial(model.save, path)
     yield "load", partial(lt.load, path)
     yield "plot", lambda: model.plot().savefig(path.with_suffix(".png")) or pyplot.close("all")
