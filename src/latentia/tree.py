@@ -50,8 +50,8 @@ def concatenate(stacks: Sequence[Tree]) -> Tree:
     return {name: np.concatenate([stack[name] for stack in stacks]) for name in stacks[0]}
 
 
-def flatten(tree: Tree) -> Array:
-    return np.concatenate([tree[name] for name in sorted(tree)], axis=None)
+def flatten(tree: Tree, order: Sequence[str] = ()) -> Array:
+    return np.concatenate([tree[name] for name in order or sorted(tree)], axis=None)
 
 
 def unflatten(vector: Array, like: Tree, order: Sequence[str] = ()) -> Tree:

@@ -66,10 +66,11 @@ def examine(
     small = n_rows < SMALL * rows_needed
     # The trace of floor × precision is under 1 unless a variance is near the floor.
     traces = form.apply(whiteners**2, floor).sum(axis=-1)
-    if not (small.any() or traces.max() > 0.99):
+    is_near_floor = traces.max() > 0.99
+    if not (small.any() or is_near_floor):
         return Flaws(small, small, np.full(small.shape, np.nan))
     n_floored, root = np.zeros(traces.shape, int), np.sqrt(floor)
-    if traces.max() > 0.99:
+    if is_near_floor:
         n_floored = (form.eigenvalues(covariances / form.outer(root, root)) < 1.01).sum(axis=-1)
         n_floored = np.maximum(n_floored - excused, 0)
     average = (form.spread(shares) * covariances).sum(axis=-1 - form.rank, keepdims=True)

@@ -66,18 +66,22 @@ class Memory:
                 return None
             # A fit to a sample gains half a nat a parameter on it by chance.
             margin = fresh.n_parameters + 5 if self.reservoir.share < 1 else -TIE
-            if (score := _score(fresh.density, kept)) < _score(known, kept) + margin:
+            problem = _problem(fresh.density, kept)
+            score = _score(problem, fresh.density.params)
+            if score < _score(_problem(known, kept), known.params) + margin:
                 return None
-            model, rows = MixtureSubject(fresh.schema, known.n_jobs).bind(kept)
-            params = model.align(fresh.density.params, known.params, rows.held)
-            if _score(replace(fresh.density, params=params), kept) < score - TIE:
+            params = problem.model.align(fresh.density.params, known.params, problem.data.held)
+            if _score(problem, params) < score - TIE:
                 params = fresh.density.params  # labels have settled the order
-            statistics = tree.scaled(Problem(model, rows).sums(params)[0], 1 / kept.table.total)
+            statistics = tree.scaled(problem.sums(params)[0], 1 / kept.table.total)
             return replace(fresh.density, params=params), statistics, fresh.warnings
         return None
 
 
-def _score(density: Density, kept: Inputs) -> float:
-    model, rows = MixtureSubject(density.schema, density.n_jobs).bind(kept)
-    point = Problem(model, rows).evaluate(density.params)
-    return point.log_likelihood - float(model.charge(density.params, rows))
+def _problem(density: Density, kept: Inputs) -> Problem[Any]:
+    return Problem(*MixtureSubject(density.schema, density.n_jobs).bind(kept))
+
+
+def _score(problem: Problem[Any], params: Tree) -> float:
+    charge = float(problem.model.charge(params, problem.data))
+    return problem.evaluate(params).log_likelihood - charge

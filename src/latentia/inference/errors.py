@@ -1,7 +1,6 @@
 """Standard errors: from the observed information, the sandwich, or the bootstrap."""
 
 from contextlib import suppress
-from statistics import NormalDist
 from typing import Any, cast
 
 import numpy as np
@@ -13,7 +12,7 @@ from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, generator
 from latentia.engine.stopping import Reason
 from latentia.errors import InputError
 from latentia.inference.frame import STEP, Frame
-from latentia.inference.intervals import Quadratic
+from latentia.inference.intervals import Quadratic, errors_to_an_end
 from latentia.inference.uncertainty import (
     BOUNDARY,
     RISING,
@@ -73,7 +72,7 @@ def assess(
         if method == "sandwich":
             bread = inverse_times @ axes[:, known].T
             covariance = bread @ _score_products(frame)[np.ix_(~held, ~held)] @ bread.T
-        reach = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(covariance.diagonal())
+        reach = errors_to_an_end(level) * np.sqrt(covariance.diagonal())
         lower, upper = each("reach", -reach), each("reach", reach)
         whitening = np.zeros((frame.size, known.sum()))
         whitening[~held] = axes[:, known] / np.sqrt(strengths[known])

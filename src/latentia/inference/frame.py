@@ -55,15 +55,18 @@ class Frame:
         """A method of each estimate's constraint, applied to its part of `vector`."""
         return self._applied(method, self.named(vector))
 
+    def flat(self, named: Tree) -> Array:
+        return tree.flatten(named, list(self.estimates))
+
     def named(self, vector: Array) -> Tree:
         return tree.unflatten(vector, self.estimates, list(self.estimates))
 
     def _applied(self, method: str, parts: Tree) -> Array:
-        results = [
-            getattr(constraint, method)(self.estimates[name], np.asarray(parts[name], float))
+        results = {
+            name: getattr(constraint, method)(self.estimates[name], np.asarray(parts[name], float))
             for name, constraint in self._constraints.items()
-        ]
-        return np.concatenate(results, axis=None)
+        }
+        return self.flat(results)
 
     def differences(self, function: Callable[[Array], Array]) -> Array:
         """The Jacobian at 0, of shape (outputs, size)."""

@@ -33,13 +33,18 @@ class Quadratic(NamedTuple):
     """Half the width of each number's interval, to first order."""
 
 
+def errors_to_an_end(level: float) -> float:
+    """1.96 for 95%."""
+    return NormalDist().inv_cdf((1 + level) / 2)
+
+
 def checked(
     wald: Uncertainty, frame: Frame, quadratic: Quadratic, others: Sequence[OtherMaximum]
 ) -> Uncertainty:
     """With the ends of the profile likelihood where Wald's are wrong, if that is affordable."""
     budget = np.inf if wald.method == "profile" else BUDGET
     ends, visit_cost = _Ends(frame, quadratic), _visit_cost(frame)
-    bounds = np.array([np.concatenate([*t.values()], axis=None) for t in (wald.lower, wald.upper)])
+    bounds = np.array([frame.flat(wald.lower), frame.flat(wald.upper)])
     # Those that lose most to the hidden variable come first, as the likeliest to fail.
     hidden = quadratic.reach / np.linalg.norm(quadratic.jacobian, axis=1)
     given = [i for i in np.argsort(-hidden, kind="stable") if bounds[0, i] < bounds[1, i]]
@@ -69,7 +74,7 @@ def checked(
             f"{', and perhaps in others' * (len(tried) < len(given))}, so Wald's intervals are "
             f"doubtful there. Ask for the method {remedy}."
         )
-    loss = NormalDist().inv_cdf((1 + wald.level) / 2) ** 2 / 2
+    loss = errors_to_an_end(wald.level) ** 2 / 2
     if given and any(other.shortfall < loss and not other.degenerate for other in others):
         remarks.append(
             "Another maximum fits nearly as well, and the intervals may leave out its values."

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from latentia.data.frames import matching
+from latentia.data.frames import as_table, matching
 from latentia.data.levels import codes_of, levels_of, refuse_numbers_as_text
 from latentia.data.table import Key, Level, Table, heading
 from latentia.errors import InputError
@@ -97,8 +97,7 @@ class Design:
 
     def expanded(self, table: Table) -> Array:
         x = np.empty((len(self.terms), table.n_rows))
-        if table.names and isinstance(self.keys[0], str) and set(self.keys) < set(table.names):
-            table = table.select([table.keys.index(key) for key in self.keys])
+        table = as_table(table, only=self.keys)
         is_nameless = ("covariates",) in (self.keys, table.names)  # as `gather` calls bare values
         table = matching(
             replace(table, names=None) if is_nameless else table,
