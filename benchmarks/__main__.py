@@ -17,6 +17,7 @@ from benchmarks import (
     passes,
     peers,
     scale,
+    search,
     tables,
 )
 
@@ -26,6 +27,8 @@ SUITES = {
     "rate": passes.against_matrix_product,
     "maximum": maximum.time_to_maximum,
     "defaults": maximum.default_against_default,
+    "search": search.against_long_runs,
+    "small-and-wide": search.small_and_wide,
     "interfaces": interfaces.methods,
     "command": interfaces.command,
     "reading": interfaces.reading,
