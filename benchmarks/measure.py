@@ -6,12 +6,10 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 
-def isolated(job: Callable[..., Result], *arguments: Any, patience: float = 600) -> Result:
+def isolated[Result](job: Callable[..., Result], *arguments: Any, patience: float = 600) -> Result:
     """In a process of its own, so that no tool inherits another's threads or memory.
 
     Raises `multiprocessing.TimeoutError` after `patience` seconds.
@@ -20,7 +18,7 @@ def isolated(job: Callable[..., Result], *arguments: Any, patience: float = 600)
         return pool.apply_async(job, arguments).get(patience)
 
 
-def best_time(job: Callable[[], Result], enough: float = 1.5) -> tuple[float, Result]:
+def best_time[Result](job: Callable[[], Result], enough: float = 1.5) -> tuple[float, Result]:
     """The least of up to 20 runs, stopping once they have taken `enough` seconds."""
     times: list[float] = []
     while sum(times) < enough and len(times) < 20:

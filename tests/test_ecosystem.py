@@ -41,7 +41,6 @@ EXCEPTIONS = {
         "check_methods_sample_order_invariance": "it calls score_samples without y",
         "check_methods_subset_invariance": "it calls score_samples without y",
         "check_sample_weight_equivalence_on_dense_data": "it has more predictors than rows",
-        "check_sample_weight_equivalence_on_sparse_data": "scikit-learn 1.6 ignores the sparse tag",
     },
     lt.HiddenMarkovModel: {
         "check_sample_weight_equivalence_on_dense_data": WHOLE_SEQUENCES,

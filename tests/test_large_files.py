@@ -210,13 +210,11 @@ def test_a_late_word_is_refused_with_advice_that_works(tmp_path):
     assert found["levels"] == {"b": ["1", "2", "X"]}
 
 
-def test_kept_rows_come_back_with_no_header_to_parse(tmp_path, monkeypatch):
+def test_kept_rows_come_back_as_they_were(tmp_path):
     x = np.arange(12).reshape(4, 3)
     blocks = x, np.asfortranarray(x, np.float32), x[:, ::2], x > 5
     kept = (spool := Spool(tmp_path)).keep(Table(blocks, lines=np.arange(4)))
-    monkeypatch.setattr("ast.literal_eval", Mock(side_effect=SystemError))
     found = kept.function(*kept.arguments).blocks
-    monkeypatch.undo()
     for own, expected in zip(found, blocks, strict=True):
         np.testing.assert_array_equal(own, expected, strict=True)
     del spool

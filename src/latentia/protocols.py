@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
-from latentia.reduce import ALONE, Combine, Result, Workers
+from latentia.reduce import ALONE, Combine, Workers
 from latentia.tree import Array, Tree
 
-Prior: TypeAlias = Callable[[Tree], tuple[Tree, Array]]
+type Prior = Callable[[Tree], tuple[Tree, Array]]
 """From parameters to what a conjugate prior adds to some statistics, and to the objective."""
 
 
@@ -24,14 +24,14 @@ class Data(Protocol):
         """How many of the original rows a typical one of these stands for."""
 
     @property
-    def held(self) -> "Data":
+    def held(self) -> Data:
         """The rows that are in this process's memory: all of them, or a weighted sample."""
 
     @property
     def is_held(self) -> bool:
         """Whether those are all of them."""
 
-    def fold(
+    def fold[Result](
         self, task: Callable[[Any], Result], combine: Combine[Result], workers: Workers = ALONE
     ) -> Result:
         """One pass: `task` of every tile, combined in a fixed order.
@@ -47,7 +47,7 @@ class DivisibleData(Data, Protocol):
 
 class SampleableData(Data, Protocol):
     @property
-    def held(self) -> "SampleableData": ...
+    def held(self) -> SampleableData: ...
 
     def worst_rows(self, score: Callable[[Any], Array], count: int, workers: Workers) -> Array:
         """Hold about `count` rows of the lowest scores, and give their places among those held."""
@@ -55,7 +55,7 @@ class SampleableData(Data, Protocol):
     def block(self) -> Any:
         """All the rows as one tile. Only asked of small samples."""
 
-    def sample(self, size: int, keep: Array | None = None) -> "SampleableData":
+    def sample(self, size: int, keep: Array | None = None) -> SampleableData:
         """About `size` weighted rows and those in `keep`, whatever the rows' order and units."""
 
 

@@ -7,12 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import islice
-from typing import Any, Generic, Self, TypeAlias, TypeVar
+from typing import Any, Self
 
 from threadpoolctl import ThreadpoolController
 
-Result = TypeVar("Result")
-Combine: TypeAlias = Callable[[Result, Result], Result]
+type Combine[Result] = Callable[[Result, Result], Result]
 _LIMITING = threading.Lock()
 
 
@@ -24,12 +23,10 @@ def count_threads(n_jobs: int | None) -> int:
     """None and -1 mean every core that the process may use, -2 all but one, and so on."""
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
-    allowed = getattr(os, "sched_getaffinity", None)
-    cores = len(allowed(0)) if allowed else os.cpu_count() or 1
-    return max(1, cores + 1 + (n_jobs or -1))
+    return max(1, (os.process_cpu_count() or 1) + 1 + (n_jobs or -1))
 
 
-class _Fold(Generic[Result]):
+class _Fold[Result]:
     """Hands out tasks to any thread that asks, and combines their results in task order."""
 
     def __init__(self, task: Callable[[int], Result], count: int, combine: Combine[Result]) -> None:
@@ -67,7 +64,9 @@ class Workers:
     def __init__(self, pool: ThreadPoolExecutor | None = None, n_helpers: int = 0) -> None:
         self._pool, self._n_helpers = pool, n_helpers
 
-    def fold(self, task: Callable[[int], Result], count: int, combine: Combine[Result]) -> Result:
+    def fold[Result](
+        self, task: Callable[[int], Result], count: int, combine: Combine[Result]
+    ) -> Result:
         """Combine task(0), task(1), … from left to right, so any threads give the same bits."""
         if count == 1:
             return task(0)
@@ -85,7 +84,7 @@ class Workers:
             raise fold.failures[min(fold.failures)]
         return fold.total
 
-    def map(self, task: Callable[[int], Result], count: int) -> list[Result]:
+    def map[Result](self, task: Callable[[int], Result], count: int) -> list[Result]:
         return self.fold(lambda index: [task(index)], count, list.__iadd__)
 
 
@@ -105,13 +104,13 @@ class Tiled:
     def tile(self, index: int) -> Any:
         raise NotImplementedError
 
-    def fold(
+    def fold[Result](
         self, task: Callable[[Any], Result], combine: Combine[Result], workers: Workers = ALONE
     ) -> Result:
         return workers.fold(lambda index: task(self.tile(index)), self.n_tiles, combine)
 
 
-def ahead(items: Iterator[Result]) -> Iterator[Result]:
+def ahead[Result](items: Iterator[Result]) -> Iterator[Result]:
     """The same items, of which the next is made on another thread while this one is in use."""
     with ThreadPoolExecutor(1, "latentia-ahead") as helper:
         coming = helper.submit(list, islice(items, 1))

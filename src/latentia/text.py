@@ -3,11 +3,11 @@
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 WIDTH = 100
 
-Grid: TypeAlias = list[list[str]]
+type Grid = list[list[str]]
 
 
 class Summary(str):

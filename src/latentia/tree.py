@@ -1,13 +1,13 @@
 """Parameters and statistics are trees: flat dicts of arrays. This is their arithmetic."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Tree: TypeAlias = dict[str, Array]
+type Array = NDArray[Any]
+type Tree = dict[str, Array]
 
 
 def add(left: Tree, right: Tree) -> Tree:

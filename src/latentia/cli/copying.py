@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,7 +19,7 @@ from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
 from latentia.reduce import ahead
 
-Verdict: TypeAlias = Callable[[Table], pl.DataFrame]
+type Verdict = Callable[[Table], pl.DataFrame]
 
 
 class Piece(NamedTuple):

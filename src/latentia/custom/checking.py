@@ -88,7 +88,7 @@ def check_additive(adapter: Adapter, point: Point) -> None:
     for name, value in point.statistics.items():
         try:
             parts = np.asarray(first[name], float), np.asarray(second[name], float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             if declared:
                 raise ModelError(f"e_step's statistic {name!r} must be numbers.") from None
             continue  # such as the data itself, handed on to m_step

@@ -8,7 +8,7 @@ import copy
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class DenseBlock:
     def is_complete(self) -> bool:
         return self.seen is None
 
-    def holding(self, cells: Array) -> "DenseBlock":
+    def holding(self, cells: Array) -> DenseBlock:
         return replace(self, values=cells)
 
 
@@ -91,11 +91,11 @@ class SparseBlock:
     def is_complete(self) -> bool:
         return self.missing is None
 
-    def holding(self, cells: Array) -> "SparseBlock":
+    def holding(self, cells: Array) -> SparseBlock:
         return replace(self, entries=self.entries._replace(amounts=cells))
 
 
-Block: TypeAlias = DenseBlock | SparseBlock
+type Block = DenseBlock | SparseBlock
 
 
 def _across(factors: Array) -> Array:
@@ -158,7 +158,7 @@ class Cells(Tiled):
             sums[block.span] = block.over_seen(of_columns[None], True)[0]
         return sums
 
-    def scaled(self, of_rows: Array, of_columns: Array) -> "Cells":
+    def scaled(self, of_rows: Array, of_columns: Array) -> Cells:
         """With each cell multiplied by its row's and its column's number."""
         scaled = copy.copy(self)
         vars(scaled).pop("mean", None)

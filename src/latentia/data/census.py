@@ -135,8 +135,9 @@ def _of_each_value(values: Array, count: int) -> Array:
     seen = np.flatnonzero(~np.isnan(values))
     if len(np.unique(values[head := seen[: 2 * MOST_LEVELS]])) > MOST_LEVELS:
         seen = head
-    small = values[seen].astype(np.int16) if np.abs(values[seen]).max(initial=0) < 1e4 else None
-    keys = small if np.array_equal(small, values[seen]) else values[seen]  # type: ignore[arg-type]
-    order = seen[np.argsort(keys, kind="stable")]  # type: ignore[arg-type]
+    keys = values[seen]
+    if np.abs(keys).max(initial=0) < 1e4 and np.array_equal(small := keys.astype(np.int16), keys):
+        keys = small  # which NumPy sorts in linear time
+    order = seen[np.argsort(keys, stable=True)]
     is_early = np.r_[[True] * count, values[order[count:]] != values[order[:-count]]]
     return np.asarray(order[is_early[: len(order)]][: (MOST_LEVELS + 1) * count])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ LONGEST_SEQUENCE = 50_000_000  # steps, since each is held whole
 MOST_IDS = 1_000_000  # that are remembered, to see whether a sequence comes back
 PARTITION_ROWS = 1 << 40  # more than any has
 
-Reader: TypeAlias = Callable[..., Inputs]
+type Reader = Callable[..., Inputs]
 """From X, and `y` and the sides as keywords."""
 
 

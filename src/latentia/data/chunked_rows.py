@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from latentia.data.rows import Rows, lowest
 from latentia.data.stacking import stacked
 from latentia.data.table import Table
 from latentia.data.tiles import Tile
-from latentia.reduce import ALONE, Combine, Result, Workers
+from latentia.reduce import ALONE, Combine, Workers
 from latentia.tree import Array
 
-_Scored: TypeAlias = tuple[Array, Table]
+type _Scored = tuple[Array, Table]
 
 
 @dataclass(eq=False)
@@ -36,12 +36,12 @@ class ChunkedRows:
     def __reduce__(self) -> Any:
         return type(None), ()  # a model that refers to its rows leaves them behind when it is sent
 
-    def fold(
+    def fold[Result](
         self, task: Callable[[Tile], Result], combine: Combine[Result], workers: Workers = ALONE
     ) -> Result:
         return self.chunks.fold(lambda rows: rows.fold(task, combine), combine, self.n_jobs)
 
-    def blocks(self, count: int) -> list["ChunkedRows"]:
+    def blocks(self, count: int) -> list[ChunkedRows]:
         parts = self.chunks.parts(count, self._units)
         return [replace(self, chunks=part, n_rows=sum(part.sizes)) for part in parts]
 
@@ -63,7 +63,7 @@ class ChunkedRows:
     def _units(self) -> list[float]:
         return [own or 0.0 for own in self.chunks.each(lambda rows: rows.n_units, self.n_jobs)]
 
-    def resample(self, rng: np.random.Generator) -> "ChunkedRows":
+    def resample(self, rng: np.random.Generator) -> ChunkedRows:
         self.held.products()  # which refuses too few sequences
         return replace(self, chunks=self.chunks.resampled(_redrawn, self._units, rng))
 
@@ -71,7 +71,7 @@ class ChunkedRows:
         return self.held.products()
 
 
-AnyRows: TypeAlias = Rows | ChunkedRows
+type AnyRows = Rows | ChunkedRows
 
 
 def _redrawn(rows: Rows, count: int, seed: int) -> Rows:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from latentia.errors import InputError
-from latentia.reduce import Combine, Result, count_threads, open_workers
+from latentia.reduce import Combine, count_threads, open_workers
 from latentia.tree import Array
 
 CHUNK_CELLS = 1 << 20
@@ -91,7 +91,7 @@ class Chunks:
             items.append(self.defer(task, *(self.items[i] for i in old)))
         return replace(self, items=items, known_sizes=sizes)
 
-    def adopted(self, other: "Chunks") -> "Chunks":
+    def adopted(self, other: Chunks) -> Chunks:
         """`other`, made where these are."""
         return other
 
@@ -99,7 +99,7 @@ class Chunks:
         """Ready for many passes."""
         return self
 
-    def fold(
+    def fold[Result](
         self, task: Callable[[Any], Result], combine: Combine[Result], n_jobs: int | None = None
     ) -> Result:
         """One pass, combined in a fixed order."""
@@ -110,7 +110,9 @@ class Chunks:
             raise InputError("The data has no rows, or none with any weight.")
         return total
 
-    def each(self, task: Callable[[Any], Result], n_jobs: int | None = None) -> list[Result | None]:
+    def each[Result](
+        self, task: Callable[[Any], Result], n_jobs: int | None = None
+    ) -> list[Result | None]:
         found: list[Result | None] = self._fold(
             lambda chunk: [_unless_empty(task, chunk)], list.__add__, n_jobs
         )
@@ -126,7 +128,7 @@ class Chunks:
     def array(self, example: Array, n_jobs: int | None) -> Any:
         """Chunks that are arrays like `example`, as one."""
         out = np.empty((self.starts[-1], *example.shape[1:]), example.dtype)
-        spans = list(map(slice, self.starts, self.starts[1:]))
+        spans = list(map(slice, self.starts, self.starts[1:], strict=False))
         self.map(lambda chunk, span: out.__setitem__(span, chunk), spans).each(id, n_jobs)
         return out
 
@@ -164,7 +166,7 @@ class _ReadAhead(ThreadPoolExecutor):
         return chunk if coming is None else coming.result()
 
 
-def _unless_empty(function: Callable[..., Result], chunk: Any, *more: Any) -> Result | None:
+def _unless_empty[Result](function: Callable[..., Result], chunk: Any, *more: Any) -> Result | None:
     return None if chunk is None else function(chunk, *more)
 
 

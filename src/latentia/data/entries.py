@@ -20,19 +20,19 @@ class Entries(NamedTuple):
     amounts: Array = _ONES
 
     @classmethod
-    def of_codes(cls, codes: Array, sizes: Array) -> "Entries":
+    def of_codes(cls, codes: Array, sizes: Array) -> Entries:
         """From (columns, rows) of codes or NaN, where column j has `sizes[j]` codes."""
         return cls(*kernels.of_codes(codes, np.cumsum(sizes, dtype=np.int64) - sizes))
 
     @classmethod
-    def of_amounts(cls, amounts: Array) -> "Entries":
+    def of_amounts(cls, amounts: Array) -> Entries:
         """From (indices, rows), leaving out zeros and NaN."""
         rows, indices = np.nonzero(amounts.T > 0)
         bounds = np.r_[0, np.bincount(rows, minlength=amounts.shape[1]).cumsum()]
         return cls(bounds, indices.astype(np.uint32), amounts[indices, rows].astype(np.float64))
 
     @classmethod
-    def of_sparse(cls, rows: Any, length: int) -> "Entries":
+    def of_sparse(cls, rows: Any, length: int) -> Entries:
         bounds = np.pad(rows.indptr.astype(np.int64), (0, length - rows.shape[0]), "edge")
         return cls(bounds, rows.indices.astype(np.uint32), rows.data.astype(np.float64))
 

@@ -11,7 +11,7 @@ from latentia.data.frames import as_table
 from latentia.data.sequences import CUT, from_ids, from_lengths, marks_of
 from latentia.data.table import LARGEST_VALUE, Table, exactly
 from latentia.errors import InputError, InputTypeError
-from latentia.reduce import Combine, Result
+from latentia.reduce import Combine
 from latentia.tree import Array
 
 SIDES = ("sample_weight", "labels", "covariates", "sequences", "lengths")
@@ -74,13 +74,13 @@ class Inputs:
             return self.whole.n_labelled if self.whole else 0
         return self.labels.n_rows - without_unknown(self.labels).count_missing()
 
-    def in_memory(self, job: str) -> "Inputs":
+    def in_memory(self, job: str) -> Inputs:
         if self.is_sample:
             raise InputError(f"{job} needs the rows in memory, and these are scanned.")
         return replace(self, whole=None)
 
-    def fold(
-        self, task: Callable[["Inputs"], Result], combine: Combine[Result], n_jobs: int | None
+    def fold[Result](
+        self, task: Callable[[Inputs], Result], combine: Combine[Result], n_jobs: int | None
     ) -> Result:
         """Over all the rows that count, a chunk at a time."""
         if self.whole is None or self.whole.is_held:
@@ -92,7 +92,7 @@ class Inputs:
         """The user's X."""
         return self.predictors or self.table
 
-    def take(self, rows: Array | slice) -> "Inputs":
+    def take(self, rows: Array | slice) -> Inputs:
         sides = self.predictors, self.covariates, self.labels
         predictors, covariates, labels = (side and side.take(rows) for side in sides)
         sequences = None if self.sequences is None else self.sequences[rows]
@@ -104,10 +104,10 @@ class Inputs:
         ids = np.zeros(self.table.n_rows, bool) if self.sequences is None else self.sequences
         return marks_of(ids) if self.is_cut is None else np.where(self.is_cut, CUT, marks_of(ids))
 
-    def marked(self, marks: Array) -> "Inputs":
+    def marked(self, marks: Array) -> Inputs:
         return replace(self, sequences=(marks > 0).cumsum() - 1, is_cut=marks == CUT)
 
-    def counted(self) -> "Inputs":
+    def counted(self) -> Inputs:
         """Without the rows of weight 0, which must not even set a range or a category."""
         weights = self.table.weights
         return self if weights is None or weights.all() else self.take(np.flatnonzero(weights))

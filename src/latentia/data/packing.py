@@ -49,7 +49,7 @@ def _packs(
     for j in range(1, len(sizes)):
         if math.prod(radices[firsts[-1] : j + 1]) > most or j - firsts[-1] == most:
             firsts.append(j)
-    runs = list(map(slice, firsts, [*firsts[1:], len(sizes)]))
+    runs = list(map(slice, firsts, [*firsts[1:], len(sizes)], strict=False))
     counts = np.array([math.prod(radices[run]) for run in runs])
     strides = np.concatenate([np.cumprod([1.0, *radices[run][:-1]]) for run in runs])
     indices = np.full((max(run.stop - run.start for run in runs), padded(counts.sum())), np.nan)

@@ -34,7 +34,7 @@ class Profile:
     Unlike a standard deviation, it ignores outliers and the distance between groups.
     """
 
-    def select(self, columns: Array | slice) -> "Profile":
+    def select(self, columns: Array | slice) -> Profile:
         return Profile(**{name: values[columns] for name, values in vars(self).items()})
 
 
@@ -46,7 +46,7 @@ class Sketch(NamedTuple):
     high: Array
 
     @classmethod
-    def of(cls, tiles: Iterable[Tile], n_columns: int) -> "Sketch":
+    def of(cls, tiles: Iterable[Tile], n_columns: int) -> Sketch:
         kept, (low, high) = sketch.empty(n_columns), np.full((2, n_columns), np.nan)
         for tile in tiles:
             sketch.insert(tile.values.view(np.uint64), kept)
@@ -54,7 +54,7 @@ class Sketch(NamedTuple):
             high = np.fmax(high, np.fmax.reduce(tile.values, axis=1))
         return cls(kept, low, high)
 
-    def merged(self, other: "Sketch") -> "Sketch":
+    def merged(self, other: Sketch) -> Sketch:
         kept = sketch.merged(self.kept, other.kept)
         return Sketch(kept, np.fmin(self.low, other.low), np.fmax(self.high, other.high))
 

@@ -24,7 +24,7 @@ class Reservoir:
     n_seen: int = 0
     fullness: float = 0.0
 
-    def adding(self, batch: Inputs) -> "Reservoir":
+    def adding(self, batch: Inputs) -> Reservoir:
         """It copies what it keeps, since the caller may fill the same array again."""
         rng, n_seen = np.random.default_rng(self.n_seen), self.n_seen + batch.n_rows
         parts, share = self.parts, self.share

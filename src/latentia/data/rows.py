@@ -71,11 +71,11 @@ class Rows(Tiled):
     def products(self) -> Callable[[Tile, Array], Array]:
         return lambda tile, scores: scores.T * tile.weights[0, : len(scores)] @ scores
 
-    def like(self, table: Table, **options: Any) -> "Rows":
+    def like(self, table: Table, **options: Any) -> Rows:
         """Other rows of the same columns."""
         return Rows(table, self._tile_rows, **options)
 
-    def blocks(self, count: int) -> list["Rows"]:
+    def blocks(self, count: int) -> list[Rows]:
         edges = np.unique(self._edges_near(np.arange(count + 1) * self.n_rows // count)).tolist()
         return [self.like(self.table.take(slice(*ends))) for ends in pairwise(edges)]
 
@@ -119,7 +119,7 @@ class Rows(Tiled):
         sparse = None if table.sparse is None else table.sparse[rows]
         return Tile(values, weights, count, complete, sparse)
 
-    def sample(self, size: int, keep: Array | None = None) -> "Rows":
+    def sample(self, size: int, keep: Array | None = None) -> Rows:
         """Evenly spaced rows along a fixed direction, and each row in `keep` for itself alone.
 
         The weights add up to those of all the rows. Rows are chosen by their standardised values,
@@ -143,7 +143,7 @@ class Rows(Tiled):
         table = replace(self.table.take(np.r_[order[places], kept]), weights=weights)
         return self.like(table, row_weight=row_weight)
 
-    def resample(self, rng: np.random.Generator) -> "Rows":
+    def resample(self, rng: np.random.Generator) -> Rows:
         return self.redrawn(max(round(self.n_units), 2), rng)
 
     @property
@@ -151,7 +151,7 @@ class Rows(Tiled):
         """The independent ones, each counted by its weight."""
         return self.table.total
 
-    def redrawn(self, count: int, rng: np.random.Generator) -> "Rows":
+    def redrawn(self, count: int, rng: np.random.Generator) -> Rows:
         """`count` units, drawn with replacement."""
         table = self.table
         if table.weights is None:

@@ -4,7 +4,7 @@ from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -16,9 +16,9 @@ LARGEST_VALUE = 1e100  # squares, and sums of squares, must stay finite
 EXACT_INTEGERS = 2**53  # from here on, neighbours round to one float64
 LEAST_TOTAL = 2  # below it, BIC charges next to nothing for a parameter, or even pays for one
 
-Key: TypeAlias = str | int
+type Key = str | int
 """A column's name, or its position in a table that has no names."""
-Level: TypeAlias = str | bool | int | float
+type Level = str | bool | int | float
 
 
 @dataclass(frozen=True)
@@ -90,14 +90,14 @@ class Table:
         block, j = self._places[position]
         return self.blocks[block][:, j]
 
-    def scaled(self, factor: float) -> "Table":
+    def scaled(self, factor: float) -> Table:
         """With every row counted `factor` times as much."""
         if factor == 1:
             return self
         own = np.ones(self.n_rows) if self.weights is None else self.weights
         return replace(self, weights=own * factor)
 
-    def select(self, columns: Sequence[int]) -> "Table":
+    def select(self, columns: Sequence[int]) -> Table:
         if self.sparse is not None or list(columns) == list(range(self.n_columns)):
             return self
         runs: list[list[int]] = []
@@ -113,12 +113,12 @@ class Table:
             levels={i: self.levels[j] for i, j in enumerate(columns) if j in self.levels},
         )
 
-    def named(self, owner: str, names: Sequence[str]) -> "Table":
+    def named(self, owner: str, names: Sequence[str]) -> Table:
         if absent := [name for name in names if name not in self.keys]:
             raise InputError(f"{owner} names the column {absent[0]!r}, which X does not have.")
         return self.select([self.keys.index(name) for name in names])
 
-    def take(self, rows: Array | slice) -> "Table":
+    def take(self, rows: Array | slice) -> Table:
         """Some rows, which messages still call by their old numbers."""
         own = range(self.n_rows) if self.lines is None else self.lines
         if isinstance(rows, slice):
@@ -134,11 +134,11 @@ class Table:
             sparse=None if self.sparse is None else self.sparse[rows],
         )
 
-    def holding(self, values: Array, names: Sequence[Key] | None = None) -> "Table":
+    def holding(self, values: Array, names: Sequence[Key] | None = None) -> Table:
         """The same rows with other numbers, given as (columns, rows)."""
         return replace(self, blocks=(values.T,), names=tuple(names or self.keys), levels={})
 
-    def numbers(self) -> "Table":
+    def numbers(self) -> Table:
         """With any text read as numbers, or an error that names a cell that is not one."""
         if not self.levels:
             return self

@@ -6,7 +6,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +19,7 @@ LEAST_RECYCLED, MOST_RECYCLED, N_SPARE = 1 << 14, 2 * CACHE_CELLS, 6  # cells, a
 _SPARE = threading.local()
 
 
-Derived = TypeVar("Derived")
-Columns: TypeAlias = range | tuple[int, ...]
+type Columns = range | tuple[int, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,14 +36,14 @@ class Tile:
     """The same rows of a sparse matrix, without the padding."""
     memo: dict[Hashable, Any] = field(default_factory=dict)
 
-    def derived(self, make: Callable[["Tile"], Derived], key: Hashable = None) -> Derived:
+    def derived[Derived](self, make: Callable[[Tile], Derived], key: Hashable = None) -> Derived:
         """`make(self)`, computed once. It must depend on the values alone, and not the weights."""
         if (key := key or make) not in self.memo:
             self.memo[key] = make(self)
         found: Derived = self.memo[key]
         return found
 
-    def columns(self, chosen: Columns) -> "Tile":
+    def columns(self, chosen: Columns) -> Tile:
         def pick(tile: Tile) -> tuple[Array, bool, dict[Hashable, Any]]:
             run = slice(chosen.start, chosen.stop) if isinstance(chosen, range) else list(chosen)
             values = tile.values[run]

@@ -10,7 +10,7 @@ import numpy as np
 
 from latentia.data.chunks import Chunks, sampled_share, strata
 from latentia.data.whole import UserData, take_rows
-from latentia.reduce import ALONE, Combine, Result, Workers
+from latentia.reduce import ALONE, Combine, Workers
 from latentia.tree import Array
 
 
@@ -21,7 +21,7 @@ class UserChunks:
     row_weight, rowwise, is_split, is_held = 1.0, True, True, False
 
     @property
-    def held(self) -> "UserChunks":
+    def held(self) -> UserChunks:
         """It has no sample with weights, since a user's model takes none."""
         return self
 
@@ -48,20 +48,20 @@ class UserChunks:
     def __reduce__(self) -> Any:
         return type(None), ()  # a model that refers to its rows leaves them behind when it is sent
 
-    def fold(
+    def fold[Result](
         self, task: Callable[[Any], Result], combine: Combine[Result], workers: Workers = ALONE
     ) -> Result:
         return self.chunks.fold(
             lambda chunk: UserData(chunk, True).fold(task, combine), combine, self.n_jobs
         )
 
-    def blocks(self, count: int) -> list["UserChunks"]:
+    def blocks(self, count: int) -> list[UserChunks]:
         return [replace(self, chunks=part) for part in self.chunks.parts(count, self.chunks.sizes)]
 
     def products(self) -> Callable[[Any, Array], Array]:
         return lambda _, scores: scores.T @ scores
 
-    def resample(self, rng: np.random.Generator) -> "UserChunks":
+    def resample(self, rng: np.random.Generator) -> UserChunks:
         return replace(self, chunks=self.chunks.resampled(_redrawn, self.chunks.sizes, rng))
 
 

@@ -67,14 +67,14 @@ class UserData(Tiled):
     def is_split(self) -> bool:
         return self.n_tiles > 1
 
-    def blocks(self, count: int) -> list["UserData"]:
+    def blocks(self, count: int) -> list[UserData]:
         edges = [self.n_rows * i // count for i in range(count + 1)]
         return [UserData(take_rows(self.data, slice(*ends)), True) for ends in pairwise(edges)]
 
     def products(self) -> Callable[[Any, Array], Array]:
         return lambda _, scores: scores.T @ scores
 
-    def resample(self, rng: np.random.Generator) -> "UserData":
+    def resample(self, rng: np.random.Generator) -> UserData:
         if not self.rowwise:
             raise InputError(
                 "The bootstrap needs independent rows: set rowwise = True if they are."

@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from latentia.tree import Array, Tree
 APPLICATION = 0x4C544350  # marks the file as ours
 COMMIT_SECONDS = 0.5
 
-Sums: TypeAlias = tuple[Tree, Array]
+type Sums = tuple[Tree, Array]
 
 
 class Checkpoint:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from latentia.engine.problem import Point, Problem
 from latentia.engine.rules import Outlook, Rule
@@ -25,7 +25,7 @@ class Step(NamedTuple):
     max_iter: int
 
 
-Callback: TypeAlias = Callable[[Step], object]
+type Callback = Callable[[Step], object]
 """Called after each step of each climb. Returning True stops the fit."""
 
 

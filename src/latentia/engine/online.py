@@ -11,7 +11,7 @@ from latentia.engine.problem import Point, Problem
 from latentia.engine.rules import Plain
 from latentia.errors import Infeasible
 from latentia.protocols import DivisibleData, Model, OnlineModel
-from latentia.tree import Tree
+from latentia.tree import Array, Tree
 
 MOST_BLOCKS, LEAST_ROWS, SWEEPS = 16, 500, 5
 DECAY = 0.55  # of the step's size, as a power of the rows seen
@@ -43,9 +43,14 @@ class Incremental(Plain):
 
     def _swept(self, start: Tree) -> Tree:
         """Nothing is subtracted, so no count can be rounded below 0."""
-        problem, model, params, fresh = self._problem, self._problem.model, start, Tree()
+        problem, model, params, fresh = (
+            self._problem,
+            self._problem.model,
+            start,
+            dict[str, Array](),
+        )
         old = [model.restate(*kept, start) for kept in self._kept]
-        to_come = [*accumulate(old[:0:-1], tree.add, initial=Tree())][::-1]
+        to_come = [*accumulate(old[:0:-1], tree.add, initial=dict[str, Array]())][::-1]
         for index, (block, stale) in enumerate(zip(self._blocks, to_come, strict=True)):
             self._kept[index] = (own := block.sums(params)[0]), params
             fresh = tree.add(fresh, own)
@@ -75,7 +80,7 @@ class Stream:
 
     def after(
         self, problem: Problem[OnlineModel], params: Tree, n_steps: int
-    ) -> tuple["Stream", Tree]:
+    ) -> tuple[Stream, Tree]:
         """With the problem's rows learnt, in up to `n_steps` blocks, and the new parameters."""
         model, average, recent, total = problem.model, self.average, self.recent, self.total_weight
 

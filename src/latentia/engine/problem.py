@@ -3,17 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 from latentia import tree
 from latentia.engine.checkpoint import Journal, Sums
 from latentia.protocols import Data, Model
-from latentia.reduce import Combine, Result, Workers
+from latentia.reduce import Combine, Workers
 from latentia.tree import Tree
 
 CHEAPER = 4  # times fewer rows
-
-Model_co = TypeVar("Model_co", bound=Model, covariant=True)
 
 
 class Point(NamedTuple):
@@ -32,8 +30,8 @@ class Meter:
 
 
 @dataclass(frozen=True)
-class Problem(Generic[Model_co]):
-    model: Model_co
+class Problem[M: Model]:
+    model: M
     data: Data
     workers: Workers = field(default_factory=Workers)
     meter: Meter = field(default_factory=Meter)
@@ -50,7 +48,7 @@ class Problem(Generic[Model_co]):
         held = self.data.held
         return self.on(held) if CHEAPER * held.n_rows <= self.data.n_rows else None
 
-    def fold(self, task: Callable[[Any], Result], combine: Combine[Result]) -> Result:
+    def fold[Result](self, task: Callable[[Any], Result], combine: Combine[Result]) -> Result:
         return self.data.fold(task, combine, self.workers)
 
     def sums(self, params: Tree) -> Sums:

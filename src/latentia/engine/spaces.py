@@ -27,7 +27,7 @@ class Slope(NamedTuple):
     def em_gain(self) -> float:
         return abs(float(self.gradient @ self.em_step))
 
-    def less(self, other: "Slope", times: float = 1.0) -> "Slope":
+    def less(self, other: Slope, times: float = 1.0) -> Slope:
         return Slope(self.gradient - times * other.gradient, self.em_step - times * other.em_step)
 
 

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn import exceptions
@@ -17,7 +17,8 @@ from latentia.engine.checkpoint import Checkpoint
 from latentia.engine.driver import Callback
 from latentia.engine.settings import Settings, check_choice, generator
 from latentia.errors import FitWarning, InputError
-from latentia.fitting.choice import Outcome
+from latentia.fitting.mixture import MixtureFit
+from latentia.fitting.nmf import NMFFit
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.partitions import KINDS
 from latentia.writing import write_whole
@@ -34,7 +35,7 @@ class ConvergenceWarning(FitWarning, exceptions.ConvergenceWarning):  # type: ig
     """The fit stopped before it reached the maximum."""
 
 
-class Estimator(BaseEstimator, Generic[Outcome]):  # type: ignore[misc]
+class Estimator[Outcome: (MixtureFit, NMFFit)](BaseEstimator):  # type: ignore[misc]
     _fit: Outcome
 
     def _remember(self, arguments: Mapping[str, Any]) -> None:
@@ -116,7 +117,7 @@ class Estimator(BaseEstimator, Generic[Outcome]):  # type: ignore[misc]
         return tags
 
 
-def new_figure() -> "Figure":
+def new_figure() -> Figure:
     from matplotlib import pyplot  # noqa: PLC0415 - Matplotlib is slow to load
 
     return pyplot.figure()

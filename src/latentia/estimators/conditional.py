@@ -110,7 +110,7 @@ class Conditional:
             self._density.score_rows(each._with(table)) - self._density.score_rows(self._inputs)
         )
 
-    def _repeated(self, count: int) -> "Conditional":
+    def _repeated(self, count: int) -> Conditional:
         rows = np.arange(self._given.n_rows).repeat(count)
         sides = {name: as_table(side, mixed=True).take(rows) for name, side in self._sides.items()}
         return Conditional(self._density, self._given.take(rows), sides, self._rng)

@@ -179,7 +179,7 @@ class GaussianMixture(DensityEstimator):
     @property
     def _is_as_fitted(self) -> bool:
         now = (getattr(self, name) for name in _BY_HAND)
-        return hasattr(self, "_fit") and all(map(np.array_equal, self._as_fitted, now))
+        return hasattr(self, "_fit") and all(map(np.array_equal, self._as_fitted, now, strict=True))
 
     def _density(self) -> Density:
         """From the public attributes, which scikit-learn's users are used to setting by hand."""

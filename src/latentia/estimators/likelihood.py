@@ -236,7 +236,7 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
         errors = None if method is None else self.uncertainty(method, **options)
         return as_frame(parameter_columns(self._fit, errors), self._fit.schema.library)
 
-    def plot(self, X: Any = None, y: Any = None, **sides: Any) -> "Figure":
+    def plot(self, X: Any = None, y: Any = None, **sides: Any) -> Figure:
         """A picture of the components, over the rows of `X`, or else those that were fitted."""
         from latentia.report.plots import draw_fit  # noqa: PLC0415 - slow to load
 

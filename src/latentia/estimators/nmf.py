@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class UpperBound(upper_bound.UpperBound):
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The bound and the loss, along the line from `anchor` through `minimiser`."""
         from latentia.report.nmf_plots import draw_bound  # noqa: PLC0415 - slow to load
 
@@ -190,7 +190,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFFit]):
         parts = {f"part {k}": part for k, part in enumerate(self.components_)}
         return as_frame({"column": list(map(heading, self._fit.keys)), **parts}, self._fit.library)
 
-    def plot(self, image_shape: tuple[int, int] | None = None) -> "Figure":
+    def plot(self, image_shape: tuple[int, int] | None = None) -> Figure:
         """Each part: as an image of this shape, or by its largest named columns, or as a curve."""
         from latentia.report.nmf_plots import draw_parts  # noqa: PLC0415 - slow to load
         from latentia.report.style import with_fonts  # noqa: PLC0415

@@ -52,7 +52,7 @@ class Selection:
             model.covariance_type = cell[1]
         return model._adopt(self._grid.searched(cell).fit)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The criterion against the number of components, with a line for each structure."""
         from latentia.report.selection_plot import draw_choice  # noqa: PLC0415 - slow to load
 

@@ -18,7 +18,7 @@ class Charts:
         self._charts = list(charts)
         self.unit_free = np.concatenate([chart.unit_free for _, chart in self._charts])
         ends = np.cumsum([0, *(len(chart.unit_free) for _, chart in self._charts)]).tolist()
-        self._runs = list(map(slice, ends[:-1], ends[1:]))
+        self._runs = list(map(slice, ends[:-1], ends[1:], strict=False))
 
     def free(self, params: Tree) -> Array:
         return np.concatenate([c.free(tree.branch(params, prefix)) for prefix, c in self._charts])

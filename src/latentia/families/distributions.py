@@ -1,7 +1,7 @@
 """The built-in distributions of one column."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy.special import betaln, digamma, gammaln, i0e, i1e, zeta
@@ -11,7 +11,7 @@ from latentia.families.distribution import Distribution, ExponentialDistribution
 from latentia.families.special import log_factorial, log_rising_excess
 from latentia.tree import Array, Tree
 
-Limits: TypeAlias = Mapping[str, tuple[Any, Any]]
+type Limits = Mapping[str, tuple[Any, Any]]
 LEAST_RATE = 1e-30
 LEAST_SHAPE, MOST_SHAPE = 1e-8, 1e10  # beyond which the log-density is lost to rounding
 COUNTS = "whole numbers from 0 up"

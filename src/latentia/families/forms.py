@@ -4,8 +4,6 @@ Each is the same small algebra, so that the Gaussian family is written once. A w
 WᵀW equal to the precision, and is lower triangular. All operations broadcast over leading axes.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 
 from latentia.errors import Infeasible
@@ -124,4 +122,4 @@ def _refuse_negative(values_over_floor: Array) -> None:
         raise Infeasible("a negative variance")
 
 
-Form: TypeAlias = Diagonal | Matrix
+type Form = Diagonal | Matrix

@@ -1,7 +1,7 @@
 """A tile's missing cells under Gaussians: what completes them, and what that leaves out."""
 
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -124,4 +124,4 @@ class CorrelatedGaps:
         return dense[0].reshape(self._shape), dense[1].reshape(self._shape)
 
 
-Gaps: TypeAlias = IndependentGaps | CorrelatedGaps
+type Gaps = IndependentGaps | CorrelatedGaps

@@ -19,7 +19,7 @@ WIDEST_TURN = 0.5  # the cosine between an axis and the origin's
 class MeanChart:
     """A mean is μ₀ + W₀⁻¹a. If any cell is fixed, W₀ is diagonal, so that each moves alone."""
 
-    def __init__(self, family: "Gaussian", origin: Tree) -> None:
+    def __init__(self, family: Gaussian, origin: Tree) -> None:
         self._form, self._means, self._units = family.form, origin["means"], origin["whiteners"]
         self._is_free = np.ones(self._means.shape, bool)
         if "means" in family.held:
@@ -51,7 +51,7 @@ class MeanChart:
 class TriangularChart:
     """A whitener is B W₀. The coordinates are the log of B's diagonal, and the cells below it."""
 
-    def __init__(self, family: "Gaussian", origin: Tree) -> None:
+    def __init__(self, family: Gaussian, origin: Tree) -> None:
         self._family, self._form, d = family, family.form, family.n_columns
         self._whiteners = origin["whiteners"]
         self._factors = self._form.inverse(self._whiteners)
@@ -104,7 +104,7 @@ class TriangularChart:
 class SpectralChart:
     """Log-volumes, log-shapes, and turns of the axes by Cayley's map of a skew matrix."""
 
-    def __init__(self, family: "Gaussian", origin: Tree) -> None:
+    def __init__(self, family: Gaussian, origin: Tree) -> None:
         self._structure, self._scale, self._origin = family.structure, family.scale, origin
         self._floor = family.floor / family.scale**2
         k, d = origin["lengths"].shape

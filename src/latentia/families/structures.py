@@ -39,7 +39,7 @@ class Structure:
     """Whether some of the volume, shape and axes are shared, and others not."""
 
     @classmethod
-    def of(cls, covariance_type: str, n_columns: int) -> "Structure":
+    def of(cls, covariance_type: str, n_columns: int) -> Structure:
         code = NAMES.get(covariance_type, covariance_type)
         if n_columns == 1:
             code = "EEI" if code[0] == "E" else "VVI"
@@ -55,7 +55,7 @@ class Structure:
         """Whether any linear change of the columns keeps the structure."""
         return self.correlated and self.code[1] == self.code[2]
 
-    def contains(self, other: "Structure") -> bool:
+    def contains(self, other: Structure) -> bool:
         """Whether it can give every set of covariances that `other` can."""
         return all(
             "IEV".index(a) >= "IEV".index(b) for a, b in zip(self.code, other.code, strict=True)

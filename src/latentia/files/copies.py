@@ -203,7 +203,7 @@ def _whole_rows(sheet: Sheet) -> _Lines | None:
             content, has_header=False, separator="\0", quote_char=None, skip_lines=first - 1,
             schema={"line": pl.String},
         ).to_series()  # fmt: skip
-    except (pl.exceptions.PolarsError, OSError):
+    except pl.exceptions.PolarsError, OSError:
         return None
     end, is_ended = "\r\n" if b"\r" in content else "\n", content.endswith(b"\n")
     size = rows.str.len_bytes().cast(pl.Int64).sum() + len(end) * (len(rows) - (not is_ended))

@@ -96,7 +96,7 @@ class _Key(tuple[str, str]):
 
     file: File
 
-    def __new__(cls, file: File) -> "_Key":
+    def __new__(cls, file: File) -> _Key:
         key = super().__new__(cls, (file.path, file.stamp))
         key.file = file
         return key

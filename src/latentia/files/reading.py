@@ -31,7 +31,7 @@ class Reading:
         wanted: Sequence[str],
         also: Sequence[str] = (),
         codes: Sequence[str] = (),
-    ) -> "Reading":
+    ) -> Reading:
         """See `table_of`."""
         sheet = _telling(first, later, [*wanted, *also] if wanted else None)
         table, sheet, _ = table_of(
@@ -40,7 +40,7 @@ class Reading:
         return cls.like(table, sheet, layout)
 
     @classmethod
-    def like(cls, table: Table, sheet: Sheet, layout: Layout) -> "Reading":
+    def like(cls, table: Table, sheet: Sheet, layout: Layout) -> Reading:
         """As `table` was read. Whole numbers leave the decimal mark open."""
         names = list(map(str, table.keys))
         floats = (own for own in table.blocks if own.dtype.kind == "f")

@@ -2,7 +2,6 @@
 
 import mmap
 import os
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -192,11 +191,8 @@ def _new_notes(sheet: Sheet, known: list[str]) -> Iterator[str]:
     return (note for note in sheet.notes if note not in known and len(known) < 20)
 
 
-_ONE_HEADER_AT_A_TIME = threading.Lock()  # NumPy's parser can fail among threads in Python 3.11
-
-
 def _mapped(file: File) -> Array:
-    with file.opened(), _ONE_HEADER_AT_A_TIME:
+    with file.opened():
         return np.asarray(np.load(file.path, "r"))
 
 

@@ -1,14 +1,12 @@
 """Parsed tables, kept in a temporary folder so that text is parsed only once."""
 
 import json
-import math
 import os
 import shutil
 import tempfile
 import weakref
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -23,14 +21,6 @@ _NUMBERS = np.frompyfunc(
 )
 
 
-class _Form(NamedTuple):
-    """In place of NumPy's header, whose parser can fail among threads in Python 3.11."""
-
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-    order: Literal["C", "F"]
-
-
 class Spool:
     """Its folder is made when it is first needed, and goes when it does."""
 
@@ -43,7 +33,6 @@ class Spool:
         levels = np.frombuffer(json.dumps(list(table.levels.items())).encode(), np.uint8)
         blocks = (own.astype(str) if own.dtype == object else own for own in table.blocks)
         arrays = levels, np.asarray([] if is_even else table.lines), *blocks
-        forms = [_Form(own.dtype, own.shape, "F" if np.isfortran(own) else "C") for own in arrays]
         try:
             if self._folder is None:
                 self._folder = Path(
@@ -52,22 +41,20 @@ class Spool:
                 weakref.finalize(self, _remove, self._folder, os.getpid())
             self._count += 1
             with (path := self._folder / str(self._count)).open("wb") as stream:
-                stream.writelines(own.ravel("A").data for own in arrays)
+                for array in arrays:
+                    np.save(stream, array, allow_pickle=False)
         except OSError as error:
             raise InputError(
                 f"Cannot keep the parsed rows in {self._parent or tempfile.gettempdir()}: "
                 f"{error.strerror or error}. Name another folder, as TMPDIR or with folder=."
             ) from None
         bare = replace(table, blocks=(), lines=table.lines if is_even else None, levels={})
-        return Call(_restored, (path, bare, forms))
+        return Call(_restored, (path, bare, len(arrays)))
 
 
-def _restored(path: Path, bare: Table, forms: list[_Form]) -> Table:
+def _restored(path: Path, bare: Table, n_arrays: int) -> Table:
     with naming(str(path)), path.open("rb") as stream:
-        levels, lines, *blocks = (
-            np.fromfile(stream, dtype, math.prod(shape)).reshape(shape, order=order)
-            for dtype, shape, order in forms
-        )
+        levels, lines, *blocks = (np.load(stream) for _ in range(n_arrays))
     blocks = [_NUMBERS(block) if block.dtype.kind == "U" else block for block in blocks]
     known = {j: tuple(own) for j, own in json.loads(levels.tobytes())}
     return replace(bare, blocks=tuple(blocks), lines=bare.lines or lines, levels=known)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import openpyxl
 import polars as pl
@@ -23,7 +23,7 @@ from latentia.text import listing
 
 MOST_ROWS, MOST_COLUMNS = 1_048_576, 16_384
 
-Rows: TypeAlias = list[list[Any]]
+type Rows = list[list[Any]]
 
 
 def read_workbook(source: Source, layout: Layout) -> Sheet:

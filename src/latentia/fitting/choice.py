@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any
 
 from latentia.families.structures import same_structure
 from latentia.fitting.findings import collapse_of, place_of
@@ -13,12 +13,11 @@ from latentia.fitting.sizes import most_for
 from latentia.text import count
 from latentia.tree import Array
 
-Outcome = TypeVar("Outcome", MixtureFit, NMFFit)
-Cell: TypeAlias = tuple[int, str]
+type Cell = tuple[int, str]
 
 
 @dataclass(frozen=True)
-class Candidate(Generic[Outcome]):
+class Candidate[Outcome: (MixtureFit, NMFFit)]:
     fit: Outcome
     value: float
     """Of the criterion. Lower is better."""
@@ -49,7 +48,7 @@ class Candidate(Generic[Outcome]):
 
 
 @dataclass(frozen=True)
-class Choice(Generic[Outcome]):
+class Choice[Outcome: (MixtureFit, NMFFit)]:
     criterion: str
     candidates: dict[Cell, Candidate[Outcome]]
     skipped: dict[Cell, str]

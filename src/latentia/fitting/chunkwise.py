@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from latentia.fitting.subject import read_chunks
 from latentia.reduce import plus
 from latentia.tree import Array
 
-Job: TypeAlias = Callable[[Density, Inputs], Array]
+type Job = Callable[[Density, Inputs], Array]
 """It gives something for each row."""
 
 

@@ -73,7 +73,7 @@ class Density:
         out, alone = np.empty(inputs.table.n_rows, np.int64), replace(self, n_jobs=1)
         return alone.map(lambda model: partial(model.drawn, rng=rng), inputs, out)
 
-    def alone(self) -> "Density":
+    def alone(self) -> Density:
         """For a row with no covariates or neighbours, which has the average shares."""
         schema = replace(self.schema, covariates=None)
         return replace(self, schema=replace(schema, kind="Mixture") if schema.is_chain else schema)
@@ -89,7 +89,7 @@ class Density:
     def log_likelihood(self, inputs: Inputs) -> float:
         return weighted_total(self.score_rows(inputs), inputs)
 
-    def widened(self) -> "Density":
+    def widened(self) -> Density:
         """With no column set aside, since one that follows from others also tells of them."""
         parts, params = [], dict(self.params)
         for index, (part, own) in enumerate(self.schema.branches(self.params)):

@@ -38,14 +38,14 @@ class Memory:
         return type(None), ()
 
     @classmethod
-    def of(cls, fit: MixtureFit) -> "Memory | None":
+    def of(cls, fit: MixtureFit) -> Memory | None:
         """Of the fitted rows, if they are still at hand."""
         if not fit.result.is_current or (rows := fit.result.data).whole:
             return None
         reservoir = Reservoir(fit.schema.is_chain).adding(rows.counted())
         return cls(reservoir, reservoir.n_seen, fit.density.params)
 
-    def adding(self, batch: Inputs, searched: Tree, gain: float) -> "Memory | None":
+    def adding(self, batch: Inputs, searched: Tree, gain: float) -> Memory | None:
         """None if a column has changed its type, so that the batches cannot be stacked."""
         with suppress(InputError):
             reservoir = self.reservoir.adding(batch)

@@ -57,7 +57,7 @@ def continued(
         n_steps = min(max(rows.n_rows // STEP_ROWS, 1), MOST_STEPS)
         try:
             stream, params = stream.after(problem, params, n_steps)
-        except (ArithmeticError, np.linalg.LinAlgError):
+        except ArithmeticError, np.linalg.LinAlgError:
             raise InputError(UNLEARNT) from None
         params |= average_shares(problem, params, stream.average)
         log_likelihood = float(problem.sums(params)[1])

@@ -212,7 +212,7 @@ def model_for(schema: Schema, rows: AnyRows, strength: float = 1.0) -> Mixture:
         priors.append(("", dirichlet(simplex, np.full(model.size, extra), "weights", "count")))
 
     def prior(params: Tree) -> tuple[Tree, Array]:
-        statistics, total = Tree(), np.zeros(())
+        statistics, total = dict[str, Array](), np.zeros(())
         for prefix, own in priors:
             pseudo_statistics, value = own(tree.branch(params, prefix))
             statistics |= {

@@ -197,7 +197,7 @@ class Fit(Result):
             listed = ", ".join(map(_describe, others[:MOST_OTHERS]))
             yield f"Other maxima seen, in nats from this one: {listed}{more}."
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The log-likelihood at each step, and how far below its last value it was."""
         from matplotlib import pyplot  # noqa: PLC0415 - Matplotlib is slow to load
 

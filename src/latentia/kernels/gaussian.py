@@ -10,7 +10,6 @@ under each component, which is written into the tile just before that component 
 """
 
 import math
-from typing import TypeAlias
 
 import numpy as np
 
@@ -31,7 +30,7 @@ from latentia.tree import Array
 STRIP = 512  # rows that every component visits while they are in cache
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 
-Patches: TypeAlias = tuple[Array, Array, Array]
+type Patches = tuple[Array, Array, Array]
 
 
 @kernel

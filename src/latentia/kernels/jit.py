@@ -4,12 +4,10 @@ import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.resources import files
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Not all of fastmath: its other flags let the compiler assume that nothing is NaN or infinite.
 _OPTIONS: dict[str, Any] = {
@@ -22,7 +20,7 @@ _SHARED_SOURCE = hashlib.sha256(
 ).hexdigest()[:8]
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, release the GIL, and keep the machine code on disk."""
     # Numba notices edits to a kernel's own file only, and names its cache after the function.
     function.__qualname__ += f"_{_SHARED_SOURCE}"
@@ -32,7 +30,7 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper for inner loops, where a call's reference counting would cost more than its work."""
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 

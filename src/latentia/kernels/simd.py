@@ -9,7 +9,7 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -19,7 +19,7 @@ from numba.extending import lower_builtin, models, register_model
 
 from latentia.tree import Array
 
-Lanes: TypeAlias = Array
+type Lanes = Array
 
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # Four wide or eight narrow running sums fill half of the processor's vector registers.
@@ -193,7 +193,10 @@ def _define(function: Any, emit: Callable[..., Any], *patterns: Any, result: Any
     class Template(AbstractTemplate):  # type: ignore[misc]
         def generic(self, arguments: tuple[Any, ...], _: object) -> Any:
             plain = [types.unliteral(argument) for argument in arguments]
-            if any(len(p) == len(plain) and all(map(isinstance, plain, p)) for p in patterns):
+            if any(
+                len(p) == len(plain) and all(map(isinstance, plain, p, strict=True))
+                for p in patterns
+            ):
                 vectors = (kind for kind in plain if isinstance(kind, _LanesType))
                 return signature(result or next(vectors), *plain)
             return None

@@ -86,7 +86,7 @@ class Adapter:
         for name, value in params.items():
             try:
                 array, constraint = np.asarray(value, float), self.user.constraints.get(name, real)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise ModelError(
                     f"{source} gives {name!r} as {value!r:.60}, not numbers."
                 ) from None
@@ -158,7 +158,7 @@ class Adapter:
         return math.nan if value is None else float(value)
 
     @cached_property
-    def _surrogate(self) -> "_Surrogate":
+    def _surrogate(self) -> _Surrogate:
         return _Surrogate(self.user)
 
     def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:

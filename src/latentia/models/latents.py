@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from latentia.errors import ModelError
 from latentia.models.laplace import laplace
 from latentia.tree import Array
 
-LogJoint: TypeAlias = Callable[[Any], Any]
+type LogJoint = Callable[[Any], Any]
 NEGLIGIBLE = 1e-30
 NODES = {1: (16, 32, 64, 128), 2: (8, 14, 24, 40), 3: (5, 8, 12, 18)}  # on each axis, by level
 DRAWS = (32, 128, 512, 2048, 8192)
@@ -94,7 +94,7 @@ class Continuous:
     def is_random(self) -> bool:
         return self.dim not in NODES
 
-    def finer(self, n_rows: int) -> "Continuous | None":
+    def finer(self, n_rows: int) -> Continuous | None:
         sizes = DRAWS if self.is_random else [nodes**self.dim for nodes in NODES[self.dim]]
         if self.level + 1 < len(sizes) and sizes[self.level + 1] * n_rows * self.dim <= MOST_CELLS:
             return replace(self, level=self.level + 1)

@@ -48,7 +48,7 @@ class _Splits(NamedTuple):
 class Neighbourhood:
     """The moves from one fit, priced on one sample."""
 
-    def __init__(self, model: "Mixture", params: Tree, sample: Rows) -> None:
+    def __init__(self, model: Mixture, params: Tree, sample: Rows) -> None:
         self._family, self._block, k = model.family.plain(), sample.block(), model.n_components
         self._weights = self._block.weights[0]
         self._times_seen = self._block.times_seen(sample.row_weight)

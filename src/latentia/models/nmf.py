@@ -59,7 +59,10 @@ class Factorisation:
         of_rows, loss_before = measure(block, before, parts, True, self.is_textbook)
         after = self._improved(of_rows, before, self.of_rows)
         if self.holds_parts and self.divergence.beta == 2:
-            statistics, loss_after = Tree(), self.divergence.squared_loss(of_rows, after)
+            statistics, loss_after = (
+                dict[str, Array](),
+                self.divergence.squared_loss(of_rows, after),
+            )
         else:
             statistics, loss_after = measure(block, after, parts, False, not self.is_textbook)
         loss = loss_before + loss_after + self.constants[block.index]

@@ -1,7 +1,6 @@
 """The prior probabilities of a mixture's components: constant, or following covariates."""
 
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -158,4 +157,4 @@ class _GateChart(Charts):
         return {**params, "weights": self._weights, **self._gate.average(params)}
 
 
-Shares: TypeAlias = ConstantShares | Gate | Chain
+type Shares = ConstantShares | Gate | Chain

@@ -23,7 +23,7 @@ N_SPLITS = 3
 
 
 def draw(
-    model: "Mixture", block: Tile, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
+    model: Mixture, block: Tile, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
 ) -> Tree:
     family, k, known = model.family, model.n_components, _known(model, block)
     stacks = []
@@ -37,7 +37,7 @@ def draw(
     return build_all(model, block, (family.with_extras(block, r) for r in chain(stacks, guesses)))
 
 
-def from_neighbours(model: "Mixture", sample: Rows, fits: Sequence[tuple["Mixture", Tree]]) -> Tree:
+def from_neighbours(model: Mixture, sample: Rows, fits: Sequence[tuple[Mixture, Tree]]) -> Tree:
     """Starts from the groups of other fits, with one group split where they have one fewer."""
     block = sample.block()
     stacks = (
@@ -49,7 +49,7 @@ def from_neighbours(model: "Mixture", sample: Rows, fits: Sequence[tuple["Mixtur
     return build_all(model, block, stacks)
 
 
-def build_all(model: "Mixture", block: Tile, stacks: Iterable[Array]) -> Tree:
+def build_all(model: Mixture, block: Tile, stacks: Iterable[Array]) -> Tree:
     """Small stacks are built together, which saves rounds of Python calls."""
     built, waiting = [], list[Array]()
     for stack in stacks:
@@ -60,7 +60,7 @@ def build_all(model: "Mixture", block: Tile, stacks: Iterable[Array]) -> Tree:
     return tree.concatenate([*built, build(model, block, np.concatenate(waiting))])
 
 
-def build(model: "Mixture", block: Tile, r: Array) -> Tree:
+def build(model: Mixture, block: Tile, r: Array) -> Tree:
     """A stack of parameters, from one of weighted responsibilities."""
     k, known = model.n_components, _known(model, block)
     if k > 1 and (model.has_fixed or known.any()):
@@ -80,14 +80,14 @@ def best_pairing(gains: Array) -> Array:
     return np.asarray(linear_sum_assignment(gains, maximize=True)[1])
 
 
-def _known(model: "Mixture", block: Tile) -> Array:
+def _known(model: Mixture, block: Tile) -> Array:
     """(components, rows)"""
     if model.label_column is None:
         return np.zeros((model.size, block.values.shape[1]), bool)
     return np.asarray(block.values[model.label_column] == np.arange(model.size)[:, None])
 
 
-def _suitability(model: "Mixture", block: Tile, r: Array) -> Array:
+def _suitability(model: Mixture, block: Tile, r: Array) -> Array:
     """How well each component, with its fixed values, would fit each guessed group."""
     k, index = model.n_components, np.arange(model.n_components)
     gains = np.empty((len(r), k, k))

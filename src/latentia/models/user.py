@@ -1,14 +1,14 @@
 """The base classes of a user's own model."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 
 from latentia.constraints import Constraint
 from latentia.models.latents import Continuous, Discrete, Posterior
 
-Values: TypeAlias = dict[str, Any]
+type Values = dict[str, Any]
 
 
 class Model:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from importlib import import_module
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +40,7 @@ _HOMES |= {
 _WITH_COVARIANCE = ("gaussian", "student_t", "lognormal", "censored")
 _JOINT = (*_WITH_COVARIANCE, "multinomial", "factors")
 
-_Request: TypeAlias = tuple[Any, list[int]]
+type _Request = tuple[Any, list[int]]
 """A family as the user gave it, and its columns."""
 
 

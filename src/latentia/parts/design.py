@@ -28,7 +28,7 @@ class Design:
     facts: Tree
 
     @classmethod
-    def of(cls, role: str, table: Table, weights: Array | None) -> "Design":
+    def of(cls, role: str, table: Table, weights: Array | None) -> Design:
         if table.sparse is not None:
             raise InputError(f"The {role}s are sparse, and must be dense: pass X.toarray().")
         for j in table.levels:

@@ -170,7 +170,7 @@ class Part(ABC):
     def draw(self, params: Tree, tile: Tile, components: Array, rng: np.random.Generator) -> Array:
         """(columns, rows): each unknown cell, from its row's component and given its others."""
 
-    def widened(self, params: Tree) -> tuple["Part", Tree]:
+    def widened(self, params: Tree) -> tuple[Part, Tree]:
         """The same model with no column set aside, as missing cells may call for."""
         return self, params
 

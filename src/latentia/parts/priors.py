@@ -31,7 +31,7 @@ class PriorOptions:
     covariance: Any = None
 
     @classmethod
-    def of(cls, given: Any) -> "PriorOptions | None":
+    def of(cls, given: Any) -> PriorOptions | None:
         if given is None or given is False:
             return None
         if given is True or (isinstance(given, str) and given == "default"):

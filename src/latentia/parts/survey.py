@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from latentia.kernels.gaussian import diagonal_moments, full_moments
 from latentia.reduce import Workers
 from latentia.tree import Array, Tree
 
-_Look: TypeAlias = tuple[Tree, Sketch | None]
+type _Look = tuple[Tree, Sketch | None]
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Survey:
     """For some runs of columns, the moments of the rows that are complete there."""
 
     @classmethod
-    def of(cls, rows: AnyRows, workers: Workers, joint: Sequence[range] = ()) -> "Survey":
+    def of(cls, rows: AnyRows, workers: Workers, joint: Sequence[range] = ()) -> Survey:
         """In one pass, apart from one over the rows that are held."""
         rows = rows.held if rows.is_held else rows
         columns, is_known = profile(rows.held), rows.is_held
@@ -57,7 +56,7 @@ class Survey:
             rows, everything, columns, middle + shift, deviations, totals["missing"], moments
         )
 
-    def select(self, columns: range) -> "Survey":
+    def select(self, columns: range) -> Survey:
         run, own = slice(columns.start, columns.stop), self.columns[columns.start : columns.stop]
         mean, deviations, n_missing = self.mean[run], self.deviations[run], self.n_missing[run]
         columns_profile = self.profile.select(run)

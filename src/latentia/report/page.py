@@ -34,7 +34,7 @@ def template(name: str) -> jinja2.Template:
     return pages.get_template(name)
 
 
-def address(figure: "Figure") -> str:
+def address(figure: Figure) -> str:
     """Text stays text, so the browser's fonts draw any script. Clouds of points become pixels."""
     import matplotlib  # noqa: PLC0415 - slow to load
 

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from latentia.parts.choices import CHOICES, Choice
 from latentia.writing import write_whole
 
 FORMAT, VERSION, DOCUMENT = "latentia model", 1, "model.json"
-
-Model = TypeVar("Model")
 
 
 def write_archive(path: str | os.PathLike[str], contents: Mapping[str, Any]) -> None:
@@ -86,7 +84,7 @@ def _encoded(value: Any, arrays: list[np.ndarray]) -> Any:
     return {"$array": f"{len(arrays) - 1}.npy"}
 
 
-def read_archive(
+def read_archive[Model](
     path: str | os.PathLike[str],
     own: Mapping[str, Distribution],
     build: Callable[[dict[str, Any]], Model],

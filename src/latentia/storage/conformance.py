@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
-from types import UnionType
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import Any, TypeAliasType, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -20,9 +19,9 @@ def check_types(record: Any) -> None:
 
 def _conforms(value: Any, hint: Any) -> bool:
     kind, parts = get_origin(hint) or hint, [own for own in get_args(hint) if own is not ...]
-    if kind in (Union, UnionType):
+    if kind is Union:
         return any(_conforms(value, own) for own in parts)
-    if hasattr(kind, "__value__"):  # an alias, as NDArray is in later NumPy
+    if isinstance(kind, TypeAliasType):
         return _conforms(value, kind.__value__)
     if kind is Any or getattr(kind, "_is_protocol", False):
         return True
