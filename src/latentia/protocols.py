@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from latentia.policy import Policy
 from latentia.reduce import ALONE, Combine, Workers
 from latentia.tree import Array, Tree
 
@@ -163,7 +164,7 @@ class ExponentialModel(InferableModel, OnlineModel, Protocol):
         """The coefficients of the statistics, in their form at `anchor`, in Q(params)."""
 
 
-class SearchableModel(InferableModel, Protocol):
+class SearchableModel(InferableModel, CoastingModel, Protocol):
     """A model with many maxima, which knows where to look for them.
 
     Its steps also take a stack of parameter sets, with one more leading axis on every leaf, so
@@ -176,6 +177,14 @@ class SearchableModel(InferableModel, Protocol):
     @property
     def sample_size(self) -> int:
         """The fewest rows on which good and bad starts can be told apart."""
+
+    @property
+    def n_movable(self) -> int:
+        """Its parts that a move can replace. With fewer than two, it has no moves."""
+
+    @property
+    def rows_needed(self) -> int:
+        """On fewer, every maximum is mostly noise."""
 
     @property
     def largest_block(self) -> int:
@@ -194,17 +203,14 @@ class SearchableModel(InferableModel, Protocol):
     ) -> Tree:
         """A stack of `count` starts."""
 
-    def moves(self, params: Tree, sample: Any, count: int, *, only_idle: bool) -> Tree | None:
-        """A stack of at most `count` promising jumps away from a maximum, if there are any.
+    def moves(
+        self, parents: Tree, sample: Any, count: int, policy: Policy, rng: np.random.Generator
+    ) -> tuple[Tree, bool]:
+        """A stack of `count` random jumps from a stack of fits, of which the first is the best.
 
-        With `only_idle`, only those that reuse a part that gains little more than chance would.
+        Also whether that one is strained: the rows ask for more parts than the model has, which
+        makes for many maxima.
         """
-
-    def shifts(self, params: Tree, sample: Any) -> Tree | None:
-        """A stack of small jumps, to maxima that differ from this one in a few rows."""
-
-    def is_strained(self, params: Tree, sample: Any) -> bool:
-        """Whether the rows ask for more parts than the model has, which makes for many maxima."""
 
     def nudge(self, params: Tree, rng: np.random.Generator) -> Tree:
         """Parameters nearby, with any symmetry broken."""

@@ -46,6 +46,10 @@ def take(stack: Tree, index: int | slice | Array) -> Tree:
     return {name: leaf[index] for name, leaf in stack.items()}
 
 
+def stack(trees: Sequence[Tree]) -> Tree:
+    return {name: np.array([tree[name] for tree in trees]) for name in trees[0]}
+
+
 def concatenate(stacks: Sequence[Tree]) -> Tree:
     return {name: np.concatenate([stack[name] for stack in stacks]) for name in stacks[0]}
 

@@ -34,7 +34,7 @@ def record(
         "reason": result.reason,
         "n_iter": result.n_iter,
         "n_passes": result.n_passes,
-        "search": asdict(result.search),
+        "search": asdict(result.search) | {"n_finished": result.search.n_finished},
         "warnings": [*fit.warnings, *result.about_convergence()],
     }
     own = _of_factorisation(fit) if isinstance(fit, NMFFit) else _of_parts(fit, inputs)

@@ -4,14 +4,14 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from latentia import tree
 from latentia.constraints import Constraint
 from latentia.custom.checking import check_additive
-from latentia.custom.restarts import SAMPLING_TOL, Restarts
+from latentia.custom.climbs import SAMPLING_TOL, UserClimber
 from latentia.data.whole import UserData
 from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.driver import Callback
@@ -28,7 +28,6 @@ from latentia.reduce import open_workers
 from latentia.report.progress import progress
 from latentia.tree import Tree
 
-N_STARTS = 10
 MANY_PARAMETERS = 40
 
 
@@ -110,17 +109,19 @@ def fit(
             at_hand = replace(adapter, data=UserData(adapter.data.data, True), passes=None)
         if adapter.is_split and not keeps_rows(model):
             check_additive(at_hand, at_hand.evaluate(starts[0]))
-        search = Restarts(problem, settings)
-        if at_hand is adapter or (len(starts) == 1 and (algorithm != "auto" or not tol)):
-            climb, report = search.best_of(starts)
-        else:
-            rough = Restarts(replace(problem, model=at_hand, data=at_hand.data), settings)
-            climb, report = rough.best_of(starts)
-            climb = search.best_of([dict(rough.finish(climb)[0].point.params)])[0]
-        climb, reason, error = search.finish(climb)
-    subject = _UserSubject(search.problem.model.user, n_jobs)
+        climber = UserClimber(settings)
+        # The iterations that a user counts are on all the rows. Others may be on those at hand.
+        is_direct = at_hand is adapter or (len(starts) == 1 and (algorithm != "auto" or not tol))
+        where = problem if is_direct else replace(problem, model=at_hand, data=at_hand.data)
+        maxima = climber.maxima(where, starts)
+        climb, reason, error = climber.finish(maxima.best.climb, maxima.best.reason)
+        if not is_direct:
+            climb = climber.begin(problem, dict(climb.point.params))
+            climb, reason, error = climber.finish(*climber.run(climb, tol))
+    adapter = cast(Adapter, climb.problem.model)
+    subject, report = _UserSubject(adapter.user, n_jobs), maxima.report(len(starts))
     result = result_of(climb, reason, problem.meter.rows / adapter.data.n_rows, report)
-    result = replace(result, params=search.problem.model.verify(result.params, "m_step", starts[0]))
+    result = replace(result, params=adapter.verify(result.params, "m_step", starts[0]))
     for message in result.about_convergence() if tol and reason is Reason.MAX_ITER else ():
         warnings.warn(message, FitWarning, stacklevel=2)
     if error > 10 * max(SAMPLING_TOL if _is_random(model) else DEFAULT_TOL, tol):
@@ -135,6 +136,6 @@ def _is_random(model: Model) -> bool:
 
 def _starts(adapter: Adapter, start: Any, settings: Settings) -> list[Tree]:
     rng = generator(settings.random_state)
-    count = 1 if start is not None else settings.n_init or N_STARTS
+    count = 1 if start is not None else settings.n_init or settings.policy.n_user_starts
     drawn = (adapter.start(start, rng) for _ in range(count))
     return list({tree.flatten(params).tobytes(): params for params in drawn}.values())

@@ -24,12 +24,29 @@ class OtherMaximum:
 class SearchReport:
     n_starts: int = 1
     n_reached: int = 1
-    """The starts that led to the fit returned. 0 if only a move did."""
+    """Those of `n_finished` that ended on the fit returned. 0 if only a move led to it."""
     n_moves: int = 0
-    """The split-and-merge moves that improved on the best start."""
+    """The generations of moves that improved on the best so far."""
     others: tuple[OtherMaximum, ...] = ()
     restarted: bool = False
     """Whether part of the model was dead, and was started again."""
+
+    @property
+    def n_finished(self) -> int:
+        """The starts that were followed to a maximum. The rest fell behind, and were dropped."""
+        return self.n_reached + sum(other.n_starts for other in self.others)
+
+    def in_words(self, noun: str = "maximum") -> str:
+        if self.n_starts == 1:
+            return "One start, with no search."
+        finished = f"{self.n_finished} of {self.n_starts} starts"
+        if not self.n_finished:
+            return f"Moves from the best of {self.n_starts} starts found this {noun}."
+        were = "was" if self.n_finished == 1 else "were"
+        agreed = f"{self.n_reached} ended on this {noun}"
+        if not self.n_reached:
+            agreed = f"a move then found this {noun}"
+        return f"{finished} {were} climbed to the end, and {agreed}."
 
 
 @dataclass(frozen=True)

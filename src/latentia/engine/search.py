@@ -1,184 +1,207 @@
-"""From nothing to the best maximum: race starts, try moves, and grow the sample to all rows."""
+"""From nothing to the best maximum: run starts, try moves, and grow the sample to all the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from latentia import tree
 from latentia.engine.driver import Climb
-from latentia.engine.field import Field, Summit
+from latentia.engine.evolution import Evolution
+from latentia.engine.maxima import Climber, Maxima, Maximum
+from latentia.engine.population import Member, Population, score_rows
 from latentia.engine.problem import Problem
-from latentia.engine.race import Runner, race
-from latentia.engine.result import SearchReport
-from latentia.engine.samples import Samples
-from latentia.engine.settings import DEFAULT_TOL, Settings
+from latentia.engine.result import OtherMaximum, SearchReport
+from latentia.engine.samples import first_sample, larger_samples
+from latentia.engine.settings import Settings
 from latentia.engine.stopping import Reason
-from latentia.protocols import Data, SearchableModel
-from latentia.tree import Tree
+from latentia.protocols import Data, SampleableData, SearchableModel
+from latentia.tree import Array, Tree
 
-FEWEST_STARTS, MOST_STARTS = 8, 64  # in a round
-ROUND_COST = 300_000  # of one step of all of a round's starts
-DEAR_PASS = 1e7  # a table whose pass costs more is not small, however few its rows
-MOST_ROUNDS, AGREEMENT = 8, 3  # rounds in all, and rounds that must end on the best maximum
-N_FINALISTS, N_CARRIED = 3, 2  # climbs after a race, and on each larger sample
-N_MOVES, MOST_MOVES_IN_A_ROW = 12, 50
-SLOW_CLIMB, POLISH = 8, 20  # iterations
-# Optional searching ends after this many passes over all the rows, or this cost if it is more.
-BUDGET_PASSES, LEAST_BUDGET = 100, 3e8
+
+class Judge(Climber):
+    """Charges a degenerate fit, and tells maxima apart by their densities on a few rows."""
+
+    def __init__(self, problem: Problem[SearchableModel], settings: Settings) -> None:
+        super().__init__(settings)
+        self._problem = problem
+
+    @cached_property
+    def sample(self) -> SampleableData:
+        return first_sample(self._problem)
+
+    def charge(self, climb: Climb) -> float:
+        return float(self._problem.model.charge(climb.point.params, climb.problem.data))
+
+    def row_scores(self, climb: Climb) -> Array:
+        return score_rows(self._problem.on(self.sample), climb.point.params)
 
 
 class Search:
+    """Its steps come in one order for a seed, and more effort only adds to them."""
+
     def __init__(
-        self,
-        problem: Problem[SearchableModel],
-        settings: Settings,
-        rng: np.random.Generator,
-        hints: Tree | None = None,
+        self, problem: Problem[SearchableModel], judge: Judge, rng: np.random.Generator
     ) -> None:
-        self._problem, self._settings, self._rng = problem, settings, rng
-        self._samples = Samples(problem)
-        self._hints, self._n_starts, self._n_moves = hints, 0, 0
+        self._problem, self._judge, self._rng = problem, judge, rng
+        self._settings, self._policy = judge.settings, judge.settings.policy
+        self._screens: list[Data] = []
+        self._ladder: list[tuple[Data, Maxima]] = []
+        self._onward: dict[Maximum, Maximum] = {}
+        """What each maximum of a sample became on the next."""
+        self._n_starts = self._n_moves = 0
 
-    def run(self) -> tuple[Climb, Reason, SearchReport]:
-        first, row_cost = self._samples.first, self._problem.model.row_cost
-        small = first.row_weight == 1 and first.n_rows * row_cost < DEAR_PASS
-        small = small and self._problem.data.is_held
-        field = self._search_small() if small else self._search_large()
-        climb, settings, reason = field.leader.climb, self._settings, Reason.CALLBACK
-        if not field.stopped:
-            reason = climb.run(settings.tol, settings.max_iter, settings.callback)
-        if reason is Reason.CONVERGED and self._samples.is_cheap(self._problem.data):
-            # A few more steps are free, and keep rows on a boundary from turning on the path.
-            climb.run(settings.tol / 1000, min(climb.n_iter + POLISH, settings.max_iter - 1))
-        report = SearchReport(self._n_starts, field.leader.n_starts, self._n_moves, field.others())
-        return climb, reason, report
+    @property
+    def best(self) -> Maximum:
+        return self._ladder[-1][1].best
 
-    def _search_small(self) -> Field:
-        """Passes are cheap, so every finalist is climbed to the top, and moves are always tried."""
-        rows = self._samples.first
-        field = Field(self._problem.on(rows), self._settings, rows, DEFAULT_TOL)
-        self._run_round(field, [rows])
-        disputed = 2 * field.leader.n_starts < self._n_starts or len(field.summits) > 1
-        if disputed or self._settings.n_init:
-            self._persist(field, [rows])
-        while len(field.summits) > 1 and not field.stopped:
-            shifts = self._problem.model.shifts(field.leader.params, rows)
-            if self._higher(field, field.leader, [rows], shifts) is None:
+    def run(self, first: Tree, climb_first: Callable[[], Climb], hints: Tree | None) -> None:
+        """`first` is the start of a fit with `n_init=1`, and `climb_first` makes that fit."""
+        n_init, sample, held = (
+            self._settings.n_init or 0,
+            self._judge.sample,
+            self._problem.data.held,
+        )
+        evolution = self._evolution()
+        size = self._n_starts = evolution.n_starts(sample)
+        starts = tree.concatenate([tree.stack([first]), self._draw(size - 1)])
+        self.improve(tree.concatenate([starts, hints]) if hints else starts, range(size), evolution)
+        is_cheap = held.n_rows * self._problem.model.row_cost < 2.5 * self._policy.free_cost
+        is_contested = evolution.is_strained or evolution.is_open or evolution.n_gains
+        if n_init or (not self._policy.is_quick and (is_cheap or is_contested)):
+            self._enter(self._step_of(held), climb_first(), {0})
+        for number in range(1, n_init):
+            if self._judge.stopped:
                 break
-        return field
+            if number % size == 0:
+                starts = self._draw(size)
+            start = tree.take(starts, number % size)
+            self._enter(0, self._judge.begin(self._problem.on(self._ladder[0][0]), start), {number})
+            if number > size and (number + 1) % size == 0:
+                self.improve(starts, range(number + 1 - size, number + 1))
+            self._n_starts = max(self._n_starts, number + 1)
+        climb, tol = self.best.climb, self._settings.tol
+        if is_cheap and self.best.reason is Reason.CONVERGED and not self._judge.stopped:
+            climb.run(
+                tol / 1000, min(climb.n_iter + self._policy.polish, self._settings.max_iter - 1)
+            )
 
-    def _search_large(self) -> Field:
-        """Spend more than a few passes only on a sign that there are many maxima."""
-        problem, samples = self._problem, self._samples
-        field, ladder = self._open_field()
-        is_short = problem.data.is_held and problem.data.n_rows < problem.model.sample_size
-        if is_short and not self._settings.n_init:
-            return field  # so few rows for each parameter that any move would seem to help
-        self._look_further(field, ladder[0])
-        for rows in ladder:
-            if not rows.is_held:
-                self._settle(field, 10 * DEFAULT_TOL)  # so that no maximum is climbed twice there
-            if rows is not ladder[0]:
-                field.advance(rows, N_CARRIED)
-            # A part that has only fitted a sample's noise shows itself by a slow climb.
-            leader = field.leader
-            suspect = leader.climb.n_iter >= SLOW_CLIMB or leader.charge or samples.is_cheap(rows)
-            if suspect and rows.is_held:
-                self._improve(field, leader, [samples.block_of(rows)], only_idle=True)
-        self._settle(field, DEFAULT_TOL)
-        return field
+    def _draw(self, count: int) -> Tree:
+        block, kinds = self._judge.sample.block(), self._settings.start_kinds
+        return self._problem.model.starts(block, count, kinds, self._rng)
 
-    def _settle(self, field: Field, finest: float) -> None:
-        """Climb more finely, for as long as there is more than one contender."""
-        while len(field.contenders()) > 1 and field.tol > finest:
-            field.tol /= 10
-            field.advance(field.problem.data, N_CARRIED)
+    def _evolution(self) -> Evolution:
+        return Evolution(self._problem, self._policy, self._rng)
 
-    def _open_field(self) -> tuple[Field, list[Data]]:
-        """The first finalists, climbed on the first of the growing samples, and those samples."""
-        problem, samples = self._problem, self._samples
+    def improve(self, stack: Tree, numbers: range, evolution: Evolution | None = None) -> None:
+        """One round: from a stack of starts, by moves on growing samples, to maxima of all rows."""
+        evolution = evolution or self._evolution()
+        population = Population(self._problem.on(self._judge.sample), self._policy)
+        population.advance(stack, ({number} for number in numbers))
+        if not self._ladder:
+            self._lay_out(population.best.params)
+        for rows in self._screens:
+            population = self._screened(population, rows, evolution)
+        found: list[Maximum] = []
+        for step, (rows, _) in enumerate(self._ladder):
+            if step:
+                found = self._carry(step - 1, found)
+            elif population.problem.data.n_rows < rows.n_rows:
+                found = self._finish(0, population)
+                population = Population(self._problem.on(rows), self._policy)
+            if step:
+                population = Population(self._problem.on(rows), self._policy)
+            if evolution.can_run_on(rows) and not self._judge.stopped:
+                population.admit([Member(m.params, m.starts, m.score, 0.0, m) for m in found])
+                if population.members:
+                    evolution.run(population)
+            found += self._finish(step, population)
+        self._n_moves += evolution.n_gains
+
+    def _screened(self, population: Population, rows: Data, evolution: Evolution) -> Population:
+        """On a sample too small to climb on, where moves may fit its noise, so starts are kept."""
+        kept = population.contenders(self._problem.model.n_parameters / 2)
+        if len(kept) == 1 and not evolution.can_run_on(rows):
+            population.members = kept
+            return population
+        population = Population(self._problem.on(rows), self._policy)
+        population.advance(tree.stack([m.params for m in kept]), (m.starts for m in kept))
+        if evolution.can_run_on(rows):
+            before = population.members
+            evolution.run(population)
+            population.members += [m for m in before if m not in population.members and m.starts][
+                :2
+            ]
+        return population
+
+    def _lay_out(self, params: Tree) -> None:
+        problem, policy, size = self._problem, self._policy, self._problem.model.n_parameters
+        self._screens, ladder = larger_samples(problem, self._judge.sample, params, policy)
         # A sample's maximum is half a nat a parameter from the truth, so climbs can be as rough.
         # With few parameters they are finer, which costs little and carries them over plateaus.
-        size = max(problem.model.n_parameters, 1)
-        field = Field(problem, self._settings, samples.first, size / 2 * min(1, size / 50))
-        runners = self._race_starts(samples.heats(), field.blur, hurry=True)
-        samples.keep_worst_rows(runners[0].params)
-        ladder = samples.ladder()
-        field.problem = problem.on(ladder[0])
-        for runner in runners:
-            field.enter(runner.params, runner.n_starts)
-        return field, ladder
+        on_sample = max(size / 2 * min(1, size / 50), policy.rough_tol, self._settings.tol)
+        for rows in ladder:
+            rough = policy.rough_tol if rows is problem.data.held else on_sample
+            tols = (
+                (self._settings.tol, policy.rough_tol) if rows is problem.data else (rough, rough)
+            )
+            self._ladder.append((rows, Maxima(self._judge, *tols)))
 
-    def _look_further(self, field: Field, working: Data) -> None:
-        heats = self._samples.heats()
-        if self._settings.n_init:
-            self._persist(field, heats)
-        doubtful = len(field.summits) > 1 and field.leader.climb.n_iter >= SLOW_CLIMB
-        doubtful = doubtful or self._is_strained(field, self._samples.screen())
-        if doubtful and self._is_strained(field, working):
-            self._improve(field, field.leader, heats)
-            if self._is_strained(field, working):
-                self._persist(field, heats)
+    def _step_of(self, rows: Data) -> int:
+        return next(step for step, (own, _) in enumerate(self._ladder) if own is rows)
 
-    def _persist(self, field: Field, heats: Sequence[Data]) -> None:
-        """Among many maxima, search afresh until several rounds have ended on the best."""
-        while self._n_starts < (self._settings.n_init or 0) and not field.stopped:
-            self._run_round(field, heats)
-        for _ in range(0 if self._settings.n_init else MOST_ROUNDS):
-            if field.leader.n_visits >= AGREEMENT or field.stopped or self._is_spent():
-                return
-            self._run_round(field, heats)
+    def _finish(self, step: int, population: Population) -> list[Maximum]:
+        """Climb the few members that could win, or at which several starts have met."""
+        if not population.members:
+            return []
+        (rows, maxima), policy, found = self._ladder[step], self._policy, []
+        is_sample = population.problem.data.n_rows < rows.n_rows
+        hopeful = population.contenders(self._problem.model.n_parameters / 2) if is_sample else []
+        for member in sorted(population.members, key=population.heading, reverse=True)[
+            : policy.n_finalists
+        ]:
+            could_win = (
+                population.heading(member)
+                >= population.best.score - policy.least_gain * rows.row_weight
+            )
+            if member.maximum:
+                member.maximum.starts |= member.starts
+            elif could_win or member in hopeful or (len(member.starts) > 1 and not is_sample):
+                climb = self._judge.begin(self._problem.on(rows), member.params)
+                found.append(maxima.enter(climb, member.starts, may_drop=is_sample or could_win))
+        return [maximum for maximum in found if maximum]
 
-    def _run_round(self, field: Field, heats: Sequence[Data]) -> None:
-        runners = self._race_starts(heats, field.blur)
-        reached = [field.enter(runner.params, runner.n_starts) for runner in runners]
-        self._improve(field, max(reached, key=lambda summit: summit.score), heats)
+    def _carry(self, step: int, found: list[Maximum]) -> list[Maximum]:
+        """Take those of `found` that could win to the next rows, with the curvature they know."""
+        (_, maxima), (rows, higher) = self._ladder[step : step + 2]
+        for maximum in maxima.ranked[: self._policy.n_carried]:
+            if maximum in found and maximum not in self._onward and maxima.could_win(maximum):
+                climb = Climb(self._problem.on(rows), maximum.climb.rule, maximum.params)
+                if reached := higher.enter(climb, maximum.starts, may_drop=True):
+                    self._onward[maximum] = reached
+        return [self._onward[m] for m in dict.fromkeys(found) if m in self._onward]
 
-    def _race_starts(self, heats: Sequence[Data], blur: float, hurry: bool = False) -> list[Runner]:
-        """The finalists of one round of starts."""
-        model, settings, first = self._problem.model, self._settings, self._samples.first
-        cost = first.n_rows * model.row_cost + model.step_cost
-        fewest = FEWEST_STARTS if cost < 5 * DEAR_PASS else N_FINALISTS
-        count = int(np.clip(ROUND_COST // (cost * (4 if hurry else 1)), fewest, MOST_STARTS))
-        if settings.n_init:
-            count, hurry = min(count, settings.n_init - self._n_starts), False
-        stack = model.starts(first.block(), count, settings.start_kinds, self._rng)
-        if self._hints:
-            stack, self._hints = tree.concatenate([self._hints, stack]), None
-        self._n_starts += tree.count(stack)
-        return race(self._problem, heats, stack, N_FINALISTS, blur, hurry=hurry)
+    def _enter(self, step: int, climb: Climb, starts: set[int]) -> None:
+        """Finish a climb whatever its pace, and take it to more rows while it could win."""
+        found = [maximum] if (maximum := self._ladder[step][1].enter(climb, starts)) else []
+        for lower in range(step, len(self._ladder) - 1):
+            found = self._carry(lower, found)
 
-    def _improve(
-        self, field: Field, summit: Summit, heats: Sequence[Data], *, only_idle: bool = False
-    ) -> None:
-        """Move from `summit` while that helps."""
-        best_before = field.leader.log_likelihood
-        for _ in range(MOST_MOVES_IN_A_ROW):
-            if field.stopped or (summit.n_visits and not only_idle):
-                break
-            moves = self._problem.model.moves(summit.params, heats[0], N_MOVES, only_idle=only_idle)
-            if (higher := self._higher(field, summit, heats, moves)) is None:
-                break
-            summit = higher
-        summit.n_visits += 1
-        field.note_improvement(field.leader.log_likelihood - best_before)
-
-    def _higher(
-        self, field: Field, summit: Summit, heats: Sequence[Data], moves: Tree | None
-    ) -> Summit | None:
-        """The first summit above `summit` that the best of `moves` lead to."""
-        runners = race(self._problem, heats, moves, N_FINALISTS, field.blur) if moves else []
-        reached = (field.enter(runner.params, 0) for runner in runners)
-        higher = next((other for other in reached if field.beats(other, summit)), None)
-        self._n_moves += higher is not None
-        return higher
-
-    def _is_strained(self, field: Field, rows: Data) -> bool:
-        return self._problem.model.is_strained(field.leader.params, self._samples.block_of(rows))
-
-    def _is_spent(self) -> bool:
-        problem = self._problem
-        budget = max(
-            BUDGET_PASSES * problem.data.held.n_rows, LEAST_BUDGET / problem.model.row_cost
-        )
-        return problem.meter.rows > budget
+    def report(self) -> SearchReport:
+        levels, best = [maxima for _, maxima in self._ladder], self.best
+        for maxima in levels:
+            for maximum in filter(self._onward.get, maxima.ranked):
+                self._onward[maximum].starts |= maximum.starts
+        others: list[OtherMaximum] = []
+        counted = set(best.starts)  # a start that was climbed twice counts where it ended higher
+        behind = 0.0  # how far the best of a sample ended below the best of all
+        for maxima, higher in zip(levels[::-1], [None, *levels[:0:-1]], strict=True):
+            if higher and maxima.best in self._onward:
+                behind += higher.best.log_likelihood - self._onward[maxima.best].log_likelihood
+            for other in maxima.ranked:
+                if other is not best and other not in self._onward:
+                    height = maxima.best.log_likelihood + behind
+                    others.append(other.seen_from(height, bool(higher), other.starts - counted))
+                    counted |= other.starts
+        others.sort(key=lambda other: other.shortfall)
+        return SearchReport(self._n_starts, len(best.starts), self._n_moves, tuple(others))

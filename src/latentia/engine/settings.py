@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,7 +11,9 @@ import numpy as np
 from latentia.engine.algorithms import ALGORITHMS
 from latentia.engine.checkpoint import Checkpoint, Journal
 from latentia.engine.driver import Callback
+from latentia.engine.stopping import PATIENCE
 from latentia.errors import InputError, InputTypeError
+from latentia.policy import FULL, QUICK, Policy
 
 DEFAULT_TOL = 1e-3
 DEFAULT_MAX_ITER = 10_000
@@ -29,8 +31,7 @@ class Settings:
     callback: Callback | None = None
     follow_up: bool = True
     """Whether a single climb that may have ended on a saddle, or with a dead part, is redone."""
-    least_pace: float | None = None
-    """If given, the search is only a glance, which ends once steps gain fewer nats than this."""
+    policy: Policy = FULL
     checkpoint: Checkpoint | None = None
 
     def __post_init__(self) -> None:
@@ -41,6 +42,10 @@ class Settings:
             check_number("n_init", self.n_init, 1)
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
             raise InputError(f"n_jobs must be None or a whole number but 0, not {self.n_jobs!r}.")
+
+    def quick(self, pace: float) -> Settings:
+        """For one of many fits: it ends once its steps gain fewer nats than `pace`."""
+        return replace(self, policy=QUICK, tol=max(self.tol, PATIENCE * pace))
 
     def journal(self) -> Journal | None:
         return Journal(self.checkpoint) if self.checkpoint and self.checkpoint.is_open else None

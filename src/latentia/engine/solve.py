@@ -1,18 +1,12 @@
 """The engine's door: a model, data and settings go in, and a `Result` comes out."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from latentia import tree
-from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb
-from latentia.engine.glance import glance
 from latentia.engine.problem import Problem
-from latentia.engine.race import race
 from latentia.engine.result import Result, SearchReport, result_of
-from latentia.engine.samples import first_sample
-from latentia.engine.search import MOST_MOVES_IN_A_ROW, N_MOVES, Search
+from latentia.engine.search import Judge, Search
 from latentia.engine.settings import Settings, generator
 from latentia.engine.stopping import Reason
 from latentia.protocols import SearchableModel
@@ -29,93 +23,62 @@ def solve(
 
     `hints` is a stack of more starts for the search. Also returns the statistics at the end.
     """
-    data, rng = problem.data, generator(settings.random_state)
-    searches = settings.least_pace is not None or (start is None and settings.n_init != 1)
-    # The iterations that a user counts are on all the rows. Others may be on those at hand.
-    is_free = settings.algorithm == "auto" and settings.tol > 0 and not problem.keep_path
-    on_held = (searches and data.is_held) or (is_free and not searches)
-    climb, reason, report = _outcome(
-        problem.on(data.held) if on_held else problem, settings, rng, searches, start, hints
-    )
-    if on_held and not data.is_held:
-        climb = Climb(problem, climb.rule, climb.point.params)
-        if reason is not Reason.CALLBACK:
-            reason = climb.run(settings.tol, settings.max_iter, settings.callback)
+    data, judge, rng = problem.data, Judge(problem, settings), generator(settings.random_state)
+    on_held = problem.on(data.held)
+    first = start or _draw_one(problem, judge, rng)
+    own_rng = np.random.default_rng(rng.integers(2**63))
+    if start is None and settings.n_init != 1:
+        search = Search(on_held if data.is_held else problem, judge, rng)
+        search.run(first, lambda: _single(problem.on(data.held), judge, first, own_rng)[0], hints)
+        climb, reason, report = search.best.climb, search.best.reason, search.report()
+        reason = Reason.CALLBACK if judge.stopped else reason
+    else:
+        # The iterations that a user counts are on all the rows. Others may be on those at hand.
+        is_free = settings.algorithm == "auto" and settings.tol > 0 and not problem.keep_path
+        where = on_held if is_free else problem
+        climb, reason, restarted = _single(where, judge, first, own_rng, is_given=bool(start))
+        report = SearchReport(restarted=restarted)
+        if is_free and not data.is_held:
+            climb, reason = judge.run(Climb(problem, climb.rule, climb.point.params), settings.tol)
     result = result_of(climb, reason, problem.meter.rows / data.n_rows, report)
     return result, climb.point.statistics
 
 
-def _outcome(
-    problem: Problem[SearchableModel],
-    settings: Settings,
-    rng: np.random.Generator,
-    searches: bool,
-    start: Tree | None,
-    hints: Tree | None,
-) -> tuple[Climb, Reason, SearchReport]:
-    if settings.least_pace is not None:
-        return glance(problem, settings, rng, hints)
-    if searches:
-        climb, reason, report = Search(problem, settings, rng, hints).run()
-    else:
-        climb, reason = _climb(problem, settings, start or one_start(problem, settings))
-        report = SearchReport()
-    if settings.follow_up:
-        nudges = None if searches else rng
-        climb, reason, restarted = _follow_up(problem, settings, climb, reason, nudges)
-        report = replace(report, restarted=restarted and not searches)
-    return climb, reason, report
-
-
 def one_start(problem: Problem[SearchableModel], settings: Settings) -> Tree:
-    block, rng = first_sample(problem).block(), generator(settings.random_state)
-    return tree.take(problem.model.starts(block, 1, settings.start_kinds, rng), 0)
+    return _draw_one(problem, Judge(problem, settings), generator(settings.random_state))
 
 
-def _climb(
-    problem: Problem[SearchableModel], settings: Settings, start: Tree
-) -> tuple[Climb, Reason]:
-    climb = Climb(problem, make_rule(settings.algorithm, problem.model), start)
-    tol = settings.tol * problem.data.row_weight
-    return climb, climb.run(tol, settings.max_iter, settings.callback)
+def _draw_one(problem: Problem[SearchableModel], judge: Judge, rng: np.random.Generator) -> Tree:
+    stack = problem.model.starts(judge.sample.block(), 1, judge.settings.start_kinds, rng)
+    return tree.take(stack, 0)
 
 
-def _follow_up(
+def _single(
     problem: Problem[SearchableModel],
-    settings: Settings,
-    best: Climb,
-    reason: Reason,
-    nudges: np.random.Generator | None,
+    judge: Judge,
+    start: Tree,
+    rng: np.random.Generator,
+    is_given: bool = False,
 ) -> tuple[Climb, Reason, bool]:
-    """Climb again only where `best` has a dead part, or may have ended on a saddle."""
-    model, restarted = problem.model, False
+    """One climb, and whether a dead part of it had to be started again."""
+    model, settings, restarted = problem.model, judge.settings, False
+    best, reason = judge.run(judge.begin(problem, start), settings.tol)
 
-    def try_from(params: Tree | None) -> bool:
+    def try_from(params: Tree) -> bool:
         nonlocal best, reason
-        if params is None:
-            return False
-        rival, its_reason = _climb(problem, settings, params)
-        if improved := score(rival) > score(best) + 10 * settings.tol * problem.data.row_weight:
+        rival, its_reason = judge.run(judge.begin(problem, params), settings.tol)
+        scores = [climb.point.log_likelihood - judge.charge(climb) for climb in (best, rival)]
+        if is_higher := scores[1] > scores[0] + judge.nats(10 * settings.tol, rival):
             best, reason = rival, its_reason
-        return improved
+        return is_higher
 
-    def score(climb: Climb) -> float:
-        return climb.point.log_likelihood - float(model.charge(climb.point.params, problem.data))
-
-    for _ in range(MOST_MOVES_IN_A_ROW):
-        params = best.point.params
-        if reason is not Reason.CONVERGED or not model.has_dead_parts(params, problem.data.n_rows):
-            break
-        if not try_from(_best_move(problem, params)):
-            break
-        restarted = True
-    # A start can sit exactly on a symmetry of the data, which no EM step will ever break.
-    if nudges and reason is Reason.CONVERGED and settings.algorithm == "auto":
-        try_from(model.nudge(best.point.params, nudges))
+    if not settings.follow_up or reason is not Reason.CONVERGED:
+        return best, reason, restarted
+    if model.has_dead_parts(best.point.params, problem.data.n_rows):
+        search = Search(problem.on(problem.data.held), judge, rng)
+        search.improve(tree.stack([best.point.params]), range(0))
+        restarted = try_from(search.best.params)
+    # A user's start can sit exactly on a symmetry of the data, which no EM step will ever break.
+    if is_given and settings.algorithm == "auto":
+        try_from(model.nudge(best.point.params, rng))
     return best, reason, restarted
-
-
-def _best_move(problem: Problem[SearchableModel], params: Tree) -> Tree | None:
-    sample = first_sample(problem)
-    moves = problem.model.moves(params, sample, N_MOVES, only_idle=True)
-    return moves and race(problem, [sample], moves, 1)[0].params

@@ -109,6 +109,13 @@ class Family(ABC):
         """With any M-step that is quicker than the textbook's."""
         return self
 
+    def carried_on(self, params: Tree, previous: Tree, share: float) -> Tree:
+        """The leaves that change if it goes on by `share` of its move from `previous`.
+
+        They need only give a density, for an E-step. Any that are left out stay where they are.
+        """
+        return {}
+
     def spurious_gain(self, params: Tree, shares: Array, n_rows: Array) -> Array:
         """For each degenerate component, the nats a row that it owes to collapse; else NaN."""
         return np.where(n_rows < self.rows_needed - 0.5, 0.0, np.nan)

@@ -27,6 +27,7 @@ from latentia.kernels.gaussian import HALF_LOG_TWO_PI
 from latentia.protocols import Chart
 from latentia.tree import Array, Tree
 
+LONGEST_COAST = 0.3  # of a deviation, so that momentum leaves it positive
 FAR = 1e4  # squared standard deviations; moments about a point this far off lose four digits
 
 
@@ -238,6 +239,15 @@ class Gaussian(Family):
             )
         covariances, whiteners = self.form.clip(covariances, floors)
         return {"covariances": covariances, "whiteners": whiteners}
+
+    def carried_on(self, params: Tree, previous: Tree, share: float) -> Tree:
+        means = params["means"] + share * (params["means"] - previous["means"])
+        if self.structure.spectral:  # its M-step may keep the covariances that it is given
+            return {"means": means}
+        now, then = params["whiteners"], previous["whiteners"]
+        change = np.abs(self.form.diagonal(then) / self.form.diagonal(now) - 1).max(axis=-1)
+        shares = share * LONGEST_COAST / np.maximum(change, LONGEST_COAST)
+        return {"means": means, "whiteners": now + self.form.spread(shares) * (now - then)}
 
     def chart(self, params: Tree) -> Chart:
         kind = SpectralChart if self.structure.spectral else TriangularChart

@@ -147,6 +147,9 @@ class Product(Family):
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         return self._each(lambda family, *trees: family.m_step(*trees), statistics, params)
 
+    def carried_on(self, params: Tree, previous: Tree, share: float) -> Tree:
+        return self._each(lambda family, *trees: family.carried_on(*trees, share), params, previous)
+
     def natural(self, params: Tree, anchor: Tree) -> Tree:
         return self._each(lambda family, *trees: family.natural(*trees), params, anchor)
 

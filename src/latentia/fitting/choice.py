@@ -136,7 +136,7 @@ class Choice[Outcome: (MixtureFit, NMFFit)]:
             self.criterion: [c.value for _, c in ranked],
             "charge": [c.charge for _, c in ranked],
             "degenerate": [c.is_degenerate for _, c in ranked],
-            "converged": [c.fit.result.converged for _, c in ranked],
+            "converged": [c.searched and c.fit.result.converged for _, c in ranked],
             "searched": [c.searched for _, c in ranked],
         }
 

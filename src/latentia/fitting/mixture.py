@@ -96,13 +96,13 @@ def fit_mixture(
     *,
     given: Tree | None = None,
     neighbours: Sequence[Density] = (),
-    resume: Tree | None = None,
+    resume: Density | None = None,
     keep_path: bool = False,
     planned: Schema | None = None,
 ) -> MixtureFit:
     """`given` is part of a start. `neighbours` are fits to the same inputs, with as many
-    components or one fewer, whose groups join the search. `resume` is the parameters of an
-    unfinished fit to them. `planned` settles the families and the categories.
+    components or one more or fewer, whose groups join the search. `resume` is one to climb on
+    from, which may have any fewer. `planned` settles the families and the categories.
     """
     if recipe.reg_covar and settings.algorithm == "gradient":
         raise InputError("reg_covar changes the M-step, so algorithm='gradient' cannot use it.")
@@ -124,8 +124,9 @@ def fit_mixture(
         if settings.n_init is None and _needs_no_search(schema, model, total / unit, has_gaps):
             settings = replace(settings, n_init=1, follow_up=not schema.is_factor_model)
         problem = Problem(model, rows, workers, keep_path=keep_path, journal=settings.journal())
-        start = completed(given, schema, problem, settings) if given else resume
-        result, statistics = solve(problem, settings, start, _hints(problem, neighbours))
+        start = completed(given, schema, problem, settings) if given else None
+        start = _resumed(problem, resume) if resume else start
+        result, statistics = solve(problem, settings, start, _hints(problem, neighbours, settings))
         shares = average_shares(problem, result.params, statistics)
         result = replace(result, params=result.params | shares)
     if not (given or schema.fixed or counted.n_labelled):
@@ -161,13 +162,23 @@ def average_shares(problem: Problem[Mixture], params: Tree, statistics: Tree) ->
     return replace(shares, rows=problem.data).average(params) if isinstance(shares, Gate) else {}
 
 
-def _hints(problem: Problem[Mixture], neighbours: Sequence[Density]) -> Tree | None:
+def _resumed(problem: Problem[Mixture], known: Density) -> Tree:
+    if known.schema.n_components == problem.model.n_components:
+        return known.params
+    sample = cast(Rows, first_sample(problem))
+    smaller = known.schema.model(sample.table.n_columns)
+    return starts.from_smaller(problem.model, sample.block(), smaller, known.params)
+
+
+def _hints(
+    problem: Problem[Mixture], neighbours: Sequence[Density], settings: Settings
+) -> Tree | None:
     if not neighbours or neighbours[0].schema.is_factor_model:
         return None
     sample = cast(Rows, first_sample(problem))
     n_columns = sample.table.n_columns
     pairs = [(other.schema.model(n_columns), other.params) for other in neighbours]
-    return starts.from_neighbours(problem.model, sample, pairs)
+    return starts.from_neighbours(problem.model, sample, pairs, settings.policy)
 
 
 def _in_order(result: Result, statistics: Tree, schema: Schema) -> tuple[Result, Tree]:

@@ -15,8 +15,8 @@ from latentia.engine.problem import Problem
 from latentia.engine.result import result_of
 from latentia.engine.settings import Settings, check_choice, generator
 from latentia.errors import InputError
+from latentia.fitting.nmf_climbs import begin, lowest, settled, starts
 from latentia.fitting.nmf_recipe import NMFRecipe
-from latentia.fitting.nmf_search import begin, lowest, revived, settled, starts
 from latentia.inference.fit import Fit
 from latentia.models.divergences import inner
 from latentia.models.nmf import Factorisation
@@ -116,9 +116,8 @@ def fit_nmf(
     with open_workers(settings.n_jobs) as workers:
         problem = Problem(model, cells, workers)
         first = [given] if given else starts(problem, cells, recipe, settings, rng)
-        climb, reason, report = lowest(problem, first, settings)
-        if not (given or recipe.is_penalised or model.is_textbook) and settings.tol:
-            climb, reason = revived(problem, climb, reason, settings, rng)
+        revives = not (given or recipe.is_penalised or model.is_textbook)
+        climb, reason, report = lowest(problem, first, settings, revives)
     params = settled(climb, model)
     if not (given or recipe.is_penalised):
         params = _in_order(params)

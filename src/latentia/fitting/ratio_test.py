@@ -39,13 +39,8 @@ def ratio_test(inputs: Inputs, recipe: Recipe, settings: Settings, n_resamples: 
         generator(settings.random_state),
         _repeated(inputs.in_memory("The test").counted()),
     )
-    each = replace(
-        settings,
-        n_jobs=1,
-        callback=None,
-        least_pace=None if settings.n_init else settings.tol,
-        random_state=int(rng.integers(2**31)),
-    )
+    each = replace(settings, n_jobs=1, callback=None, random_state=int(rng.integers(2**31)))
+    each = each if settings.n_init else each.quick(settings.tol)
     statistic, smaller = _statistic(inputs, recipe, each)
     for part in smaller.schema.parts:
         if (

@@ -1,12 +1,13 @@
 """Choose the number of components and the covariance structure.
 
 Every candidate gets a quick search that starts from its neighbours. Those that could win then get
-the full one.
+the full one, and what it finds goes back to their neighbours.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -23,12 +24,13 @@ from latentia.fitting.plan import Recipe
 from latentia.fitting.rounding import rounding_credit
 from latentia.fitting.sizes import Sizes
 from latentia.reduce import Workers, open_workers, plus
-from latentia.tree import Tree
 
 CRITERIA = ("bic", "icl", "aic", "held_out")
 LEAST_PACE, MOST_PACE = 0.03, 1.0  # nats a step
 THREADED_CELLS = 20_000  # on fewer, threads only wait for the GIL
-N_CONTENDERS, CLOSE = 5, 15.0  # at most this many are searched for being this near the best
+CLOSE = 15.0  # of the criterion: a candidate this near the best is searched fully
+SMALL_TABLE = 10_000  # rows, up to which the winner's neighbours in size always are too
+SAME = 0.01  # nats
 
 
 class Grid:
@@ -42,7 +44,8 @@ class Grid:
             seed = int(generator(settings.random_state).integers(2**31))
             settings = replace(settings, random_state=seed)
         self._inputs, self._recipe, self._settings = inputs, recipe, settings
-        self._glance = replace(settings, least_pace=None if settings.n_init else LEAST_PACE)
+        self._slack: dict[Cell, float] = {}
+        """What the full search of each candidate gained on the quick one, in the criterion."""
         label = "held-out deviance" if criterion == "held_out" else criterion.upper()
         self._criterion, self._choice = criterion, Choice[MixtureFit](criterion, {}, {}, label)
         self._candidates = self._choice.candidates
@@ -62,8 +65,8 @@ class Grid:
             if more := sizes.more(self._choice.ranking[0][0]):
                 self._survey_each(more, structures)
             elif waiting := [c for c in self._contenders() if not self._candidates[c].searched]:
-                self._candidates[waiting[0]] = self.searched(waiting[0])
-            else:
+                self._search(waiting[0])
+            elif not self._mend_falls():
                 return self._choice
 
     def _survey_each(self, sizes: list[int], structures: Sequence[str]) -> None:
@@ -75,7 +78,7 @@ class Grid:
         """The freest structure goes first, and lends its groups to the others."""
         leader = max(structures, key=_freedom)
         others = [structure for structure in structures if structure != leader]
-        alone = replace(self._glance, n_jobs=1, callback=None)
+        alone = replace(self._settings, n_jobs=1, callback=None)
 
         def attempt(
             structure: str, near: list[Cell], settings: Settings
@@ -89,7 +92,7 @@ class Grid:
         def attempt_other(index: int) -> Candidate[MixtureFit] | str:
             return attempt(others[index], [(k, leader)], alone)
 
-        self._record((k, leader), attempt(leader, self._best_of(k - 1), self._glance))
+        self._record((k, leader), attempt(leader, self._best_of(k - 1), self._settings))
         parts = first.fit.schema.parts if (first := self._candidates.get((k, leader))) else ()
         if others and (not parts or any("covariance_type" in part.options for part in parts)):
             is_dear = self._inputs.table.n_rows * self._inputs.table.n_columns > THREADED_CELLS
@@ -99,13 +102,12 @@ class Grid:
         for structure in sorted(structures, key=_freedom):
             self._catch_up((k, structure))
 
-    def _paced(self, settings: Settings, before: Cell) -> Settings:
-        """Less care for a candidate whose smaller neighbour is already far behind."""
-        if not settings.least_pace or before not in self._candidates:
+    def _paced(self, settings: Settings, like: Cell) -> Settings:
+        """For a quick search, with less care where the candidate `like` is already far behind."""
+        if settings.n_init:
             return settings
-        best = min(candidate.charged for candidate in self._candidates.values())
-        behind = (self._candidates[before].charged - best) / 2
-        return replace(settings, least_pace=min(max(LEAST_PACE, behind / 100), MOST_PACE))
+        behind = self._choice.behind(self._candidates[like]) / 2 if like in self._candidates else 0
+        return settings.quick(min(max(LEAST_PACE, behind / 100), MOST_PACE))
 
     def _catch_up(self, cell: Cell) -> None:
         """A candidate that is below a special case of itself has missed a maximum."""
@@ -118,8 +120,36 @@ class Grid:
         )
         highest = max(special, key=lambda other: self._candidates[other].height)
         if self._candidates[highest].height > known.height + MOST_PACE:
-            found = self._fit(cell, [highest], self._paced(self._glance, cell))
-            self._candidates[cell] = max(known, found, key=lambda candidate: candidate.height)
+            self._offer(cell, highest)
+
+    def _offer(self, cell: Cell, source: Cell) -> None:
+        """Search quickly from the groups of `source`, and keep the fit if it is higher."""
+        self._keep(cell, self._fit(cell, [source], self._paced(self._settings, cell)))
+
+    def _keep(self, cell: Cell, found: Candidate[MixtureFit]) -> bool:
+        if is_higher := found.height > self._candidates[cell].height + SAME:
+            self._candidates[cell] = found
+        return is_higher
+
+    def _mend_falls(self) -> bool:
+        """More components can give every density that fewer can. Returns whether any fit rose."""
+        has_risen, cells = False, sorted(self._candidates, key=lambda cell: cell[::-1])
+        for smaller, cell in pairwise(cells):
+            below = self._candidates[smaller]
+            if smaller[1] != cell[1] or not self._falls(below, cell):
+                continue
+            before = self._candidates[cell]
+            if cell[0] == smaller[0] + 1:
+                self._offer(cell, smaller)
+            if self._falls(below, cell):
+                start = None if below.fit.schema.is_factor_model else below.fit.density
+                found = self._fit(cell, [], self._settings, start)
+                self._keep(cell, replace(found, searched=start is None))
+            has_risen |= self._candidates[cell] is not before
+        return has_risen
+
+    def _falls(self, smaller: Candidate[MixtureFit], cell: Cell) -> bool:
+        return self._candidates[cell].height < smaller.height - SAME
 
     def _record(self, cell: Cell, outcome: Candidate[MixtureFit] | str) -> None:
         if isinstance(outcome, str):
@@ -132,30 +162,39 @@ class Grid:
         return sorted(cells, key=lambda cell: self._candidates[cell].rank)[:1]
 
     def _contenders(self) -> list[Cell]:
-        ranking = self._choice.ranking[:N_CONTENDERS]
-        winner = self._candidates[ranking[0]]
-        close = [
-            cell for cell in ranking if self._candidates[cell].charged <= winner.charged + CLOSE
-        ]
-        # A glance that missed a maximum is most easily beaten by one more component.
-        smaller, larger = ((ranking[0][0] + step, ranking[0][1]) for step in (-1, 1))
-        # One more component can only raise the likelihood, so a glance below the winner is short.
-        above = self._candidates.get(larger)
-        is_short = bool(above and above.fit.result.history[-1] < winner.height - MOST_PACE)
-        return close + [smaller] * (smaller in self._candidates) + [larger] * is_short
+        """Those that a full search could make the best, going by what it has done for others."""
+        ranking = self._choice.ranking
+        winner, (k, structure) = self._candidates[ranking[0]], ranking[0]
+
+        def could_win(cell: Cell) -> bool:
+            gains = [gain for other, gain in self._slack.items() if abs(other[0] - cell[0]) <= 1]
+            return self._candidates[cell].charged <= winner.charged + CLOSE + max(gains, default=0)
+
+        steps = (-1, 1) if winner.fit.n_rows <= SMALL_TABLE else (-1,)
+        beside = [cell for step in steps if (cell := (k + step, structure)) in self._candidates]
+        return [*filter(could_win, ranking), *beside]
+
+    def _search(self, cell: Cell) -> None:
+        known = self._candidates[cell]
+        found = self._candidates[cell] = self.searched(cell)
+        if found.height > known.height + MOST_PACE:
+            self._slack[cell] = max(self._slack.get(cell, 0), known.charged - found.charged)
+            for other in (cell[0] - 1, cell[1]), (cell[0] + 1, cell[1]):
+                if other in self._candidates:
+                    self._offer(other, cell)
 
     def searched(self, cell: Cell) -> Candidate[MixtureFit]:
-        """The candidate after a full search, in which its present fit takes part."""
+        """The candidate after a full search, which its present fit and its neighbours join."""
         if (known := self._candidates[cell]).searched:
             return known
         k, structure = cell
-        found = self._fit(cell, [cell, *self._best_of(k), (k - 1, structure)], self._settings)
-        if found.height > known.height - 0.01:
+        near = [cell, *self._best_of(k), (k - 1, structure), (k + 1, structure)]
+        if (found := self._fit(cell, near, self._settings)).height > known.height - SAME:
             return found
-        return self._fit(cell, [], self._settings, known.fit.density.params)
+        return self._fit(cell, [], self._settings, known.fit.density)
 
     def _fit(
-        self, cell: Cell, near: list[Cell], settings: Settings, start: Tree | None = None
+        self, cell: Cell, near: list[Cell], settings: Settings, start: Density | None = None
     ) -> Candidate[MixtureFit]:
         recipe = replace(self._recipe, n_components=cell[0], covariance_type=cell[1])
         known = (self._candidates.get(other) for other in dict.fromkeys(near))
@@ -163,7 +202,9 @@ class Grid:
         fit = fit_mixture(self._inputs, recipe, settings, neighbours=neighbours, resume=start)
         credit_of = partial(rounding_credit, fit.density)
         credit = self._inputs.fold(credit_of, plus, settings.n_jobs) if fit.charge else 0.0
-        return Candidate(fit, self._value(fit, recipe, settings), credit, not settings.least_pace)
+        return Candidate(
+            fit, self._value(fit, recipe, settings), credit, not settings.policy.is_quick
+        )
 
     def _value(self, fit: MixtureFit, recipe: Recipe, settings: Settings) -> float:
         if self._criterion == "icl":
@@ -189,7 +230,6 @@ def _freedom(name: str) -> int:
 def _held_out(
     whole: Density, recipe: Recipe, settings: Settings, fitted: Inputs, scored: Inputs
 ) -> float:
-    fit = fit_mixture(
-        fitted, recipe, replace(settings, least_pace=LEAST_PACE / 10), neighbours=[whole]
-    )
+    quick = replace(settings, tol=0.0).quick(LEAST_PACE / 10)
+    fit = fit_mixture(fitted, recipe, quick, neighbours=[whole])
     return fit.density.log_likelihood(scored)

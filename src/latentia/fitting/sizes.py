@@ -34,7 +34,7 @@ class Sizes:
         self.tried = self._all[:N_FIRST] if given is None else self._all
 
     def more(self, winner: int) -> list[int]:
-        """The runner-up in size counts too, as a glance at the largest may have fallen short."""
+        """The runner-up in size counts too, as the largest may have fallen short."""
         more = self._all[len(self.tried) :][:N_MORE] if winner in self.tried[-2:] else []
         self.tried = self.tried + more
         return more

@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_OTHERS, MOST_IN_SUMMARY = 5, 30
-BY_MOVE = "rearranging the groups"
 
 
 class Forgotten:
@@ -185,13 +184,7 @@ class Fit(Result):
             yield "Stepwise EM, which nears the maximum as rows come."
             return
         search, ending = self.search, "Converged" if self.converged else "Not converged"
-        if search.n_starts == 1:
-            found = "One start, with no search."
-        elif search.n_reached:
-            found = f"{search.n_reached} of {search.n_starts} starts led to this maximum."
-        else:
-            found = f"None of {search.n_starts} starts led to this maximum: {BY_MOVE} did."
-        yield f"{ending} after {text.count(self.n_iter, 'iteration')}. {found}"
+        yield f"{ending} after {text.count(self.n_iter, 'iteration')}. {search.in_words()}"
         if others := search.others:
             more = f", and {len(others) - MOST_OTHERS} more" if len(others) > MOST_OTHERS else ""
             listed = ", ".join(map(_describe, others[:MOST_OTHERS]))
@@ -211,7 +204,7 @@ class Fit(Result):
 
 
 def _describe(other: OtherMaximum) -> str:
-    details = [f"from {text.count(other.n_starts, 'start') if other.n_starts else BY_MOVE}"]
+    details = [f"from {text.count(other.n_starts, 'start') if other.n_starts else 'a move'}"]
     details += ["degenerate"] * other.degenerate
     return f"{'about ' * other.estimated}{-other.shortfall:+,.2f} ({', '.join(details)})"
 

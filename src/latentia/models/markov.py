@@ -84,8 +84,12 @@ class Markov(Mixture):
     def posterior(self, params: Tree, tile: Tile) -> tuple[Array, Array]:
         return self._recurse(params, tile, counts=False)[:2]
 
-    def posterior_alone(self, params: Tree, tile: Tile) -> tuple[Array, Array]:
-        return bayes(self.family.log_density(params, tile), params["weights"])
+    def claims(self, params: Tree, tile: Tile) -> Array:
+        """Each step's density if it were taken alone, shared among states as in the chain."""
+        alone, scores = bayes(self.family.log_density(params, tile), params["weights"])
+        return np.asarray(
+            _log(self.posterior(params, tile)[0] + 1e-9 * alone) + scores[..., None, :]
+        )
 
     def score_rows(self, params: Tree, tile: Tile) -> Array:
         return self._recurse(params, tile, counts=False, look_ahead=False)[1][..., : tile.n_rows]

@@ -10,17 +10,18 @@ from functools import cached_property
 
 import numpy as np
 
-from latentia import tree
 from latentia.data.chunked_rows import AnyRows
 from latentia.data.rows import Rows
 from latentia.data.tiles import Tile, tile_rows
 from latentia.families.charts import Charts
+from latentia.families.collapse import SMALL
 from latentia.families.family import Family
 from latentia.kernels import softmax
 from latentia.models import starts
-from latentia.models.moves import MOST_PAIRS, Neighbourhood, shifted_borders
-from latentia.models.posterior import bayes, charges, normalise, pick
+from latentia.models.moves import Moves
+from latentia.models.posterior import bayes, charges, normalise, pick, shares_of
 from latentia.models.shares import ConstantShares, Gate, Shares
+from latentia.policy import Policy
 from latentia.protocols import Chart, Prior, Route
 from latentia.reduce import plus
 from latentia.tree import Array, Tree
@@ -75,8 +76,16 @@ class Mixture:
         return max(1000, k * (5 + 3 * need), min(k * (100 + 5 * need), self.largest_block // 2))
 
     @property
+    def n_movable(self) -> int:
+        return self.n_components
+
+    @property
+    def rows_needed(self) -> int:
+        return SMALL * self.n_components * self.family.rows_needed
+
+    @property
     def largest_block(self) -> int:
-        return BLOCK_CELLS // (self.n_components + MOST_PAIRS // 2)
+        return BLOCK_CELLS // (self.n_components + 7)
 
     @cached_property
     def row_cost(self) -> float:
@@ -113,6 +122,13 @@ class Mixture:
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         return self.family.m_step(statistics, params) | self.shares.m_step(statistics, params)
+
+    def carried_on(self, params: Tree, previous: Tree, share: float) -> Tree:
+        moved = params | self.family.carried_on(params, previous, share)
+        if self._has_free_shares:
+            growth = np.minimum(params["weights"] / previous["weights"], 2)
+            moved["weights"] = shares_of(params["weights"] * growth**share)
+        return moved
 
     def estimate(self, tile: Tile, responsibilities: Array) -> Tree:
         """Parameters from weighted responsibilities alone."""
@@ -170,25 +186,19 @@ class Mixture:
     ) -> Tree:
         return starts.draw(self, block, count, kinds, rng)
 
-    def moves(self, params: Tree, sample: Rows, count: int, *, only_idle: bool) -> Tree | None:
-        if not self._can_move(sample):
-            return None
-        stacks = Neighbourhood(self, params, sample).best_moves(count, only_idle)
-        built = [starts.build(self, sample.block(), stack) for stack in stacks]
-        return tree.concatenate(built) if built else None
+    def moves(
+        self, parents: Tree, sample: Rows, count: int, policy: Policy, rng: np.random.Generator
+    ) -> tuple[Tree, bool]:
+        moves = Moves(self, parents, sample, policy, rng)
+        return starts.build_all(self, sample.block(), moves.swapped(count)), moves.is_strained
 
-    def shifts(self, params: Tree, sample: Rows) -> Tree | None:
-        if not self._can_move(sample):
-            return None
-        block = sample.block()
-        r = shifted_borders(self.log_joint(params, block), block.weights, self.n_components)
-        return starts.build(self, block, r)
+    def geometries(self, block: Tile) -> list[Array]:
+        """The rows as points, in each space where a group's rows might be neighbours."""
+        return list(self.family.coordinates(block))
 
-    def is_strained(self, params: Tree, sample: Rows) -> bool:
-        return self._can_move(sample) and Neighbourhood(self, params, sample).is_strained()
-
-    def _can_move(self, sample: Rows) -> bool:
-        return self.n_components > 1 and sample.n_rows <= 1.5 * self.largest_block
+    def claims(self, params: Tree, tile: Tile) -> Array:
+        """The log of each row's own density, times its posterior. See `latentia.models.moves`."""
+        return self.log_joint(params, tile)
 
     def nudge(self, params: Tree, rng: np.random.Generator) -> Tree:
         chart = self.chart(params)
@@ -199,10 +209,6 @@ class Mixture:
     def posterior(self, params: Tree, tile: Tile) -> tuple[Array, Array]:
         """p(z | x) and log p(x) of each row, padding included, with no regard to row weights."""
         return bayes(*self._weighed(params, tile))
-
-    def posterior_alone(self, params: Tree, tile: Tile) -> tuple[Array, Array] | None:
-        """The same if each row were taken alone, where that is not how they are taken."""
-        return None
 
     def drawn(self, params: Tree, tile: Tile, rng: np.random.Generator) -> Array:
         """Each row's component, from the posterior."""

@@ -4,7 +4,7 @@ Known labels and fixed values give the components identities, which a guess know
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, starmap
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,13 +13,12 @@ from latentia import tree
 from latentia.data.rows import Rows
 from latentia.data.tiles import CACHE_CELLS, Tile
 from latentia.models import partitions
-from latentia.models.moves import Neighbourhood
+from latentia.models.moves import Moves
+from latentia.policy import Policy
 from latentia.tree import Array, Tree
 
 if TYPE_CHECKING:
     from latentia.models.mixture import Mixture
-
-N_SPLITS = 3
 
 
 def draw(
@@ -30,23 +29,35 @@ def draw(
     if known[:k].any(axis=1).all() and not kinds:
         stacks.append(block.weights * (known[None, :k] + 1 / block.n_rows))
     kinds = kinds or (*partitions.DEFAULT_KINDS, *family.start_kinds)
-    geometries = list(family.coordinates(block))
+    geometries = block.derived(model.geometries, "geometries")
     guesses = partitions.draw(
         geometries, block, k, count - len(stacks), kinds, family.rows_needed, rng
     )
     return build_all(model, block, (family.with_extras(block, r) for r in chain(stacks, guesses)))
 
 
-def from_neighbours(model: Mixture, sample: Rows, fits: Sequence[tuple[Mixture, Tree]]) -> Tree:
-    """Starts from the groups of other fits, with one group split where they have one fewer."""
-    block = sample.block()
-    stacks = (
-        Neighbourhood(other, params, sample).best_splits(N_SPLITS)
-        if other.n_components < model.n_components
-        else other.posterior(params, block)[0][None] * block.weights
-        for other, params in fits
-    )
-    return build_all(model, block, stacks)
+def from_neighbours(
+    model: Mixture, sample: Rows, fits: Sequence[tuple[Mixture, Tree]], policy: Policy
+) -> Tree:
+    """Starts from the groups of other fits, which have as many or one more or fewer."""
+    block, rng = sample.block(), np.random.default_rng(0)
+
+    def guesses(other: Mixture, params: Tree) -> Iterable[Array]:
+        if other.n_components == model.n_components:
+            return [other.posterior(params, block)[0][None] * block.weights]
+        moves = Moves(other, tree.stack([params]), sample, policy, rng)
+        is_smaller = other.n_components < model.n_components
+        return moves.grown(policy.least_stack) if is_smaller else moves.shrunk(policy.least_stack)
+
+    return build_all(model, block, chain.from_iterable(starmap(guesses, fits)))
+
+
+def from_smaller(model: Mixture, block: Tile, smaller: Mixture, params: Tree) -> Tree:
+    """The same density as `params` give, with copies of their largest component."""
+    r, k = smaller.posterior(params, block)[0] * block.weights, smaller.n_components
+    largest, n_new = r[:k].sum(axis=1).argmax(), model.n_components - k
+    r[largest] /= n_new + 1
+    return model.estimate(block, np.insert(r, [k] * n_new, r[largest], axis=0))
 
 
 def build_all(model: Mixture, block: Tile, stacks: Iterable[Array]) -> Tree:

@@ -7,7 +7,6 @@ import numpy as np
 from latentia import text
 from latentia.fitting.nmf import NMFFit
 from latentia.fitting.nmf_recipe import LOSSES
-from latentia.fitting.nmf_search import ROUGH_TOL
 from latentia.tree import Array
 
 N_LARGEST = 6
@@ -39,10 +38,7 @@ def summarise_nmf(fit: NMFFit) -> text.Summary:
         f"{'Converged' if result.converged else 'Not converged'} after "
         f"{text.count(result.n_iter, 'iteration')}."
     )
-    if (search := result.search).n_starts > 1:
-        notes[-1] += (
-            f" {search.n_reached} of {search.n_starts} starts came within {ROUGH_TOL:.0%} of the "
-            "best."
-        )
+    if result.search.n_starts > 1:
+        notes[-1] += f" {result.search.in_words('minimum')}"
     notes += [f"Warning: {warning}" for warning in (*fit.warnings, *result.about_convergence())]
     return text.page(f"{title(fit)}, {text.count(fit.n_rows, 'row')}", [grid], notes)

@@ -5,92 +5,69 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
-from latentia.engine.algorithms import make_rule
-from latentia.engine.driver import Climb, Step
+from latentia.engine.driver import Climb
+from latentia.engine.maxima import Climber, Maxima
 from latentia.engine.problem import Problem
-from latentia.engine.result import OtherMaximum, SearchReport
 from latentia.engine.rules import Plain
-from latentia.engine.settings import DEFAULT_TOL, Settings
+from latentia.engine.settings import DEFAULT_TOL
 from latentia.engine.stopping import Reason
 from latentia.errors import ModelError
 from latentia.models.adapter import FALL, Adapter
 from latentia.models.latents import Continuous, sampling_error
 from latentia.models.user import JointModel, defines
-from latentia.protocols import Route
+from latentia.protocols import Model, Route
 from latentia.tree import Tree
 
-ROUGH_TOL, SAME = 0.1, 0.02  # nats: how far each start is climbed, and when two have met
 APPROXIMATE_FALL = 1e-3  # of the log-likelihood: more than the error of integration
 STEEP = 100  # nats to come, by the gradient, where no step along it goes up
 SAMPLING_TOL = 0.1  # nats of Monte Carlo error
 
 
-class Restarts:
-    """Climb from each start roughly, and from the best to the top."""
-
-    def __init__(self, problem: Problem[Adapter], settings: Settings) -> None:
-        self.problem, self._settings, self._stopped = problem, settings, False
-
-    def _begin(self, start: Tree, algorithm: str | None = None) -> Climb:
-        rule = make_rule(algorithm or self._settings.algorithm, self.problem.model)
+class UserClimber(Climber):
+    def begin(self, problem: Problem[Model], start: Tree) -> Climb:
         with _as_breakdown():
-            return Climb(self.problem, rule, start)
+            return super().begin(problem, start)
 
-    def _watch(self, step: Step) -> bool:
-        self._stopped = bool(self._settings.callback and self._settings.callback(step) is True)
-        return self._stopped
-
-    def _run(self, climb: Climb, tol: float) -> tuple[Climb, Reason]:
-        reason, settings = Reason.CALLBACK, self._settings
-        if not self._stopped:
-            with _as_breakdown():
-                reason = climb.run(tol, settings.max_iter, settings.callback and self._watch)
-                back = self._pulled_back(climb) if reason is Reason.CONVERGED else None
-            if back:
-                return self._run(self._begin(back, "em"), tol)
+    def run(self, climb: Climb, tol: float, bar: float = -math.inf) -> tuple[Climb, Reason]:
+        with _as_breakdown():
+            climb, reason = super().run(climb, tol, bar)
+            if reason is Reason.CONVERGED and (back := self._pulled_back(climb)):
+                return self.run(Climb(climb.problem, Plain(climb.problem.model), back), tol)
         self._blame(climb)
         return climb, reason
 
     def _pulled_back(self, climb: Climb) -> Tree | None:
         """Where the M-step leads, if a jump has passed a limit that only the M-step knows of."""
-        adapter, (params, statistics, height) = self.problem.model, climb.point
-        jumps = self._settings.algorithm == "auto" and not isinstance(climb.rule, Plain)
+        adapter, (params, statistics, height) = _adapter(climb), climb.point
+        jumps = self.settings.algorithm == "auto" and not isinstance(climb.rule, Plain)
         if (
             not (jumps and climb.n_iter and defines(adapter.user, "m_step"))
             or adapter.is_approximate
         ):
             return None
-        after = climb.refused or self.problem.evaluate(adapter.m_step(statistics, params))
+        after = climb.refused or climb.problem.evaluate(adapter.m_step(statistics, params))
         return after.params if after.log_likelihood < height - FALL * (1 + abs(height)) else None
 
-    def best_of(self, starts: list[Tree]) -> tuple[Climb, SearchReport]:
-        if len(starts) == 1:
-            return self._begin(starts[0]), SearchReport()
-        climbs, failures = [], []
-        for start in starts:
+    def maxima(self, problem: Problem[Adapter], starts: list[Tree]) -> Maxima:
+        found, failures = Maxima(self, self.settings.tol, self.settings.policy.rough_tol), []
+        for number, start in enumerate(starts):
             try:
-                climbs.append(self._run(self._begin(start), max(ROUGH_TOL, self._settings.tol))[0])
+                found.enter(self.begin(problem, start), {number})
             except _Breakdown as failure:  # one start may collapse although the model is right
                 failures.append(failure)
-        if not climbs:
+        if not found.ranked:
             raise failures[0]
-        climbs.sort(key=lambda climb: -climb.point.log_likelihood)
-        tally: dict[float, int] = {}
-        for gap in (climbs[0].point.log_likelihood - c.point.log_likelihood for c in climbs):
-            known = next((other for other in tally if gap - other < SAME), gap)
-            tally[known] = tally.get(known, 0) + 1
-        others = tuple(OtherMaximum(gap, n, False, True) for gap, n in tally.items() if gap)
-        return climbs[0], SearchReport(len(starts), tally[0], others=others)
+        return found
 
-    def finish(self, climb: Climb) -> tuple[Climb, Reason, float]:
-        """Also refines any integral over z until it is fine enough, and returns its error."""
-        error = math.nan if self.problem.model.is_approximate else 0.0
+    def finish(self, climb: Climb, reason: Reason) -> tuple[Climb, Reason, float]:
+        """Refines any integral over z until it is fine enough, and returns its error."""
+        error = math.nan if _adapter(climb).is_approximate else 0.0
         while True:
-            climb, reason = self._run(climb, self._settings.tol)
-            adapter, params = self.problem.model, climb.point.params
+            adapter, params = _adapter(climb), climb.point.params
             if not (isinstance(adapter.user, JointModel) and adapter.is_approximate):
                 return climb, reason, error
             user, posterior = (
@@ -109,16 +86,18 @@ class Restarts:
                     error = abs(closer - climb.point.log_likelihood)
             if (
                 finer is None
-                or error <= max(goal, self._settings.tol)
+                or error <= max(goal, self.settings.tol)
                 or reason is not Reason.CONVERGED
             ):
                 return climb, reason, error
-            self.problem = replace(self.problem, model=replace(adapter, user=user))
-            climb = self._begin(dict(params))
+            climb = self.begin(
+                replace(climb.problem, model=replace(adapter, user=user)), dict(params)
+            )
+            climb, reason = self.run(climb, self.settings.tol)
 
     def _blame(self, climb: Climb) -> None:
         """Raise if the user's steps have gone wrong."""
-        adapter, heights = self.problem.model, list(climb.history)
+        adapter, heights = _adapter(climb), list(climb.history)
         if not math.isfinite(heights[0]):
             raise _Breakdown(f"e_step gives a log-likelihood of {heights[0]} at the start.")
         heights += [climb.refused.log_likelihood] if climb.refused else []
@@ -127,8 +106,8 @@ class Restarts:
                 f"The log-likelihood is not finite after iteration {climb.n_iter + 1}: m_step gave "
                 f"{dict((climb.refused or climb.point).params)!r:.200}. Has a component collapsed?"
             )
-        if self._settings.algorithm == "gradient" or (
-            self._settings.algorithm == "auto" and adapter.route is Route.GRADIENT
+        if self.settings.algorithm == "gradient" or (
+            self.settings.algorithm == "auto" and adapter.route is Route.GRADIENT
         ):
             stuck = climb.refused or climb.outlook.next_gain == 0
             if stuck and not adapter.is_approximate and climb.outlook.remaining > STEEP:
@@ -146,6 +125,10 @@ class Restarts:
                 f"{heights[step + 1]:.6f} at iteration {step + 1}, which EM never does. It or "
                 "e_step is wrong: try lt.check_model."
             )
+
+
+def _adapter(climb: Climb) -> Adapter:
+    return cast(Adapter, climb.problem.model)
 
 
 class _Breakdown(ModelError):  # noqa: N818

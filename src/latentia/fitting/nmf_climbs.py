@@ -1,14 +1,16 @@
-"""From no factors to the lowest loss that a few starts find."""
+"""NMF's starts and descents, for the engine to choose among."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
 from latentia.data.cells import Cells
 from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb
+from latentia.engine.maxima import Climber, Maxima
 from latentia.engine.momentum import Relative
 from latentia.engine.problem import Problem
 from latentia.engine.result import SearchReport
@@ -20,9 +22,7 @@ from latentia.models import nmf_starts
 from latentia.models.nmf import Factorisation
 from latentia.tree import Tree
 
-ROUGH_TOL = 1e-2
 WARM_UP, FILL = 8, 0.1  # steps of least squares, and the share of the mean that is then added
-STARTS_COST, MOST_STARTS = 8e6, 8  # of a pass from every start, in cells × components
 
 
 def starts(
@@ -35,7 +35,8 @@ def starts(
     """The first is the one that was asked for, and any others are random."""
     k, init = recipe.n_components, recipe.init
     cost = k * sum(block.values.size for block in cells.blocks)
-    count = settings.n_init or (1 if init else int(np.clip(STARTS_COST // cost, 1, MOST_STARTS)))
+    affordable = int(np.clip(settings.policy.nmf_cost // cost, 1, settings.policy.nmf_starts))
+    count = settings.n_init or (1 if init else affordable)
     has_vectors = k <= min(cells.n_rows, cells.n_columns)
     if init not in (None, "random") and not has_vectors:
         raise InputError(f"init={init!r} takes no more components than there are rows or columns.")
@@ -70,7 +71,7 @@ def _by_least_squares(
     scaled, plain = cells.scaled(*scales.values()), NMFRecipe(recipe.n_components)
     squares = Problem(plain.model(scaled, False), scaled, problem.workers)
     for start in starts(squares, scaled, plain, settings, rng):
-        (climb := begin(squares, start)).run(ROUGH_TOL, WARM_UP)
+        (climb := begin(squares, start)).run(settings.policy.nmf_rough_tol, WARM_UP)
         found = {name: f / scales[name] for name, f in settled(climb, squares.model).items()}
         yield {
             name: f + FILL * (f.mean(axis=1, keepdims=True) + 1e-3 * squares.model.typical) * size
@@ -83,47 +84,48 @@ def begin(problem: Problem[Factorisation], start: Tree) -> Climb:
     return Climb(problem, Relative(rule, 1e-8 * problem.data.n_rows), start)
 
 
+class _Descender(Climber):
+    """Its `tol` is a share of the loss. A part that has gone to 0 stays there, so it may get one
+    new start.
+    """
+
+    def __init__(self, settings: Settings, revives: bool) -> None:
+        super().__init__(settings)
+        self._revives = revives
+
+    def begin(self, problem: Problem[Any], start: Tree) -> Climb:
+        return begin(problem, start)
+
+    def nats(self, tol: float, climb: Climb) -> float:
+        return tol * abs(climb.point.log_likelihood)
+
+    def run(self, climb: Climb, tol: float, bar: float = -math.inf) -> tuple[Climb, Reason]:
+        climb, reason = super().run(climb, tol, bar)
+        model, cells = cast(Factorisation, climb.problem.model), cast(Cells, climb.problem.data)
+        if not (self._revives and reason is Reason.CONVERGED and tol == self.settings.tol):
+            return climb, reason
+        params = settled(climb, model)
+        is_dead = np.asarray(params["rows"].sum(axis=1) * params["parts"].sum(axis=1) == 0)
+        if not is_dead.any():
+            return climb, reason
+        fresh = nmf_starts.at_random(cells, len(is_dead), np.random.default_rng(0))
+        start = {n: np.where(is_dead[:, None], 0.1 * fresh[n], params[n]) for n in params}
+        rival = super().run(self.begin(climb.problem, start), tol)
+        return max((climb, reason), rival, key=lambda pair: pair[0].point.log_likelihood)
+
+
 def lowest(
-    problem: Problem[Factorisation], first: Iterable[Tree], settings: Settings
+    problem: Problem[Factorisation], first: Iterable[Tree], settings: Settings, revives: bool
 ) -> tuple[Climb, Reason, SearchReport]:
-    """Descend from each start roughly, and from the best to the end."""
-    best, losses = None, []
-    for climb in map(partial(begin, problem), first):
-        climb.run(
-            settings.tol and max(settings.tol, ROUGH_TOL), settings.max_iter, settings.callback
-        )
-        losses.append(-climb.point.log_likelihood)
-        best = climb if losses[-1] <= min(losses) or best is None else best
-    assert best is not None
-    reason = best.run(settings.tol, settings.max_iter, settings.callback)
-    if reason is Reason.NOT_FINITE:
+    descender = _Descender(settings, revives)
+    maxima = Maxima(descender, settings.tol, settings.policy.nmf_rough_tol)
+    for number, start in enumerate(first):
+        maxima.enter(descender.begin(problem, start), {number})
+    if maxima.best.reason is Reason.NOT_FINITE:
         raise InputError(
             "The loss is not finite. Rescale the data, or choose a beta_loss nearer 1."
         )
-    n_near = sum(loss - min(losses) <= ROUGH_TOL * abs(min(losses)) for loss in losses)
-    return best, reason, SearchReport(len(losses), n_near)
-
-
-def revived(
-    problem: Problem[Factorisation],
-    climb: Climb,
-    reason: Reason,
-    settings: Settings,
-    rng: np.random.Generator,
-) -> tuple[Climb, Reason]:
-    """A part that has gone to 0 stays there, so it gets one new start."""
-    params = settled(climb, problem.model)
-    is_dead = np.asarray(params["rows"].sum(axis=1) * params["parts"].sum(axis=1) == 0)
-    if reason is not Reason.CONVERGED or not is_dead.any():
-        return climb, reason
-    assert isinstance(problem.data, Cells)
-    fresh = nmf_starts.at_random(problem.data, len(is_dead), rng)
-    rival = begin(
-        problem, {n: np.where(is_dead[:, None], 0.1 * fresh[n], params[n]) for n in params}
-    )
-    its_reason = rival.run(settings.tol, settings.max_iter, settings.callback)
-    is_better = rival.point.log_likelihood > climb.point.log_likelihood
-    return (rival, its_reason) if is_better else (climb, reason)
+    return maxima.best.climb, maxima.best.reason, maxima.report(number + 1)
 
 
 def settled(climb: Climb, model: Factorisation) -> Tree:

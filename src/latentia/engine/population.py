@@ -1,0 +1,172 @@
+"""Candidates that take short runs of plain EM side by side, to find the few worth finishing."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from latentia import tree
+from latentia.engine.driver import Climb
+from latentia.engine.maxima import Maximum
+from latentia.engine.problem import Point, Problem
+from latentia.engine.rules import Outlook
+from latentia.policy import Policy
+from latentia.protocols import Model, SearchableModel
+from latentia.reduce import Workers
+from latentia.tree import Array, Tree
+
+HEIGHTS = "log-likelihoods"
+LOWEST = -1e290  # stands in for a height that is not finite, which would stop the whole stack
+
+
+@dataclass(eq=False)
+class Member:
+    params: Tree
+    starts: set[int]
+    """The numbers of those that have come together in it. A move has none."""
+    score: float
+    gain: float
+    """Of its last step."""
+    maximum: Maximum | None = None
+    """Where its climb ended, once it has had one."""
+    row_scores: Array = field(init=False)
+
+
+class Population:
+    """Distinct members, best first: the parents, and any others that may yet overtake the best."""
+
+    def __init__(self, problem: Problem[SearchableModel], policy: Policy) -> None:
+        self.problem, self._policy = problem, policy
+        self.members: list[Member] = []
+
+    @property
+    def best(self) -> Member:
+        return self.members[0]
+
+    @property
+    def parents(self) -> Tree:
+        return _stack_of(self.members[: self._policy.n_parents])
+
+    @property
+    def rising(self) -> list[Member]:
+        at_rest = self._policy.at_rest * self.problem.data.row_weight
+        return [member for member in self.members if member.gain > at_rest]
+
+    def heading(self, member: Member) -> float:
+        return member.score + self._policy.horizon * member.gain
+
+    def contenders(self, allowance: float = 0.0) -> list[Member]:
+        """Those that could be the best on other rows, given `allowance` nats more than chance."""
+        row_weight, best = self.problem.data.row_weight, self.best
+
+        def reach(member: Member) -> float:
+            noise = 2 * np.linalg.norm(member.row_scores - best.row_scores)
+            return self.heading(member) + row_weight * (allowance + float(noise))
+
+        return [member for member in self.members if reach(member) >= best.score]
+
+    def advance(self, newcomers: Tree, starts: Iterable[set[int]] = ()) -> None:
+        """One short run, of a stack of newcomers and of the members that are still rising."""
+        rising, policy = self.rising, self._policy
+        stack = tree.concatenate([_stack_of(rising), newcomers]) if rising else newcomers
+        stack, scores, gains = short_run(self.problem, stack, policy)
+        origins = dict(enumerate([*(member.starts for member in rising), *starts]))
+        self.members = [member for member in self.members if member not in rising]
+        bar = max((m.score for m in self.members[policy.n_parents - 1 :]), default=-np.inf)
+        self.admit([
+            Member(tree.take(stack, i), set(origins.get(i, ())), scores[i], gains[i])
+            for i in np.flatnonzero(scores + policy.horizon * gains >= bar).tolist()
+        ])  # fmt: skip
+
+    def admit(self, newcomers: list[Member]) -> None:
+        """Rows' log-densities tell members apart, whatever the order of their hidden states."""
+        if not newcomers:
+            return
+        policy, stack = self._policy, _stack_of(newcomers)
+        for member, own in zip(newcomers, score_rows(self.problem, stack), strict=True):
+            member.row_scores = own
+        ranked = sorted(self.members + newcomers, key=lambda member: -member.score)
+        offsets = np.array([member.row_scores for member in ranked]) - ranked[0].row_scores
+        products = offsets @ offsets.T
+        norms = products.diagonal()
+        is_same = (norms[:, None] + norms - 2 * products < policy.same).tolist()
+        kept: dict[int, Member] = {}
+        for index, member in enumerate(ranked):
+            if twin := next((kept[other] for other in kept if is_same[index][other]), None):
+                twin.starts |= member.starts
+                if twin.score < member.score + policy.rough_tol / 10:
+                    twin.maximum = twin.maximum or member.maximum
+            elif len(kept) < policy.n_parents or self.heading(member) > ranked[0].score:
+                kept[index] = member
+        self.members = list(kept.values())
+
+
+def _stack_of(members: list[Member]) -> Tree:
+    return tree.stack([member.params for member in members])
+
+
+def short_run(
+    problem: Problem[SearchableModel], stack: Tree, policy: Policy
+) -> tuple[Tree, Array, Array]:
+    """The stack after a few steps, with each member's score and last gain."""
+    model, data, count = problem.model, problem.data, tree.count(stack)
+    n_groups = int(np.clip(count * data.n_rows * model.row_cost // policy.stack_cost, 1, count))
+    bounds = [count * group // n_groups for group in range(n_groups + 1)]
+
+    def run_group(group: int) -> tuple[Tree, Array, Array, int]:
+        together = _Stacked(model, data, problem.workers if n_groups == 1 else Workers())
+        rule = _Coasting(model, policy)
+        climb = Climb(together, rule, tree.take(stack, slice(*bounds[group : group + 2])))
+        climb.run(0, policy.n_steps, lambda _: rule.is_at_rest)
+        params, statistics, _ = climb.point
+        params = model.m_step(statistics, params)
+        scores = statistics[HEIGHTS] - model.charge(params, data)
+        return params, scores, rule.gains, together.meter.rows
+
+    stacks, scores, gains, reads = zip(*problem.workers.map(run_group, n_groups), strict=True)
+    problem.meter.rows += sum(reads)
+    return tree.concatenate(stacks), np.concatenate(scores), np.concatenate(gains)
+
+
+class _Coasting:
+    """EM with momentum. No step is refused, as one member's fall says nothing of the others."""
+
+    N_PLAIN = 2  # last steps, so that the last gain is EM's own
+
+    def __init__(self, model: SearchableModel, policy: Policy) -> None:
+        self._model, self._policy, self._steps_left = model, policy, policy.n_steps
+
+    def start(self, point: Point, problem: Problem[Model]) -> None:
+        self._point, self._plain, self._row_weight = point, point.params, problem.data.row_weight
+
+    def propose(self) -> Iterator[Tree]:
+        model, (params, statistics, _), previous = self._model, self._point, self._plain
+        self._plain = model.m_step(statistics, params)
+        if self._steps_left > self.N_PLAIN:
+            yield model.carried_on(self._plain, previous, self._policy.momentum)
+        else:
+            yield self._plain
+
+    def accept(self, point: Point) -> Outlook:
+        self.gains = np.abs(point.statistics[HEIGHTS] - self._point.statistics[HEIGHTS])
+        self._point, self._steps_left = point, self._steps_left - 1
+        return Outlook(np.inf, np.inf)
+
+    @property
+    def is_at_rest(self) -> bool:
+        return bool(self.gains.max() < self._policy.rough_tol / 100 * self._row_weight)
+
+
+class _Stacked(Problem[SearchableModel]):
+    """Climbs that share no parameter are one climb, on the sum of their log-likelihoods."""
+
+    def evaluate(self, params: Tree) -> Point:
+        statistics, heights = self.expect(params)
+        heights = np.fmax(heights, LOWEST)
+        return Point(params, statistics | {HEIGHTS: heights}, float(heights.sum()))
+
+
+def score_rows(problem: Problem[SearchableModel], params: Tree) -> Array:
+    model = problem.model
+    scores = problem.fold(lambda tile: [model.score_rows(params, tile)], list.__iadd__)
+    return np.concatenate(scores, axis=-1)

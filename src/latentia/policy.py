@@ -1,0 +1,74 @@
+"""The constants of the search, for every model. `benchmarks/search.py` measures what they achieve.
+
+Costs are estimates, in about a nanosecond of one core, and never readings of a clock.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Policy:
+    # Short runs of a stack of starts or moves
+    n_steps: int = 16
+    momentum: float = 0.9
+    stack_cost: float = 200_000
+    """Of one step of a whole stack, which sets its size between the next two."""
+    least_stack: int = 8
+    most_stack: int = 24
+    horizon: float = 10
+    """A candidate is heading for its score plus this many times its last gain."""
+    at_rest: float = 0.2
+    """A candidate whose steps gain fewer nats takes no more short runs."""
+    same: float = 4.0
+    """Candidates are one if their rows' log-densities differ by less, in summed squares."""
+    n_parents: int = 4
+
+    # Moves
+    local: float = 0.5
+    borrowed: float = 0.2
+    """With `local`, shares of the moves. The rest are splits."""
+    n_screened: int = 48
+    """Local components, of which the most promising become moves."""
+
+    # Effort
+    patience: float = 1.0
+    """Generations of moves that may fail in a row, for each component, where no starts agree."""
+    least_gain: float = 0.5
+    budget: float = 2e9
+    budget_passes: float = 100
+    """Moves end at a cost of `budget`, or of this many passes over all the rows if that is more."""
+    noise_budget: float = 1e7
+    """For moves on rows that show no structure beyond the model's."""
+
+    # Climbs
+    n_finalists: int = 3
+    rough_tol: float = 0.1
+    """Each finalist is climbed this closely, and any that leads goes on to the user's `tol`."""
+    n_carried: int = 2
+    """The most maxima that go on from a sample to more rows."""
+    sample_max_iter: int = 50
+    polish: int = 20
+    """Steps past `tol` where they are cheap, so that rows on a boundary do not turn on the path."""
+
+    # Models that have no moves, whose starts are all climbed
+    n_user_starts: int = 10
+    nmf_starts: int = 8
+    nmf_cost: float = 8e6
+    """Of a pass from every start, in cells × components, past which NMF has fewer."""
+    nmf_rough_tol: float = 1e-2
+
+    # Samples
+    rows_per_parameter: int = 120
+    """On fewer, the highest maximum of overlapping groups is one of noise."""
+    growth: float = 8
+    free_cost: float = 50_000
+    """Of a pass that takes less time than the Python around it."""
+
+    @property
+    def is_quick(self) -> bool:
+        return not self.patience
+
+
+FULL = Policy()
+QUICK = Policy(n_steps=6, least_stack=4, most_stack=4, patience=0, n_finalists=1, polish=0)
+"""For one of many fits that also start from their neighbours: no moves, and one climb."""
