@@ -10,6 +10,8 @@ from dataclasses import dataclass
 class Policy:
     # Short runs of a stack of starts or moves
     n_steps: int = 16
+    n_steps_on_few: int = 5
+    """On a sample too small to climb on, where more would fit its noise."""
     momentum: float = 0.9
     stack_cost: float = 200_000
     """Of one step of a whole stack, which sets its size between the next two."""
@@ -27,12 +29,20 @@ class Policy:
     local: float = 0.5
     borrowed: float = 0.2
     """With `local`, shares of the moves. The rest are splits."""
-    n_screened: int = 48
-    """Local components, of which the most promising become moves."""
+    n_screened: int = 12
+    """For each component, local ones of which the most promising become moves."""
+    least_local: float = 3
+    """The rows of the smallest, over those that a component needs."""
+    stretch: float = 4.0
+    """The most deviation in the logs of the columns' weights, in a distance between rows."""
 
     # Effort
     patience: float = 1.0
     """Generations of moves that may fail in a row, for each component, where no starts agree."""
+    luck: float = 6
+    """Nats that the best of the screened gains by chance, besides half a nat a parameter."""
+    small_table: float = 10
+    """Times the first sample: rows that are all inspected, whatever the samples showed."""
     least_gain: float = 0.5
     budget: float = 2e9
     budget_passes: float = 100
@@ -70,5 +80,5 @@ class Policy:
 
 
 FULL = Policy()
-QUICK = Policy(n_steps=6, least_stack=4, most_stack=4, patience=0, n_finalists=1, polish=0)
+QUICK = Policy(n_steps=6, n_steps_on_few=4, least_stack=4, most_stack=4, patience=0, n_finalists=1, polish=0)
 """For one of many fits that also start from their neighbours: no moves, and one climb."""

@@ -164,6 +164,21 @@ class ExponentialModel(InferableModel, OnlineModel, Protocol):
         """The coefficients of the statistics, in their form at `anchor`, in Q(params)."""
 
 
+class Moves(Protocol):
+    """The jumps from a few fits on one sample, and what that sample says of the best fit."""
+
+    @property
+    def is_strained(self) -> bool:
+        """Whether one more part would gain more than chance, which makes for many maxima."""
+
+    @property
+    def has_weak_part(self) -> bool:
+        """Whether some part gains no more than chance would."""
+
+    def swapped(self, count: int) -> Tree:
+        """A stack of random jumps, in each of which one part is new."""
+
+
 class SearchableModel(InferableModel, CoastingModel, Protocol):
     """A model with many maxima, which knows where to look for them.
 
@@ -203,14 +218,8 @@ class SearchableModel(InferableModel, CoastingModel, Protocol):
     ) -> Tree:
         """A stack of `count` starts."""
 
-    def moves(
-        self, parents: Tree, sample: Any, count: int, policy: Policy, rng: np.random.Generator
-    ) -> tuple[Tree, bool]:
-        """A stack of `count` random jumps from a stack of fits, of which the first is the best.
-
-        Also whether that one is strained: the rows ask for more parts than the model has, which
-        makes for many maxima.
-        """
+    def moves(self, parents: Tree, sample: Any, policy: Policy, rng: np.random.Generator) -> Moves:
+        """From a stack of fits, of which the first is the best."""
 
     def nudge(self, params: Tree, rng: np.random.Generator) -> Tree:
         """Parameters nearby, with any symmetry broken."""

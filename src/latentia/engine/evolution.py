@@ -21,7 +21,7 @@ class Evolution:
         self._budget = max(policy.budget, policy.budget_passes * self._cost(held))
         if held.n_rows < model.rows_needed:
             self._budget = policy.noise_budget
-        self.is_open = model.n_movable > 1 and not policy.is_quick
+        self.is_open = self._has_moves = model.n_movable > 1 and not policy.is_quick
         """Whether moves are still worth trying, on more rows than they have had."""
         self.is_strained = False
         """Whether the rows have shown more structure than the model can hold."""
@@ -42,42 +42,50 @@ class Evolution:
 
     def can_run_on(self, rows: Data) -> bool:
         fits = rows.is_held and rows.n_rows <= self._model.largest_block
-        return self.is_open and fits and self._generation_cost(rows) <= self._budget
+        is_wanted = self._has_moves and (self.is_open or (rows.row_weight == 1 and self._is_small(rows)))
+        return is_wanted and fits and self._generation_cost(rows) <= self._budget
+
+    def _is_small(self, rows: Data) -> bool:
+        return rows.n_rows <= self._policy.small_table * self._model.sample_size
 
     def _generation_cost(self, rows: Data) -> float:
         return self.stack_size(rows) * self._policy.n_steps * self._cost(rows)
 
-    def run(self, population: Population) -> None:
+    def run(self, population: Population, has_enough_rows: bool) -> None:
+        """Without enough rows, moves would only fit their noise, unless they strain the model."""
         model, policy, rows = self._model, self._policy, population.problem.data
         size, cost = self.stack_size(rows), self._generation_cost(rows)
+        moves = model.moves(population.parents, rows, policy, self._rng)
+        is_whole, is_small = rows.row_weight == 1, self._is_small(rows)
+        is_disputed = is_small and len(population.best.starts) < 2
+        # A group that smaller samples hid gains no more than a weak part, so only that yields to it.
+        is_doubtful = (is_whole and cost <= policy.noise_budget) or is_disputed or moves.has_weak_part
+        is_strained = (is_doubtful or is_small or self.is_strained) and moves.is_strained
+        self.is_open = is_doubtful or is_strained or self.is_strained
+        if not (is_strained or (self.is_open and has_enough_rows)):
+            return
         # On a sample, a gain may be only its noise: about half a nat for each parameter.
-        chance = rows.row_weight * model.n_parameters / 2
-        least_gain = policy.least_gain if rows.row_weight == 1 else chance / model.n_movable
-        generation = last_gain = 0
-        record = population.best.score
+        chance = rows.row_weight * model.n_parameters / model.n_movable / 2
+        least_gain = policy.least_gain if rows.row_weight == 1 else chance
+        generation, last_gain, record = 0, 0, population.best.score
         while self.can_run_on(rows):
+            if generation:
+                moves = model.moves(population.parents, rows, policy, self._rng)
             count = max(size - len(population.rising), size // 2)
-            moves, is_strained = model.moves(population.parents, rows, count, policy, self._rng)
-            population.advance(moves)
+            population.advance(moves.swapped(count), (), policy.n_steps)
             self._budget, generation = self._budget - cost, generation + 1
-            self.is_strained |= is_strained
+            self.is_strained |= moves.is_strained
             if population.best.score > record + least_gain:
                 record, last_gain = population.best.score, generation
                 self.n_gains += not population.best.starts
-            patience = policy.patience * math.sqrt(model.n_movable * (1 + last_gain))
-            patience *= (
-                model.n_parameters ** TUNE[0]
-                * TUNE[1]
-                / (1 + len(population.best.starts)) ** TUNE[2]
-            )
+            patience = policy.patience * math.sqrt(model.n_movable) * (1 + last_gain) ** TUNE[5]
+            patience *= model.n_parameters**TUNE[0] * TUNE[1] / (1 + len(population.best.starts)) ** TUNE[2]
             if rows.row_weight > 1:
                 patience *= TUNE[3]
             if not self.is_strained:
                 patience = min(patience, policy.noise_budget * TUNE[4] / cost)
             if generation - last_gain >= max(patience, 0.5):
                 break
-        # A part that gains no more than a sample's noise may hide where a real group belongs.
-        self.is_open &= self.is_strained or len(population.contenders()) > 1
 
 
-TUNE = [0.3, 0.55, 0.7, 0.5, 3]
+TUNE = [0.3, 0.55, 0.7, 0.5, 3, 0.5]

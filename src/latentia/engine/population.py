@@ -55,21 +55,22 @@ class Population:
     def heading(self, member: Member) -> float:
         return member.score + self._policy.horizon * member.gain
 
-    def contenders(self, allowance: float = 0.0) -> list[Member]:
-        """Those that could be the best on other rows, given `allowance` nats more than chance."""
+    @property
+    def contenders(self) -> list[Member]:
+        """Those that could be the best on more rows, where no member fits this sample's noise."""
         row_weight, best = self.problem.data.row_weight, self.best
 
         def reach(member: Member) -> float:
-            noise = 2 * np.linalg.norm(member.row_scores - best.row_scores)
-            return self.heading(member) + row_weight * (allowance + float(noise))
+            chance = 2 * float(np.linalg.norm(member.row_scores - best.row_scores))
+            return self.heading(member) + row_weight * (chance + self.problem.model.n_parameters / 2)
 
         return [member for member in self.members if reach(member) >= best.score]
 
-    def advance(self, newcomers: Tree, starts: Iterable[set[int]] = ()) -> None:
+    def advance(self, newcomers: Tree, starts: Iterable[set[int]], n_steps: int) -> None:
         """One short run, of a stack of newcomers and of the members that are still rising."""
         rising, policy = self.rising, self._policy
         stack = tree.concatenate([_stack_of(rising), newcomers]) if rising else newcomers
-        stack, scores, gains = short_run(self.problem, stack, policy)
+        stack, scores, gains = short_run(self.problem, stack, policy, n_steps)
         origins = dict(enumerate([*(member.starts for member in rising), *starts]))
         self.members = [member for member in self.members if member not in rising]
         bar = max((m.score for m in self.members[policy.n_parents - 1 :]), default=-np.inf)
@@ -85,7 +86,9 @@ class Population:
         policy, stack = self._policy, _stack_of(newcomers)
         for member, own in zip(newcomers, score_rows(self.problem, stack), strict=True):
             member.row_scores = own
-        ranked = sorted(self.members + newcomers, key=lambda member: -member.score)
+        top = max(member.score for member in self.members + newcomers)
+        # Of those at one maximum, the first is kept, and not the one that rounding favours.
+        ranked = sorted(self.members + newcomers, key=lambda member: round(top - member.score, 4))
         offsets = np.array([member.row_scores for member in ranked]) - ranked[0].row_scores
         products = offsets @ offsets.T
         norms = products.diagonal()
@@ -106,7 +109,7 @@ def _stack_of(members: list[Member]) -> Tree:
 
 
 def short_run(
-    problem: Problem[SearchableModel], stack: Tree, policy: Policy
+    problem: Problem[SearchableModel], stack: Tree, policy: Policy, n_steps: int
 ) -> tuple[Tree, Array, Array]:
     """The stack after a few steps, with each member's score and last gain."""
     model, data, count = problem.model, problem.data, tree.count(stack)
@@ -115,9 +118,9 @@ def short_run(
 
     def run_group(group: int) -> tuple[Tree, Array, Array, int]:
         together = _Stacked(model, data, problem.workers if n_groups == 1 else Workers())
-        rule = _Coasting(model, policy)
+        rule = _Coasting(model, policy, n_steps)
         climb = Climb(together, rule, tree.take(stack, slice(*bounds[group : group + 2])))
-        climb.run(0, policy.n_steps, lambda _: rule.is_at_rest)
+        climb.run(0, n_steps, lambda _: rule.is_at_rest)
         params, statistics, _ = climb.point
         params = model.m_step(statistics, params)
         scores = statistics[HEIGHTS] - model.charge(params, data)
@@ -133,8 +136,8 @@ class _Coasting:
 
     N_PLAIN = 2  # last steps, so that the last gain is EM's own
 
-    def __init__(self, model: SearchableModel, policy: Policy) -> None:
-        self._model, self._policy, self._steps_left = model, policy, policy.n_steps
+    def __init__(self, model: SearchableModel, policy: Policy, n_steps: int) -> None:
+        self._model, self._policy, self._steps_left = model, policy, n_steps
 
     def start(self, point: Point, problem: Problem[Model]) -> None:
         self._point, self._plain, self._row_weight = point, point.params, problem.data.row_weight

@@ -66,8 +66,8 @@ class Search:
         size = self._n_starts = evolution.n_starts(sample)
         starts = tree.concatenate([tree.stack([first]), self._draw(size - 1)])
         self.improve(tree.concatenate([starts, hints]) if hints else starts, range(size), evolution)
-        is_cheap = held.n_rows * self._problem.model.row_cost < 2.5 * self._policy.free_cost
-        is_contested = evolution.is_strained or evolution.is_open or evolution.n_gains
+        is_cheap = self._is_cheap(held)
+        is_contested = evolution.is_strained or evolution.n_gains
         if n_init or (not self._policy.is_quick and (is_cheap or is_contested)):
             self._enter(self._step_of(held), climb_first(), {0})
         for number in range(1, n_init):
@@ -97,7 +97,9 @@ class Search:
         """One round: from a stack of starts, by moves on growing samples, to maxima of all rows."""
         evolution = evolution or self._evolution()
         population = Population(self._problem.on(self._judge.sample), self._policy)
-        population.advance(stack, ({number} for number in numbers))
+        is_whole = self._judge.sample.n_rows == self._problem.data.n_rows
+        n_steps = self._policy.n_steps if is_whole else self._policy.n_steps_on_few
+        population.advance(stack, ({number} for number in numbers), n_steps)
         if not self._ladder:
             self._lay_out(population.best.params)
         for rows in self._screens:
@@ -108,30 +110,28 @@ class Search:
                 found = self._carry(step - 1, found)
             elif population.problem.data.n_rows < rows.n_rows:
                 found = self._finish(0, population)
-                population = Population(self._problem.on(rows), self._policy)
+                population.members = []
             if step:
-                population = Population(self._problem.on(rows), self._policy)
+                population.members = []
             if evolution.can_run_on(rows) and not self._judge.stopped:
+                if not population.members:
+                    in_order = rows.sample(rows.n_rows) if rows.row_weight == 1 else rows
+                    population = Population(self._problem.on(in_order), self._policy)
                 population.admit([Member(m.params, m.starts, m.score, 0.0, m) for m in found])
                 if population.members:
-                    evolution.run(population)
+                    evolution.run(population, has_enough_rows=True)
             found += self._finish(step, population)
         self._n_moves += evolution.n_gains
 
     def _screened(self, population: Population, rows: Data, evolution: Evolution) -> Population:
-        """On a sample too small to climb on, where moves may fit its noise, so starts are kept."""
-        kept = population.contenders(self._problem.model.n_parameters / 2)
-        if len(kept) == 1 and not evolution.can_run_on(rows):
-            population.members = kept
-            return population
-        population = Population(self._problem.on(rows), self._policy)
-        population.advance(tree.stack([m.params for m in kept]), (m.starts for m in kept))
+        """Its contenders on new rows, where one that only fitted the last sample falls behind."""
+        kept = population.members = population.contenders
+        if len(kept) > 1 or evolution.can_run_on(rows):
+            population = Population(self._problem.on(rows), self._policy)
+            stack = tree.stack([member.params for member in kept])
+            population.advance(stack, (m.starts for m in kept), self._policy.n_steps_on_few)
         if evolution.can_run_on(rows):
-            before = population.members
-            evolution.run(population)
-            population.members += [m for m in before if m not in population.members and m.starts][
-                :2
-            ]
+            evolution.run(population, has_enough_rows=False)
         return population
 
     def _lay_out(self, params: Tree) -> None:
@@ -156,20 +156,22 @@ class Search:
             return []
         (rows, maxima), policy, found = self._ladder[step], self._policy, []
         is_sample = population.problem.data.n_rows < rows.n_rows
-        hopeful = population.contenders(self._problem.model.n_parameters / 2) if is_sample else []
-        for member in sorted(population.members, key=population.heading, reverse=True)[
-            : policy.n_finalists
-        ]:
-            could_win = (
-                population.heading(member)
-                >= population.best.score - policy.least_gain * rows.row_weight
-            )
+        members = population.contenders if is_sample else population.members
+        bar = population.best.score - policy.least_gain * rows.row_weight
+        for member in sorted(members, key=population.heading, reverse=True)[: policy.n_finalists]:
+            could_win = is_sample or population.heading(member) >= bar
             if member.maximum:
                 member.maximum.starts |= member.starts
-            elif could_win or member in hopeful or (len(member.starts) > 1 and not is_sample):
+            elif could_win or (len(member.starts) > 1 and self._is_cheap(rows)):
                 climb = self._judge.begin(self._problem.on(rows), member.params)
-                found.append(maxima.enter(climb, member.starts, may_drop=is_sample or could_win))
-        return [maximum for maximum in found if maximum]
+                if maximum := maxima.enter(climb, member.starts, may_drop=could_win):
+                    found.append(maximum)
+                if found.count(maxima.best) > 1:  # two climbs agree
+                    break
+        return found
+
+    def _is_cheap(self, rows: Data) -> bool:
+        return rows.n_rows * self._problem.model.row_cost < 2.5 * self._policy.free_cost
 
     def _carry(self, step: int, found: list[Maximum]) -> list[Maximum]:
         """Take those of `found` that could win to the next rows, with the curvature they know."""

@@ -126,30 +126,34 @@ class Grid:
         """Search quickly from the groups of `source`, and keep the fit if it is higher."""
         self._keep(cell, self._fit(cell, [source], self._paced(self._settings, cell)))
 
-    def _keep(self, cell: Cell, found: Candidate[MixtureFit]) -> bool:
-        if is_higher := found.height > self._candidates[cell].height + SAME:
+    def _keep(self, cell: Cell, found: Candidate[MixtureFit]) -> None:
+        """If it is higher. One that replaces a searched candidate is searched too."""
+        known = self._candidates[cell]
+        if found.height > known.height + SAME:
             self._candidates[cell] = found
-        return is_higher
+            found = self.searched(cell) if known.searched else found
+            self._candidates[cell] = found if found.height > known.height + SAME else known
 
     def _mend_falls(self) -> bool:
         """More components can give every density that fewer can. Returns whether any fit rose."""
-        has_risen, cells = False, sorted(self._candidates, key=lambda cell: cell[::-1])
-        for smaller, cell in pairwise(cells):
+        before = dict(self._candidates)
+        for smaller, cell in pairwise(sorted(before, key=lambda cell: cell[::-1])):
             below = self._candidates[smaller]
-            if smaller[1] != cell[1] or not self._falls(below, cell):
+            if smaller[1] != cell[1]:
                 continue
-            before = self._candidates[cell]
-            if cell[0] == smaller[0] + 1:
+            if self._falls(below, cell) and cell[0] == smaller[0] + 1:
                 self._offer(cell, smaller)
             if self._falls(below, cell):
                 start = None if below.fit.schema.is_factor_model else below.fit.density
                 found = self._fit(cell, [], self._settings, start)
                 self._keep(cell, replace(found, searched=start is None))
-            has_risen |= self._candidates[cell] is not before
-        return has_risen
+        return any(self._candidates[cell] is not known for cell, known in before.items())
 
     def _falls(self, smaller: Candidate[MixtureFit], cell: Cell) -> bool:
-        return self._candidates[cell].height < smaller.height - SAME
+        """A charge for collapse is no fall, and nor is giving up what a collapse had gained."""
+        own = self._candidates[cell]
+        is_lower = own.fit.result.history[-1] < smaller.fit.result.history[-1] - SAME
+        return bool(is_lower and own.height < smaller.height - SAME)
 
     def _record(self, cell: Cell, outcome: Candidate[MixtureFit] | str) -> None:
         if isinstance(outcome, str):
@@ -178,7 +182,7 @@ class Grid:
         known = self._candidates[cell]
         found = self._candidates[cell] = self.searched(cell)
         if found.height > known.height + MOST_PACE:
-            self._slack[cell] = max(self._slack.get(cell, 0), known.charged - found.charged)
+            self._slack[cell] = known.charged - found.charged
             for other in (cell[0] - 1, cell[1]), (cell[0] + 1, cell[1]):
                 if other in self._candidates:
                     self._offer(other, cell)

@@ -4,7 +4,7 @@ Row weights, known labels and covariates live in that middle stage alone.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -186,11 +186,12 @@ class Mixture:
     ) -> Tree:
         return starts.draw(self, block, count, kinds, rng)
 
-    def moves(
-        self, parents: Tree, sample: Rows, count: int, policy: Policy, rng: np.random.Generator
-    ) -> tuple[Tree, bool]:
-        moves = Moves(self, parents, sample, policy, rng)
-        return starts.build_all(self, sample.block(), moves.swapped(count)), moves.is_strained
+    def moves(self, parents: Tree, sample: Rows, policy: Policy, rng: np.random.Generator) -> Moves:
+        return Moves(self, parents, sample, policy, rng)
+
+    def built(self, block: Tile, stacks: Iterable[Array]) -> Tree:
+        """One stack of parameters, from stacks of weighted responsibilities."""
+        return starts.build_all(self, block, stacks)
 
     def geometries(self, block: Tile) -> list[Array]:
         """The rows as points, in each space where a group's rows might be neighbours."""

@@ -5,6 +5,7 @@ another fit. A move only edits the rows' log p(x, z), so it suits any family.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,71 +13,72 @@ import numpy as np
 from latentia.data.rows import Rows
 from latentia.data.tiles import aligned, batches
 from latentia.kernels import neighbours
-from latentia.models.posterior import bayes, normalise
+from latentia.models.posterior import bayes, component_size, normalise
 from latentia.policy import Policy
 from latentia.tree import Array, Tree
 
 if TYPE_CHECKING:
     from latentia.models.mixture import Mixture
 
-LEAST_ROWS = 3  # times those that a component needs
-STRETCH = 3.0  # the deviation of the log of a column's factor in a distance
 LEAST_LOG = -1e100  # stands in for log 0, so that sums and differences are never NaN
 
 
 class Moves:
-    """From a stack of parents, best first, on one sample."""
+    """From a stack of parents, best first, on one sample. See `latentia.protocols.Moves`."""
 
     def __init__(
         self, model: Mixture, parents: Tree, sample: Rows, policy: Policy, rng: np.random.Generator
     ) -> None:
-        self._model, self._policy, self._rng, self._block = model, policy, rng, sample.block()
-        self._weights = self._block.weights[0]
-        self._seen = self._block.times_seen(sample.row_weight)
+        self._model, self._policy, self._rng = model, policy, rng
+        self._family, self._k, self._block = model.family.plain(), model.n_components, sample.block()
+        self._weights, self._seen = self._block.weights[0], self._block.times_seen(sample.row_weight)
         self._logs = np.maximum(model.claims(parents, self._block), LEAST_LOG)
         self._members, self._scores = bayes(self._logs.copy(), np.ones(self._logs.shape[:2]))
-        geometries = self._block.derived(model.geometries, "geometries")
-        self._points = geometries[rng.integers(len(geometries))]
         self._row_weight = sample.row_weight
-        self.is_strained = False
-        """Whether one more component was seen to gain more than it would by chance."""
+        # What the luckiest of many new components gains on rows that need no more.
+        self._chance = sample.row_weight * (self._family.n_parameters(1) / 2 + policy.luck)
 
-    def swapped(self, count: int) -> Iterator[Array]:
-        """Stacks of weighted responsibilities, in each of which one component is new."""
-        rng, k = self._rng, self._model.n_components
+    @property
+    def is_strained(self) -> bool:
+        return bool(self._screened[1][0].max() > self._chance)
+
+    @property
+    def has_weak_part(self) -> bool:
+        return bool(self._merge_costs[0].min() < 2 * self._chance)
+
+    @cached_property
+    def _points(self) -> Array:
+        geometries = self._block.derived(self._model.geometries, "geometries")
+        return geometries[self._rng.integers(len(geometries))]
+
+    def swapped(self, count: int) -> Tree:
+        rng, k = self._rng, self._k
         parents = rng.integers(len(self._logs), size=(2, count)).min(axis=0)
-        dropped = (rng.gumbel(size=(count, k)) - np.log(self._worth()[parents])).argmax(axis=1)
-        return self._filled(self._logs, parents, dropped, (dropped + rng.integers(1, k, count)) % k)
+        costs = self._merge_costs + self._row_weight * component_size(self._family)
+        dropped = (rng.gumbel(size=(count, k)) - np.log(costs[parents])).argmax(axis=1)
+        divided = (dropped + rng.integers(1, k, count)) % k
+        return self._model.built(self._block, self._filled(self._logs, parents, dropped, divided))
 
     def grown(self, count: int) -> Iterator[Array]:
-        """The same for the best parent, with one more component and none dropped."""
-        k = self._model.n_components
-        logs, divided = np.insert(self._logs, k, LEAST_LOG, axis=1), self._rng.permutation(k)
-        return self._filled(
-            logs, np.zeros(count, int), np.full(count, k), np.resize(divided, count)
-        )
+        """Stacks of weighted responsibilities, for the best parent with one more component."""
+        logs = np.insert(self._logs, self._k, LEAST_LOG, axis=1)
+        divided = np.resize(self._rng.permutation(self._k), count)
+        return self._filled(logs, np.zeros(count, int), np.full(count, self._k), divided)
 
     def shrunk(self, count: int) -> Iterator[Array]:
-        """The best parent without one component, for the `count` that it would miss least."""
-        for dropped in np.argsort(self._worth()[0], stable=True)[:count]:
+        """The same with one fewer, for the `count` that it would miss least."""
+        for dropped in np.argsort(self._merge_costs[0], stable=True)[:count]:
             yield self._responsibilities(np.delete(self._logs[:1], dropped, axis=1))
 
-    def _worth(self) -> Array:
-        """Roughly what each parent's rows would lose without each component, in nats."""
-        members = self._members[:, : self._model.n_components]
-        return np.asarray(1 - np.log(1 + 1e-9 - members) @ self._weights)
-
-    def _filled(
-        self, logs: Array, parents: Array, places: Array, divided: Array
-    ) -> Iterator[Array]:
+    def _filled(self, logs: Array, parents: Array, places: Array, divided: Array) -> Iterator[Array]:
         """With a new component in each of `places`. A split takes it from the one in `divided`."""
         count, policy = len(parents), self._policy
         n_local = round(policy.local * count)
         n_whole = n_local + round(policy.borrowed * count) * (len(logs) > 1)
         halves, others = self._halves(parents[n_whole:], divided[n_whole:])
-        new = [self._local(parents[:n_local]), self._borrowed(parents[n_local:n_whole]), halves]
-        new_lines = np.concatenate(new)
-        divided_lines = np.concatenate([logs[parents[:n_whole], divided[:n_whole]], others])
+        new = self._local(parents[:n_local]), self._borrowed(parents[n_local:n_whole]), halves
+        kept = logs[parents[:n_whole], divided[:n_whole]], others
+        new_lines, divided_lines = np.concatenate(new), np.concatenate(kept)
         for run in batches(count, logs[0].size):
             children, each = logs[parents[run]], np.arange(run.stop - run.start)
             children[each, places[run]] = new_lines[run]
@@ -87,59 +89,77 @@ class Moves:
         normalise(logs, np.ones(logs.shape[:2]), self._block.weights)
         return logs
 
-    def _local(self, parents: Array) -> Array:
-        """For each parent, the best of a few components on random rows' nearest neighbours."""
-        family, block, rng, policy = (
-            self._model.family.plain(),
-            self._block,
-            self._rng,
-            self._policy,
-        )
-        shape, seen, length = (
-            (len(parents), max(policy.n_screened // len(parents), 1)),
-            self._seen,
-            len(self._seen),
-        )
-        count, n_seen = shape[0] * shape[1], seen.sum()
-        least = LEAST_ROWS * family.rows_needed
-        sizes = least * max(n_seen / (self._model.n_components + 1) / least, 1) ** rng.random(count)
-        places = (rng.permutation(count) + rng.random(count)) * (n_seen / count)
-        centres = np.minimum(seen.cumsum().searchsorted(places), block.n_rows - 1)
+    def _fitted_alone(self, weights: Array) -> Array:
+        """The log-densities of one component, fitted to each line of `weights`."""
+        params = self._family.estimate(self._block, weights[:, None])
+        return np.asarray(np.maximum(self._family.log_density(params, self._block)[:, 0], LEAST_LOG))
+
+    @cached_property
+    def _merge_costs(self) -> Array:
+        """The nats that each parent loses if each component joins the one that it overlaps most."""
+        members, k = self._members[:, : self._k], self._k
+        overlaps = (members * self._weights) @ members.swapaxes(1, 2)
+        partners = np.where(np.eye(k, dtype=bool), -1, overlaps).argmax(axis=2).ravel()
+        parents, own = np.divmod(np.arange(partners.size), k)
+        costs = np.empty(partners.size)
+        for run in batches(partners.size, len(self._weights)):
+            both = members[parents[run], own[run]] + members[parents[run], partners[run]]
+            weighted = both * self._weights
+            shares = weighted.sum(axis=1, keepdims=True) / self._weights.sum() + 1e-300
+            apart = np.log(both / shares + 1e-300) + self._scores[parents[run]]
+            costs[run] = np.vecdot(weighted, apart - self._fitted_alone(weighted))
+        return np.asarray(np.maximum(costs, 0).reshape(-1, k))
+
+    @cached_property
+    def _screened(self) -> tuple[Array, Array]:
+        """Components on random rows' nearest neighbours: log p(x, z), and each parent's gains."""
+        policy, rng, seen, weights = self._policy, self._rng, self._seen, self._weights
+        count, n_rows = policy.n_screened * max(self._k, 4), self._block.n_rows
+        least = policy.least_local * self._family.rows_needed
+        sizes = least * max(seen.sum() / (self._k + 1) / least, 1) ** rng.random(count)
+        places = (rng.permutation(count) + rng.random(count)) * (seen.sum() / count)
+        centres = np.minimum(seen.cumsum().searchsorted(places), n_rows - 1)
+        # Some go to the rows that fit worst, which is how a rare group gets a component.
+        ranks = (n_rows * rng.random(count // 4) ** 4).astype(np.intp)
+        centres[: len(ranks)] = np.argsort(self._scores[0, :n_rows], stable=True)[ranks]
         # Unequal stretches also find groups that are narrow in only some columns.
-        stretches = np.exp(STRETCH * rng.normal(size=(count, len(self._points))))
-        near = aligned(count, length)
-        neighbours.nearest(self._points, seen[None], centres, stretches, sizes, near)
-        near *= self._weights
-        shares = np.clip(near.sum(axis=1) / self._weights.sum() / 2, 1e-12, 0.5).reshape(shape)
-        fitted = family.estimate(block, near[:, None])
-        densities = family.log_density(fitted, block).reshape(*shape, length)
-        pairs = np.empty((*shape, 2, length))
-        pairs[:, :, 0], pairs[:, :, 1] = densities, self._scores[parents, None]
-        heights = normalise(pairs, np.stack([shares, 1 - shares], axis=-1), block.weights)
-        gains = heights - (self._scores @ self._weights)[parents, None]
-        best = np.arange(len(parents)), gains.argmax(axis=1)
-        chance = family.n_parameters(1) + 2 * np.log(n_seen)
-        self.is_strained = bool(gains[parents == 0].max(initial=0) > self._row_weight * chance)
-        shares = pairs[:, :, 0][best].sum(axis=1, keepdims=True) / self._weights.sum()
-        return np.asarray(np.maximum(densities[best], LEAST_LOG) + np.log(shares + 1e-12))
+        spreads = policy.stretch * rng.random((count, 1))
+        stretches = np.exp(spreads * rng.normal(size=(count, len(self._points))))
+        lines, gains = np.empty((count, len(seen))), np.full((len(self._logs), count), -np.inf)
+        parents = np.arange(count) % (len(self._logs) + 1) % len(self._logs)
+        for run in batches(count, 2 * len(seen)):
+            near = aligned(run.stop - run.start, len(seen))
+            neighbours.nearest(self._points, seen[None], centres[run], stretches[run], sizes[run], near)
+            near *= weights
+            shares = np.clip(near.sum(axis=1) / weights.sum() / 2, 1e-12, 0.5)
+            densities = self._fitted_alone(near)
+            pairs = np.stack([densities, self._scores[parents[run]]], axis=1)
+            heights = normalise(pairs, np.c_[shares, 1 - shares], self._block.weights)
+            gains[parents[run], np.arange(count)[run]] = heights
+            shares = pairs[:, 0].sum(axis=1, keepdims=True) / weights.sum() + 1e-12
+            lines[run] = densities + np.log(shares)
+        return lines, gains - (self._scores @ weights)[:, None]
+
+    def _local(self, parents: Array) -> Array:
+        """For each parent, the next best of those that were screened for it."""
+        lines, gains = self._screened
+        turns = np.tril(parents[:, None] == parents, -1).sum(axis=1)
+        return np.asarray(lines[np.argsort(-gains, stable=True)[parents, turns]])
 
     def _borrowed(self, parents: Array) -> Array:
         n_parents, count = len(self._logs), len(parents)
         donors = (parents + self._rng.integers(1, max(n_parents, 2), count)) % n_parents
-        return np.asarray(
-            self._logs[donors, self._rng.integers(self._model.n_components, size=count)]
-        )
+        return np.asarray(self._logs[donors, self._rng.integers(self._k, size=count)])
 
     def _halves(self, parents: Array, divided: Array) -> tuple[Array, Array]:
-        """Across the line between two random rows, or between core and tails."""
-        whole, points, rng = self._logs[parents, divided], self._points, self._rng
-        ends = points.T[rng.integers(self._block.n_rows, size=(2, len(parents)))]
-        is_radial = rng.random((len(parents), 1)) < 1 / 3
-        depths = np.maximum(whole - whole.max(axis=1, keepdims=True), -1e3)
-        along = np.where(is_radial, depths, (ends[0] - ends[1]) @ points)
+        """Cut across the line between two random rows, or every third between core and tails."""
+        whole, points = self._logs[parents, divided], self._points
+        ends = points.T[self._rng.integers(self._block.n_rows, size=(2, len(parents)))]
+        along = (ends[0] - ends[1]) @ points
+        along[2::3] = np.maximum(whole - whole.max(axis=1, keepdims=True), -1e3)[2::3]
         shares = self._members[parents, divided] * self._weights + 1e-200
         shares /= shares.sum(axis=1, keepdims=True)
         along -= np.vecdot(shares, along)[:, None]
         along *= 2 / np.sqrt(np.vecdot(shares, along**2) + 1e-20)[:, None]
-        whole -= 0.35
+        whole -= np.log1p(np.exp(-np.abs(along)))  # so that the halves add up to it
         return whole + np.minimum(along, 0), whole - np.maximum(along, 0)

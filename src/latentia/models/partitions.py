@@ -13,7 +13,7 @@ from latentia.models.posterior import normalise
 from latentia.tree import Array
 
 KINDS = ("kmeans", "k-means++", "random_from_data", "random")
-DEFAULT_KINDS = ("kmeans", "k-means++", "k-means++", "random_from_data", "k-means++")
+DEFAULT_KINDS = ("kmeans", "random", "k-means++", "k-means++", "random_from_data", "k-means++")
 LLOYD_MOVES = 25
 
 
