@@ -13,27 +13,28 @@ class Policy:
     n_steps_on_few: int = 5
     """On a sample too small to climb on, where more would fit its noise."""
     momentum: float = 0.9
-    stack_cost: float = 200_000
+    stack_cost: float = 400_000
     """Of one step of a whole stack, which sets its size between the next two."""
     least_stack: int = 8
     most_stack: int = 24
+    most_starts: int = 12
     horizon: float = 10
     """A candidate is heading for its score plus this many times its last gain."""
     at_rest: float = 0.2
     """A candidate whose steps gain fewer nats takes no more short runs."""
     same: float = 4.0
     """Candidates are one if their rows' log-densities differ by less, in summed squares."""
-    n_parents: int = 4
+    n_parents: int = 5
 
     # Moves
-    local: float = 0.5
-    borrowed: float = 0.2
+    local: float = 0.6
+    borrowed: float = 0.15
     """With `local`, shares of the moves. The rest are splits."""
-    n_screened: int = 12
+    n_screened: int = 14
     """For each component, local ones of which the most promising become moves."""
     least_local: float = 3
     """The rows of the smallest, over those that a component needs."""
-    stretch: float = 4.0
+    stretch: float = 3.0
     """The most deviation in the logs of the columns' weights, in a distance between rows."""
 
     # Effort
@@ -41,7 +42,7 @@ class Policy:
     """Generations of moves that may fail in a row, for each component, where no starts agree."""
     luck: float = 6
     """Nats that the best of the screened gains by chance, besides half a nat a parameter."""
-    small_table: float = 10
+    small_table: float = 35
     """Times the first sample: rows that are all inspected, whatever the samples showed."""
     least_gain: float = 0.5
     budget: float = 2e9

@@ -26,6 +26,7 @@ class Evolution:
         self.is_strained = False
         """Whether the rows have shown more structure than the model can hold."""
         self.n_gains = 0
+        self._is_small = held.n_rows <= policy.small_table * model.sample_size
 
     def _cost(self, rows: Data) -> float:
         return rows.n_rows * self._model.row_cost + self._model.step_cost
@@ -38,15 +39,12 @@ class Evolution:
     def n_starts(self, rows: Data) -> int:
         """A stack, or fewer where that would take much of the budget."""
         affordable = self._budget / 4 / (self._policy.n_steps * self._cost(rows))
-        return int(np.clip(affordable, self._policy.n_finalists, self.stack_size(rows)))
+        return int(np.clip(affordable, self._policy.n_finalists, min(self.stack_size(rows), self._policy.most_starts)))
 
     def can_run_on(self, rows: Data) -> bool:
         fits = rows.is_held and rows.n_rows <= self._model.largest_block
-        is_wanted = self._has_moves and (self.is_open or (rows.row_weight == 1 and self._is_small(rows)))
+        is_wanted = self._has_moves and (self.is_open or (rows.row_weight == 1 and self._is_small))
         return is_wanted and fits and self._generation_cost(rows) <= self._budget
-
-    def _is_small(self, rows: Data) -> bool:
-        return rows.n_rows <= self._policy.small_table * self._model.sample_size
 
     def _generation_cost(self, rows: Data) -> float:
         return self.stack_size(rows) * self._policy.n_steps * self._cost(rows)
@@ -56,7 +54,8 @@ class Evolution:
         model, policy, rows = self._model, self._policy, population.problem.data
         size, cost = self.stack_size(rows), self._generation_cost(rows)
         moves = model.moves(population.parents, rows, policy, self._rng)
-        is_whole, is_small = rows.row_weight == 1, self._is_small(rows)
+        is_whole, is_small = rows.row_weight == 1, self._is_small or not has_enough_rows
+        is_cheap = is_whole and cost <= policy.noise_budget
         is_disputed = is_small and len(population.best.starts) < 2
         # A group that smaller samples hid gains no more than a weak part, so only that yields to it.
         is_doubtful = (is_whole and cost <= policy.noise_budget) or is_disputed or moves.has_weak_part
@@ -67,25 +66,28 @@ class Evolution:
         # On a sample, a gain may be only its noise: about half a nat for each parameter.
         chance = rows.row_weight * model.n_parameters / model.n_movable / 2
         least_gain = policy.least_gain if rows.row_weight == 1 else chance
-        generation, last_gain, record = 0, 0, population.best.score
+        generation, last_gain, record = 0, 0, population.surest.score
+        self.is_strained |= is_strained
+        stake = 0.0
         while self.can_run_on(rows):
+            stake = max(stake, moves.strain)
+            patience = policy.patience * math.sqrt(model.n_movable) * (1 + last_gain) ** TUNE[5]
+            patience *= model.n_parameters**TUNE[0] * TUNE[1] / (1 + len(population.surest.starts)) ** TUNE[2]
+            patience *= TUNE[3] if rows.row_weight > 1 else 1
+            patience *= (max(stake, 0.5) / 3) ** TUNE[6] * (rows.n_rows / 700) ** TUNE[7]
+            if not self.is_strained:
+                patience = min(patience, policy.noise_budget * TUNE[4] / cost)
+            if generation - last_gain >= max(patience - 0.5, self.is_strained or not is_cheap):
+                break
             if generation:
                 moves = model.moves(population.parents, rows, policy, self._rng)
             count = max(size - len(population.rising), size // 2)
             population.advance(moves.swapped(count), (), policy.n_steps)
             self._budget, generation = self._budget - cost, generation + 1
             self.is_strained |= moves.is_strained
-            if population.best.score > record + least_gain:
-                record, last_gain = population.best.score, generation
-                self.n_gains += not population.best.starts
-            patience = policy.patience * math.sqrt(model.n_movable) * (1 + last_gain) ** TUNE[5]
-            patience *= model.n_parameters**TUNE[0] * TUNE[1] / (1 + len(population.best.starts)) ** TUNE[2]
-            if rows.row_weight > 1:
-                patience *= TUNE[3]
-            if not self.is_strained:
-                patience = min(patience, policy.noise_budget * TUNE[4] / cost)
-            if generation - last_gain >= max(patience, 0.5):
-                break
+            if (surest := population.surest).score > record + least_gain:
+                record, last_gain = surest.score, generation
+                self.n_gains += not surest.starts
 
 
-TUNE = [0.3, 0.55, 0.7, 0.5, 3, 0.5]
+TUNE = [0.3, 0.45, 0.7, 0.3, 2, 0.5, 0, 0]

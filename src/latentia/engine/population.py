@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 import numpy as np
 
@@ -44,13 +45,24 @@ class Population:
         return self.members[0]
 
     @property
+    def surest(self) -> Member:
+        """The best at rest, if any is. One that is still rising may be on its way to a collapse."""
+        return min(self.members, key=self._is_rising)
+
+    def _is_rising(self, member: Member) -> bool:
+        return member.gain > self._policy.at_rest * self.problem.data.row_weight
+
+    @property
     def parents(self) -> Tree:
         return _stack_of(self.members[: self._policy.n_parents])
 
     @property
     def rising(self) -> list[Member]:
-        at_rest = self._policy.at_rest * self.problem.data.row_weight
-        return [member for member in self.members if member.gain > at_rest]
+        return list(filter(self._is_rising, self.members))
+
+    @property
+    def resting(self) -> list[Member]:
+        return list(filterfalse(self._is_rising, self.members))
 
     def heading(self, member: Member) -> float:
         return member.score + self._policy.horizon * member.gain
@@ -72,10 +84,10 @@ class Population:
         stack = tree.concatenate([_stack_of(rising), newcomers]) if rising else newcomers
         stack, scores, gains = short_run(self.problem, stack, policy, n_steps)
         origins = dict(enumerate([*(member.starts for member in rising), *starts]))
-        self.members = [member for member in self.members if member not in rising]
+        self.members = self.resting
         bar = max((m.score for m in self.members[policy.n_parents - 1 :]), default=-np.inf)
         self.admit([
-            Member(tree.take(stack, i), set(origins.get(i, ())), scores[i], gains[i])
+            Member(tree.take(stack, i), set(origins.get(i, ())), float(scores[i]), float(gains[i]))
             for i in np.flatnonzero(scores + policy.horizon * gains >= bar).tolist()
         ])  # fmt: skip
 
@@ -94,13 +106,17 @@ class Population:
         norms = products.diagonal()
         is_same = (norms[:, None] + norms - 2 * products < policy.same).tolist()
         kept: dict[int, Member] = {}
+        n_resting, bar = 0, -np.inf
         for index, member in enumerate(ranked):
             if twin := next((kept[other] for other in kept if is_same[index][other]), None):
                 twin.starts |= member.starts
                 if twin.score < member.score + policy.rough_tol / 10:
                     twin.maximum = twin.maximum or member.maximum
-            elif len(kept) < policy.n_parents or self.heading(member) > ranked[0].score:
-                kept[index] = member
+            elif self._is_rising(member):
+                if len(kept) < policy.n_parents or self.heading(member) > max(bar, top if index >= policy.most_stack // 2 else bar):
+                    kept[index] = member
+            elif n_resting < policy.n_parents:
+                kept[index], n_resting, bar = member, n_resting + 1, max(bar, member.score)
         self.members = list(kept.values())
 
 

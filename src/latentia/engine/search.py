@@ -50,6 +50,7 @@ class Search:
         self._onward: dict[Maximum, Maximum] = {}
         """What each maximum of a sample became on the next."""
         self._n_starts = self._n_moves = 0
+        self._climb_first: Callable[[], Climb] | None = None
 
     @property
     def best(self) -> Maximum:
@@ -65,11 +66,10 @@ class Search:
         evolution = self._evolution()
         size = self._n_starts = evolution.n_starts(sample)
         starts = tree.concatenate([tree.stack([first]), self._draw(size - 1)])
+        self._climb_first = climb_first
         self.improve(tree.concatenate([starts, hints]) if hints else starts, range(size), evolution)
-        is_cheap = self._is_cheap(held)
-        is_contested = evolution.is_strained or evolution.n_gains
-        if n_init or (not self._policy.is_quick and (is_cheap or is_contested)):
-            self._enter(self._step_of(held), climb_first(), {0})
+        if n_init or self._is_contested(evolution):
+            self._enter_first()
         for number in range(1, n_init):
             if self._judge.stopped:
                 break
@@ -81,10 +81,21 @@ class Search:
                 self.improve(starts, range(number + 1 - size, number + 1))
             self._n_starts = max(self._n_starts, number + 1)
         climb, tol = self.best.climb, self._settings.tol
-        if is_cheap and self.best.reason is Reason.CONVERGED and not self._judge.stopped:
+        if self._is_cheap(held) and self.best.reason is Reason.CONVERGED and not self._judge.stopped:
             climb.run(
                 tol / 1000, min(climb.n_iter + self._policy.polish, self._settings.max_iter - 1)
             )
+
+    def _is_contested(self, evolution: Evolution) -> bool:
+        """Whether a single start might end higher than the search, or costs too little to skip."""
+        is_cheap = self._is_cheap(self._problem.data.held)
+        return not self._policy.is_quick and (is_cheap or evolution.is_strained or evolution.n_gains > 0)
+
+    def _enter_first(self) -> list[Maximum]:
+        """The fit that `n_init=1` makes, once."""
+        climb_first, self._climb_first = self._climb_first, None
+        step = self._step_of(self._problem.data.held)
+        return self._enter(step, climb_first(), {0}) if climb_first else []
 
     def _draw(self, count: int) -> Tree:
         block, kinds = self._judge.sample.block(), self._settings.start_kinds
@@ -117,6 +128,8 @@ class Search:
                 if not population.members:
                     in_order = rows.sample(rows.n_rows) if rows.row_weight == 1 else rows
                     population = Population(self._problem.on(in_order), self._policy)
+                if rows is self._problem.data and self._is_contested(evolution):
+                    found += self._enter_first()
                 population.admit([Member(m.params, m.starts, m.score, 0.0, m) for m in found])
                 if population.members:
                     evolution.run(population, has_enough_rows=True)
@@ -157,16 +170,18 @@ class Search:
         (rows, maxima), policy, found = self._ladder[step], self._policy, []
         is_sample = population.problem.data.n_rows < rows.n_rows
         members = population.contenders if is_sample else population.members
-        bar = population.best.score - policy.least_gain * rows.row_weight
-        for member in sorted(members, key=population.heading, reverse=True)[: policy.n_finalists]:
+        finalists = sorted(members, key=population.heading, reverse=True)[: policy.n_finalists]
+        # Those at rest stand in for any that collapse on the way up.
+        for member in dict.fromkeys([*finalists, *([] if is_sample else population.resting)]):
+            bar = max((m.score for m in maxima.ranked), default=-np.inf) - policy.rough_tol * rows.row_weight
             could_win = is_sample or population.heading(member) >= bar
             if member.maximum:
                 member.maximum.starts |= member.starts
-            elif could_win or (len(member.starts) > 1 and self._is_cheap(rows)):
+            elif could_win or (len(member.starts) > 1 and member in finalists and self._is_cheap(rows)):
                 climb = self._judge.begin(self._problem.on(rows), member.params)
                 if maximum := maxima.enter(climb, member.starts, may_drop=could_win):
                     found.append(maximum)
-                if found.count(maxima.best) > 1:  # two climbs agree
+                if is_sample and found.count(maxima.best) > 1:  # two climbs agree
                     break
         return found
 
@@ -183,11 +198,12 @@ class Search:
                     self._onward[maximum] = reached
         return [self._onward[m] for m in dict.fromkeys(found) if m in self._onward]
 
-    def _enter(self, step: int, climb: Climb, starts: set[int]) -> None:
+    def _enter(self, step: int, climb: Climb, starts: set[int]) -> list[Maximum]:
         """Finish a climb whatever its pace, and take it to more rows while it could win."""
         found = [maximum] if (maximum := self._ladder[step][1].enter(climb, starts)) else []
         for lower in range(step, len(self._ladder) - 1):
             found = self._carry(lower, found)
+        return found
 
     def report(self) -> SearchReport:
         levels, best = [maxima for _, maxima in self._ladder], self.best

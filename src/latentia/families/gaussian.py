@@ -23,7 +23,7 @@ from latentia.families.forms import Diagonal, Form, Matrix
 from latentia.families.gaps import CorrelatedGaps, Gaps, IndependentGaps
 from latentia.families.gaussian_charts import MeanChart, SpectralChart, TriangularChart
 from latentia.families.structures import Structure, fit_spectral
-from latentia.kernels.gaussian import HALF_LOG_TWO_PI
+from latentia.kernels.gaussian import HALF_LOG_TWO_PI, recentred
 from latentia.protocols import Chart
 from latentia.tree import Array, Tree
 
@@ -164,7 +164,8 @@ class Gaussian(Family):
             """One scatter of all the rows, less the part that lies between the components."""
             count, sums, _ = Diagonal.moments(tile.values, means, r, None)
             scatter = Matrix.moments(tile.values, centre[None], r.sum(0, keepdims=True), None)[2]
-            scatter -= self._scatter_of_move(count, sums, means - centre)
+            offset = means - centre
+            scatter = self._recentred(scatter, count, sums + count[:, None] * offset, -offset)
             return statistics_of(count, sums, scatter)
 
         return Evaluation(out, accumulate)
@@ -173,14 +174,12 @@ class Gaussian(Family):
         """Sum, over the components that share a covariance, anything shaped like one."""
         return values.sum(-1 - self.form.rank, keepdims=True) if self.structure.tied else values
 
-    def _scatter_of_move(self, mass: Array, sums: Array, offset: Array) -> Array:
-        """What the scatter gains when each centre moves by -`offset`."""
-        halfway = sums + 0.5 * mass[..., None] * offset
-        if self.structure.tied and self.form.rank == 2:
-            half = (offset.swapaxes(-1, -2) @ halfway)[..., None, :, :]
-        else:
-            half = self.pool(self.form.outer(offset, halfway))
-        return half + self.form.transpose(half)
+    def _recentred(self, scatter: Array, mass: Array, sums: Array, offset: Array) -> Array:
+        """The scatter once each centre has moved by -`offset`."""
+        d = offset.shape[-1]
+        flat = scatter.reshape(-1, d, d if self.form.rank == 2 else 1)
+        moved = recentred(flat, mass.ravel(), sums.reshape(-1, d), offset.reshape(-1, d))
+        return moved.reshape(scatter.shape)
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         form, mass, rows, sums = (
@@ -199,11 +198,10 @@ class Gaussian(Family):
             means = self._given_fixed_means(means, params)
             shift = means - params["means"]
         divisor = self.pool(form.spread(rows))
-        about_old_means = statistics["scatter"] / divisor
-        spreads = about_old_means + self._scatter_of_move(mass, sums, -shift) / divisor
+        spreads = self._recentred(statistics["scatter"], mass, sums, -shift) / divisor
         if self.ridge:
             spreads += form.from_diagonal(np.full(self.n_columns, self.ridge))
-        second_moments = form.diagonal(about_old_means)
+        second_moments = form.diagonal(statistics["scatter"]) / form.diagonal(divisor)
         if self.held:
             second_moments = np.maximum(second_moments, form.diagonal(spreads))
         return {"means": means, **self.constrain(spreads, rows, second_moments, params)}
@@ -287,7 +285,7 @@ class Gaussian(Family):
         return {
             **statistics,
             "sum": sums + mass[..., None] * offset,
-            "scatter": statistics["scatter"] + self._scatter_of_move(mass, sums, offset),
+            "scatter": self._recentred(statistics["scatter"], mass, sums, offset),
         }
 
     def natural(self, params: Tree, anchor: Tree) -> Tree:

@@ -199,6 +199,27 @@ def full_moments(
 
 
 @kernel
+def recentred(scatters: Array, mass: Array, sums: Array, offsets: Array) -> Array:
+    """The scatters, once each component's centre has moved by -`offsets`.
+
+    They are (scatters, d, d), or (scatters, d, 1) for diagonals alone. Where they are fewer than
+    the components, each pools an equal run of them.
+    """
+    n_scatters, d, width = scatters.shape
+    moved, sharing = scatters.copy(), len(mass) // n_scatters
+    for k in range(len(mass)):
+        s = k // sharing
+        for j in range(d):
+            for place in range(min(j + 1, width)):
+                m = place if width == d else j
+                pull = sums[k, m] + mass[k] * offsets[k, m]
+                moved[s, j, place] += offsets[k, j] * pull + sums[k, j] * offsets[k, m]
+                if width == d:
+                    moved[s, m, j] = moved[s, j, m]
+    return moved
+
+
+@kernel
 def factorise(covariances: Array, floors: Array) -> tuple[Array, Array]:
     """Whiteners, and for each the trace of (its floor × its precision).
 

@@ -13,7 +13,7 @@ import numpy as np
 from latentia.data.rows import Rows
 from latentia.data.tiles import aligned, batches
 from latentia.kernels import neighbours
-from latentia.models.posterior import bayes, component_size, normalise
+from latentia.models.posterior import bayes, charges, component_size, normalise
 from latentia.policy import Policy
 from latentia.tree import Array, Tree
 
@@ -29,7 +29,7 @@ class Moves:
     def __init__(
         self, model: Mixture, parents: Tree, sample: Rows, policy: Policy, rng: np.random.Generator
     ) -> None:
-        self._model, self._policy, self._rng = model, policy, rng
+        self._model, self._parents, self._policy, self._rng = model, parents, policy, rng
         self._family, self._k, self._block = model.family.plain(), model.n_components, sample.block()
         self._weights, self._seen = self._block.weights[0], self._block.times_seen(sample.row_weight)
         self._logs = np.maximum(model.claims(parents, self._block), LEAST_LOG)
@@ -41,6 +41,10 @@ class Moves:
     @property
     def is_strained(self) -> bool:
         return bool(self._screened[1][0].max() > self._chance)
+
+    @property
+    def strain(self) -> float:
+        return float(self._screened[1][0].max() / self._chance)
 
     @property
     def has_weak_part(self) -> bool:
@@ -89,14 +93,17 @@ class Moves:
         normalise(logs, np.ones(logs.shape[:2]), self._block.weights)
         return logs
 
-    def _fitted_alone(self, weights: Array) -> Array:
-        """The log-densities of one component, fitted to each line of `weights`."""
+    def _fitted_alone(self, weights: Array) -> tuple[Tree, Array]:
+        """One component fitted to each line of `weights`, and its log-densities."""
         params = self._family.estimate(self._block, weights[:, None])
-        return np.asarray(np.maximum(self._family.log_density(params, self._block)[:, 0], LEAST_LOG))
+        return params, np.maximum(self._family.log_density(params, self._block)[:, 0], LEAST_LOG)
 
     @cached_property
     def _merge_costs(self) -> Array:
-        """The nats that each parent loses if each component joins the one that it overlaps most."""
+        """The nats that each parent loses if each component joins the one that it overlaps most.
+
+        One that has collapsed is worth nothing.
+        """
         members, k = self._members[:, : self._k], self._k
         overlaps = (members * self._weights) @ members.swapaxes(1, 2)
         partners = np.where(np.eye(k, dtype=bool), -1, overlaps).argmax(axis=2).ravel()
@@ -107,8 +114,10 @@ class Moves:
             weighted = both * self._weights
             shares = weighted.sum(axis=1, keepdims=True) / self._weights.sum() + 1e-300
             apart = np.log(both / shares + 1e-300) + self._scores[parents[run]]
-            costs[run] = np.vecdot(weighted, apart - self._fitted_alone(weighted))
-        return np.asarray(np.maximum(costs, 0).reshape(-1, k))
+            costs[run] = np.vecdot(weighted, apart - self._fitted_alone(weighted)[1])
+        counts = self._members @ self._seen, self._members @ self._weights
+        forfeits = charges(self._model.family, self._parents, *counts)[:, :k]
+        return np.asarray(np.where(forfeits > 0, 0, np.maximum(costs, 0).reshape(-1, k)))
 
     @cached_property
     def _screened(self) -> tuple[Array, Array]:
@@ -132,10 +141,12 @@ class Moves:
             neighbours.nearest(self._points, seen[None], centres[run], stretches[run], sizes[run], near)
             near *= weights
             shares = np.clip(near.sum(axis=1) / weights.sum() / 2, 1e-12, 0.5)
-            densities = self._fitted_alone(near)
+            fitted, densities = self._fitted_alone(near)
+            ones = np.ones((len(near), 1))
+            is_sound = np.isnan(self._family.spurious_gain(fitted, ones, ones * np.inf))[:, 0]
             pairs = np.stack([densities, self._scores[parents[run]]], axis=1)
             heights = normalise(pairs, np.c_[shares, 1 - shares], self._block.weights)
-            gains[parents[run], np.arange(count)[run]] = heights
+            gains[parents[run], np.arange(count)[run]] = np.where(is_sound, heights, LEAST_LOG)
             shares = pairs[:, 0].sum(axis=1, keepdims=True) / weights.sum() + 1e-12
             lines[run] = densities + np.log(shares)
         return lines, gains - (self._scores @ weights)[:, None]
