@@ -9,28 +9,28 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Policy:
     # Short runs of a stack of starts or moves
+    n_starts: int = 8
     n_steps: int = 16
     n_steps_on_few: int = 5
     """On a sample too small to climb on, where more would fit its noise."""
     momentum: float = 0.9
     stack_cost: float = 400_000
-    """Of one step of a whole stack, which sets its size between the next two."""
+    """Of one step of a stack of moves, which sets its size between the next two."""
     least_stack: int = 8
     most_stack: int = 24
-    most_starts: int = 12
-    horizon: float = 10
+    horizon: float = 5
     """A candidate is heading for its score plus this many times its last gain."""
     at_rest: float = 0.2
     """A candidate whose steps gain fewer nats takes no more short runs."""
     same: float = 4.0
     """Candidates are one if their rows' log-densities differ by less, in summed squares."""
-    n_parents: int = 5
+    n_parents: int = 4
 
     # Moves
-    local: float = 0.6
-    borrowed: float = 0.15
+    local: float = 0.55
+    borrowed: float = 0.25
     """With `local`, shares of the moves. The rest are splits."""
-    n_screened: int = 14
+    n_screened: int = 10
     """For each component, local ones of which the most promising become moves."""
     least_local: float = 3
     """The rows of the smallest, over those that a component needs."""
@@ -38,17 +38,23 @@ class Policy:
     """The most deviation in the logs of the columns' weights, in a distance between rows."""
 
     # Effort
-    patience: float = 1.0
-    """Generations of moves that may fail in a row, for each component, where no starts agree."""
+    patience: float = 0.55
+    """Scales the generations of moves that may fail in a row."""
+    trust: float = 0.7
+    """The power of the number of agreeing starts by which patience falls."""
+    patience_on_sample: float = 0.3
     luck: float = 6
     """Nats that the best of the screened gains by chance, besides half a nat a parameter."""
+    least_gain: float = 0.5
+    rugged_gain: float = 20
+    """Nats gained by later generations, past which there are up to `n_rounds` searches."""
+    n_rounds: int = 3
     small_table: float = 35
     """Times the first sample: rows that are all inspected, whatever the samples showed."""
-    least_gain: float = 0.5
     budget: float = 2e9
     budget_passes: float = 100
     """Moves end at a cost of `budget`, or of this many passes over all the rows if that is more."""
-    noise_budget: float = 1e7
+    noise_budget: float = 2e7
     """For moves on rows that show no structure beyond the model's."""
 
     # Climbs
@@ -58,8 +64,10 @@ class Policy:
     n_carried: int = 2
     """The most maxima that go on from a sample to more rows."""
     sample_max_iter: int = 50
-    polish: int = 20
-    """Steps past `tol` where they are cheap, so that rows on a boundary do not turn on the path."""
+    cheap_cost: float = 125_000
+    """Of a pass, below which climbs are also run only to confirm or to polish the best."""
+    n_polish_steps: int = 20
+    """Past `tol`, so that rows on a boundary do not turn on the path."""
 
     # Models that have no moves, whose starts are all climbed
     n_user_starts: int = 10
@@ -81,5 +89,5 @@ class Policy:
 
 
 FULL = Policy()
-QUICK = Policy(n_steps=6, n_steps_on_few=4, least_stack=4, most_stack=4, patience=0, n_finalists=1, polish=0)
+QUICK = Policy(n_starts=4, n_steps=6, n_steps_on_few=4, patience=0, n_finalists=1, n_polish_steps=0)
 """For one of many fits that also start from their neighbours: no moves, and one climb."""

@@ -7,7 +7,7 @@ import numpy as np
 from latentia.engine.population import Population
 from latentia.engine.problem import Problem
 from latentia.policy import Policy
-from latentia.protocols import Data, SearchableModel
+from latentia.protocols import Data, Moves, SearchableModel
 
 
 class Evolution:
@@ -18,76 +18,87 @@ class Evolution:
     ) -> None:
         model, held = problem.model, problem.data.held
         self._model, self._policy, self._rng = model, policy, rng
-        self._budget = max(policy.budget, policy.budget_passes * self._cost(held))
+        self._is_small = held.n_rows <= policy.small_table * model.sample_size
+        self._has_moves = self._is_open = model.n_movable > 1 and not policy.is_quick
+        self.budget = max(policy.budget, policy.budget_passes * self._cost(held))
         if held.n_rows < model.rows_needed:
-            self._budget = policy.noise_budget
-        self.is_open = self._has_moves = model.n_movable > 1 and not policy.is_quick
-        """Whether moves are still worth trying, on more rows than they have had."""
+            self.budget = policy.noise_budget / 2
+        self.spent = 0.0
         self.is_strained = False
         """Whether the rows have shown more structure than the model can hold."""
         self.n_gains = 0
-        self._is_small = held.n_rows <= policy.small_table * model.sample_size
+        self.late_gain = 0.0
+        """The nats gained after a first generation. Many mean that there are deep traps."""
 
     def _cost(self, rows: Data) -> float:
         return rows.n_rows * self._model.row_cost + self._model.step_cost
 
-    def stack_size(self, rows: Data) -> int:
+    def _stack_size(self, rows: Data) -> int:
         policy = self._policy
         size = policy.stack_cost // self._cost(rows)
         return int(np.clip(size, policy.least_stack, policy.most_stack))
 
+    def _generation_cost(self, rows: Data) -> float:
+        return self._stack_size(rows) * self._policy.n_steps * self._cost(rows)
+
     def n_starts(self, rows: Data) -> int:
-        """A stack, or fewer where that would take much of the budget."""
-        affordable = self._budget / 4 / (self._policy.n_steps * self._cost(rows))
-        return int(np.clip(affordable, self._policy.n_finalists, min(self.stack_size(rows), self._policy.most_starts)))
+        """Fewer than the policy's, where those would take over a quarter of the budget."""
+        policy = self._policy
+        affordable = self.budget / 4 / (policy.n_steps * self._cost(rows))
+        return int(np.clip(affordable, policy.n_finalists, policy.n_starts))
 
     def can_run_on(self, rows: Data) -> bool:
+        is_wanted = self._is_open or (self._has_moves and rows.row_weight == 1 and self._is_small)
         fits = rows.is_held and rows.n_rows <= self._model.largest_block
-        is_wanted = self._has_moves and (self.is_open or (rows.row_weight == 1 and self._is_small))
-        return is_wanted and fits and self._generation_cost(rows) <= self._budget
-
-    def _generation_cost(self, rows: Data) -> float:
-        return self.stack_size(rows) * self._policy.n_steps * self._cost(rows)
+        return is_wanted and fits and self.spent + self._generation_cost(rows) <= self.budget
 
     def run(self, population: Population, has_enough_rows: bool) -> None:
-        """Without enough rows, moves would only fit their noise, unless they strain the model."""
         model, policy, rows = self._model, self._policy, population.problem.data
-        size, cost = self.stack_size(rows), self._generation_cost(rows)
         moves = model.moves(population.parents, rows, policy, self._rng)
-        is_whole, is_small = rows.row_weight == 1, self._is_small or not has_enough_rows
-        is_cheap = is_whole and cost <= policy.noise_budget
-        is_disputed = is_small and len(population.best.starts) < 2
-        # A group that smaller samples hid gains no more than a weak part, so only that yields to it.
-        is_doubtful = (is_whole and cost <= policy.noise_budget) or is_disputed or moves.has_weak_part
-        is_strained = (is_doubtful or is_small or self.is_strained) and moves.is_strained
-        self.is_open = is_doubtful or is_strained or self.is_strained
-        if not (is_strained or (self.is_open and has_enough_rows)):
+        if not self._is_called_for(moves, population, has_enough_rows):
             return
         # On a sample, a gain may be only its noise: about half a nat for each parameter.
         chance = rows.row_weight * model.n_parameters / model.n_movable / 2
         least_gain = policy.least_gain if rows.row_weight == 1 else chance
-        generation, last_gain, record = 0, 0, population.surest.score
-        self.is_strained |= is_strained
-        stake = 0.0
-        while self.can_run_on(rows):
-            stake = max(stake, moves.strain)
-            patience = policy.patience * math.sqrt(model.n_movable) * (1 + last_gain) ** TUNE[5]
-            patience *= model.n_parameters**TUNE[0] * TUNE[1] / (1 + len(population.surest.starts)) ** TUNE[2]
-            patience *= TUNE[3] if rows.row_weight > 1 else 1
-            patience *= (max(stake, 0.5) / 3) ** TUNE[6] * (rows.n_rows / 700) ** TUNE[7]
-            if not self.is_strained:
-                patience = min(patience, policy.noise_budget * TUNE[4] / cost)
-            if generation - last_gain >= max(patience - 0.5, self.is_strained or not is_cheap):
-                break
+        size, record = self._stack_size(rows), population.surest.score
+        generation = last_gain = 0
+        while self.can_run_on(rows) and generation - last_gain < self._patience(population):
             if generation:
                 moves = model.moves(population.parents, rows, policy, self._rng)
             count = max(size - len(population.rising), size // 2)
             population.advance(moves.swapped(count), (), policy.n_steps)
-            self._budget, generation = self._budget - cost, generation + 1
+            self.spent += self._generation_cost(rows)
             self.is_strained |= moves.is_strained
+            generation += 1
             if (surest := population.surest).score > record + least_gain:
-                record, last_gain = surest.score, generation
+                self.late_gain += (surest.score - record) * (generation > 1)
                 self.n_gains += not surest.starts
+                record, last_gain = surest.score, generation
 
+    def _is_called_for(self, moves: Moves, population: Population, has_enough_rows: bool) -> bool:
+        """Without enough rows, moves would only fit their noise, unless they strain the model.
 
-TUNE = [0.3, 0.45, 0.7, 0.3, 2, 0.5, 0, 0]
+        A group that smaller samples hid gains no more than a weak part. So many rows are
+        screened for strain only if some part is weak, or a smaller sample was strained.
+        """
+        is_few = self._is_small or not has_enough_rows
+        is_whole = population.problem.data.row_weight == 1
+        is_doubtful = is_few and (is_whole or len(population.best.starts) < 2)
+        is_doubtful = is_doubtful or moves.has_weak_part
+        is_strained = (is_doubtful or is_few or self.is_strained) and moves.is_strained
+        self.is_strained |= is_strained
+        self._is_open = is_doubtful or self.is_strained
+        return is_strained or (self._is_open and has_enough_rows)
+
+    def _patience(self, population: Population) -> int:
+        """The generations that may fail in a row: more in a large model, fewer if starts agree."""
+        model, policy, rows = self._model, self._policy, population.problem.data
+        size = math.sqrt(model.n_movable) * (model.n_parameters * (1 + self.n_gains)) ** 0.25
+        patience = policy.patience * size / (1 + len(population.surest.starts)) ** policy.trust
+        if rows.row_weight > 1:
+            patience *= policy.patience_on_sample
+        if self.is_strained:
+            return max(round(patience), 1)
+        affordable = policy.noise_budget / self._generation_cost(rows)
+        # Dear rows come here only when they are in doubt.
+        return max(round(min(patience, affordable)), rows.row_weight > 1 or affordable < 2)

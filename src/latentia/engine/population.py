@@ -74,7 +74,9 @@ class Population:
 
         def reach(member: Member) -> float:
             chance = 2 * float(np.linalg.norm(member.row_scores - best.row_scores))
-            return self.heading(member) + row_weight * (chance + self.problem.model.n_parameters / 2)
+            return self.heading(member) + row_weight * (
+                chance + self.problem.model.n_parameters / 2
+            )
 
         return [member for member in self.members if reach(member) >= best.score]
 
@@ -106,17 +108,19 @@ class Population:
         norms = products.diagonal()
         is_same = (norms[:, None] + norms - 2 * products < policy.same).tolist()
         kept: dict[int, Member] = {}
-        n_resting, bar = 0, -np.inf
-        for index, member in enumerate(ranked):
-            if twin := next((kept[other] for other in kept if is_same[index][other]), None):
+        n_resting, best_resting = 0, -np.inf
+        for rank, member in enumerate(ranked):
+            if twin := next((kept[other] for other in kept if is_same[rank][other]), None):
                 twin.starts |= member.starts
                 if twin.score < member.score + policy.rough_tol / 10:
                     twin.maximum = twin.maximum or member.maximum
             elif self._is_rising(member):
-                if len(kept) < policy.n_parents or self.heading(member) > max(bar, top if index >= policy.most_stack // 2 else bar):
-                    kept[index] = member
+                bar = best_resting if rank < policy.most_stack // 2 else top
+                if len(kept) < policy.n_parents or self.heading(member) > bar:
+                    kept[rank] = member
             elif n_resting < policy.n_parents:
-                kept[index], n_resting, bar = member, n_resting + 1, max(bar, member.score)
+                kept[rank], n_resting = member, n_resting + 1
+                best_resting = max(best_resting, member.score)
         self.members = list(kept.values())
 
 

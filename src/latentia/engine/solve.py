@@ -4,9 +4,10 @@ import numpy as np
 
 from latentia import tree
 from latentia.engine.driver import Climb
+from latentia.engine.ladder import Judge
 from latentia.engine.problem import Problem
 from latentia.engine.result import Result, SearchReport, result_of
-from latentia.engine.search import Judge, Search
+from latentia.engine.search import Search
 from latentia.engine.settings import Settings, generator
 from latentia.engine.stopping import Reason
 from latentia.protocols import SearchableModel
@@ -29,7 +30,7 @@ def solve(
     own_rng = np.random.default_rng(rng.integers(2**63))
     if start is None and settings.n_init != 1:
         search = Search(on_held if data.is_held else problem, judge, rng)
-        search.run(first, lambda: _single(problem.on(data.held), judge, first, own_rng)[0], hints)
+        search.run(first, lambda: _single(on_held, judge, first, own_rng)[0], hints)
         climb, reason, report = search.best.climb, search.best.reason, search.report()
         reason = Reason.CALLBACK if judge.stopped else reason
     else:

@@ -30,8 +30,15 @@ class Moves:
         self, model: Mixture, parents: Tree, sample: Rows, policy: Policy, rng: np.random.Generator
     ) -> None:
         self._model, self._parents, self._policy, self._rng = model, parents, policy, rng
-        self._family, self._k, self._block = model.family.plain(), model.n_components, sample.block()
-        self._weights, self._seen = self._block.weights[0], self._block.times_seen(sample.row_weight)
+        self._family, self._k, self._block = (
+            model.family.plain(),
+            model.n_components,
+            sample.block(),
+        )
+        self._weights, self._seen = (
+            self._block.weights[0],
+            self._block.times_seen(sample.row_weight),
+        )
         self._logs = np.maximum(model.claims(parents, self._block), LEAST_LOG)
         self._members, self._scores = bayes(self._logs.copy(), np.ones(self._logs.shape[:2]))
         self._row_weight = sample.row_weight
@@ -41,10 +48,6 @@ class Moves:
     @property
     def is_strained(self) -> bool:
         return bool(self._screened[1][0].max() > self._chance)
-
-    @property
-    def strain(self) -> float:
-        return float(self._screened[1][0].max() / self._chance)
 
     @property
     def has_weak_part(self) -> bool:
@@ -57,7 +60,7 @@ class Moves:
 
     def swapped(self, count: int) -> Tree:
         rng, k = self._rng, self._k
-        parents = rng.integers(len(self._logs), size=(2, count)).min(axis=0)
+        parents = rng.integers(len(self._logs), size=count)
         costs = self._merge_costs + self._row_weight * component_size(self._family)
         dropped = (rng.gumbel(size=(count, k)) - np.log(costs[parents])).argmax(axis=1)
         divided = (dropped + rng.integers(1, k, count)) % k
@@ -74,7 +77,9 @@ class Moves:
         for dropped in np.argsort(self._merge_costs[0], stable=True)[:count]:
             yield self._responsibilities(np.delete(self._logs[:1], dropped, axis=1))
 
-    def _filled(self, logs: Array, parents: Array, places: Array, divided: Array) -> Iterator[Array]:
+    def _filled(
+        self, logs: Array, parents: Array, places: Array, divided: Array
+    ) -> Iterator[Array]:
         """With a new component in each of `places`. A split takes it from the one in `divided`."""
         count, policy = len(parents), self._policy
         n_local = round(policy.local * count)
@@ -138,7 +143,9 @@ class Moves:
         parents = np.arange(count) % (len(self._logs) + 1) % len(self._logs)
         for run in batches(count, 2 * len(seen)):
             near = aligned(run.stop - run.start, len(seen))
-            neighbours.nearest(self._points, seen[None], centres[run], stretches[run], sizes[run], near)
+            neighbours.nearest(
+                self._points, seen[None], centres[run], stretches[run], sizes[run], near
+            )
             near *= weights
             shares = np.clip(near.sum(axis=1) / weights.sum() / 2, 1e-12, 0.5)
             fitted, densities = self._fitted_alone(near)

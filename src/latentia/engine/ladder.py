@@ -1,0 +1,123 @@
+"""The maxima of each of a series of growing samples, the last of which is all the rows."""
+
+from functools import cached_property
+
+import numpy as np
+
+from latentia.engine.driver import Climb
+from latentia.engine.maxima import Climber, Maxima, Maximum
+from latentia.engine.population import Population, score_rows
+from latentia.engine.problem import Problem
+from latentia.engine.result import OtherMaximum
+from latentia.engine.samples import first_sample
+from latentia.engine.settings import Settings
+from latentia.protocols import Data, SampleableData, SearchableModel
+from latentia.tree import Array
+
+
+class Judge(Climber):
+    """Charges a degenerate fit, and tells maxima apart by their densities on a few rows."""
+
+    def __init__(self, problem: Problem[SearchableModel], settings: Settings) -> None:
+        super().__init__(settings)
+        self._problem = problem
+
+    @cached_property
+    def sample(self) -> SampleableData:
+        return first_sample(self._problem)
+
+    def charge(self, climb: Climb) -> float:
+        return float(self._problem.model.charge(climb.point.params, climb.problem.data))
+
+    def row_scores(self, climb: Climb) -> Array:
+        return score_rows(self._problem.on(self.sample), climb.point.params)
+
+    def is_cheap(self, rows: Data) -> bool:
+        return rows.n_rows * self._problem.model.row_cost < self.settings.policy.cheap_cost
+
+
+class Ladder:
+    def __init__(
+        self, problem: Problem[SearchableModel], judge: Judge, samples: list[Data]
+    ) -> None:
+        self._problem, self._judge, self.samples = problem, judge, samples
+        self._policy = judge.settings.policy
+        self._levels = [Maxima(judge, *self._tolerances(rows)) for rows in samples]
+        self._onward: dict[Maximum, Maximum] = {}
+        """What each maximum of a sample became on the next."""
+
+    def _tolerances(self, rows: Data) -> tuple[float, float]:
+        tol, rough = self._judge.settings.tol, self._policy.rough_tol
+        if rows is self._problem.data:
+            return tol, rough
+        if rows is not self._problem.data.held:
+            # A sample's maximum is half a nat a parameter from the truth, so climbs can be as
+            # rough. With few parameters they are finer, which carries them over plateaus.
+            size = self._problem.model.n_parameters
+            rough = max(size / 2 * min(1, size / 50), rough, tol)
+        return rough, rough
+
+    @property
+    def best(self) -> Maximum:
+        return self._levels[-1].best
+
+    def finish(self, level: int, population: Population) -> list[Maximum]:
+        """Climb the few members that could win, or at which several starts have met."""
+        rows, maxima, found = self.samples[level], self._levels[level], []
+        is_sample = population.problem.data.n_rows < rows.n_rows
+        members = population.contenders if is_sample else population.members
+        finalists = sorted(members, key=population.heading, reverse=True)
+        finalists = finalists[: self._policy.n_finalists]
+        # Those at rest stand in for any that collapse on the way up.
+        for member in dict.fromkeys([*finalists, *([] if is_sample else population.resting)]):
+            best = max((maximum.score for maximum in maxima.ranked), default=-np.inf)
+            bar = best - self._policy.rough_tol * rows.row_weight
+            could_win = is_sample or population.heading(member) >= bar
+            is_rival = len(member.starts) > 1 and member in finalists
+            if member.maximum:
+                member.maximum.starts |= member.starts
+            elif could_win or (is_rival and self._judge.is_cheap(rows)):
+                climb = self._judge.begin(self._problem.on(rows), member.params)
+                if maximum := maxima.enter(climb, member.starts, may_drop=could_win):
+                    found.append(maximum)
+                if is_sample and found.count(maxima.best) > 1:  # two climbs agree
+                    break
+        return found
+
+    def carry(self, level: int, found: list[Maximum]) -> list[Maximum]:
+        """Take those of `found` that could win up to `level`, with the curvature they know."""
+        below, above = self._levels[level - 1 : level + 1]
+        for maximum in below.ranked[: self._policy.n_carried]:
+            if maximum in found and maximum not in self._onward and below.could_win(maximum):
+                problem = self._problem.on(self.samples[level])
+                climb = Climb(problem, maximum.climb.rule, maximum.params)
+                if reached := above.enter(climb, maximum.starts, may_drop=True):
+                    self._onward[maximum] = reached
+        return [self._onward[m] for m in dict.fromkeys(found) if m in self._onward]
+
+    def enter(self, climb: Climb, start: int) -> list[Maximum]:
+        """Finish a climb whatever its pace, and take it to more rows while it could win."""
+        level = next(i for i, rows in enumerate(self.samples) if rows is climb.problem.data)
+        found = [maximum] if (maximum := self._levels[level].enter(climb, {start})) else []
+        for higher in range(level + 1, len(self._levels)):
+            found = self.carry(higher, found)
+        return found
+
+    def tally(self) -> tuple[int, tuple[OtherMaximum, ...]]:
+        """How many starts ended on the best maximum, and the other maxima, nearest first."""
+        levels, best = self._levels, self.best
+        for maxima in levels:
+            for maximum in filter(self._onward.get, maxima.ranked):
+                self._onward[maximum].starts |= maximum.starts
+        others: list[OtherMaximum] = []
+        counted = set(best.starts)  # a start that was climbed twice counts where it ended higher
+        behind = 0.0  # how far the best of a sample ended below the best of all
+        for maxima, higher in zip(levels[::-1], [None, *levels[:0:-1]], strict=True):
+            if higher and maxima.best in self._onward:
+                behind += higher.best.log_likelihood - self._onward[maxima.best].log_likelihood
+            for other in maxima.ranked:
+                if other is not best and other not in self._onward:
+                    height = maxima.best.log_likelihood + behind
+                    others.append(other.seen_from(height, bool(higher), other.starts - counted))
+                    counted |= other.starts
+        return len(best.starts), tuple(sorted(others, key=lambda other: other.shortfall))
