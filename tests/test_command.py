@@ -37,7 +37,9 @@ def test_the_table_of_heights():
     free = lt.GaussianMixture(2).fit(heights)
     assert error == pytest.approx(free.standard_errors()["means"][0, 0], abs=0.01)
     for end in lower, upper:
-        held = lt.GaussianMixture(2, fixed={"means": [[end], [np.nan]]}).fit(heights)
+        # From the fit itself, since a search would find a narrow peak on the heights of 65 inches.
+        near = {"means_init": free.means_, "precisions_init": free.precisions_}
+        held = lt.GaussianMixture(2, fixed={"means": [[end], [np.nan]]}, **near).fit(heights)
         assert free.log_likelihood_ - held.log_likelihood_ == pytest.approx(1.92, abs=0.05)
     assert "-3369.79" in result.stdout
 

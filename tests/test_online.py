@@ -115,6 +115,7 @@ def test_sorted_rows_keep_their_components_in_place(monkeypatch, most_rows, most
     assert model._memory.reservoir.rows().n_rows < 1.1 * most_rows
 
 
+@pytest.mark.filterwarnings("ignore:The data never leaves")  # in the first batch, it does not
 def test_a_full_reservoir_keeps_runs_of_steps(monkeypatch):
     monkeypatch.setattr("latentia.data.reservoir.MOST_ROWS", 3000)
     rng = np.random.default_rng(0)

@@ -171,7 +171,8 @@ def test_starts_find_the_higher_maximum_and_say_so():
     assert fit.log_likelihood == pytest.approx(
         lt.GaussianMixture(2).fit(x).log_likelihood_, abs=2e-3
     )
-    assert f"{fit.search.n_reached} of 10 starts" in fit.summary()
+    text = " ".join(fit.summary().split())
+    assert f"10 of 10 starts were climbed to the end, and {fit.search.n_reached} ended" in text
 
 
 def test_the_callback_the_cap_and_the_plot():

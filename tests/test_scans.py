@@ -59,7 +59,10 @@ def test_default_fits_agree_on_sorted_files(case, tmp_path):
     assert scanned.summary().heading == whole.summary().heading
     same_results(scanned, frame, scan, sides)
     for name, errors in whole.standard_errors().items():
-        np.testing.assert_allclose(scanned.standard_errors()[name], errors, 0.05, 1e-4)
+        own = scanned.standard_errors()[name]
+        if case == "noise":  # with fixed values, components are not put in order
+            own, errors = np.sort(own, axis=None), np.sort(errors, axis=None)
+        np.testing.assert_allclose(own, errors, 0.05, 1e-4)
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv"])

@@ -18,6 +18,7 @@ from support import (
 
 import latentia as lt
 from latentia.models import partitions
+from latentia.policy import FULL
 
 
 def test_galtons_heights():
@@ -129,7 +130,9 @@ def test_the_number_of_starts_is_obeyed(n_init, kind, monkeypatch):
     drawn, fill = [], partitions._fill
     monkeypatch.setattr(partitions, "_fill", lambda *a: drawn.extend([a[1]] * a[4][0]) or fill(*a))
     model, _ = fit_and_listen(three_groups()[0], 3, n_init=n_init, init_params=kind)
-    assert model.result_.search.n_starts == len(drawn) == n_init
+    search = model.result_.search
+    assert n_init <= search.n_finished <= search.n_starts == len(drawn) < n_init + FULL.n_starts
+    assert n_init > 1 or len(drawn) == 1
     assert kind is None or set(drawn) == {kind}
 
 
@@ -155,7 +158,10 @@ def test_the_summary_tells_of_the_starts_and_of_other_maxima():
     x, _ = groups([200, 200, 200], [0, 10, 20.5])
     model = lt.GaussianMixture(2).fit(x)
     search, text = model.result_.search, " ".join(model.summary().split())
-    assert 0 < search.n_reached < search.n_starts
-    assert f"{search.n_reached} of {search.n_starts} starts led to this maximum" in text
+    assert 0 < search.n_reached < search.n_finished <= search.n_starts
+    assert (
+        f"{search.n_finished} of {search.n_starts} starts were climbed to the end, "
+        f"and {search.n_reached} ended on this maximum."
+    ) in text
     other = lt.GaussianMixture(2, means_init=[[0], [15]]).fit(x)
     assert f"{other.log_likelihood_ - model.log_likelihood_:+.2f} (" in text

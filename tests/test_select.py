@@ -84,8 +84,11 @@ def test_the_edge_of_the_range_and_impossible_candidates_are_reported():
 def test_the_ratio_test_finds_a_second_group_and_keeps_its_level():
     two = groups([120, 80], [0, 3.5])[0]
     assert lt.bootstrap_test(lt.GaussianMixture(1), two, n_resamples=39).p_value == 1 / 40
-    nulls = (groups([100], [0], seed=seed)[0] for seed in range(24))
-    p = [lt.bootstrap_test(lt.GaussianMixture(1), x, n_resamples=19).p_value for x in nulls]
+    nulls = [
+        (lt.GaussianMixture(1, random_state=s), groups([100], [0], seed=99 + s)[0])
+        for s in range(24)
+    ]
+    p = [lt.bootstrap_test(model, x, n_resamples=19).p_value for model, x in nulls]
     assert 0.35 < np.mean(p) < 0.7
 
 

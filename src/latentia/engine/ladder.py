@@ -66,10 +66,13 @@ class Ladder:
         rows, maxima, found = self.samples[level], self._levels[level], []
         is_sample = population.problem.data.n_rows < rows.n_rows
         members = population.contenders if is_sample else population.members
-        finalists = sorted(members, key=population.heading, reverse=True)
-        finalists = finalists[: self._policy.n_finalists]
-        # Those at rest stand in for any that collapse on the way up.
-        for member in dict.fromkeys([*finalists, *([] if is_sample else population.resting)]):
+        members = sorted(members, key=population.heading, reverse=True)
+        finalists = members[: self._policy.n_finalists]
+        for member in members:
+            # The others stand in for any that collapse on the way up.
+            is_stand_in = not is_sample and member in population.resting
+            if not (member in finalists or is_stand_in or maxima.best.charge):
+                continue
             best = max((maximum.score for maximum in maxima.ranked), default=-np.inf)
             bar = best - self._policy.rough_tol * rows.row_weight
             could_win = is_sample or population.heading(member) >= bar

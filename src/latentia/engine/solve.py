@@ -25,18 +25,21 @@ def solve(
     `hints` is a stack of more starts for the search. Also returns the statistics at the end.
     """
     data, judge, rng = problem.data, Judge(problem, settings), generator(settings.random_state)
-    on_held = problem.on(data.held)
+    # The iterations that a user counts are on their rows. Others may be on those at hand.
+    is_free = settings.algorithm == "auto" and settings.tol > 0 and not problem.keep_path
+    if is_free and start is None and data.is_held and judge.sample.n_rows == data.n_rows:
+        data = judge.sample  # the same rows, in an order that leaves rounding nothing to steer
+    problem = problem.on(data.held if data.is_held else data)
     first = start or _draw_one(problem, judge, rng)
     own_rng = np.random.default_rng(rng.integers(2**63))
     if start is None and settings.n_init != 1:
-        search = Search(on_held if data.is_held else problem, judge, rng)
-        search.run(first, lambda: _single(on_held, judge, first, own_rng)[0], hints)
+        search = Search(problem, judge, rng)
+        # A search adds to the rows that are held, so they are looked up late.
+        search.run(first, lambda: _single(problem.on(data.held), judge, first, own_rng)[0], hints)
         climb, reason, report = search.best.climb, search.best.reason, search.report()
         reason = Reason.CALLBACK if judge.stopped else reason
     else:
-        # The iterations that a user counts are on all the rows. Others may be on those at hand.
-        is_free = settings.algorithm == "auto" and settings.tol > 0 and not problem.keep_path
-        where = on_held if is_free else problem
+        where = problem.on(data.held) if is_free else problem
         climb, reason, restarted = _single(where, judge, first, own_rng, is_given=bool(start))
         report = SearchReport(restarted=restarted)
         if is_free and not data.is_held:

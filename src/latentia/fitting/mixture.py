@@ -29,7 +29,7 @@ from latentia.inference.fit import Fit
 from latentia.models import starts
 from latentia.models.chain import Chain
 from latentia.models.mixture import Mixture, reordered
-from latentia.models.posterior import shares_of
+from latentia.models.posterior import charges, shares_of
 from latentia.models.shares import Gate
 from latentia.reduce import open_workers
 from latentia.tree import Tree
@@ -140,7 +140,8 @@ def fit_mixture(
     result = replace(result, log_likelihood=log_likelihood, history=unit * result.history)
     subject = MixtureSubject(schema, settings.n_jobs)
     fit = Fit(**vars(result), subject=subject, data=inputs, log_prior=unit * float(log_prior))
-    charge = unit * float(model.charge(result.params, rows, "weights" not in schema.fixed))
+    counts = model.counts(result.params, rows, are_averages="weights" not in schema.fixed)
+    charge = unit * float(charges(model.family, result.params, *counts).sum())
     of_a_row = tree.scaled(tree.add(statistics, tree.scaled(pseudo_statistics, -1)), unit / total)
     return MixtureFit(
         density, fit, inputs.n_rows, total, inputs.n_missing if has_gaps else 0, counted.n_labelled,

@@ -28,6 +28,7 @@ from latentia.tree import Array, Tree
 
 BLOCK_CELLS = 1 << 21  # of one set of responsibilities, for starts and moves
 EMPTY = 1e-3  # rows
+LAST_PLACE = 1e9  # nats
 _SQUARE = {"transmat", "moves"}
 NUDGE = 0.3  # standard deviations, for each component
 
@@ -231,18 +232,29 @@ class Mixture:
         with np.errstate(divide="ignore"):
             return softmax.most_probable(densities, np.log(shares))[0, : tile.n_rows]
 
-    def charge(self, params: Tree, data: AnyRows, are_averages: bool = False) -> Array:
-        """`are_averages` says that the "weights" are the shares of these rows."""
+    def charge(self, params: Tree, data: AnyRows) -> Array:
+        seen, weighed = self.counts(params, data)
+        forfeits = charges(self.family, params, seen, weighed)
+        # A fit that has lost a component is one of a smaller model, so even a spike beats it.
+        return np.asarray((forfeits + LAST_PLACE * ((forfeits > 0) & (seen < 0.5))).sum(axis=-1))
+
+    def counts(
+        self, params: Tree, data: AnyRows, are_averages: bool = False
+    ) -> tuple[Array, Array]:
+        """Each component's rows as they were seen, and the sum of their weights.
+
+        `are_averages` says that the "weights" are the shares of these rows.
+        """
         seen = weighed = params["weights"] * data.table.total
         if data.row_weight > 1 or not (self._has_free_shares or are_averages):
             row_weight = data.row_weight
 
-            def counts(tile: Tile) -> Array:
+            def of_tile(tile: Tile) -> Array:
                 members = self.posterior(params, tile)[0]
                 return np.stack([members @ tile.times_seen(row_weight), members @ tile.weights[0]])
 
-            seen, weighed = data.fold(counts, plus)
-        return np.asarray(charges(self.family, params, seen, weighed).sum(axis=-1))
+            seen, weighed = data.fold(of_tile, plus)
+        return seen, weighed
 
     def has_dead_parts(self, params: Tree, n_rows: int) -> bool:
         shares = params["weights"][: self.n_components]

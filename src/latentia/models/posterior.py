@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentia.data.tiles import Tile, aligned
+from latentia.data.tiles import aligned
 from latentia.families.family import Family
 from latentia.kernels import softmax
 from latentia.tree import Array, Tree
@@ -28,13 +28,6 @@ def normalise(densities: Array, shares: Array, weights: Array, scores: Array = _
     return totals.reshape(shares.shape[:-1])
 
 
-def expect(family: Family, params: Tree, tile: Tile) -> Array:
-    """Responsibilities times the row weights, under constant shares and no labels."""
-    responsibilities = family.evaluate(params, tile).log_densities
-    normalise(responsibilities, params["weights"], tile.weights)
-    return responsibilities
-
-
 def bayes(densities: Array, shares: Array, base: Array | None = None) -> tuple[Array, Array]:
     """p(z | x) in place of the log-densities, and log p(x) of each row."""
     *stack, _, length = densities.shape
@@ -52,12 +45,6 @@ def pick(probabilities: Array, rng: np.random.Generator) -> Array:
 def shares_of(counts: Array) -> Array:
     counts = counts + LEAST_SHARE
     return np.asarray(np.maximum(counts / counts.sum(axis=-1, keepdims=True), LEAST_SHARE))
-
-
-def estimate(family: Family, tile: Tile, responsibilities: Array) -> Tree:
-    """Such a mixture's parameters from weighted responsibilities alone."""
-    weights = shares_of(responsibilities.sum(axis=-1))
-    return {**family.estimate(tile, responsibilities), "weights": weights}
 
 
 def component_size(family: Family) -> int:
