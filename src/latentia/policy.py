@@ -56,6 +56,8 @@ class Policy:
     """Moves end at a cost of `budget`, or of this many passes over all the rows if that is more."""
     noise_budget: float = 2e7
     """For moves on rows that show no structure beyond the model's."""
+    short_budget: float = 2e6
+    """For a table with too few rows for the model, whose every maximum is mostly noise."""
 
     # Climbs
     n_finalists: int = 3

@@ -22,7 +22,7 @@ class Evolution:
         self._has_moves = self._is_open = model.n_movable > 1 and not policy.is_quick
         self.budget = max(policy.budget, policy.budget_passes * self._cost(held))
         if held.n_rows < model.rows_needed:
-            self.budget = policy.noise_budget / 2
+            self.budget = policy.short_budget
         self.spent = 0.0
         self.is_strained = False
         """Whether the rows have shown more structure than the model can hold."""
@@ -41,11 +41,12 @@ class Evolution:
     def _generation_cost(self, rows: Data) -> float:
         return self._stack_size(rows) * self._policy.n_steps * self._cost(rows)
 
-    def n_starts(self, rows: Data) -> int:
-        """Fewer than the policy's, where those would take over a quarter of the budget."""
-        policy = self._policy
-        affordable = self.budget / 4 / (policy.n_steps * self._cost(rows))
-        return int(np.clip(affordable, policy.n_finalists, policy.n_starts))
+    def opening(self, rows: Data) -> tuple[int, int]:
+        """How many starts, and steps from each. Together they take up to a quarter of the budget."""
+        policy, affordable = self._policy, self.budget / 4 / self._cost(rows)
+        n_steps = policy.n_steps if rows.row_weight == 1 else policy.n_steps_on_few
+        n_starts = int(np.clip(affordable / policy.n_steps, policy.n_finalists, policy.n_starts))
+        return n_starts, int(np.clip(affordable / n_starts, 2, n_steps))
 
     def can_run_on(self, rows: Data) -> bool:
         is_wanted = self._is_open or (self._has_moves and rows.row_weight == 1 and self._is_small)
@@ -60,7 +61,7 @@ class Evolution:
         # On a sample, a gain may be only its noise: about half a nat for each parameter.
         chance = rows.row_weight * model.n_parameters / model.n_movable / 2
         least_gain = policy.least_gain if rows.row_weight == 1 else chance
-        size, record = self._stack_size(rows), population.surest.score
+        size, record, peak = self._stack_size(rows), population.surest.score, population.best.score
         generation = last_gain = 0
         while self.can_run_on(rows) and generation - last_gain < self._patience(population):
             if generation:
@@ -70,6 +71,8 @@ class Evolution:
             self.spent += self._generation_cost(rows)
             self.is_strained |= moves.is_strained
             generation += 1
+            if population.best.score > peak + 2 * least_gain:  # it gets time to come to rest
+                peak, last_gain = population.best.score, generation
             if (surest := population.surest).score > record + least_gain:
                 self.late_gain += (surest.score - record) * (generation > 1)
                 self.n_gains += not surest.starts

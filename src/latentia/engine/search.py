@@ -86,7 +86,7 @@ class Search:
 
     def _add_round(self, first: Tree | None = None, hints: Tree | None = None) -> list[Maximum]:
         model, sample = self._problem.model, self._judge.sample
-        count = Evolution(self._problem, self._policy, self._rng).n_starts(sample)
+        count, _ = Evolution(self._problem, self._policy, self._rng).opening(sample)
         given, kinds = [tree.stack([first])] if first else [], self._settings.start_kinds
         drawn = model.starts(sample.block(), count - len(given), kinds, self._rng)
         stack = tree.concatenate([*given, drawn, *([hints] if hints else [])])
@@ -98,8 +98,7 @@ class Search:
         problem, policy, sample = self._problem, self._policy, self._judge.sample
         self._rounds.append(Evolution(problem, policy, self._rng))
         population = Population(problem.on(sample), policy)
-        is_whole = sample.n_rows == problem.data.n_rows
-        n_steps = policy.n_steps if is_whole else policy.n_steps_on_few
+        _, n_steps = self._rounds[-1].opening(sample)
         population.advance(stack, ({number} for number in numbers), n_steps)
         if len(self._rounds) == 1:
             self._screens, samples = larger_samples(problem, sample, population.best.params, policy)
