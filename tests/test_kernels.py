@@ -13,7 +13,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
 import latentia as lt
-from latentia.kernels import ROW_MULTIPLE, gaussian, kmeans, layout, sketch
+from latentia.kernels import ROW_MULTIPLE, gaussian, kmeans, layout, neighbours, sketch
 from latentia.kernels.softmax import most_probable, normalise
 
 seeds = st.integers(0, 2**31)
@@ -54,6 +54,30 @@ def test_moments_match_numpy(seed, d, k, n):
     ]:
         for found, expected in zip(kernel(x, means, r, None), [*first, last], strict=True):
             np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@given(seeds, st.integers(1, 6), st.integers(1, 4))
+def test_a_recentred_scatter_is_the_scatter_about_the_new_centre(seed, d, k):
+    rng = np.random.default_rng(seed)
+    x, offsets = rng.normal(size=(k, d, 9)), rng.normal(size=(k, d))
+    before, after = (rows @ rows.swapaxes(1, 2) for rows in (x, x + offsets[..., None]))
+    given = np.full(k, 9.0), x.sum(axis=2), offsets
+    np.testing.assert_allclose(gaussian.recentred(before, *given), after, atol=1e-9)
+    pooled = gaussian.recentred(before.sum(axis=0).diagonal().reshape(1, d, 1).copy(), *given)
+    np.testing.assert_allclose(pooled.ravel(), after.sum(axis=0).diagonal())
+
+
+@given(seeds, st.integers(1, 6), lengths)
+def test_the_nearest_rows_match_a_sort(seed, d, n):
+    rng = np.random.default_rng(seed)
+    x, centres, stretches = rng.normal(size=(d, n)), rng.integers(n, size=3), rng.random((3, d))
+    sizes, out = rng.integers(2, n // 2, 3).astype(float), np.empty((3, n))
+    neighbours.nearest(x, np.ones((1, n)), centres, stretches, sizes, out)
+    for line, centre, stretch, size in zip(out, centres, stretches, sizes, strict=True):
+        distances = stretch @ (x - x[:, [centre]]) ** 2
+        radius = np.sort(distances)[int(size) - 1]
+        assert line[distances <= radius].all()
+        assert not line[distances > 1.01 * radius].any()
 
 
 @given(seeds, st.integers(1, 3), st.integers(1, 40), lengths, st.sampled_from([0.01, 1, 30, 1e4]))

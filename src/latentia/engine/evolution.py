@@ -42,7 +42,7 @@ class Evolution:
         return self._stack_size(rows) * self._policy.n_steps * self._cost(rows)
 
     def opening(self, rows: Data) -> tuple[int, int]:
-        """How many starts, and steps from each. Together they take up to a quarter of the budget."""
+        """How many starts, and steps from each. They take up to a quarter of the budget."""
         policy, affordable = self._policy, self.budget / 4 / self._cost(rows)
         n_steps = policy.n_steps if rows.row_weight == 1 else policy.n_steps_on_few
         n_starts = int(np.clip(affordable / policy.n_steps, policy.n_finalists, policy.n_starts))

@@ -42,7 +42,8 @@ class GaussianMixture(DensityEstimator):
     max_iter : int
         The most iterations of any one climb on all the rows.
     n_init : int or None
-        The number of starts. None lets the search decide. 1 is one climb, with no search.
+        None is the search. 1 is one climb, with no search. More is the search, and then that many
+        starts climbed to the end, so a larger number never ends lower.
     init_params : {"kmeans", "k-means++", "random_from_data", "random"} or None
         The kind of start. None mixes the kinds.
     weights_init, means_init, precisions_init : array-like or None

@@ -56,7 +56,9 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFFit]):
         coordinate descent.
     solver, shuffle
         Taken as in scikit-learn, and not used: `algorithm` decides.
-    max_iter, n_init, random_state, n_jobs, verbose
+    n_init : int or None
+        The number of starts. None is up to 8 on a small table, and 1 on a large one.
+    max_iter, random_state, n_jobs, verbose
         As in `GaussianMixture`.
 
     Attributes
