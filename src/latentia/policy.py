@@ -10,13 +10,13 @@ from dataclasses import dataclass
 class Policy:
     # Short runs of a stack of starts or moves
     n_starts: int = 8
-    n_steps: int = 16
+    n_steps: int = 15
     n_steps_on_few: int = 5
     """On a sample too small to climb on, where more would fit its noise."""
     momentum: float = 0.9
     stack_cost: float = 400_000
     """Of one step of a stack of moves, which sets its size between the next two."""
-    least_stack: int = 8
+    least_stack: int = 12
     most_stack: int = 24
     horizon: float = 5
     """A candidate is heading for its score plus this many times its last gain."""
@@ -27,34 +27,33 @@ class Policy:
     n_parents: int = 4
 
     # Moves
-    local: float = 0.55
-    borrowed: float = 0.25
+    local: float = 0.65
+    borrowed: float = 0.15
     """With `local`, shares of the moves. The rest are splits."""
-    n_screened: int = 10
+    n_screened: int = 14
     """For each component, local ones of which the most promising become moves."""
     least_local: float = 3
     """The rows of the smallest, over those that a component needs."""
-    stretch: float = 3.0
+    stretch: float = 2.0
     """The most deviation in the logs of the columns' weights, in a distance between rows."""
 
     # Effort
-    patience: float = 0.55
+    patience: float = 0.5
     """Scales the generations of moves that may fail in a row."""
-    trust: float = 0.7
+    trust: float = 0.5
     """The power of the number of agreeing starts by which patience falls."""
-    patience_on_sample: float = 0.3
+    patience_on_sample: float = 0.2
     luck: float = 6
     """Nats that the best of the screened gains by chance, besides half a nat a parameter."""
     least_gain: float = 0.5
     rugged_gain: float = 20
-    """Nats gained by later generations, past which there are up to `n_rounds` searches."""
-    n_rounds: int = 3
+    """Nats gained by later generations, past which the search begins once more."""
     small_table: float = 35
     """Times the first sample: rows that are all inspected, whatever the samples showed."""
     budget: float = 2e9
     budget_passes: float = 100
     """Moves end at a cost of `budget`, or of this many passes over all the rows if that is more."""
-    noise_budget: float = 2e7
+    noise_budget: float = 3e7
     """For moves on rows that show no structure beyond the model's."""
     short_budget: float = 2e6
     """For a table with too few rows for the model, whose every maximum is mostly noise."""

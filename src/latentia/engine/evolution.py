@@ -20,15 +20,20 @@ class Evolution:
         self._model, self._policy, self._rng = model, policy, rng
         self._is_small = held.n_rows <= policy.small_table * model.sample_size
         self._has_moves = self._is_open = model.n_movable > 1 and not policy.is_quick
-        self.budget = max(policy.budget, policy.budget_passes * self._cost(held))
+        self._budget = max(policy.budget, policy.budget_passes * self._cost(held))
         if held.n_rows < model.rows_needed:
-            self.budget = policy.short_budget
-        self.spent = 0.0
+            self._budget = policy.short_budget
+        self._spent = 0.0
         self.is_strained = False
         """Whether the rows have shown more structure than the model can hold."""
         self.n_gains = 0
-        self.late_gain = 0.0
-        """The nats gained after a first generation. Many mean that there are deep traps."""
+        self._late_gain = 0.0
+        """The nats gained after a first generation."""
+
+    @property
+    def calls_for_another(self) -> bool:
+        """Large gains that come late show deep traps, so other starts may well lead higher."""
+        return self._late_gain >= self._policy.rugged_gain and 2 * self._spent <= self._budget
 
     def _cost(self, rows: Data) -> float:
         return rows.n_rows * self._model.row_cost + self._model.step_cost
@@ -43,7 +48,7 @@ class Evolution:
 
     def opening(self, rows: Data) -> tuple[int, int]:
         """How many starts, and steps from each. They take up to a quarter of the budget."""
-        policy, affordable = self._policy, self.budget / 4 / self._cost(rows)
+        policy, affordable = self._policy, self._budget / 4 / self._cost(rows)
         n_steps = policy.n_steps if rows.row_weight == 1 else policy.n_steps_on_few
         n_starts = int(np.clip(affordable / policy.n_steps, policy.n_finalists, policy.n_starts))
         return n_starts, int(np.clip(affordable / n_starts, 2, n_steps))
@@ -51,7 +56,7 @@ class Evolution:
     def can_run_on(self, rows: Data) -> bool:
         is_wanted = self._is_open or (self._has_moves and rows.row_weight == 1 and self._is_small)
         fits = rows.is_held and rows.n_rows <= self._model.largest_block
-        return is_wanted and fits and self.spent + self._generation_cost(rows) <= self.budget
+        return is_wanted and fits and self._spent + self._generation_cost(rows) <= self._budget
 
     def run(self, population: Population, has_enough_rows: bool) -> None:
         model, policy, rows = self._model, self._policy, population.problem.data
@@ -68,13 +73,13 @@ class Evolution:
                 moves = model.moves(population.parents, rows, policy, self._rng)
             count = max(size - len(population.rising), size // 2)
             population.advance(moves.swapped(count), (), policy.n_steps)
-            self.spent += self._generation_cost(rows)
+            self._spent += self._generation_cost(rows)
             self.is_strained |= moves.is_strained
             generation += 1
             if population.best.score > peak + 2 * least_gain:  # it gets time to come to rest
                 peak, last_gain = population.best.score, generation
             if (surest := population.surest).score > record + least_gain:
-                self.late_gain += (surest.score - record) * (generation > 1)
+                self._late_gain += (surest.score - record) * (generation > 1)
                 self.n_gains += not surest.starts
                 record, last_gain = surest.score, generation
 

@@ -44,10 +44,8 @@ class Search:
         """`first` is the start of a fit with `n_init=1`, and `climb_first` makes that fit."""
         self._climb_first = climb_first
         self._add_round(first, hints)
-        while self._is_rugged():
-            best = self.best
-            if best in self._add_round() and best is self.best:  # two rounds agree
-                break
+        if self._rounds[0].calls_for_another and not self._judge.stopped:
+            self._add_round()
         if self._settings.n_init or self._is_contested():
             self._enter_first()
         on_first = self._problem.on(self._ladder.samples[0])
@@ -58,13 +56,6 @@ class Search:
                 self._add_round()
             self._ladder.enter(self._judge.begin(on_first, self._starts[number]), number)
         self._polish()
-
-    def _is_rugged(self) -> bool:
-        """Whether moves gained so much, so late, that other starts may well lead higher."""
-        rounds, policy = self._rounds, self._policy
-        spent = sum(evolution.spent for evolution in rounds)
-        may_go_on = len(rounds) < policy.n_rounds and spent + rounds[0].spent <= rounds[0].budget
-        return may_go_on and rounds[0].late_gain >= policy.rugged_gain and not self._judge.stopped
 
     def _is_contested(self) -> bool:
         """Whether a single start might end higher than the search, or costs too little to skip."""
@@ -84,16 +75,16 @@ class Search:
             max_iter = min(climb.n_iter + self._policy.n_polish_steps, settings.max_iter - 1)
             climb.run(settings.tol / 1000, max_iter)
 
-    def _add_round(self, first: Tree | None = None, hints: Tree | None = None) -> list[Maximum]:
+    def _add_round(self, first: Tree | None = None, hints: Tree | None = None) -> None:
         model, sample = self._problem.model, self._judge.sample
         count, _ = Evolution(self._problem, self._policy, self._rng).opening(sample)
         given, kinds = [tree.stack([first])] if first else [], self._settings.start_kinds
         drawn = model.starts(sample.block(), count - len(given), kinds, self._rng)
         stack = tree.concatenate([*given, drawn, *([hints] if hints else [])])
         self._starts += [tree.take(stack, i) for i in range(count)]
-        return self.improve(stack, range(len(self._starts) - count, len(self._starts)))
+        self.improve(stack, range(len(self._starts) - count, len(self._starts)))
 
-    def improve(self, stack: Tree, numbers: range) -> list[Maximum]:
+    def improve(self, stack: Tree, numbers: range) -> None:
         """One round: from a stack of starts, by moves on growing samples, to maxima of all rows."""
         problem, policy, sample = self._problem, self._policy, self._judge.sample
         self._rounds.append(Evolution(problem, policy, self._rng))
@@ -105,7 +96,7 @@ class Search:
             self._ladder = Ladder(problem, self._judge, samples)
         for rows in self._screens:
             population = self._screened(population, rows)
-        return self._ascend(population)
+        self._ascend(population)
 
     def _screened(self, population: Population, rows: Data) -> Population:
         """Its contenders on new rows, where one that only fitted the last sample falls behind."""
@@ -119,7 +110,7 @@ class Search:
             evolution.run(population, has_enough_rows=False)
         return population
 
-    def _ascend(self, population: Population) -> list[Maximum]:
+    def _ascend(self, population: Population) -> None:
         ladder, evolution = self._ladder, self._rounds[-1]
         found: list[Maximum] = []
         for level, rows in enumerate(ladder.samples):
@@ -136,4 +127,3 @@ class Search:
                 if population.members:
                     evolution.run(population, has_enough_rows=True)
             found += ladder.finish(level, population)
-        return found
