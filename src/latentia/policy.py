@@ -10,10 +10,10 @@ from dataclasses import dataclass
 class Policy:
     # Short runs of a stack of starts or moves
     n_starts: int = 8
-    n_steps: int = 15
+    n_steps: int = 18
     n_steps_on_few: int = 5
     """On a sample too small to climb on, where more would fit its noise."""
-    momentum: float = 0.9
+    momentum: float = 0.95
     stack_cost: float = 400_000
     """Of one step of a stack of moves, which sets its size between the next two."""
     least_stack: int = 12
