@@ -22,7 +22,7 @@ from benchmarks.problems import Array, Shape
 from benchmarks.real_tables import STUDIES, Case, load
 
 SEEDS, LONG_SEEDS = (0, 1, 2), (3, 4)
-LONG_RUN = 256  # starts
+LONG_RUN = 64  # starts
 CLOSE, FAR = 1, 10  # nats
 N_COLUMNS, COLUMN_LENGTH = 100, 200
 N_PIECES, EMBEDDING_WIDTH = 8000, 384

@@ -27,9 +27,13 @@ class Policy:
     n_parents: int = 4
 
     # Moves
+    shifted: float = 0.17
+    """The share of the moves that only shift boundaries. The others bring a new component."""
+    shift: float = 6
+    """The deviation, in nats, of what they add to each component's claim on every row."""
     local: float = 0.65
     borrowed: float = 0.15
-    """With `local`, shares of the moves. The rest are splits."""
+    """With `local`, shares of the new components. The rest are splits."""
     n_screened: int = 14
     """For each component, local ones of which the most promising become moves."""
     least_local: float = 3

@@ -6,6 +6,7 @@ another fit. A move only edits the rows' log p(x, z), so it suits any family.
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -59,12 +60,20 @@ class Moves:
         return geometries[self._rng.integers(len(geometries))]
 
     def swapped(self, count: int) -> Tree:
-        rng, k = self._rng, self._k
+        rng, k, n_shifted = self._rng, self._k, round(self._policy.shifted * count)
+        count -= n_shifted
         parents = rng.integers(len(self._logs), size=count)
         costs = self._merge_costs + self._row_weight * component_size(self._family)
         dropped = (rng.gumbel(size=(count, k)) - np.log(costs[parents])).argmax(axis=1)
         divided = (dropped + rng.integers(1, k, count)) % k
-        return self._model.built(self._block, self._filled(self._logs, parents, dropped, divided))
+        stacks = self._filled(self._logs, parents, dropped, divided), self._shifted(n_shifted)
+        return self._model.built(self._block, chain(*stacks))
+
+    def _shifted(self, count: int) -> Iterator[Array]:
+        """The best parent with its fringes handed on, for maxima that differ in a few rows."""
+        offsets = self._rng.normal(0, self._policy.shift, (count, len(self._logs[0]), 1))
+        for run in batches(count, self._logs[0].size):
+            yield self._responsibilities(self._logs[0] + offsets[run])
 
     def grown(self, count: int) -> Iterator[Array]:
         """Stacks of weighted responsibilities, for the best parent with one more component."""
