@@ -75,6 +75,15 @@ def test_a_chain_that_climbs_slowly_at_first_wins(n_init):
     assert {usual[v] for v in "aeio"} == {1 - usual[c] for c in "tnsr"} == {usual["a"]}
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_large_table_with_more_groups_than_components_ends_no_lower_than_single_starts(seed):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100_000, 2)) + 4 * rng.integers(0, 3, (100_000, 2))
+    singles = [lt.GaussianMixture(6, n_init=1, random_state=s).fit(x) for s in range(8)]
+    best = max(single.log_likelihood_ for single in singles)
+    assert lt.GaussianMixture(6, random_state=seed).fit(x).log_likelihood_ > best - 0.01
+
+
 def test_plain_groups_cost_less_than_a_rugged_table():
     plain = groups([190, 190, 189], 8 * np.eye(3))[0]
     easy, hard = (lt.GaussianMixture(3).fit(x).result_ for x in (plain, TUMOURS[:, [3, 13, 16]]))

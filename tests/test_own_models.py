@@ -175,6 +175,14 @@ def test_starts_find_the_higher_maximum_and_say_so():
     assert f"10 of 10 starts were climbed to the end, and {fit.search.n_reached} ended" in text
 
 
+@pytest.mark.parametrize(("n_steps", "most"), [(1, 0), (40, 9)])
+def test_starts_that_a_callback_cut_short_do_not_count(n_steps, most):
+    x, steps = groups([100, 100, 100], [0, 10, 24])[0].ravel(), []
+    fit = lt.fit(guide().Heights(), x, callback=lambda s: steps.append(s) or len(steps) == n_steps)
+    assert fit.reason == "callback"
+    assert fit.search.n_finished <= most
+
+
 def test_the_callback_the_cap_and_the_plot():
     model, seen = guide().Linkage(), []
     fit = lt.fit(

@@ -46,7 +46,8 @@ class Policy:
     """Scales the generations of moves that may fail in a row."""
     trust: float = 0.5
     """The power of the number of agreeing starts by which patience falls."""
-    patience_on_sample: float = 0.2
+    patience_if_large: float = 0.2
+    """A further factor on a sample, and on all the rows of a table that is not small."""
     luck: float = 6
     """Nats that the best of the screened gains by chance, besides half a nat a parameter."""
     least_gain: float = 0.5

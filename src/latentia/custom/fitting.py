@@ -119,6 +119,7 @@ def fit(
             climb = climber.begin(problem, dict(climb.point.params))
             climb, reason, error = climber.finish(*climber.run(climb, tol))
     adapter = cast(Adapter, climb.problem.model)
+    reason = Reason.CALLBACK if climber.stopped else reason
     subject, report = _UserSubject(adapter.user, n_jobs), maxima.report(len(starts))
     result = result_of(climb, reason, problem.meter.rows / adapter.data.n_rows, report)
     result = replace(result, params=adapter.verify(result.params, "m_step", starts[0]))

@@ -19,13 +19,15 @@ class Evolution:
         model, held = problem.model, problem.data.held
         self._model, self._policy, self._rng = model, policy, rng
         self._is_small = held.n_rows <= policy.small_table * model.sample_size
-        self._has_moves = self._is_open = model.n_movable > 1 and not policy.is_quick
+        self._has_moves = model.n_movable > 1 and not policy.is_quick
+        self.is_open = True
+        """Whether moves are still worth trying, on more rows than they have had."""
         self._budget = max(policy.budget, policy.budget_passes * self._cost(held))
         if held.n_rows < model.rows_needed:
             self._budget = policy.short_budget
-        self._spent = 0.0
+        self._spent, self._is_first = 0.0, True
         self.is_strained = False
-        """Whether the rows have shown more structure than the model can hold."""
+        """Whether the rows have shown more structure than the best fit holds."""
         self.n_gains = 0
         self._late_gain = 0.0
         """The nats gained after a first generation."""
@@ -33,7 +35,8 @@ class Evolution:
     @property
     def calls_for_another(self) -> bool:
         """Large gains that come late show deep traps, so other starts may well lead higher."""
-        return self._late_gain >= self._policy.rugged_gain and 2 * self._spent <= self._budget
+        is_rugged = self.is_strained and self._late_gain >= self._policy.rugged_gain
+        return is_rugged and 2 * self._spent <= self._budget
 
     def _cost(self, rows: Data) -> float:
         return rows.n_rows * self._model.row_cost + self._model.step_cost
@@ -53,8 +56,12 @@ class Evolution:
         n_starts = int(np.clip(affordable / policy.n_steps, policy.n_finalists, policy.n_starts))
         return n_starts, int(np.clip(affordable / n_starts, 2, n_steps))
 
+    def _is_always_screened(self, rows: Data) -> bool:
+        """All the rows of a small table, or so few of a large one that it costs little."""
+        return self._is_small if rows.row_weight == 1 else rows.row_weight >= self._policy.growth
+
     def can_run_on(self, rows: Data) -> bool:
-        is_wanted = self._is_open or (self._has_moves and rows.row_weight == 1 and self._is_small)
+        is_wanted = self._has_moves and (self.is_open or self._is_always_screened(rows))
         fits = rows.is_held and rows.n_rows <= self._model.largest_block
         return is_wanted and fits and self._spent + self._generation_cost(rows) <= self._budget
 
@@ -82,31 +89,38 @@ class Evolution:
                 self._late_gain += (surest.score - record) * (generation > 1)
                 self.n_gains += not surest.starts
                 record, last_gain = surest.score, generation
+                self.is_strained = False  # until the new best is screened
 
     def _is_called_for(self, moves: Moves, population: Population, has_enough_rows: bool) -> bool:
         """Without enough rows, moves would only fit their noise, unless they strain the model.
 
-        A group that smaller samples hid gains no more than a weak part. So many rows are
-        screened for strain only if some part is weak, or a smaller sample was strained.
+        Screening for strain takes dozens of passes, so on many rows it needs a reason: an earlier
+        strain, climbs that disagree, or a part so weak that a hidden group could take its place.
         """
-        is_few = self._is_small or not has_enough_rows
-        is_whole = population.problem.data.row_weight == 1
-        is_doubtful = is_few and (is_whole or len(population.best.starts) < 2)
-        is_doubtful = is_doubtful or moves.has_weak_part
-        is_strained = (is_doubtful or is_few or self.is_strained) and moves.is_strained
-        self.is_strained |= is_strained
-        self._is_open = is_doubtful or self.is_strained
-        return is_strained or (self._is_open and has_enough_rows)
+        is_first, self._is_first = self._is_first, False
+        rows, is_few = population.problem.data, self._is_small or not has_enough_rows
+        is_doubtful = (
+            (has_enough_rows and (is_first or len(population.members) > 1))
+            or (is_few and len(population.best.starts) < 2)
+            or moves.has_weak_part
+        )
+        if is_doubtful or is_few or self.is_strained or self._is_always_screened(rows):
+            self.is_strained |= moves.is_strained
+        self.is_open = is_doubtful or self.is_strained
+        return self.is_strained or (is_doubtful and has_enough_rows)
 
     def _patience(self, population: Population) -> int:
         """The generations that may fail in a row: more in a large model, fewer if starts agree."""
         model, policy, rows = self._model, self._policy, population.problem.data
         size = math.sqrt(model.n_movable) * (model.n_parameters * (1 + self.n_gains)) ** 0.25
         patience = policy.patience * size / (1 + len(population.surest.starts)) ** policy.trust
-        if rows.row_weight > 1:
-            patience *= policy.patience_on_sample
+        if rows.row_weight > 1 or not self._is_small:
+            patience *= policy.patience_if_large
         if self.is_strained:
             return max(round(patience), 1)
         affordable = policy.noise_budget / self._generation_cost(rows)
         # Dear rows come here only when they are in doubt.
-        return max(round(min(patience, affordable)), rows.row_weight > 1 or affordable < 2)
+        return max(
+            round(min(patience, affordable)),
+            rows.row_weight > 1 or affordable < 2 or self.n_gains > 0,
+        )

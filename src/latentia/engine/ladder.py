@@ -61,6 +61,11 @@ class Ladder:
     def best(self) -> Maximum:
         return self._levels[-1].best
 
+    @property
+    def has_rivals(self) -> bool:
+        """Whether climbs on the same rows have ended on different maxima."""
+        return any(len(maxima.ranked) > 1 for maxima in self._levels)
+
     def finish(self, level: int, population: Population) -> list[Maximum]:
         """Climb the few members that could win, or at which several starts have met."""
         rows, maxima, found = self.samples[level], self._levels[level], []

@@ -102,6 +102,8 @@ class Maxima:
         """Finish `climb`, at a new maximum or a known one. With `may_drop`, only if it keeps up."""
         bar = self.best.score - self._blur(self.best) if may_drop and self.ranked else -math.inf
         found = self._assess(*self._climber.run(climb, self._rough_tol, bar))
+        if found.reason is not Reason.CONVERGED and climb.problem.data.row_weight == 1:
+            starts = set()  # they were not climbed to the end
         twin = next((known for known in self.ranked if self._is_same(known, found)), None)
         if twin is None and found.reason is Reason.CALLBACK and self.ranked and found.score < bar:
             return None

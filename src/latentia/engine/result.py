@@ -39,14 +39,17 @@ class SearchReport:
     def in_words(self, noun: str = "maximum") -> str:
         if self.n_starts == 1:
             return "One start, with no search."
-        finished = f"{self.n_finished} of {self.n_starts} starts"
-        if not self.n_finished:
+        if not self.n_finished and self.n_moves:
             return f"Moves from the best of {self.n_starts} starts found this {noun}."
+        if not self.n_finished:
+            return f"None of {self.n_starts} starts was climbed to the end."
         were = "was" if self.n_finished == 1 else "were"
-        agreed = f"{self.n_reached} ended on this {noun}"
-        if not self.n_reached:
+        agreed = f"{self.n_reached or 'none'} ended on this {noun}"
+        if self.n_moves and not self.n_reached:
             agreed = f"a move then found this {noun}"
-        return f"{finished} {were} climbed to the end, and {agreed}."
+        return (
+            f"{self.n_finished} of {self.n_starts} starts {were} climbed to the end, and {agreed}."
+        )
 
 
 @dataclass(frozen=True)

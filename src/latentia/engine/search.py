@@ -60,7 +60,7 @@ class Search:
     def _is_contested(self) -> bool:
         """Whether a single start might end higher than the search, or costs too little to skip."""
         evolution, is_cheap = self._rounds[0], self._judge.is_cheap(self._problem.data.held)
-        is_in_doubt = evolution.is_strained or evolution.n_gains > 0
+        is_in_doubt = evolution.is_strained or evolution.n_gains > 0 or self._ladder.has_rivals
         return (is_cheap or is_in_doubt) and not self._policy.is_quick
 
     def _enter_first(self) -> list[Maximum]:
@@ -117,6 +117,7 @@ class Search:
             if population.problem.data.n_rows < rows.n_rows:
                 found = ladder.carry(level, found) if level else ladder.finish(0, population)
                 population = Population(self._problem.on(rows), self._policy)
+                evolution.is_open |= len(set(found)) > 1
             if evolution.can_run_on(rows) and not self._judge.stopped:
                 if rows.row_weight == 1 and not population.members:  # in an order of their own
                     in_order = self._problem.on(cast(SampleableData, rows).sample(rows.n_rows))

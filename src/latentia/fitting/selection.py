@@ -131,7 +131,7 @@ class Grid:
         known = self._candidates[cell]
         if found.height > known.height + SAME:
             self._candidates[cell] = found
-            found = self.searched(cell) if known.searched else found
+            found = self._searched_with_neighbours(cell) if known.searched else found
             self._candidates[cell] = found if found.height > known.height + SAME else known
 
     def _mend_falls(self) -> bool:
@@ -188,9 +188,15 @@ class Grid:
                     self._offer(other, cell)
 
     def searched(self, cell: Cell) -> Candidate[MixtureFit]:
-        """The candidate after a full search, which its present fit and its neighbours join."""
+        """The candidate after a full search. It is never below the fit that a user would make."""
         if (known := self._candidates[cell]).searched:
             return known
+        if (found := self._fit(cell, [], self._settings)).height > known.height - SAME:
+            return found
+        return self._searched_with_neighbours(cell)
+
+    def _searched_with_neighbours(self, cell: Cell) -> Candidate[MixtureFit]:
+        known = self._candidates[cell]
         k, structure = cell
         near = [cell, *self._best_of(k), (k - 1, structure), (k + 1, structure)]
         if (found := self._fit(cell, near, self._settings)).height > known.height - SAME:

@@ -72,6 +72,7 @@ class Moves:
     def _shifted(self, count: int) -> Iterator[Array]:
         """The best parent with its fringes handed on, for maxima that differ in a few rows."""
         offsets = self._rng.normal(0, self._policy.shift, (count, len(self._logs[0]), 1))
+        offsets[1::2] = -offsets[: count // 2 * 2 : 2]  # each border moves both ways
         for run in batches(count, self._logs[0].size):
             yield self._responsibilities(self._logs[0] + offsets[run])
 
