@@ -36,6 +36,8 @@ class Policy:
     """With `local`, shares of the new components. The rest are splits."""
     n_screened: int = 14
     """For each component, local ones of which the most promising become moves."""
+    crowded: float = 0.25
+    """The share of those that are centred where rows lie closer than the best fit expects."""
     least_local: float = 3
     """The rows of the smallest, over those that a component needs."""
     stretch: float = 2.0

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from latentia.models.mixture import Mixture
 
 LEAST_LOG = -1e100  # stands in for log 0, so that sums and differences are never NaN
+CELL_WIDTH, CELL_ROWS = 3.5, 4  # deviations that hold most rows, and rows in a usual cell
 
 
 class Moves:
@@ -146,6 +147,8 @@ class Moves:
         # Some go to the rows that fit worst, which is how a rare group gets a component.
         ranks = (n_rows * rng.random(count // 4) ** 4).astype(np.intp)
         centres[: len(ranks)] = np.argsort(self._scores[0, :n_rows], stable=True)[ranks]
+        crowded = self._crowded_rows(round(policy.crowded * count))
+        centres[count - len(crowded) :] = crowded
         # Unequal stretches also find groups that are narrow in only some columns.
         spreads = policy.stretch * rng.random((count, 1))
         stretches = np.exp(spreads * rng.normal(size=(count, len(self._points))))
@@ -167,6 +170,21 @@ class Moves:
             shares = pairs[:, 0].sum(axis=1, keepdims=True) / weights.sum() + 1e-12
             lines[run] = densities + np.log(shares)
         return lines, gains - (self._scores @ weights)[:, None]
+
+    def _crowded_rows(self, count: int) -> Array:
+        """Drawn from cells of a random grid, by each cell's Poisson deviance under the best fit."""
+        rng, n_rows = self._rng, self._block.n_rows
+        points, seen = self._points[:, :n_rows], self._seen[:n_rows]
+        width = CELL_WIDTH * (CELL_ROWS / n_rows) ** (1 / len(points))
+        signs = np.sign(points.sum(axis=1, keepdims=True) + 1e-9)  # so that units do not matter
+        corners = np.floor(points * signs / width + rng.random((len(points), 1)))
+        cells = (rng.random(len(points)) @ corners % 1 * (16 * n_rows - 1)).astype(np.intp)
+        others = np.bincount(cells, seen)[cells] - seen
+        densities = np.exp(self._scores[0, :n_rows] - self._scores[0, :n_rows].max())
+        expected = densities * (others @ seen) / (densities @ seen + 1e-300) + 1
+        surprise = np.maximum(others * np.log(others / expected + 1e-300) - others + expected, 0)
+        chances = np.cumsum(surprise**2 * (others > expected) + 1e-9)
+        return np.asarray(chances.searchsorted(rng.random(count) * chances[-1]))
 
     def _local(self, parents: Array) -> Array:
         """For each parent, the next best of those that were screened for it."""
