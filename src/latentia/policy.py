@@ -69,7 +69,7 @@ class Policy:
     n_finalists: int = 3
     rough_tol: float = 0.1
     """Each finalist is climbed this closely, and any that leads goes on to the user's `tol`."""
-    n_carried: int = 2
+    n_carried: int = 3
     """The most maxima that go on from a sample to more rows."""
     sample_max_iter: int = 50
     cheap_cost: float = 125_000

@@ -118,9 +118,7 @@ class Evolution:
             patience *= policy.patience_if_large
         if self.is_strained:
             return max(round(patience), 1)
+        # What is left may be noise, so it gets what is cheap, or what past gains have earned.
         affordable = policy.noise_budget / self._generation_cost(rows)
-        # Dear rows come here only when they are in doubt.
-        return max(
-            round(min(patience, affordable)),
-            rows.row_weight > 1 or affordable < 2 or self.n_gains > 0,
-        )
+        least = rows.row_weight > 1 or affordable < 2 or self.n_gains > 0
+        return max(round(min(patience, affordable + 2 * self.n_gains)), least)

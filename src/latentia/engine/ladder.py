@@ -69,7 +69,7 @@ class Ladder:
     def finish(self, level: int, population: Population) -> list[Maximum]:
         """Climb the few members that could win, or at which several starts have met."""
         rows, maxima, found = self.samples[level], self._levels[level], []
-        is_sample = population.problem.data.n_rows < rows.n_rows
+        is_sample = population.problem.data.row_weight > 1 and bool(population.members)
         members = population.contenders if is_sample else population.members
         members = sorted(members, key=population.heading, reverse=True)
         finalists = members[: self._policy.n_finalists]
