@@ -84,6 +84,13 @@ def test_a_large_table_with_more_groups_than_components_ends_no_lower_than_singl
     assert lt.GaussianMixture(6, random_state=seed).fit(x).log_likelihood_ > best - 0.01
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_factors_get_more_starts_where_climbs_disagree(seed):
+    long_run = lt.FactorAnalysis(7, n_init=40, random_state=9).fit(TUMOURS)
+    model = lt.FactorAnalysis(7, random_state=seed).fit(TUMOURS)
+    assert model.log_likelihood_ > long_run.log_likelihood_ - 1
+
+
 def test_plain_groups_cost_less_than_a_rugged_table():
     plain = groups([190, 190, 189], 8 * np.eye(3))[0]
     easy, hard = (lt.GaussianMixture(3).fit(x).result_ for x in (plain, TUMOURS[:, [3, 13, 16]]))

@@ -77,7 +77,10 @@ class Policy:
     n_polish_steps: int = 20
     """Past `tol`, so that rows on a boundary do not turn on the path."""
 
-    # Models that have no moves, whose starts are all climbed
+    # Models that have no moves
+    n_agreeing: int = 5
+    most_rounds: int = 16
+    """Of new starts, which go on unless that many have ended on one maximum, and none elsewhere."""
     n_user_starts: int = 10
     nmf_starts: int = 8
     nmf_cost: float = 8e6
@@ -97,5 +100,13 @@ class Policy:
 
 
 FULL = Policy()
-QUICK = Policy(n_starts=4, n_steps=6, n_steps_on_few=4, patience=0, n_finalists=1, n_polish_steps=0)
+QUICK = Policy(
+    n_starts=4,
+    n_steps=6,
+    n_steps_on_few=4,
+    patience=0,
+    n_finalists=1,
+    n_polish_steps=0,
+    most_rounds=1,
+)
 """For one of many fits that also start from their neighbours: no moves, and one climb."""

@@ -32,11 +32,14 @@ class Evolution:
         self._late_gain = 0.0
         """The nats gained after a first generation."""
 
-    @property
-    def calls_for_another(self) -> bool:
-        """Large gains that come late show deep traps, so other starts may well lead higher."""
-        is_rugged = self.is_strained and self._late_gain >= self._policy.rugged_gain
-        return is_rugged and 2 * self._spent <= self._budget
+    def calls_for_another(self, n_rounds: int, is_agreed: bool, sample: Data) -> bool:
+        """Whether this first round asks for one more. Without moves, only more starts can help."""
+        policy = self._policy
+        if self._has_moves:  # large gains that come late show deep traps
+            is_rugged = self.is_strained and self._late_gain >= policy.rugged_gain
+            return is_rugged and n_rounds == 1 and 2 * self._spent <= self._budget
+        affordable = self._budget / (math.prod(self.opening(sample)) * self._cost(sample))
+        return not is_agreed and n_rounds < min(policy.most_rounds, affordable)
 
     def _cost(self, rows: Data) -> float:
         return rows.n_rows * self._model.row_cost + self._model.step_cost

@@ -66,6 +66,10 @@ class Ladder:
         """Whether climbs on the same rows have ended on different maxima."""
         return any(len(maxima.ranked) > 1 for maxima in self._levels)
 
+    @property
+    def is_agreed(self) -> bool:
+        return not self.has_rivals and self.tally()[0] >= self._policy.n_agreeing
+
     def finish(self, level: int, population: Population) -> list[Maximum]:
         """Climb the few members that could win, or at which several starts have met."""
         rows, maxima, found = self.samples[level], self._levels[level], []

@@ -44,7 +44,9 @@ class Search:
         """`first` is the start of a fit with `n_init=1`, and `climb_first` makes that fit."""
         self._climb_first = climb_first
         self._add_round(first, hints)
-        if self._rounds[0].calls_for_another and not self._judge.stopped:
+        while not self._judge.stopped and self._rounds[0].calls_for_another(
+            len(self._rounds), self._ladder.is_agreed, self._judge.sample
+        ):
             self._add_round()
         if self._settings.n_init or self._is_contested():
             self._enter_first()
