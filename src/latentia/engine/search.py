@@ -116,7 +116,7 @@ class Search:
         ladder, evolution = self._ladder, self._rounds[-1]
         found: list[Maximum] = []
         for level, rows in enumerate(ladder.samples):
-            if population.problem.data.n_rows < rows.n_rows:
+            if level or population.problem.data.n_rows < rows.n_rows:
                 found = ladder.carry(level, found) if level else ladder.finish(0, population)
                 population = Population(self._problem.on(rows), self._policy)
                 evolution.is_open |= len(set(found)) > 1
