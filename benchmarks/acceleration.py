@@ -11,7 +11,7 @@ from latentia.engine.algorithms import make_rule
 from latentia.engine.anderson import Anderson
 from latentia.engine.driver import Climb
 from latentia.engine.problem import Problem
-from latentia.engine.rules import Plain
+from latentia.engine.rules import PlainEM
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
 from latentia.fitting.mixture import fit_mixture
 from latentia.fitting.plan import Recipe
@@ -21,7 +21,7 @@ RULES = {
     "gradient": partial(make_rule, "gradient"),
     "Anderson": Anderson,
     "SQUAREM": Squarem,
-    "plain": Plain,
+    "plain": PlainEM,
 }
 CASES = [(1, 2, 2), (2, 4, 4), (4, 5, 5), (8, 8, 8), (16, 4, 4), (1, 2, 4), (4, 3, 5)]
 SEEDS = range(5)

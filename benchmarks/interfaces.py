@@ -17,8 +17,8 @@ import latentia as lt
 from benchmarks.measure import best_time, figure, isolated, row, watch_memory
 from benchmarks.problems import SEPARATED, Shape, mixture
 from latentia.cli.sources import scanned
-from latentia.files.listing import files_of
-from latentia.files.sheet import Layout
+from latentia.io.files.listing import files_of
+from latentia.io.files.sheet import Layout
 
 METHODS = ["predict", "predict_proba", "score_samples"]
 

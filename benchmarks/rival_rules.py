@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from latentia import tree
+from latentia.core import tree
+from latentia.core.errors import Infeasible
+from latentia.core.protocols import EMModel, ExponentialModel
+from latentia.core.tree import Array, Tree
 from latentia.engine.problem import Point, Problem
 from latentia.engine.rules import Outlook
 from latentia.engine.stopping import PATIENCE
-from latentia.errors import Infeasible
-from latentia.protocols import ExponentialModel, Model
-from latentia.tree import Array, Tree
 
 
 class Squarem:
@@ -21,7 +21,7 @@ class Squarem:
     def __init__(self, model: ExponentialModel) -> None:
         self.model = model
 
-    def start(self, point: Point, problem: Problem[Model]) -> None:
+    def start(self, point: Point, problem: Problem[EMModel]) -> None:
         self.anchor_at(point)
 
     def anchor_at(self, point: Point) -> None:

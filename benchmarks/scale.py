@@ -15,9 +15,9 @@ from pyarrow import parquet
 import latentia as lt
 from benchmarks.measure import best_time, isolated, peak_memory, row
 from benchmarks.problems import OVERLAPPING, SEPARATED, Shape, mixture
+from latentia.core.reduce import open_workers
 from latentia.data.chunks import Chunks
 from latentia.engine.problem import Problem
-from latentia.reduce import open_workers
 
 D, K, GROUP_ROWS = 4, 8, 1 << 20  # Arrow's own size of a row group
 MILLION = 1_000_000

@@ -38,7 +38,7 @@ class Trial(NamedTuple):
 
 def merit(model: Any) -> float:
     """What the search ranks by, so that a collapsing component does not count as a better fit."""
-    return float(model._fit.result.history[-1] - model._fit.charge)
+    return float(model._fit.result.history[-1] - model._fit.degeneracy_penalty)
 
 
 def trials(case: Case) -> list[Trial]:

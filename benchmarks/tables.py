@@ -10,7 +10,7 @@ import numpy as np
 import latentia as lt
 from benchmarks.measure import best_time, figure, isolated, row
 from benchmarks.problems import OVERLAPPING, SEPARATED, Array, Shape, mixture
-from latentia.families.structures import CODES
+from latentia.families.gaussian.covariances import CODES
 
 N_ITER, TRIALS = 20, 10
 PLAIN = {"algorithm": "em", "n_init": 1, "tol": 0}

@@ -71,19 +71,21 @@ def test_the_bound_holds_for_any_q_at_all(case):
 def test_the_gradient_from_one_e_step_is_the_numerical_one(case):
     x, current, previous = two_models(*case)
     problem = Problem(*current.result_.subject.bind(x))
-    chart, point = (
-        problem.model.chart(previous.result_.params),
+    parameterisation, point = (
+        problem.model.parameterisation(previous.result_.params),
         problem.evaluate(current.result_.params),
     )
-    free = chart.free(point.params)
+    free = parameterisation.free(point.params)
     assert len(free) == current.n_parameters_
 
     def height(offset):
-        return problem.evaluate(chart.params(free + offset)).log_likelihood
+        return problem.evaluate(parameterisation.params(free + offset)).log_likelihood
 
     assert height(0) == pytest.approx(point.log_likelihood)
     numerical = [(height(step) - height(-step)) / 2e-6 for step in 1e-6 * np.eye(len(free))]
-    np.testing.assert_allclose(chart.slope(*point[:2])[0], numerical, rtol=1e-5, atol=1e-4)
+    np.testing.assert_allclose(
+        parameterisation.slope(*point[:2])[0], numerical, rtol=1e-5, atol=1e-4
+    )
 
 
 @given(

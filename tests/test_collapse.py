@@ -40,10 +40,10 @@ def test_the_guard_leaves_a_healthy_fit_alone(change, seed):
 
 @pytest.mark.parametrize("n", [500, 20_000])
 @pytest.mark.parametrize("twins", [False, True])
-def test_rounding_makes_no_spikes(n, twins, seed):
+def test_rounding_makes_no_spikes(n, duplicates, seed):
     x, labels = groups([n, n // 2], [20, 26], [1.0, 1.4], seed)
     x = x.round() / 10
-    if twins:  # the same tenths, a rounding error apart
+    if duplicates:  # the same tenths, a rounding error apart
         x[::2] = (x[::2] * 10).round() * 0.1
     assert lt.GaussianMixture(2).fit(x).log_likelihood_ == pytest.approx(
         maximum_near(x, labels), abs=0.01

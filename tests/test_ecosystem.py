@@ -19,7 +19,7 @@ from support import random_mixture
 from threadpoolctl import threadpool_info
 
 import latentia as lt
-from latentia.reduce import open_workers
+from latentia.core.reduce import open_workers
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentia.FitWarning")
 X = pd.DataFrame(random_mixture(30_000, 5, 2, 8, 0) + 9, columns=list("abcde"))

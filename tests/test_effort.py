@@ -31,7 +31,7 @@ MODELS = {
 
 def merit(model):
     """What fits are ranked by."""
-    return model.log_likelihood_ - model._fit.charge
+    return model.log_likelihood_ - model._fit.degeneracy_penalty
 
 
 @pytest.mark.parametrize("name", MODELS)

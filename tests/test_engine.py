@@ -24,11 +24,11 @@ from support import (
 from threadpoolctl import threadpool_info
 
 import latentia as lt
+from latentia.core.reduce import open_workers
 from latentia.data.inputs import gather
 from latentia.engine.settings import Settings
 from latentia.fitting.mixture import fit_mixture
 from latentia.fitting.plan import Recipe
-from latentia.reduce import open_workers
 
 problems = st.tuples(
     st.sampled_from([200, 1500, 6000]),

@@ -5,7 +5,7 @@ import pytest
 
 from latentia import InputError
 from latentia.cli.io import read as read_file
-from latentia.files.sheet import Layout
+from latentia.io.files.sheet import Layout
 
 ROWS = [(171.5, 48210), (158.25, 31007), (183.0, 120450), (166.75, 905), (175.5, 39000)] * 3
 CLEAN = "size,pay\n" + "".join(f"{size},{pay}\n" for size, pay in ROWS)

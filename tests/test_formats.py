@@ -18,10 +18,10 @@ from typer.testing import CliRunner
 import latentia as lt
 from latentia.cli.io import read
 from latentia.cli.main import app
-from latentia.files import copies, delimited
-from latentia.files.columns import table_of
-from latentia.files.formats import read_sheet
-from latentia.files.sheet import Layout
+from latentia.io.files import copies, delimited
+from latentia.io.files.columns import table_of
+from latentia.io.files.formats import read_sheet
+from latentia.io.files.sheet import Layout
 
 ROWS = Task("mixed", ["missing"], n=60).rows.dropna(how="all").round(3)
 NUMBERS = ROWS[["a", "b"]].dropna(how="all")

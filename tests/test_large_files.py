@@ -15,10 +15,10 @@ from typer.testing import CliRunner
 import latentia as lt
 from latentia.cli.main import app
 from latentia.data.table import Table
-from latentia.files import pieces
-from latentia.files.listing import files_of
-from latentia.files.sheet import Layout
-from latentia.files.spool import Spool
+from latentia.io.files import pieces
+from latentia.io.files.listing import files_of
+from latentia.io.files.sheet import Layout
+from latentia.io.files.spool import Spool
 
 
 def run(*arguments):
@@ -148,7 +148,7 @@ def test_a_late_bad_cell_leaves_no_half_copy(tmp_path):
 def in_plain_blocks(in_miniature, monkeypatch):
     """Blocks that are long enough to go straight to numbers."""
     for module in "delimited", "pieces":
-        monkeypatch.setattr(f"latentia.files.{module}.HEAD_BYTES", 8000)
+        monkeypatch.setattr(f"latentia.io.files.{module}.HEAD_BYTES", 8000)
 
 
 def with_lines(folder, odd, separator=","):

@@ -17,7 +17,7 @@ from test_formats import run
 from test_select import mostly_zeros
 
 import latentia as lt
-from latentia import text
+from latentia.core import text
 
 HOSTILE = "<script>document.title='x'</script> $x_1$ 身高"
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")

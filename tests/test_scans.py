@@ -20,7 +20,7 @@ from tables import CASES, N_ROWS, START, JointPair, Pair, survey
 
 import latentia as lt
 from latentia.data.chunks import Call, Chunks
-from latentia.files import pieces
+from latentia.io.files import pieces
 
 pytestmark = pytest.mark.usefixtures("in_miniature")
 PLAIN = {"algorithm": "em", "n_init": 1, "tol": 0, "max_iter": 6}

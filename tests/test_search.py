@@ -17,8 +17,8 @@ from support import (
 )
 
 import latentia as lt
+from latentia.core.policy import FULL
 from latentia.models import partitions
-from latentia.policy import FULL
 
 
 def test_galtons_heights():

@@ -104,14 +104,14 @@ def test_ties_that_decide_the_choice_are_named_and_the_table_and_plot_agree():
         found = lt.select(lt.GaussianMixture(), mostly_zeros(), n_components=range(1, 5))
     assert found.best_.n_components == 1
     assert found.table["bic"][1] < found.table["bic"][0]
-    charged = np.add(found.table["bic"], found.table["charge"])
+    penalised = np.add(found.table["bic"], found.table["charge"])
     top, *lines = (summary := found.__repr__()).tables[0]
     behind = [float(line[top.index("behind")].replace(",", "")) for line in lines]
-    assert behind == pytest.approx(np.sort(charged) - charged[0], abs=0.01)
+    assert behind == pytest.approx(np.sort(penalised) - penalised[0], abs=0.01)
     assert "Degenerate: a component has collapsed" in summary
     figure = found.plot()
     *drawn, chosen = (line.get_ydata() for line in figure.axes[0].lines)
-    assert np.nanmin(np.concatenate(drawn)) == chosen[0] == charged[0]
+    assert np.nanmin(np.concatenate(drawn)) == chosen[0] == penalised[0]
     pyplot.close(figure)
 
 

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from tables import CASES, survey
 
 import latentia as lt
-from latentia.families.structures import COVARIANCE_TYPES
+from latentia.families.gaussian.covariances import COVARIANCE_TYPES
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentia.FitWarning")
 COLUMNS = {

@@ -16,13 +16,13 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRe
 from support import groups
 
 import latentia as lt
-from latentia.data import census
+from latentia.data import first_pass
 from latentia.data.chunks import made
 from latentia.data.frames import as_table
 from latentia.data.inputs import Inputs, gather
 from latentia.data.levels import levels_of
 from latentia.data.stacking import stacked
-from latentia.files.spool import Spool
+from latentia.io.files.spool import Spool
 
 ROWS = Task("mixed", ["missing"]).rows
 UNPENALISED = {"alpha": 0} if "alpha" in LogisticRegression().get_params() else {"C": np.inf}
@@ -353,7 +353,7 @@ def test_impute_keeps_long_integers_as_they_were_seen(library, family, first):
 def test_a_sample_of_chunks_has_every_long_integer():
     ids = [[LONG + 1, LONG + 2, LONG + 3], [None, 7, 7], [LONG + 1, None, LONG + 4]]
     chunks = [as_table(own).take(slice(None)) for own in ids]
-    witnesses = census._witnesses(Inputs(stacked(chunks)), has_codes=True)
+    witnesses = first_pass._witnesses(Inputs(stacked(chunks)), has_codes=True)
     assert levels_of(witnesses.table, 0) == (7, LONG + 1, LONG + 2, LONG + 3, LONG + 4)
 
 

@@ -9,20 +9,20 @@ import numpy as np
 import polars as pl
 
 from latentia.cli.io import saved
+from latentia.core.reduce import ahead
 from latentia.data.chunked_inputs import MOST_IDS
 from latentia.data.sequences import ids_begun, refuse_ended
 from latentia.data.stacking import stacked
 from latentia.data.table import Table
-from latentia.files.copies import Changes, write_copy
-from latentia.files.sheet import Sheet
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
-from latentia.reduce import ahead
+from latentia.io.files.copies import Changes, write_copy
+from latentia.io.files.sheet import Sheet
 
 type Verdict = Callable[[Table], pl.DataFrame]
 
 
-class Piece(NamedTuple):
+class ReadPiece(NamedTuple):
     table: Table
     sheet: Sheet
     places: list[int]
@@ -30,7 +30,7 @@ class Piece(NamedTuple):
 
 
 def write_judged(
-    pieces: Iterable[Piece],
+    pieces: Iterable[ReadPiece],
     fit: MixtureFit | NMFFit,
     verdict: Verdict,
     output: Path | None,
@@ -38,7 +38,7 @@ def write_judged(
     fills: bool = False,
 ) -> None:
     """The verdict's columns are added or, if it `fills`, go into those of the same names."""
-    judged: Iterator[tuple[Piece, pl.DataFrame]] = ((p, verdict(p.table)) for p in pieces)
+    judged: Iterator[tuple[ReadPiece, pl.DataFrame]] = ((p, verdict(p.table)) for p in pieces)
     if isinstance(fit, MixtureFit) and fit.schema.is_chain:
         judged = _by_sequence(pieces, verdict, [*fit.schema.named.get("sequences", ())])
     changed = ((piece.sheet, _changes(piece, found, fills)) for piece, found in judged)
@@ -46,7 +46,7 @@ def write_judged(
     saved(output)
 
 
-def _changes(piece: Piece, found: pl.DataFrame, fills: bool) -> Changes:
+def _changes(piece: ReadPiece, found: pl.DataFrame, fills: bool) -> Changes:
     if not fills:
         return Changes(found.to_dict())
     places = dict(zip(map(str, piece.table.keys), piece.places, strict=True))
@@ -54,10 +54,15 @@ def _changes(piece: Piece, found: pl.DataFrame, fills: bool) -> Changes:
 
 
 def _by_sequence(
-    pieces: Iterable[Piece], verdict: Verdict, id_column: list[str]
-) -> Iterator[tuple[Piece, pl.DataFrame]]:
+    pieces: Iterable[ReadPiece], verdict: Verdict, id_column: list[str]
+) -> Iterator[tuple[ReadPiece, pl.DataFrame]]:
     """A piece waits until the last sequence in it has ended."""
-    waiting, unjudged, found, ended = deque[Piece](), list[Table](), pl.DataFrame(), set[object]()
+    waiting, unjudged, found, ended = (
+        deque[ReadPiece](),
+        list[Table](),
+        pl.DataFrame(),
+        set[object](),
+    )
     for piece in pieces:
         if id_column and unjudged:
             rows = stacked(unjudged)

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from latentia.cli.io import announcing_compilation, check_output, read, save, tell
-from latentia.files.sheet import Layout
 from latentia.fitting.lesson import prepare_lesson
+from latentia.io.files.sheet import Layout
 from latentia.report.explanation import render
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from latentia.cli.copying import Piece, write_judged
+from latentia.cli.copying import ReadPiece, write_judged
 from latentia.cli.io import (
     announcing_compilation,
     check_output,
@@ -32,12 +32,12 @@ from latentia.cli.sources import (
     sheets,
     to_copy,
 )
+from latentia.core.errors import InputError
+from latentia.core.text import count, listing
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.settings import Settings, check_choice
-from latentia.errors import InputError
-from latentia.files.listing import File
 from latentia.fitting.choice import Choice
 from latentia.fitting.mixture import MixtureFit, fit_mixture
 from latentia.fitting.nmf import DEFAULT_TOL, NMFFit, fit_nmf
@@ -45,10 +45,10 @@ from latentia.fitting.nmf_selection import Ranks
 from latentia.fitting.selection import Grid
 from latentia.inference.errors import METHODS
 from latentia.inference.uncertainty import Uncertainty
+from latentia.io.files.listing import File
 from latentia.report.nmf_summary import summarise_nmf
 from latentia.report.progress import progress
 from latentia.report.summary import affordable_errors, summarise, summarise_choice
-from latentia.text import count, listing
 
 ENDINGS = {
     "plot": (".png", ".svg", ".pdf"),
@@ -98,21 +98,23 @@ def run_fit(request: Request) -> bool:
     return fit.result.converged
 
 
-def _read(request: Request, files: list[File] | None) -> tuple[Inputs, list[str], Iterable[Piece]]:
+def _read(
+    request: Request, files: list[File] | None
+) -> tuple[Inputs, list[str], Iterable[ReadPiece]]:
     """The rows, notes on their reading, and the pieces of any copy."""
     named = request.other_columns(), request.code_columns()
     layout = replace(layout_of(vars(request)), exclude=request.exclude)
     layout = replace(layout, check_width=request.check_width, in_time=request.is_chain)
     if files is None:
         table, sheet = read(Path(request.file), layout, request.columns, *named)
-        return request.inputs(table), sheet.notes, [Piece(table, sheet, [])]
+        return request.inputs(table), sheet.notes, [ReadPiece(table, sheet, [])]
     # Workers must see the parsed copy of a text file, as they see the file.
     folder = Path(files[0].path).parent if request.scheduler else None
     chunks, reading = scanned(files, layout, request.columns, *named, folder)
     inputs = request.sampled(placed(chunks, request.scheduler), reading.names)
     layout = replace(layout, wanted=reading.names, as_text=reading.texts)
     again = sheets(request.file, files, to_copy(layout, files, request.output))
-    return inputs, reading.notes, (Piece(*reading.read(sheet)) for sheet in again)
+    return inputs, reading.notes, (ReadPiece(*reading.read(sheet)) for sheet in again)
 
 
 def _labels(request: Request, fit: MixtureFit | NMFFit, table: Table) -> pl.DataFrame:
@@ -171,7 +173,7 @@ def _fitted(request: Request, inputs: Inputs, settings: Settings) -> Answer:
 def _factorised(request: Request, inputs: Inputs, settings: Settings) -> Answer:
     if settings.checkpoint:
         raise InputError("--checkpoint does not go with --model nmf.")
-    inputs = inputs.in_memory("NMF")
+    inputs = inputs.require_in_memory("NMF")
     table, recipe, sizes = inputs.table.numbers(), request.nmf_recipe(inputs), request.sizes(inputs)
     settings, choice = replace(settings, tol=DEFAULT_TOL), None
     if sizes[1:]:
@@ -189,7 +191,7 @@ def _errors(fit: MixtureFit | NMFFit, method: str | None) -> Uncertainty | None:
 
 
 def _save_model(fit: MixtureFit | NMFFit, settings: dict[str, Any], path: Path) -> None:
-    from latentia import storage  # noqa: PLC0415 - most runs save nothing
+    from latentia.io import saved as storage  # noqa: PLC0415
 
     storage.save(path, fit, settings)
     saved(path)

@@ -8,16 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from latentia.core.errors import InputError
+from latentia.core.text import between_commas
+from latentia.core.writing import write_whole
 from latentia.data.table import Table
 from latentia.engine.settings import check_choice
-from latentia.errors import InputError
-from latentia.files.columns import names_in, table_of
-from latentia.files.formats import read_sheet
-from latentia.files.sheet import Layout, Sheet
-from latentia.files.writers import ENDINGS, ending_of
+from latentia.io.files.columns import names_in, table_of
+from latentia.io.files.formats import read_sheet
+from latentia.io.files.sheet import Layout, Sheet
+from latentia.io.files.writers import ENDINGS, ending_of
 from latentia.kernels.jit import on_first_compilation
-from latentia.text import between_commas
-from latentia.writing import write_whole
 
 
 def tell(message: str) -> None:

@@ -3,6 +3,8 @@
 import numpy as np
 import polars as pl
 
+from latentia.core.reduce import open_workers
+from latentia.core.tree import Array
 from latentia.data.cells import Cells
 from latentia.data.inputs import Inputs
 from latentia.data.table import EXACT_INTEGERS, Table
@@ -10,8 +12,6 @@ from latentia.fitting import completion, nmf
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
 from latentia.fitting.schema import Schema
-from latentia.reduce import open_workers
-from latentia.tree import Array
 
 DECIMALS, DIGITS = 6, 8  # of a probability, and of any other number
 

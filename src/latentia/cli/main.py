@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 from latentia import __version__
-from latentia.errors import InputError
+from latentia.core.errors import InputError
 
 FIT_FAILED, BAD_INPUT = 1, 2
 

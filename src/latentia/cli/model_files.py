@@ -8,26 +8,26 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from latentia import storage
-from latentia.cli.copying import Piece, Verdict, write_judged
+from latentia.cli.copying import ReadPiece, Verdict, write_judged
 from latentia.cli.io import announcing_compilation, check_table_output, saved, tell
 from latentia.cli.labelling import added_columns, as_series, group_names
 from latentia.cli.sources import check_outside, files_to_scan, sheets, to_copy
+from latentia.core.errors import InputError
+from latentia.core.reduce import open_workers
+from latentia.core.text import count
 from latentia.data.frames import matching
 from latentia.data.inputs import Inputs, without
 from latentia.data.table import Key, Level, Table
-from latentia.errors import InputError
-from latentia.files.columns import table_of
-from latentia.files.reading import Reading
-from latentia.files.sheet import Layout, about_empty
-from latentia.files.writers import write_frames
 from latentia.fitting import completion
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
 from latentia.fitting.nmf_completion import completed
 from latentia.fitting.subject import read
-from latentia.reduce import open_workers
-from latentia.text import count
+from latentia.io import saved as storage
+from latentia.io.files.columns import table_of
+from latentia.io.files.reading import Reading
+from latentia.io.files.sheet import Layout, about_empty
+from latentia.io.files.writers import write_frames
 
 MOST_SAMPLED_CELLS = 500_000_000
 
@@ -50,7 +50,7 @@ class Job:
             if "sequences" not in schema.named and len(self._files or ()) == 1:
                 self._files = None  # one sequence is held whole in any case
 
-    def _pieces(self) -> Iterator[Piece]:
+    def _pieces(self) -> Iterator[ReadPiece]:
         names = [key for key in self.features if isinstance(key, str)]
         words = [str(key) for key, own in self._levels.items() if isinstance(own[0], str | bool)]
         layout = replace(self._layout, wanted=names, as_text=words)
@@ -61,10 +61,10 @@ class Job:
         names = names if len(names) == len(self.features) else []
         with_na = [str(key) for key, own in self._levels.items() if "NA" in own]
         sheet = replace(sheet, with_na=with_na)
-        first = Piece(*table_of(sheet, names, present, texts=words, decimal=layout.decimal))
+        first = ReadPiece(*table_of(sheet, names, present, texts=words, decimal=layout.decimal))
         reading, told = Reading.like(first.table, first.sheet, layout), set[str]()
         reading, n_empty = replace(reading, texts=[*reading.texts, *words]), 0
-        for piece in chain([first], (Piece(*reading.read(sheet)) for sheet in later)):
+        for piece in chain([first], (ReadPiece(*reading.read(sheet)) for sheet in later)):
             for note in [note for note in piece.sheet.notes if note not in told]:
                 told.add(note)
                 tell(note)

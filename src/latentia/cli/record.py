@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.reduce import plus
+from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
+from latentia.families.gaussian.emission import GaussianEmission
 from latentia.fitting.choice import Choice
 from latentia.fitting.density import Density
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
 from latentia.inference.uncertainty import Uncertainty
-from latentia.parts.gaussian import GaussianPart
-from latentia.reduce import plus
-from latentia.tree import Array, Tree
 
 
 def _plain(values: Tree) -> dict[str, Any]:
@@ -53,7 +53,7 @@ def _of_factorisation(fit: NMFFit) -> dict[str, Any]:
 def _of_parts(fit: MixtureFit, inputs: Inputs) -> dict[str, Any]:
     result, schema, estimates = fit.result, fit.schema, fit.density.publish()
     first = schema.parts[0]
-    if schema.kind == "GaussianMixture" and isinstance(first, GaussianPart):
+    if schema.kind == "GaussianMixture" and isinstance(first, GaussianEmission):
         estimates["standard_deviations"] = np.sqrt(first.variances(result.params))
         own: dict[str, Any] = {"covariance_type": first.covariance_type}
     else:

@@ -7,22 +7,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from latentia.data.census import sampled_inputs
+from latentia.core.errors import InputError
+from latentia.core.text import between_commas
 from latentia.data.chunks import Chunks
+from latentia.data.first_pass import sampled_inputs
 from latentia.data.inputs import Inputs, gather, without
 from latentia.data.table import Table
 from latentia.engine.settings import check_choice
-from latentia.errors import InputError
-from latentia.families.structures import COVARIANCE_TYPES, all_structures
-from latentia.files.formats import is_typed_list
-from latentia.files.listing import shown
-from latentia.files.sheet import places_of
+from latentia.families.base.assign import has_two_values
+from latentia.families.base.options import FAMILY_OPTIONS
+from latentia.families.gaussian.covariances import COVARIANCE_TYPES, all_structures
 from latentia.fitting.nmf_recipe import NMFRecipe
 from latentia.fitting.plan import Recipe, check_components, check_covariances
 from latentia.fitting.sizes import default_sizes
-from latentia.parts.assign import has_two_values
-from latentia.parts.choices import CHOICES
-from latentia.text import between_commas
+from latentia.io.files.formats import is_typed_list
+from latentia.io.files.listing import shown
+from latentia.io.files.sheet import places_of
 
 _OF_FAMILIES = ("weights", "labels", "covariance", "family", "fixed", "prior")
 _OF_MIXTURES = (*_OF_FAMILIES, "covariates", "noise", "zero_inflated")
@@ -281,12 +281,12 @@ def _parsed(text: str) -> tuple[list[str], Any]:
     name = re.sub("[ -]", "_", found["name"].strip().lower())
     if not found["options"]:
         return between_commas(found["columns"]), name
-    check_choice("A family with options", name, CHOICES)
+    check_choice("A family with options", name, FAMILY_OPTIONS)
     pairs = re.findall(_OPTION, found["options"])
     if stray := re.sub(_OPTION, "", found["options"]).strip(", "):
         raise InputError(f"In --family {text!r}, {stray!r} needs a name, as in trials=10.")
     try:
-        family = CHOICES[name](**{option: _value(value.strip()) for option, value in pairs})
+        family = FAMILY_OPTIONS[name](**{option: _value(value.strip()) for option, value in pairs})
     except TypeError as error:
         raise InputError(f"In --family {text!r}: {error}") from None
     return between_commas(found["columns"]), family

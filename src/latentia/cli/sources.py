@@ -8,17 +8,17 @@ from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
+from latentia.core.errors import InputError
+from latentia.core.text import between_commas
 from latentia.data.chunks import Chunks
-from latentia.errors import InputError
-from latentia.files.columns import NotANumberError, names_in
-from latentia.files.formats import PARQUET, read_sheet
-from latentia.files.listing import File, files_of
-from latentia.files.pieces import sheets_of
-from latentia.files.reading import Reading
-from latentia.files.scans import Scan, by_reading, of_parquet, of_sheets
-from latentia.files.sheet import Layout, Sheet, places_of
-from latentia.files.writers import ending_of
-from latentia.text import between_commas
+from latentia.io.files.columns import NotANumberError, names_in
+from latentia.io.files.formats import PARQUET, read_sheet
+from latentia.io.files.listing import File, files_of
+from latentia.io.files.pieces import sheets_of
+from latentia.io.files.reading import Reading
+from latentia.io.files.scans import Scan, by_reading, of_parquet, of_sheets
+from latentia.io.files.sheet import Layout, Sheet, places_of
+from latentia.io.files.writers import ending_of
 
 LARGE_BYTES = 1 << 27  # unpacked
 PACKING = 4  # of gzip, roughly
@@ -42,7 +42,7 @@ def _is_large(path: Path) -> bool:
     except OSError:
         return False  # the reader will say why
     if magic == PARQUET and size > LARGE_BYTES // 1000:
-        from latentia.files.parquet import Dataset  # noqa: PLC0415 - slow to load
+        from latentia.io.files.parquet import Dataset  # noqa: PLC0415 - slow to load
 
         return 8 * Dataset(files_of(path)).n_cells > LARGE_BYTES
     return size * (PACKING if magic.startswith(b"\x1f\x8b") else 1) > LARGE_BYTES

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from latentia import tree
+from latentia.core import tree
+from latentia.core.errors import ModelError
+from latentia.core.tree import Array, Tree
 from latentia.data.whole import count_rows, take_rows
 from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb
 from latentia.engine.problem import Point, Problem
 from latentia.engine.settings import DEFAULT_MAX_ITER, generator
 from latentia.engine.stopping import Reason
-from latentia.errors import ModelError
 from latentia.models.adapter import FALL, Adapter, adapt
-from latentia.models.declared_chart import DeclaredChart
+from latentia.models.declared_chart import DeclaredParameterisation
 from latentia.models.user import JointModel, Model, defines
-from latentia.tree import Array, Tree
 
 N_STEPS = 5
 
@@ -120,22 +120,26 @@ def _check_iteration(adapter: Adapter, point: Point) -> Point:
 
 
 def _slope_of_likelihood(adapter: Adapter, params: Tree) -> tuple[Array, Array]:
-    chart = DeclaredChart(adapter.user.constraints, params, list(params), adapter.log_likelihood)
-    return chart.slope(params, {})
+    parameterisation = DeclaredParameterisation(
+        adapter.user.constraints, params, list(params), adapter.log_likelihood
+    )
+    return parameterisation.slope(params, {})
 
 
 def _owners(adapter: Adapter, params: Tree) -> Iterator[str]:
     """The parameter to which each free coordinate belongs."""
     for name in params:
-        chart = DeclaredChart(adapter.user.constraints, params, [name], adapter.log_likelihood)
-        yield from [name] * len(chart.free(params))
+        parameterisation = DeclaredParameterisation(
+            adapter.user.constraints, params, [name], adapter.log_likelihood
+        )
+        yield from [name] * len(parameterisation.free(params))
 
 
 def _check_gradient(adapter: Adapter, point: Point) -> None:
     """Fisher's identity: where the posterior was taken, Q and ℓ have one gradient."""
     if not math.isfinite(value := adapter.q(point.params, point.statistics)):
         raise ModelError(f"q gives {value} at parameters where the log-likelihood is finite.")
-    of_q, curvature = adapter.chart(point.params).slope(point.params, point.statistics)
+    of_q, curvature = adapter.parameterisation(point.params).slope(point.params, point.statistics)
     of_likelihood, other_curvature = _slope_of_likelihood(adapter, point.params)
     scale = np.sqrt(np.minimum(curvature, other_curvature) + np.nan_to_num(curvature, posinf=0))
     wrong = np.abs(of_q - of_likelihood) > 0.01 * (np.abs(of_likelihood) + scale)

@@ -9,18 +9,18 @@ from typing import cast
 
 import numpy as np
 
+from latentia.core.errors import ModelError
+from latentia.core.protocols import EMModel, Route
+from latentia.core.tree import Tree
 from latentia.engine.driver import Climb
 from latentia.engine.maxima import Climber, Maxima
 from latentia.engine.problem import Problem
-from latentia.engine.rules import Plain
+from latentia.engine.rules import PlainEM
 from latentia.engine.settings import DEFAULT_TOL
 from latentia.engine.stopping import Reason
-from latentia.errors import ModelError
 from latentia.models.adapter import FALL, Adapter
 from latentia.models.latents import Continuous, sampling_error
 from latentia.models.user import JointModel, defines
-from latentia.protocols import Model, Route
-from latentia.tree import Tree
 
 APPROXIMATE_FALL = 1e-3  # of the log-likelihood: more than the error of integration
 STEEP = 100  # nats to come, by the gradient, where no step along it goes up
@@ -28,7 +28,7 @@ SAMPLING_TOL = 0.1  # nats of Monte Carlo error
 
 
 class UserClimber(Climber):
-    def begin(self, problem: Problem[Model], start: Tree) -> Climb:
+    def begin(self, problem: Problem[EMModel], start: Tree) -> Climb:
         with _as_breakdown():
             return super().begin(problem, start)
 
@@ -36,14 +36,14 @@ class UserClimber(Climber):
         with _as_breakdown():
             climb, reason = super().run(climb, tol, bar)
             if reason is Reason.CONVERGED and (back := self._pulled_back(climb)):
-                return self.run(Climb(climb.problem, Plain(climb.problem.model), back), tol)
+                return self.run(Climb(climb.problem, PlainEM(climb.problem.model), back), tol)
         self._blame(climb)
         return climb, reason
 
     def _pulled_back(self, climb: Climb) -> Tree | None:
         """Where the M-step leads, if a jump has passed a limit that only the M-step knows of."""
         adapter, (params, statistics, height) = _adapter(climb), climb.point
-        jumps = self.settings.algorithm == "auto" and not isinstance(climb.rule, Plain)
+        jumps = self.settings.algorithm == "auto" and not isinstance(climb.rule, PlainEM)
         if (
             not (jumps and climb.n_iter and defines(adapter.user, "m_step"))
             or adapter.is_approximate

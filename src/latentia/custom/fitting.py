@@ -8,8 +8,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from latentia import tree
-from latentia.constraints import Constraint
+from latentia.core import tree
+from latentia.core.constraints import Constraint
+from latentia.core.errors import FitWarning, InputError
+from latentia.core.reduce import open_workers
+from latentia.core.tree import Tree
 from latentia.custom.checking import check_additive
 from latentia.custom.climbs import SAMPLING_TOL, UserClimber
 from latentia.data.whole import UserData
@@ -19,14 +22,11 @@ from latentia.engine.problem import Meter, Problem
 from latentia.engine.result import result_of
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings, generator
 from latentia.engine.stopping import Reason
-from latentia.errors import FitWarning, InputError
 from latentia.inference.fit import Fit
 from latentia.models.adapter import Adapter, adapt, by_passes, keeps_rows
 from latentia.models.latents import Continuous
 from latentia.models.user import Model
-from latentia.reduce import open_workers
 from latentia.report.progress import progress
-from latentia.tree import Tree
 
 MANY_PARAMETERS = 40
 
@@ -92,7 +92,7 @@ def fit(
             f"The gradient comes from the Q function: give {type(model).__name__} a q."
         )
     starts = _starts(adapter, start, settings)
-    many = len(adapter.chart(starts[0]).free(starts[0])) > MANY_PARAMETERS
+    many = len(adapter.parameterisation(starts[0]).free(starts[0])) > MANY_PARAMETERS
     adapter = replace(adapter, many_parameters=many)
     with (
         open_checkpoint(checkpoint) as kept,
@@ -105,7 +105,7 @@ def fit(
             adapter = by_passes(adapter, workers=workers, journal=settings.journal())
         problem = Problem(adapter, adapter.data, workers, Meter(), keep_path, settings.journal())
         at_hand = adapter
-        if not adapter.data.is_held:
+        if not adapter.data.is_in_memory:
             at_hand = replace(adapter, data=UserData(adapter.data.data, True), passes=None)
         if adapter.is_split and not keeps_rows(model):
             check_additive(at_hand, at_hand.evaluate(starts[0]))
@@ -128,7 +128,7 @@ def fit(
     if error > 10 * max(SAMPLING_TOL if _is_random(model) else DEFAULT_TOL, tol):
         message = f"Integrating over z leaves an error of about {error:.2g} in the log-likelihood."
         warnings.warn(message, FitWarning, stacklevel=2)
-    return Fit(**vars(result), subject=subject, data=data, integration_error=error)
+    return Fit(**vars(result), target=subject, data=data, integration_error=error)
 
 
 def _is_random(model: Model) -> bool:

@@ -1,1 +1,1 @@
-"""From anything that a user holds to tiles."""
+"""From anything that a user holds to batches."""

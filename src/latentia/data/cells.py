@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.errors import InputError
+from latentia.core.reduce import Batched
+from latentia.core.tree import Array
+from latentia.data.batches import padded
 from latentia.data.entries import Entries
 from latentia.data.table import LARGEST_VALUE, Table
-from latentia.data.tiles import padded
-from latentia.errors import InputError
 from latentia.kernels.nmf import at_entries
 from latentia.kernels.simd import SHORT
-from latentia.reduce import Tiled
-from latentia.tree import Array
 
 DENSE_CELLS, ENTRIES_PER_COLUMN, LEAST_ENTRIES = 1 << 16, 64, 50_000  # of a block
 LEAST_ROWS = 128
@@ -104,7 +104,7 @@ def _across(factors: Array) -> Array:
     return out
 
 
-class Cells(Tiled):
+class Cells(Batched):
     row_weight = 1.0
 
     def __init__(self, table: Table) -> None:
@@ -119,14 +119,14 @@ class Cells(Tiled):
             matrix = table.sparse
             n_blocks = matrix.nnz / max(ENTRIES_PER_COLUMN * self.n_columns, LEAST_ENTRIES)
             n_blocks = max(n_blocks, 3 * (matrix.nnz > LEAST_ENTRIES))
-        self.n_tiles = 1 if n_blocks < 3 else 2 * math.floor(n_blocks / 2)
-        ends = [self.n_rows * i // self.n_tiles for i in range(self.n_tiles + 1)]
+        self.n_batches = 1 if n_blocks < 3 else 2 * math.floor(n_blocks / 2)
+        ends = [self.n_rows * i // self.n_batches for i in range(self.n_batches + 1)]
         read = self._dense if table.sparse is None else self._sparse
         self.blocks: list[Block] = [
-            read(matrix, i, slice(*ends[i : i + 2])) for i in range(self.n_tiles)
+            read(matrix, i, slice(*ends[i : i + 2])) for i in range(self.n_batches)
         ]
 
-    def tile(self, index: int) -> Block:
+    def batch(self, index: int) -> Block:
         return self.blocks[index]
 
     @property

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from latentia.core.errors import InputError, InputTypeError
 from latentia.data.chunks import Chunks, chunks_of
 from latentia.data.frames import as_table
 from latentia.data.inputs import Inputs, NoWeightError, is_naming
 from latentia.data.sequences import checked_lengths, ids_begun, refuse_ended
 from latentia.data.stacking import joined
 from latentia.data.table import Table
-from latentia.errors import InputError, InputTypeError
 
 LONGEST_SEQUENCE = 50_000_000  # steps, since each is held whole
 MOST_IDS = 1_000_000  # that are remembered, to see whether a sequence comes back

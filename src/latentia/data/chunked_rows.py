@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.reduce import ALONE, Combine, Workers
+from latentia.core.tree import Array
+from latentia.data.batches import Batch
 from latentia.data.chunks import Chunks
 from latentia.data.rows import Rows, lowest
 from latentia.data.stacking import stacked
 from latentia.data.table import Table
-from latentia.data.tiles import Tile
-from latentia.reduce import ALONE, Combine, Workers
-from latentia.tree import Array
 
 type _Scored = tuple[Array, Table]
 
@@ -22,8 +22,8 @@ type _Scored = tuple[Array, Table]
 class ChunkedRows:
     chunks: Chunks
     """Of `Rows`."""
-    held: Rows
-    is_held: bool
+    in_memory: Rows
+    is_in_memory: bool
     n_rows: int
     n_jobs: int | None
     row_weight = 1.0
@@ -31,13 +31,13 @@ class ChunkedRows:
     @property
     def table(self) -> Table:
         """It has the columns and the total weight of the whole."""
-        return self.held.table
+        return self.in_memory.table
 
     def __reduce__(self) -> Any:
         return type(None), ()  # a model that refers to its rows leaves them behind when it is sent
 
     def fold[Result](
-        self, task: Callable[[Tile], Result], combine: Combine[Result], workers: Workers = ALONE
+        self, task: Callable[[Batch], Result], combine: Combine[Result], workers: Workers = ALONE
     ) -> Result:
         return self.chunks.fold(lambda rows: rows.fold(task, combine), combine, self.n_jobs)
 
@@ -45,18 +45,18 @@ class ChunkedRows:
         parts = self.chunks.parts(count, self._units)
         return [replace(self, chunks=part, n_rows=sum(part.sizes)) for part in parts]
 
-    def worst_rows(self, score: Callable[[Tile], Array], count: int, workers: Workers) -> Array:
+    def worst_rows(self, score: Callable[[Batch], Array], count: int, workers: Workers) -> Array:
         """They take the place of the sample's rows that are as bad, which stand for many."""
-        held = self.held
+        in_memory = self.in_memory
         scores, worst = self.chunks.fold(
             partial(_worst_of, score, count), partial(_worst_of_both, count), self.n_jobs
         )
-        rest = held.some(np.flatnonzero(held.each_row(score, workers) > scores.max()))
-        if not rest.n_rows or worst.total >= held.total:
+        rest = in_memory.some(np.flatnonzero(in_memory.each_row(score, workers) > scores.max()))
+        if not rest.n_rows or worst.total >= in_memory.total:
             return np.empty(0, np.intp)
-        table = stacked([rest.scaled((held.total - worst.total) / rest.total), worst])
-        self.held = held.like(table, row_weight=held.row_weight)
-        self.held.standardiser, self.held.class_column = held.standardiser, held.class_column
+        table = stacked([rest.scaled((in_memory.total - worst.total) / rest.total), worst])
+        self.in_memory = in_memory.like(table, row_weight=in_memory.row_weight)
+        self.in_memory.standardiser = in_memory.standardiser
         return np.arange(rest.n_rows, table.n_rows)
 
     @cached_property
@@ -64,11 +64,11 @@ class ChunkedRows:
         return [own or 0.0 for own in self.chunks.each(lambda rows: rows.n_units, self.n_jobs)]
 
     def resample(self, rng: np.random.Generator) -> ChunkedRows:
-        self.held.products()  # which refuses too few sequences
+        self.in_memory.products()  # which refuses too few sequences
         return replace(self, chunks=self.chunks.resampled(_redrawn, self._units, rng))
 
-    def products(self) -> Callable[[Tile, Array], Array]:
-        return self.held.products()
+    def products(self) -> Callable[[Batch, Array], Array]:
+        return self.in_memory.products()
 
 
 type AnyRows = Rows | ChunkedRows
@@ -78,7 +78,7 @@ def _redrawn(rows: Rows, count: int, seed: int) -> Rows:
     return rows.redrawn(count, np.random.default_rng(seed))
 
 
-def _worst_of(score: Callable[[Tile], Array], count: int, rows: Rows) -> _Scored:
+def _worst_of(score: Callable[[Batch], Array], count: int, rows: Rows) -> _Scored:
     scores = rows.each_row(score)
     places = _lowest_or_one(scores, count)
     return scores[places], rows.some(places, alone=True)

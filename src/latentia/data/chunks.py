@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from latentia.errors import InputError
-from latentia.reduce import Combine, count_threads, open_workers
-from latentia.tree import Array
+from latentia.core.errors import InputError
+from latentia.core.reduce import Combine, count_threads, open_workers
+from latentia.core.tree import Array
 
 CHUNK_CELLS = 1 << 20
 LEAST_WAIT = 0.002  # seconds

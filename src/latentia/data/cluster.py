@@ -10,10 +10,10 @@ import numpy as np
 from dask.base import get_scheduler
 from dask.delayed import Delayed
 
+from latentia.core.errors import InputError
+from latentia.core.reduce import Combine
+from latentia.core.tree import Array
 from latentia.data.chunks import Chunks, made
-from latentia.errors import InputError
-from latentia.reduce import Combine
-from latentia.tree import Array
 
 BRANCHES = 32
 

@@ -1,13 +1,13 @@
-"""A tile's rows as sparse entries, and the two sums that families take over them."""
+"""A batch's rows as sparse entries, and the two sums that families take over them."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentia.data.tiles import aligned
+from latentia.core.tree import Array
+from latentia.data.batches import aligned
 from latentia.kernels import entries as kernels
 from latentia.kernels.simd import SHORT
-from latentia.tree import Array
 
 _ONES = np.empty(0)
 

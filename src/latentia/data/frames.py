@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.errors import InputError, InputTypeError
+from latentia.core.text import listing
+from latentia.core.tree import Array
 from latentia.data.chunks import Chunks
 from latentia.data.levels import is_number
 from latentia.data.table import Key, Level, Table, exactly, is_long
-from latentia.errors import InputError, InputTypeError
-from latentia.text import listing
-from latentia.tree import Array
 
 FEW_ROWS = 3000  # on fewer, calls to a frame's library cost more than copying its cells
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from latentia.core.errors import InputError, InputTypeError
+from latentia.core.reduce import Combine
+from latentia.core.tree import Array
 from latentia.data.chunks import Chunks
 from latentia.data.frames import as_table
 from latentia.data.sequences import CUT, from_ids, from_lengths, marks_of
 from latentia.data.table import LARGEST_VALUE, Table, exactly
-from latentia.errors import InputError, InputTypeError
-from latentia.reduce import Combine
-from latentia.tree import Array
 
 SIDES = ("sample_weight", "labels", "covariates", "sequences", "lengths")
 
@@ -31,7 +31,7 @@ class Whole(NamedTuple):
     n_missing: int
     n_labelled: int
     total: float
-    is_held: bool
+    is_in_memory: bool
     """Whether the sample has them all."""
 
 
@@ -57,7 +57,7 @@ class Inputs:
 
     @property
     def is_sample(self) -> bool:
-        return self.whole is not None and not self.whole.is_held
+        return self.whole is not None and not self.whole.is_in_memory
 
     @property
     def n_rows(self) -> int:
@@ -74,7 +74,7 @@ class Inputs:
             return self.whole.n_labelled if self.whole else 0
         return self.labels.n_rows - without_unknown(self.labels).count_missing()
 
-    def in_memory(self, job: str) -> Inputs:
+    def require_in_memory(self, job: str) -> Inputs:
         if self.is_sample:
             raise InputError(f"{job} needs the rows in memory, and these are scanned.")
         return replace(self, whole=None)
@@ -83,7 +83,7 @@ class Inputs:
         self, task: Callable[[Inputs], Result], combine: Combine[Result], n_jobs: int | None
     ) -> Result:
         """Over all the rows that count, a chunk at a time."""
-        if self.whole is None or self.whole.is_held:
+        if self.whole is None or self.whole.is_in_memory:
             return task(self.counted())
         return self.whole.chunks.fold(lambda chunk: task(chunk.counted()), combine, n_jobs)
 

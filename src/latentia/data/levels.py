@@ -5,10 +5,10 @@ from numbers import Real
 
 import numpy as np
 
+from latentia.core.errors import InputError
+from latentia.core.text import listing
+from latentia.core.tree import Array
 from latentia.data.table import EXACT_INTEGERS, Level, Table
-from latentia.errors import InputError
-from latentia.text import listing
-from latentia.tree import Array
 
 MOST_LEVELS = 10_000
 UNSEEN = -1

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.tree import Array
 from latentia.data.frames import as_table, labels_of
 from latentia.data.levels import UNSEEN, array_of
 from latentia.data.table import Table, is_long, joinable
-from latentia.tree import Array
 
 
 def as_frame(columns: Mapping[str, Any], library: str | None) -> Any:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentia.core.tree import Array
+from latentia.data.batches import Batch, padded
 from latentia.data.entries import Entries
-from latentia.data.tiles import Tile, padded
-from latentia.tree import Array
 
 MOST_COMBINATIONS = 128  # of one pack: its table must stay in the nearest cache
 ROWS_PER_COMBINATION = 32  # on fewer, making the table costs more than it saves
@@ -29,13 +29,13 @@ class Packed(NamedTuple):
         return self.combinations.tally(self.rows.tally(r, len(self.combinations.bounds) - 1), size)
 
 
-def packed(tile: Tile, sizes: Array) -> Entries | Packed:
-    """For a tile whose column j has `sizes[j]` codes."""
-    most = min(MOST_COMBINATIONS, tile.n_rows // ROWS_PER_COMBINATION)
-    runs, strides, counts, combinations = _packs(tuple(sizes.tolist()), tile.complete, most)
+def packed(batch: Batch, sizes: Array) -> Entries | Packed:
+    """For a batch whose column j has `sizes[j]` codes."""
+    most = min(MOST_COMBINATIONS, batch.n_rows // ROWS_PER_COMBINATION)
+    runs, strides, counts, combinations = _packs(tuple(sizes.tolist()), batch.complete, most)
     if 1.5 * len(runs) > len(sizes):
-        return Entries.of_codes(tile.values, sizes)
-    digits = tile.values if tile.complete else np.fmin(tile.values, sizes[:, None])
+        return Entries.of_codes(batch.values, sizes)
+    digits = batch.values if batch.complete else np.fmin(batch.values, sizes[:, None])
     codes = np.stack([strides[run] @ digits[run] for run in runs])
     return Packed(Entries.of_codes(codes, counts), combinations)
 

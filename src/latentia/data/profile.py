@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentia.core.errors import InputError
+from latentia.core.tree import Array
+from latentia.data.batches import Batch
 from latentia.data.rows import Rows
-from latentia.data.tiles import Tile
-from latentia.errors import InputError
 from latentia.kernels import sketch
-from latentia.tree import Array
 
 SMALLEST_RANGE = 1e-100
 ROUNDING_UNITS = 8  # values this close, such as 0.3 and 0.1 × 3, are one value
 
 
 @dataclass(frozen=True)
-class Profile:
+class ColumnProfile:
     """One entry for each column. None of them depends on the order of the rows."""
 
     low: Array
@@ -34,8 +34,8 @@ class Profile:
     Unlike a standard deviation, it ignores outliers and the distance between groups.
     """
 
-    def select(self, columns: Array | slice) -> Profile:
-        return Profile(**{name: values[columns] for name, values in vars(self).items()})
+    def select(self, columns: Array | slice) -> ColumnProfile:
+        return ColumnProfile(**{name: values[columns] for name, values in vars(self).items()})
 
 
 class Sketch(NamedTuple):
@@ -46,12 +46,12 @@ class Sketch(NamedTuple):
     high: Array
 
     @classmethod
-    def of(cls, tiles: Iterable[Tile], n_columns: int) -> Sketch:
+    def of(cls, batches: Iterable[Batch], n_columns: int) -> Sketch:
         kept, (low, high) = sketch.empty(n_columns), np.full((2, n_columns), np.nan)
-        for tile in tiles:
-            sketch.insert(tile.values.view(np.uint64), kept)
-            low = np.fmin(low, np.fmin.reduce(tile.values, axis=1))
-            high = np.fmax(high, np.fmax.reduce(tile.values, axis=1))
+        for batch in batches:
+            sketch.insert(batch.values.view(np.uint64), kept)
+            low = np.fmin(low, np.fmin.reduce(batch.values, axis=1))
+            high = np.fmax(high, np.fmax.reduce(batch.values, axis=1))
         return cls(kept, low, high)
 
     def merged(self, other: Sketch) -> Sketch:
@@ -62,13 +62,13 @@ class Sketch(NamedTuple):
         return np.column_stack([sketch.values(self.kept, self.low), self.low, self.high])
 
 
-def profile(rows: Rows) -> Profile:
+def profile(rows: Rows) -> ColumnProfile:
     """Read every row once."""
     if rows.n_rows <= sketch.CAPACITY:
-        columns = profile_of(rows.block().values[:, : rows.n_rows])
+        columns = profile_of(rows.block().without_roles().values[:, : rows.n_rows])
     else:
-        tiles = map(rows.tile, range(rows.n_tiles))
-        columns = profile_of(Sketch.of(tiles, rows.table.n_columns).values())
+        batches = (rows.batch(index).without_roles() for index in range(rows.n_batches))
+        columns = profile_of(Sketch.of(batches, rows.table.n_columns).values())
     tiny = np.flatnonzero((columns.n_distinct > 1) & (columns.high - columns.low < SMALLEST_RANGE))
     if tiny.size:
         raise InputError(
@@ -78,7 +78,7 @@ def profile(rows: Rows) -> Profile:
     return columns
 
 
-def profile_of(values: Array) -> Profile:
+def profile_of(values: Array) -> ColumnProfile:
     """Of values held as (columns, rows). A column with none has NaN for its places."""
     values, columns = np.sort(values), np.arange(len(values))
     if np.isnan(values[:, -1]).any():
@@ -91,4 +91,6 @@ def profile_of(values: Array) -> Profile:
     gaps = np.sort(np.where(is_gap, gaps, np.inf))
     gaps[n_gaps == 0] = 0.0
     typical = gaps[columns, np.maximum(n_gaps - 1, 0) // 2]
-    return Profile(values[:, 0], values[:, -1], middle, n_gaps + 1, gaps[:, 0], typical * n_gaps)
+    return ColumnProfile(
+        values[:, 0], values[:, -1], middle, n_gaps + 1, gaps[:, 0], typical * n_gaps
+    )

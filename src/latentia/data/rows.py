@@ -1,4 +1,4 @@
-"""A table as the engine sees it: tiles, and samples of itself."""
+"""A table as the engine sees it: batches, and samples of itself."""
 
 import math
 from collections.abc import Callable
@@ -9,42 +9,42 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.reduce import ALONE, Batched, Workers
+from latentia.core.tree import Array
+from latentia.data.batches import Batch, Roles, aligned, padded
 from latentia.data.table import Table
-from latentia.data.tiles import Tile, aligned, padded
 from latentia.kernels.layout import transpose
-from latentia.reduce import ALONE, Tiled, Workers
-from latentia.tree import Array
 
 LARGEST_COPY = 1 << 25  # cells; a larger table is read again on every pass, and never copied
 LEAST_TRANSPOSED = 1 << 16  # cells; fewer stay in cache while NumPy does it
 MOST_KEPT_OF_A_CLASS = 30
 
 
-class Rows(Tiled):
-    """A table cut into tiles.
+class Rows(Batched):
+    """A table cut into batches.
 
-    `tile_rows` gives the length of a tile for a number of rows. Rows are checked as they are
+    `batch_rows` gives the length of a batch for a number of rows. Rows are checked as they are
     first read.
     """
 
     def __init__(
         self,
         table: Table,
-        tile_rows: Callable[[int], int],
+        batch_rows: Callable[[int], int],
+        roles: Roles,
         *,
         row_weight: float = 1.0,
         reused: bool = True,
     ) -> None:
         self.table, self.n_rows, self.row_weight = table, table.n_rows, row_weight
-        self.length = tile_rows(self.n_rows)
-        self.n_tiles = math.ceil(self.n_rows / self.length)
+        self.length = batch_rows(self.n_rows)
+        self.n_batches = math.ceil(self.n_rows / self.length)
         self.standardiser: Array | None = None
         """Each column's centre and signed reciprocal scale, which `sample` needs."""
-        self.class_column: int | None = None
-        """Every sample has some rows of each class that is known."""
-        self._tile_rows = tile_rows
+        self.roles = roles
+        self._batch_rows = batch_rows
         self._keep = reused and self.n_rows * table.n_columns <= LARGEST_COPY
-        self._tiles: dict[int, Tile] = {}
+        self._batches: dict[int, Batch] = {}
         self._complete: dict[tuple[int, int], bool] = {}
         self._ones = aligned(1, self.length)
         self._ones[:] = 1.0
@@ -58,22 +58,22 @@ class Rows(Tiled):
         return self.table.total
 
     def span(self, index: int) -> slice:
-        """The rows of a tile."""
+        """The rows of a batch."""
         return slice(index * self.length, min((index + 1) * self.length, self.n_rows))
 
-    def tile(self, index: int) -> Tile:
-        if (tile := self._tiles.get(index)) is None:
-            tile = self._read(self.span(index))
+    def batch(self, index: int) -> Batch:
+        if (batch := self._batches.get(index)) is None:
+            batch = self._read(self.span(index))
             if self._keep:
-                self._tiles[index] = tile
-        return tile
+                self._batches[index] = batch
+        return batch
 
-    def products(self) -> Callable[[Tile, Array], Array]:
-        return lambda tile, scores: scores.T * tile.weights[0, : len(scores)] @ scores
+    def products(self) -> Callable[[Batch, Array], Array]:
+        return lambda batch, scores: scores.T * batch.weights[0, : len(scores)] @ scores
 
     def like(self, table: Table, **options: Any) -> Rows:
         """Other rows of the same columns."""
-        return Rows(table, self._tile_rows, **options)
+        return type(self)(table, self._batch_rows, self.roles, **options)
 
     def blocks(self, count: int) -> list[Rows]:
         edges = np.unique(self._edges_near(np.arange(count + 1) * self.n_rows // count)).tolist()
@@ -82,29 +82,29 @@ class Rows(Tiled):
     def _edges_near(self, wanted: Array) -> Array:
         return wanted
 
-    def worst_rows(self, score: Callable[[Tile], Array], count: int, workers: Workers) -> Array:
+    def worst_rows(self, score: Callable[[Batch], Array], count: int, workers: Workers) -> Array:
         return lowest(self.each_row(score, workers), count)
 
-    def each_row(self, job: Callable[[Tile], Array], workers: Workers = ALONE) -> Array:
-        return np.concatenate(self.fold(lambda tile: [job(tile)], list.__iadd__, workers))
+    def each_row(self, job: Callable[[Batch], Array], workers: Workers = ALONE) -> Array:
+        return np.concatenate(self.fold(lambda batch: [job(batch)], list.__iadd__, workers))
 
     def some(self, rows: Array, alone: bool = False) -> Table:
         """With `alone`, even those that were neighbours are not taken to be."""
         return self.table.take(rows)
 
-    def load(self, spread: Callable[[Callable[[int], Tile], int], object]) -> None:
-        """Read the tiles that will be kept, by a `map` that may use threads."""
+    def load(self, spread: Callable[[Callable[[int], Batch], int], object]) -> None:
+        """Read the batches that will be kept, by a `map` that may use threads."""
         if self._keep:
-            spread(self.tile, self.n_tiles)
+            spread(self.batch, self.n_batches)
 
-    def block(self) -> Tile:
-        return self.tile(0) if self.n_tiles == 1 else self._whole
+    def block(self) -> Batch:
+        return self.batch(0) if self.n_batches == 1 else self._whole
 
     @cached_property
-    def _whole(self) -> Tile:
+    def _whole(self) -> Batch:
         return self._read(slice(0, self.n_rows))
 
-    def _read(self, rows: slice) -> Tile:
+    def _read(self, rows: slice) -> Batch:
         table, count = self.table, rows.stop - rows.start
         values = aligned(table.n_columns, padded(count))
         _copy(table, rows, values)
@@ -117,7 +117,7 @@ class Rows(Tiled):
             weights[0, :count] = 1.0 if table.weights is None else table.weights[rows]
             weights[0, count:] = 0.0
         sparse = None if table.sparse is None else table.sparse[rows]
-        return Tile(values, weights, count, complete, sparse)
+        return Batch(values, weights, count, complete, sparse).with_roles(self.roles)
 
     def sample(self, size: int, keep: Array | None = None) -> Rows:
         """Evenly spaced rows along a fixed direction, and each row in `keep` for itself alone.
@@ -162,9 +162,10 @@ class Rows(Tiled):
 
     @cached_property
     def _of_each_class(self) -> Array:
-        if self.class_column is None:
+        """Every sample has some rows of each class that is known."""
+        if "labels" not in self.roles:
             return np.empty(0, np.intp)
-        classes = self.table.column(self.class_column)[self._order]
+        classes = self.table.column(self.roles["labels"][0])[self._order]
         members = (self._order[classes == known] for known in np.unique(classes[classes >= 0]))
         spaced = [rows[:: math.ceil(len(rows) / MOST_KEPT_OF_A_CLASS)] for rows in members]
         return np.concatenate([*spaced, self._order[:0]])
@@ -176,10 +177,10 @@ class Rows(Tiled):
         # Irrational steps, so that distinct rows on a grid get distinct keys.
         steps = np.cos(np.arange(self.table.n_features) * 2.399963 + 0.5)
         direction, keys = scale * steps[: len(scale)], np.empty(self.n_rows)
-        for index in range(self.n_tiles):
-            tile = self.tile(index)
-            centred = tile.values[:, : tile.n_rows] - centre[:, None]
-            if tile.complete:
+        for index in range(self.n_batches):
+            batch = self.batch(index).without_roles()
+            centred = batch.values[:, : batch.n_rows] - centre[:, None]
+            if batch.complete:
                 keys[self.span(index)] = direction @ centred
             else:
                 standard = np.nan_to_num(centred * scale[:, None], nan=math.e / 10, copy=False)

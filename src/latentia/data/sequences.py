@@ -1,20 +1,15 @@
-"""Rows that come in sequences: tiles end where sequences do, and samples are runs of steps."""
+"""Rows that come in sequences: where each begins, and how to sample runs of steps."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
 
-from latentia.data.rows import Rows
+from latentia.core.errors import InputError
+from latentia.core.tree import Array
 from latentia.data.table import Table
-from latentia.data.tiles import Tile
-from latentia.errors import InputError
-from latentia.tree import Array
 
 FIRST, CUT = 1.0, 2.0  # marks of a sequence's first step, and of a run that a sample has cut out
 RUN_LENGTH = 200
-FEWEST_TO_RESAMPLE = 20
 
 
 def from_lengths(lengths: Any, n_rows: int) -> Array:
@@ -59,83 +54,6 @@ def refuse_ended(cell: str) -> NoReturn:
 
 def marks_of(ids: Array) -> Array:
     return np.asarray(np.r_[True, ids[1:] != ids[:-1]] * FIRST)
-
-
-class Sequences(Rows):
-    """The table's `mark_column` is 0 except where a sequence begins."""
-
-    def __init__(
-        self, table: Table, tile_rows: Callable[[int], int], mark_column: int, **options: Any
-    ) -> None:
-        super().__init__(table, tile_rows, **options)
-        self._mark_column = mark_column
-        self._bounds = np.r_[np.flatnonzero(table.column(mark_column) != 0), self.n_rows]
-        wanted = np.r_[0 : self.n_rows : self.length, self.n_rows]
-        self._edges = np.unique(self._edges_near(wanted))
-        self.n_tiles = len(self._edges) - 1
-
-    def _edges_near(self, wanted: Array) -> Array:
-        return np.asarray(self._bounds[self._bounds.searchsorted(wanted)])
-
-    def span(self, index: int) -> slice:
-        return slice(*self._edges[index : index + 2].tolist())
-
-    def like(self, table: Table, **options: Any) -> Rows:
-        return Sequences(table, self._tile_rows, self._mark_column, **options)
-
-    def some(self, rows: Array, alone: bool = False, times: Array | float = 1.0) -> Table:
-        some = self.table.take(rows)
-        values = some.read()
-        weights = times * (np.ones(len(rows)) if some.weights is None else some.weights)
-        marks = values[self._mark_column]
-        marks[(alone | begins_run(rows, weights)) & (marks == 0)] = CUT
-        return replace(some, blocks=(values.T,), weights=weights)
-
-    def sample(self, size: int, keep: Array | None = None) -> Rows:
-        """One run from each of many stretches, and the rows in `keep` for themselves alone."""
-        if size >= self.n_rows:
-            return self
-        total = self.table.total
-        times = times_in_runs(self._bounds, size, RUN_LENGTH, np.random.default_rng(0))
-        if keep is not None:
-            times[keep] = np.maximum(times[keep], 1)
-        some = self.some(rows := np.flatnonzero(times), times=times[rows])
-        return self.like(some.scaled(total / some.total), row_weight=total / len(rows))
-
-    def _require_many(self) -> None:
-        if (count := len(self._bounds) - 1) < FEWEST_TO_RESAMPLE:
-            raise InputError(
-                f"This method compares whole sequences, and needs {FEWEST_TO_RESAMPLE}, not "
-                f"{count}. Use method='information'."
-            )
-
-    @property
-    def _weights(self) -> Array:
-        firsts, weights = self._bounds[:-1], self.table.weights
-        return np.ones(len(firsts)) if weights is None else weights[firsts]
-
-    @property
-    def n_units(self) -> float:
-        return float(self._weights.sum())
-
-    def resample(self, rng: np.random.Generator) -> Rows:
-        self._require_many()
-        return super().resample(rng)
-
-    def redrawn(self, count: int, rng: np.random.Generator) -> Rows:
-        draws = rng.multinomial(count, self._weights / self.n_units)
-        return self.like(replace(self.table, weights=draws.repeat(np.diff(self._bounds))))
-
-    def products(self) -> Callable[[Tile, Array], Array]:
-        self._require_many()
-        mark_column = self._mark_column
-
-        def of_sequences(tile: Tile, scores: Array) -> Array:
-            firsts = np.flatnonzero(tile.values[mark_column, : tile.n_rows])
-            sums = np.add.reduceat(scores, firsts)
-            return np.asarray(sums.T * tile.weights[0, firsts] @ sums)
-
-        return of_sequences
 
 
 def times_in_runs(bounds: Array, size: int, longest: int, rng: np.random.Generator) -> Array:

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from latentia.core.errors import InputError
+from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.data.table import Level, Table, joinable
-from latentia.errors import InputError
-from latentia.tree import Array
 
 
 def stacked(tables: Sequence[Table]) -> Table:

@@ -8,9 +8,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from latentia.errors import InputError, InputTypeError
-from latentia.text import listing
-from latentia.tree import Array
+from latentia.core.errors import InputError, InputTypeError
+from latentia.core.text import listing
+from latentia.core.tree import Array
 
 LARGEST_VALUE = 1e100  # squares, and sums of squares, must stay finite
 EXACT_INTEGERS = 2**53  # from here on, neighbours round to one float64

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.reduce import ALONE, Combine, Workers
+from latentia.core.tree import Array
 from latentia.data.chunks import Chunks, sampled_share, strata
 from latentia.data.whole import UserData, take_rows
-from latentia.reduce import ALONE, Combine, Workers
-from latentia.tree import Array
 
 
 @dataclass(eq=False)
 class UserChunks:
     chunks: Chunks
     n_jobs: int | None
-    row_weight, rowwise, is_split, is_held = 1.0, True, True, False
+    row_weight, rowwise, is_split, is_in_memory = 1.0, True, True, False
 
     @property
-    def held(self) -> UserChunks:
+    def in_memory(self) -> UserChunks:
         """It has no sample with weights, since a user's model takes none."""
         return self
 

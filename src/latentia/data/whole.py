@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from latentia.errors import InputError
-from latentia.reduce import Tiled
-from latentia.tree import Array
+from latentia.core.errors import InputError
+from latentia.core.reduce import Batched
+from latentia.core.tree import Array
 
-TILE_ROWS = 1 << 15
+BATCH_ROWS = 1 << 15
 
 
 def _columns(data: Any) -> list[Any]:
@@ -45,7 +45,7 @@ def take_rows(data: Any, rows: slice | Array) -> Any:
     return getattr(data, "iloc", data)[rows] if _has_rows(data) else data
 
 
-class UserData(Tiled):
+class UserData(Batched):
     row_weight = 1.0
 
     def __init__(self, data: Any, rowwise: bool) -> None:
@@ -55,17 +55,17 @@ class UserData(Tiled):
         if rowwise and n_rows is None:
             raise InputError("The model is rowwise, so the data's columns must have one length.")
         self.data, self.rowwise, self.n_rows = data, rowwise, n_rows or 1
-        self.n_tiles = math.ceil(self.n_rows / TILE_ROWS) if rowwise else 1
+        self.n_batches = math.ceil(self.n_rows / BATCH_ROWS) if rowwise else 1
 
-    def tile(self, index: int) -> Any:
-        if self.n_tiles == 1:
+    def batch(self, index: int) -> Any:
+        if self.n_batches == 1:
             return self.data
-        size = math.ceil(self.n_rows / self.n_tiles)
+        size = math.ceil(self.n_rows / self.n_batches)
         return take_rows(self.data, slice(index * size, (index + 1) * size))
 
     @property
     def is_split(self) -> bool:
-        return self.n_tiles > 1
+        return self.n_batches > 1
 
     def blocks(self, count: int) -> list[UserData]:
         edges = [self.n_rows * i // count for i in range(count + 1)]

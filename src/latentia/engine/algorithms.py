@@ -2,20 +2,20 @@
 
 from typing import cast
 
+from latentia.core.protocols import CoastingModel, EMModel, ExponentialModel, Route
 from latentia.engine.anderson import Anderson
 from latentia.engine.momentum import Momentum
 from latentia.engine.online import Incremental
 from latentia.engine.quasi_newton import QuasiNewton
-from latentia.engine.rules import Plain, Rule
+from latentia.engine.rules import PlainEM, Rule
 from latentia.engine.spaces import GradientSpace, ParameterSpace, StatisticsSpace
-from latentia.protocols import CoastingModel, ExponentialModel, Model, Route
 
 ALGORITHMS = ("auto", "em", "gradient", "online")
 
 
-def make_rule(algorithm: str, model: Model) -> Rule:
+def make_rule(algorithm: str, model: EMModel) -> Rule:
     if algorithm == "em":
-        return Plain(model)
+        return PlainEM(model)
     if algorithm == "online":
         return Incremental(model)
     match Route.GRADIENT if algorithm == "gradient" else model.route:

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 import numpy as np
 
+from latentia.core.errors import Infeasible
+from latentia.core.protocols import EMModel
+from latentia.core.tree import Array, Tree
 from latentia.engine.problem import Point, Problem
 from latentia.engine.rules import Outlook
 from latentia.engine.stopping import PATIENCE
-from latentia.errors import Infeasible
-from latentia.protocols import Model
-from latentia.tree import Array, Tree
 
 
 class Anderson:
@@ -25,11 +25,11 @@ class Anderson:
     MEMORY = 8
     FIRST_HORIZON, GROWTH = 4.0, 3.0
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: EMModel) -> None:
         self._model = model
 
-    def start(self, point: Point, problem: Problem[Model]) -> None:
-        self._chart = self._model.chart(point.params)
+    def start(self, point: Point, problem: Problem[EMModel]) -> None:
+        self._parameterisation = self._model.parameterisation(point.params)
         self._positions: list[Array] = []
         self._steps: list[Array] = []
         self._horizon, self._gain = self.FIRST_HORIZON, math.inf
@@ -37,10 +37,10 @@ class Anderson:
 
     def _look(self, point: Point) -> None:
         self._point, self._plain = point, self._model.m_step(point.statistics, point.params)
-        position = self._chart.free(point.params)
+        position = self._parameterisation.free(point.params)
         kept = min(self.MEMORY, len(position))
         self._positions = [*self._positions[-kept:], position]
-        self._steps = [*self._steps[-kept:], self._chart.free(self._plain) - position]
+        self._steps = [*self._steps[-kept:], self._parameterisation.free(self._plain) - position]
 
     def propose(self) -> Iterator[Tree]:
         image = self._positions[-1] + self._steps[-1]
@@ -48,7 +48,7 @@ class Anderson:
             with suppress(Infeasible, np.linalg.LinAlgError):
                 jump = self._jump()
                 self._horizon *= self.GROWTH
-                yield self._chart.params(image + jump, near=image)
+                yield self._parameterisation.params(image + jump, near=image)
             self._horizon = max(min(self._horizon / self.GROWTH, self._reach) / self.GROWTH, 1)
         yield self._plain
 

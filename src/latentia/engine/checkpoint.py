@@ -18,8 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from latentia.errors import InputError, InputTypeError
-from latentia.tree import Array, Tree
+from latentia.core.errors import InputError, InputTypeError
+from latentia.core.tree import Array, Tree
 
 APPLICATION = 0x4C544350  # marks the file as ours
 COMMIT_SECONDS = 0.5

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from latentia.core.tree import Array
 from latentia.engine.spaces import Slope
-from latentia.tree import Array
 
 
 class Curvature:
@@ -40,16 +40,16 @@ class Curvature:
 
     def _remember(self, step: Array, fall: Slope) -> None:
         """Remember that the slope fell by `fall` over `step`, in place of the oldest pair."""
-        slot = self.n_pairs % self._capacity
+        bound = self.n_pairs % self._capacity
         self.n_pairs += 1
         used = slice(min(self.n_pairs, self._capacity))
-        self._steps[slot], self._gradients[slot], self._em_steps[slot] = step, *fall
+        self._steps[bound], self._gradients[bound], self._em_steps[bound] = step, *fall
         products, inverse = self._steps[used] @ fall.gradient, self._inverse[used, used]
-        inverse[slot], inverse[:, slot] = 0.0, 0.0
-        inverse[:, slot] = inverse @ products / -products[slot]
-        inverse[slot, slot], self._diagonal[slot] = 1 / products[slot], products[slot]
-        self._stretches[slot] = products[slot] / max(
-            fall.gradient @ fall.em_step, products[slot] / 100
+        inverse[bound], inverse[:, bound] = 0.0, 0.0
+        inverse[:, bound] = inverse @ products / -products[bound]
+        inverse[bound, bound], self._diagonal[bound] = 1 / products[bound], products[bound]
+        self._stretches[bound] = products[bound] / max(
+            fall.gradient @ fall.em_step, products[bound] / 100
         )
 
     def newton_step(self, slope: Slope) -> Array:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from latentia.core.protocols import EMModel
+from latentia.core.tree import Tree
 from latentia.engine.problem import Point, Problem
 from latentia.engine.rules import Outlook, Rule
 from latentia.engine.stopping import Reason, resolution
-from latentia.protocols import Model
-from latentia.tree import Tree
 
 
 class Step(NamedTuple):
@@ -32,7 +32,7 @@ type Callback = Callable[[Step], object]
 class Climb:
     """An ascent from one start. It can be run again, to a tighter tolerance."""
 
-    def __init__(self, problem: Problem[Model], rule: Rule, start: Tree) -> None:
+    def __init__(self, problem: Problem[EMModel], rule: Rule, start: Tree) -> None:
         self.problem, self.rule = problem, rule
         self.point = problem.evaluate(start)
         self.history = [self.point.log_likelihood]

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from latentia.core.policy import Policy
+from latentia.core.protocols import Data, Proposals, SearchableModel
 from latentia.engine.population import Population
 from latentia.engine.problem import Problem
-from latentia.policy import Policy
-from latentia.protocols import Data, Moves, SearchableModel
 
 
 class Evolution:
@@ -16,14 +16,14 @@ class Evolution:
     def __init__(
         self, problem: Problem[SearchableModel], policy: Policy, rng: np.random.Generator
     ) -> None:
-        model, held = problem.model, problem.data.held
+        model, in_memory = problem.model, problem.data.in_memory
         self._model, self._policy, self._rng = model, policy, rng
-        self._is_small = held.n_rows <= policy.small_table * model.sample_size
+        self._is_small = in_memory.n_rows <= policy.small_table * model.sample_size
         self._has_moves = model.n_movable > 1 and not policy.is_quick
         self.is_open = True
         """Whether moves are still worth trying, on more rows than they have had."""
-        self._budget = max(policy.budget, policy.budget_passes * self._cost(held))
-        if held.n_rows < model.rows_needed:
+        self._budget = max(policy.budget, policy.budget_passes * self._cost(in_memory))
+        if in_memory.n_rows < model.rows_needed:
             self._budget = policy.short_budget
         self._spent, self._is_first = 0.0, True
         self.is_strained = False
@@ -65,12 +65,12 @@ class Evolution:
 
     def can_run_on(self, rows: Data) -> bool:
         is_wanted = self._has_moves and (self.is_open or self._is_always_screened(rows))
-        fits = rows.is_held and rows.n_rows <= self._model.largest_block
+        fits = rows.is_in_memory and rows.n_rows <= self._model.largest_block
         return is_wanted and fits and self._spent + self._generation_cost(rows) <= self._budget
 
     def run(self, population: Population, has_enough_rows: bool) -> None:
         model, policy, rows = self._model, self._policy, population.problem.data
-        moves = model.moves(population.parents, rows, policy, self._rng)
+        moves = model.proposals(population.parents, rows, policy, self._rng)
         if not self._is_called_for(moves, population, has_enough_rows):
             return
         # On a sample, a gain may be only its noise: about half a nat for each parameter.
@@ -80,7 +80,7 @@ class Evolution:
         generation = last_gain = 0
         while self.can_run_on(rows) and generation - last_gain < self._patience(population):
             if generation:
-                moves = model.moves(population.parents, rows, policy, self._rng)
+                moves = model.proposals(population.parents, rows, policy, self._rng)
             count = max(size - len(population.rising), size // 2)
             population.advance(moves.swapped(count), (), policy.n_steps)
             self._spent += self._generation_cost(rows)
@@ -94,7 +94,9 @@ class Evolution:
                 record, last_gain = surest.score, generation
                 self.is_strained = False  # until the new best is screened
 
-    def _is_called_for(self, moves: Moves, population: Population, has_enough_rows: bool) -> bool:
+    def _is_called_for(
+        self, moves: Proposals, population: Population, has_enough_rows: bool
+    ) -> bool:
         """Without enough rows, moves would only fit their noise, unless they strain the model.
 
         Screening for strain takes dozens of passes, so on many rows it needs a reason: an earlier

@@ -4,6 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
+from latentia.core.protocols import Data, SampleableData, SearchableModel
+from latentia.core.tree import Array
 from latentia.engine.driver import Climb
 from latentia.engine.maxima import Climber, Maxima, Maximum
 from latentia.engine.population import Population, score_rows
@@ -11,11 +13,9 @@ from latentia.engine.problem import Problem
 from latentia.engine.result import OtherMaximum
 from latentia.engine.samples import first_sample
 from latentia.engine.settings import Settings
-from latentia.protocols import Data, SampleableData, SearchableModel
-from latentia.tree import Array
 
 
-class Judge(Climber):
+class PenalisedClimber(Climber):
     """Charges a degenerate fit, and tells maxima apart by their densities on a few rows."""
 
     def __init__(self, problem: Problem[SearchableModel], settings: Settings) -> None:
@@ -26,8 +26,8 @@ class Judge(Climber):
     def sample(self) -> SampleableData:
         return first_sample(self._problem)
 
-    def charge(self, climb: Climb) -> float:
-        return float(self._problem.model.charge(climb.point.params, climb.problem.data))
+    def degeneracy_penalty(self, climb: Climb) -> float:
+        return float(self._problem.model.degeneracy_penalty(climb.point.params, climb.problem.data))
 
     def row_scores(self, climb: Climb) -> Array:
         return score_rows(self._problem.on(self.sample), climb.point.params)
@@ -38,19 +38,19 @@ class Judge(Climber):
 
 class Ladder:
     def __init__(
-        self, problem: Problem[SearchableModel], judge: Judge, samples: list[Data]
+        self, problem: Problem[SearchableModel], climber: PenalisedClimber, samples: list[Data]
     ) -> None:
-        self._problem, self._judge, self.samples = problem, judge, samples
-        self._policy = judge.settings.policy
-        self._levels = [Maxima(judge, *self._tolerances(rows)) for rows in samples]
+        self._problem, self._climber, self.samples = problem, climber, samples
+        self._policy = climber.settings.policy
+        self._levels = [Maxima(climber, *self._tolerances(rows)) for rows in samples]
         self._onward: dict[Maximum, Maximum] = {}
         """What each maximum of a sample became on the next."""
 
     def _tolerances(self, rows: Data) -> tuple[float, float]:
-        tol, rough = self._judge.settings.tol, self._policy.rough_tol
+        tol, rough = self._climber.settings.tol, self._policy.rough_tol
         if rows is self._problem.data:
             return tol, rough
-        if rows is not self._problem.data.held:
+        if rows is not self._problem.data.in_memory:
             # A sample's maximum is half a nat a parameter from the truth, so climbs can be as
             # rough. With few parameters they are finer, which carries them over plateaus.
             size = self._problem.model.n_parameters
@@ -80,7 +80,7 @@ class Ladder:
         for member in members:
             # The others stand in for any that collapse on the way up.
             is_stand_in = not is_sample and member in population.resting
-            if not (member in finalists or is_stand_in or maxima.best.charge):
+            if not (member in finalists or is_stand_in or maxima.best.degeneracy_penalty):
                 continue
             best = max((maximum.score for maximum in maxima.ranked), default=-np.inf)
             bar = best - self._policy.rough_tol * rows.row_weight
@@ -88,8 +88,8 @@ class Ladder:
             is_rival = len(member.starts) > 1 and member in finalists
             if member.maximum:
                 member.maximum.starts |= member.starts
-            elif could_win or (is_rival and self._judge.is_cheap(rows)):
-                climb = self._judge.begin(self._problem.on(rows), member.params)
+            elif could_win or (is_rival and self._climber.is_cheap(rows)):
+                climb = self._climber.begin(self._problem.on(rows), member.params)
                 if maximum := maxima.enter(climb, member.starts, may_drop=could_win):
                     found.append(maximum)
                 if is_sample and found.count(maxima.best) > 1:  # two climbs agree

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from latentia.core.protocols import EMModel
+from latentia.core.tree import Array, Tree
 from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb, Step
 from latentia.engine.problem import Problem
 from latentia.engine.result import OtherMaximum, SearchReport
 from latentia.engine.settings import Settings
 from latentia.engine.stopping import Reason
-from latentia.protocols import Model
-from latentia.tree import Array, Tree
 
 PACE_STEPS = 5  # since accelerated steps gain unevenly
 
@@ -23,7 +23,7 @@ class Climber:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.stopped = settings, False
 
-    def begin(self, problem: Problem[Model], start: Tree) -> Climb:
+    def begin(self, problem: Problem[EMModel], start: Tree) -> Climb:
         return Climb(problem, make_rule(self.settings.algorithm, problem.model), start)
 
     def run(self, climb: Climb, tol: float, bar: float = -math.inf) -> tuple[Climb, Reason]:
@@ -49,7 +49,7 @@ class Climber:
         """`tol`, in the units of the climb's objective."""
         return tol * climb.problem.data.row_weight
 
-    def charge(self, climb: Climb) -> float:
+    def degeneracy_penalty(self, climb: Climb) -> float:
         return 0.0
 
     def row_scores(self, climb: Climb) -> Array | None:
@@ -61,7 +61,7 @@ class Climber:
 class Maximum:
     climb: Climb
     reason: Reason
-    charge: float
+    degeneracy_penalty: float
     row_scores: Array | None
     starts: set[int] = field(default_factory=set)
     """The numbers of those that led here."""
@@ -76,11 +76,11 @@ class Maximum:
 
     @property
     def score(self) -> float:
-        return self.log_likelihood - self.charge
+        return self.log_likelihood - self.degeneracy_penalty
 
     def seen_from(self, height: float, estimated: bool, starts: set[int]) -> OtherMaximum:
         shortfall = height - self.log_likelihood
-        return OtherMaximum(shortfall, len(starts), self.charge > 0, estimated)
+        return OtherMaximum(shortfall, len(starts), self.degeneracy_penalty > 0, estimated)
 
 
 class Maxima:
@@ -124,7 +124,9 @@ class Maxima:
         return twin
 
     def _assess(self, climb: Climb, reason: Reason) -> Maximum:
-        return Maximum(climb, reason, self._climber.charge(climb), self._climber.row_scores(climb))
+        return Maximum(
+            climb, reason, self._climber.degeneracy_penalty(climb), self._climber.row_scores(climb)
+        )
 
     def _blur(self, maximum: Maximum) -> float:
         """Two rough climbs to one maximum usually end within this many nats of each other."""

@@ -4,10 +4,10 @@ import math
 from collections import deque
 from collections.abc import Iterator
 
+from latentia.core.protocols import CoastingModel, EMModel
+from latentia.core.tree import Tree
 from latentia.engine.problem import Point, Problem
 from latentia.engine.rules import Outlook, Rule
-from latentia.protocols import CoastingModel, Model
-from latentia.tree import Tree
 
 
 class Momentum:
@@ -21,7 +21,7 @@ class Momentum:
     def __init__(self, model: CoastingModel) -> None:
         self._model = model
 
-    def start(self, point: Point, problem: Problem[Model]) -> None:
+    def start(self, point: Point, problem: Problem[EMModel]) -> None:
         self._point, self._share = point, self.FIRST_SHARE
         self._previous: Tree | None = None
 
@@ -30,7 +30,7 @@ class Momentum:
         previous, self._previous = self._previous, plain
         if previous is not None:
             share, self._share = self._share, self._share + self.APPROACH * (1 - self._share)
-            yield self._model.carried_on(plain, previous, share)
+            yield self._model.extrapolated(plain, previous, share)
             self._share = self.CUT * share
         yield plain
 
@@ -54,7 +54,7 @@ class Relative:
     def propose(self) -> Iterator[Tree]:
         return self._rule.propose()
 
-    def start(self, point: Point, problem: Problem[Model]) -> None:
+    def start(self, point: Point, problem: Problem[EMModel]) -> None:
         self._rule.start(point, problem)
         self._heights = deque([point.log_likelihood], 2 * self.SPAN + 1)
 

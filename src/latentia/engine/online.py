@@ -6,24 +6,24 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Protocol, cast
 
-from latentia import tree
+from latentia.core import tree
+from latentia.core.errors import Infeasible
+from latentia.core.protocols import DivisibleData, EMModel, OnlineModel
+from latentia.core.tree import Array, Tree
 from latentia.engine.problem import Point, Problem
-from latentia.engine.rules import Plain
-from latentia.errors import Infeasible
-from latentia.protocols import DivisibleData, Model, OnlineModel
-from latentia.tree import Array, Tree
+from latentia.engine.rules import PlainEM
 
 MOST_BLOCKS, LEAST_ROWS, SWEEPS = 16, 500, 5
 DECAY = 0.55  # of the step's size, as a power of the rows seen
 
 
-class Incremental(Plain):
+class Incremental(PlainEM):
     """Refresh one block's statistics, and take an M-step on all (Neal and Hinton, 1998).
 
     A proposal is a few sweeps over the blocks, since judging it takes a pass too.
     """
 
-    def start(self, point: Point, problem: Problem[Model]) -> None:
+    def start(self, point: Point, problem: Problem[EMModel]) -> None:
         super().start(point, problem)
         data, self._problem = cast(DivisibleData, problem.data), cast(Problem[OnlineModel], problem)
         count = min(max(data.n_rows // LEAST_ROWS, 1), MOST_BLOCKS)

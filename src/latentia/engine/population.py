@@ -6,15 +6,15 @@ from itertools import filterfalse
 
 import numpy as np
 
-from latentia import tree
+from latentia.core import tree
+from latentia.core.policy import Policy
+from latentia.core.protocols import EMModel, SearchableModel
+from latentia.core.reduce import Workers
+from latentia.core.tree import Array, Tree
 from latentia.engine.driver import Climb
 from latentia.engine.maxima import Maximum
 from latentia.engine.problem import Point, Problem
 from latentia.engine.rules import Outlook
-from latentia.policy import Policy
-from latentia.protocols import Model, SearchableModel
-from latentia.reduce import Workers
-from latentia.tree import Array, Tree
 
 HEIGHTS = "log-likelihoods"
 LOWEST = -1e290  # stands in for a height that is not finite, which would stop the whole stack
@@ -143,7 +143,7 @@ def short_run(
         climb.run(0, n_steps, lambda _: rule.is_at_rest)
         params, statistics, _ = climb.point
         params = model.m_step(statistics, params)
-        scores = statistics[HEIGHTS] - model.charge(params, data)
+        scores = statistics[HEIGHTS] - model.degeneracy_penalty(params, data)
         return params, scores, rule.gains, together.meter.rows
 
     stacks, scores, gains, reads = zip(*problem.workers.map(run_group, n_groups), strict=True)
@@ -159,14 +159,14 @@ class _Coasting:
     def __init__(self, model: SearchableModel, policy: Policy, n_steps: int) -> None:
         self._model, self._policy, self._steps_left = model, policy, n_steps
 
-    def start(self, point: Point, problem: Problem[Model]) -> None:
+    def start(self, point: Point, problem: Problem[EMModel]) -> None:
         self._point, self._plain, self._row_weight = point, point.params, problem.data.row_weight
 
     def propose(self) -> Iterator[Tree]:
         model, (params, statistics, _), previous = self._model, self._point, self._plain
         self._plain = model.m_step(statistics, params)
         if self._steps_left > self.N_PLAIN:
-            yield model.carried_on(self._plain, previous, self._policy.momentum)
+            yield model.extrapolated(self._plain, previous, self._policy.momentum)
         else:
             yield self._plain
 
@@ -191,5 +191,5 @@ class _Stacked(Problem[SearchableModel]):
 
 def score_rows(problem: Problem[SearchableModel], params: Tree) -> Array:
     model = problem.model
-    scores = problem.fold(lambda tile: [model.score_rows(params, tile)], list.__iadd__)
+    scores = problem.fold(lambda batch: [model.score_rows(params, batch)], list.__iadd__)
     return np.concatenate(scores, axis=-1)

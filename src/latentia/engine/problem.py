@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
-from latentia import tree
+from latentia.core import tree
+from latentia.core.protocols import Data, EMModel
+from latentia.core.reduce import Combine, Workers
+from latentia.core.tree import Tree
 from latentia.engine.checkpoint import Journal, Sums
-from latentia.protocols import Data, Model
-from latentia.reduce import Combine, Workers
-from latentia.tree import Tree
 
 CHEAPER = 4  # times fewer rows
 
@@ -30,7 +30,7 @@ class Meter:
 
 
 @dataclass(frozen=True)
-class Problem[M: Model]:
+class Problem[M: EMModel]:
     model: M
     data: Data
     workers: Workers = field(default_factory=Workers)
@@ -45,8 +45,8 @@ class Problem[M: Model]:
     @property
     def guide(self) -> Self | None:
         """On the rows that are held, if a pass over them is far cheaper."""
-        held = self.data.held
-        return self.on(held) if CHEAPER * held.n_rows <= self.data.n_rows else None
+        in_memory = self.data.in_memory
+        return self.on(in_memory) if CHEAPER * in_memory.n_rows <= self.data.n_rows else None
 
     def fold[Result](self, task: Callable[[Any], Result], combine: Combine[Result]) -> Result:
         return self.data.fold(task, combine, self.workers)

@@ -4,15 +4,15 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 
+from latentia.core.errors import Infeasible
+from latentia.core.protocols import EMModel
+from latentia.core.tree import Array, Tree
 from latentia.engine.curvature import Curvature
 from latentia.engine.problem import Point, Problem
-from latentia.engine.rehearsal import Rehearsed
 from latentia.engine.rules import Outlook
 from latentia.engine.spaces import Slope, Space
 from latentia.engine.stopping import PATIENCE
-from latentia.errors import Infeasible
-from latentia.protocols import Model
-from latentia.tree import Array, Tree
+from latentia.engine.subsampled_newton import SubsampledNewton
 
 
 class QuasiNewton:
@@ -32,12 +32,12 @@ class QuasiNewton:
         self._curvature: Curvature | None = None
         self._here: tuple[Array, Slope] | None = None
 
-    def start(self, point: Point, problem: Problem[Model]) -> None:
+    def start(self, point: Point, problem: Problem[EMModel]) -> None:
         position, self._here = self._here[0] if self._here else None, None
         if (guide := problem.guide) is None:
             self._space.look(point, None)
             return
-        self._space, self._curvature = Rehearsed(self._space, guide, self._curvature), None
+        self._space, self._curvature = SubsampledNewton(self._space, guide, self._curvature), None
         self._length, self._proposed = 1.0, position
         self.accept(point)
 
@@ -65,7 +65,7 @@ class QuasiNewton:
         newton_gain = float(slope.gradient @ self._direction)
         if not newton_gain > 0:
             curvature.forget()
-        elif isinstance(self._space, Rehearsed):
+        elif isinstance(self._space, SubsampledNewton):
             return self._space.outlook(newton_gain)
         em_gain = slope.em_gain
         stalled = self._length < self.LEAST_LENGTH  # the gradient is no more than its own error

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from latentia.core.tree import Array, Tree
 from latentia.engine.driver import Climb
 from latentia.engine.stopping import Reason
-from latentia.tree import Array, Tree
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
+from latentia.core.errors import Infeasible
+from latentia.core.protocols import EMModel
+from latentia.core.tree import Tree
 from latentia.engine.problem import Point, Problem
 from latentia.engine.stopping import still_to_come
-from latentia.errors import Infeasible
-from latentia.protocols import Model
-from latentia.tree import Tree
 
 SHORTER = (0.3, 0.1, 0.01, 1e-4)  # of an M-step that has overshot
 
@@ -21,7 +21,7 @@ class Outlook(NamedTuple):
 
 
 class Rule(Protocol):
-    def start(self, point: Point, problem: Problem[Model]) -> None:
+    def start(self, point: Point, problem: Problem[EMModel]) -> None:
         """Begin a climb at `point`. It may be on a larger sample than the last climb."""
 
     def propose(self) -> Iterator[Tree]:
@@ -31,13 +31,13 @@ class Rule(Protocol):
         """Move to the latest proposal."""
 
 
-class Plain:
+class PlainEM:
     """The textbook iteration."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: EMModel) -> None:
         self._model = model
 
-    def start(self, point: Point, problem: Problem[Model]) -> None:
+    def start(self, point: Point, problem: Problem[EMModel]) -> None:
         self._point, self._gain = point, 0.0
 
     def propose(self) -> Iterator[Tree]:
@@ -45,9 +45,11 @@ class Plain:
         yield (updated := model.m_step(statistics, params))
         if model.overshoots:
             with suppress(Infeasible):
-                chart = model.chart(params)
-                here, there = chart.free(params), chart.free(updated)
-                yield from (chart.params(here + length * (there - here)) for length in SHORTER)
+                parameterisation = model.parameterisation(params)
+                here, there = parameterisation.free(params), parameterisation.free(updated)
+                yield from (
+                    parameterisation.params(here + length * (there - here)) for length in SHORTER
+                )
 
     def accept(self, point: Point) -> Outlook:
         gain = point.log_likelihood - self._point.log_likelihood

@@ -4,16 +4,16 @@ import math
 from functools import partial
 from typing import cast
 
+from latentia.core.policy import Policy
+from latentia.core.protocols import Data, SampleableData, SearchableModel
+from latentia.core.tree import Tree
 from latentia.engine.problem import Problem
-from latentia.policy import Policy
-from latentia.protocols import Data, SampleableData, SearchableModel
-from latentia.tree import Tree
 
 
 def first_sample(problem: Problem[SearchableModel]) -> SampleableData:
     """A small table is its own first sample, in an order that does not depend on the user's."""
-    size, held = problem.model.sample_size, cast(SampleableData, problem.data).held
-    return held.sample(held.n_rows if held.n_rows <= 3 * size else size)
+    size, in_memory = problem.model.sample_size, cast(SampleableData, problem.data).in_memory
+    return in_memory.sample(in_memory.n_rows if in_memory.n_rows <= 3 * size else size)
 
 
 def larger_samples(
@@ -27,15 +27,17 @@ def larger_samples(
     if first.n_rows == data.n_rows:
         return [], [data]
     worst = data.worst_rows(partial(model.score_rows, params), first.n_rows // 4, problem.workers)
-    held = data.held
+    in_memory = data.in_memory
     needed = policy.rows_per_parameter * model.n_parameters
     enough = max(first.n_rows, needed, policy.free_cost / model.row_cost)
-    enough = enough if 2 * enough <= held.n_rows else held.n_rows
+    enough = enough if 2 * enough <= in_memory.n_rows else in_memory.n_rows
 
     def between(low: float, high: float) -> list[Data]:
         """In equal ratios, from `low` rows to just short of `high`."""
         count = math.ceil(math.log(high / low, policy.growth))
-        return [held.sample(round(low * (high / low) ** (i / count)), worst) for i in range(count)]
+        return [
+            in_memory.sample(round(low * (high / low) ** (i / count)), worst) for i in range(count)
+        ]
 
-    ladder = [*between(enough, held.n_rows), held, *[data] * (not data.is_held)]
+    ladder = [*between(enough, in_memory.n_rows), in_memory, *[data] * (not data.is_in_memory)]
     return between(first.n_rows, enough), ladder

@@ -5,28 +5,28 @@ from typing import cast
 
 import numpy as np
 
-from latentia import tree
+from latentia.core import tree
+from latentia.core.protocols import Data, SampleableData, SearchableModel
+from latentia.core.tree import Tree
 from latentia.engine.driver import Climb
 from latentia.engine.evolution import Evolution
-from latentia.engine.ladder import Judge, Ladder
+from latentia.engine.ladder import Ladder, PenalisedClimber
 from latentia.engine.maxima import Maximum
 from latentia.engine.population import Member, Population
 from latentia.engine.problem import Problem
 from latentia.engine.result import SearchReport
 from latentia.engine.samples import larger_samples
 from latentia.engine.stopping import Reason
-from latentia.protocols import Data, SampleableData, SearchableModel
-from latentia.tree import Tree
 
 
 class Search:
     """Its steps come in one order for a seed, and more effort only adds to them."""
 
     def __init__(
-        self, problem: Problem[SearchableModel], judge: Judge, rng: np.random.Generator
+        self, problem: Problem[SearchableModel], climber: PenalisedClimber, rng: np.random.Generator
     ) -> None:
-        self._problem, self._judge, self._rng = problem, judge, rng
-        self._settings, self._policy = judge.settings, judge.settings.policy
+        self._problem, self._climber, self._rng = problem, climber, rng
+        self._settings, self._policy = climber.settings, climber.settings.policy
         self._starts: list[Tree] = []
         self._rounds: list[Evolution] = []
         self._climb_first: Callable[[], Climb] | None = None
@@ -44,24 +44,24 @@ class Search:
         """`first` is the start of a fit with `n_init=1`, and `climb_first` makes that fit."""
         self._climb_first = climb_first
         self._add_round(first, hints)
-        while not self._judge.stopped and self._rounds[0].calls_for_another(
-            len(self._rounds), self._ladder.is_agreed, self._judge.sample
+        while not self._climber.stopped and self._rounds[0].calls_for_another(
+            len(self._rounds), self._ladder.is_agreed, self._climber.sample
         ):
             self._add_round()
         if self._settings.n_init or self._is_contested():
             self._enter_first()
         on_first = self._problem.on(self._ladder.samples[0])
         for number in range(1, self._settings.n_init or 0):
-            if self._judge.stopped:
+            if self._climber.stopped:
                 return
             if number == len(self._starts):
                 self._add_round()
-            self._ladder.enter(self._judge.begin(on_first, self._starts[number]), number)
+            self._ladder.enter(self._climber.begin(on_first, self._starts[number]), number)
         self._polish()
 
     def _is_contested(self) -> bool:
         """Whether a single start might end higher than the search, or costs too little to skip."""
-        evolution, is_cheap = self._rounds[0], self._judge.is_cheap(self._problem.data.held)
+        evolution, is_cheap = self._rounds[0], self._climber.is_cheap(self._problem.data.in_memory)
         is_in_doubt = evolution.is_strained or evolution.n_gains > 0 or self._ladder.has_rivals
         return (is_cheap or is_in_doubt) and not self._policy.is_quick
 
@@ -72,13 +72,13 @@ class Search:
 
     def _polish(self) -> None:
         climb, settings = self.best.climb, self._settings
-        is_done = self.best.reason is Reason.CONVERGED and not self._judge.stopped
-        if is_done and self._judge.is_cheap(self._problem.data.held):
+        is_done = self.best.reason is Reason.CONVERGED and not self._climber.stopped
+        if is_done and self._climber.is_cheap(self._problem.data.in_memory):
             max_iter = min(climb.n_iter + self._policy.n_polish_steps, settings.max_iter - 1)
             climb.run(settings.tol / 1000, max_iter)
 
     def _add_round(self, first: Tree | None = None, hints: Tree | None = None) -> None:
-        model, sample = self._problem.model, self._judge.sample
+        model, sample = self._problem.model, self._climber.sample
         count, _ = Evolution(self._problem, self._policy, self._rng).opening(sample)
         given, kinds = [tree.stack([first])] if first else [], self._settings.start_kinds
         drawn = model.starts(sample.block(), count - len(given), kinds, self._rng)
@@ -88,14 +88,14 @@ class Search:
 
     def improve(self, stack: Tree, numbers: range) -> None:
         """One round: from a stack of starts, by moves on growing samples, to maxima of all rows."""
-        problem, policy, sample = self._problem, self._policy, self._judge.sample
+        problem, policy, sample = self._problem, self._policy, self._climber.sample
         self._rounds.append(Evolution(problem, policy, self._rng))
         population = Population(problem.on(sample), policy)
         _, n_steps = self._rounds[-1].opening(sample)
         population.advance(stack, ({number} for number in numbers), n_steps)
         if len(self._rounds) == 1:
             self._screens, samples = larger_samples(problem, sample, population.best.params, policy)
-            self._ladder = Ladder(problem, self._judge, samples)
+            self._ladder = Ladder(problem, self._climber, samples)
         for rows in self._screens:
             population = self._screened(population, rows)
         self._ascend(population)
@@ -120,7 +120,7 @@ class Search:
                 found = ladder.carry(level, found) if level else ladder.finish(0, population)
                 population = Population(self._problem.on(rows), self._policy)
                 evolution.is_open |= len(set(found)) > 1
-            if evolution.can_run_on(rows) and not self._judge.stopped:
+            if evolution.can_run_on(rows) and not self._climber.stopped:
                 if rows.row_weight == 1 and not population.members:  # in an order of their own
                     in_order = self._problem.on(cast(SampleableData, rows).sample(rows.n_rows))
                     population = Population(in_order, self._policy)

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.errors import InputError, InputTypeError
+from latentia.core.policy import FULL, QUICK, Policy
 from latentia.engine.algorithms import ALGORITHMS
 from latentia.engine.checkpoint import Checkpoint, Journal
 from latentia.engine.driver import Callback
 from latentia.engine.stopping import PATIENCE
-from latentia.errors import InputError, InputTypeError
-from latentia.policy import FULL, QUICK, Policy
 
 DEFAULT_TOL = 1e-3
 DEFAULT_MAX_ITER = 10_000

@@ -6,12 +6,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from latentia import tree
+from latentia.core import tree
+from latentia.core.errors import Infeasible
+from latentia.core.protocols import EMModel, ExponentialModel, Parameterisation
+from latentia.core.tree import Array, Tree
 from latentia.engine.problem import Point
 from latentia.engine.rules import SHORTER
-from latentia.errors import Infeasible
-from latentia.protocols import Chart, ExponentialModel, Model
-from latentia.tree import Array, Tree
 
 LONGEST = 3.0  # first guess at a step in a logarithm, where the curvature is soon out of date
 
@@ -91,37 +91,44 @@ class GradientSpace:
 
     LENGTHS = tuple(0.25**i for i in range(12))
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: EMModel) -> None:
         self._model = model
-        self._chart: Chart | None = None
+        self._parameterisation: Parameterisation | None = None
 
     def look(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
-        if self._chart is not None:
+        if self._parameterisation is not None:
             with suppress(Infeasible):
-                return self._look(self._chart, point)
-        is_first, self._chart = not self._chart, self._model.chart(point.params, point.statistics)
+                return self._look(self._parameterisation, point)
+        is_first, self._parameterisation = (
+            not self._parameterisation,
+            self._model.parameterisation(point.params, point.statistics),
+        )
         try:
-            seen = self._look(self._chart, point)
+            seen = self._look(self._parameterisation, point)
         except Infeasible:  # EM's own step leaves the chart
             self._step = np.zeros(len(self._position))
             return None
         return seen if is_first else None
 
-    def _look(self, chart: Chart, point: Point) -> tuple[Array, Slope]:
-        self._position = chart.free(point.params)
-        gradient, self._curvature = chart.slope(point.params, point.statistics)
-        self._step = self._first_guess(chart, point, gradient / self._curvature)
+    def _look(self, parameterisation: Parameterisation, point: Point) -> tuple[Array, Slope]:
+        self._position = parameterisation.free(point.params)
+        gradient, self._curvature = parameterisation.slope(point.params, point.statistics)
+        self._step = self._first_guess(parameterisation, point, gradient / self._curvature)
         return self._position, Slope(gradient, self._step)
 
     def strain(self, step: Array, params: Tree) -> Slope:
         return Slope(self._curvature * step, step)
 
-    def _first_guess(self, chart: Chart, point: Point, scaled_gradient: Array) -> Array:
-        return np.where(chart.unit_free, scaled_gradient.clip(-LONGEST, LONGEST), scaled_gradient)
+    def _first_guess(
+        self, parameterisation: Parameterisation, point: Point, scaled_gradient: Array
+    ) -> Array:
+        return np.where(
+            parameterisation.unit_free, scaled_gradient.clip(-LONGEST, LONGEST), scaled_gradient
+        )
 
     def params(self, position: Array) -> Tree:
-        assert self._chart is not None
-        return self._chart.params(position)
+        assert self._parameterisation is not None
+        return self._parameterisation.params(position)
 
     def safe_steps(self) -> Iterator[tuple[float, Array, Tree]]:
         return self._along(self.LENGTHS)
@@ -136,13 +143,15 @@ class GradientSpace:
 class ParameterSpace(GradientSpace):
     """The same, with EM's step as the first guess (Jamshidian and Jennrich, 1997)."""
 
-    def _first_guess(self, chart: Chart, point: Point, scaled_gradient: Array) -> Array:
+    def _first_guess(
+        self, parameterisation: Parameterisation, point: Point, scaled_gradient: Array
+    ) -> Array:
         self._plain = self._model.m_step(point.statistics, point.params)
-        return chart.free(self._plain) - self._position
+        return parameterisation.free(self._plain) - self._position
 
     def params(self, position: Array) -> Tree:
-        assert self._chart is not None
-        return self._chart.params(position, near=self._position + self._step)
+        assert self._parameterisation is not None
+        return self._parameterisation.params(position, near=self._position + self._step)
 
     def safe_steps(self) -> Iterator[tuple[float, Array, Tree]]:
         yield 1.0, self._position + self._step, self._plain

@@ -10,18 +10,18 @@ import numpy as np
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
-from latentia import storage
+from latentia.core.errors import FitWarning, InputError
+from latentia.core.writing import write_whole
 from latentia.data.inputs import Inputs
 from latentia.data.table import Key
 from latentia.engine.checkpoint import Checkpoint
 from latentia.engine.driver import Callback
 from latentia.engine.settings import Settings, check_choice, generator
-from latentia.errors import FitWarning, InputError
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
 from latentia.inference.uncertainty import Uncertainty
+from latentia.io import saved as storage
 from latentia.models.partitions import KINDS
-from latentia.writing import write_whole
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.errors import InputError
+from latentia.core.text import listing
+from latentia.core.tree import Array
 from latentia.data.frames import as_table, matching
 from latentia.data.inputs import Inputs
 from latentia.data.outputs import as_frame, to_user
 from latentia.data.table import Key, Table, heading
 from latentia.engine.settings import check_number
-from latentia.errors import InputError
+from latentia.families.gaussian.emission import GaussianEmission
 from latentia.fitting import completion
 from latentia.fitting.density import Density
 from latentia.fitting.subject import read
-from latentia.parts.gaussian import GaussianPart
-from latentia.text import listing
-from latentia.tree import Array
 
 
 class Conditional:
@@ -88,7 +88,7 @@ class Conditional:
         density, parts = self._density, self._density.schema.parts
         if (
             len(parts) > 1
-            or type(parts[0]) is not GaussianPart
+            or type(parts[0]) is not GaussianEmission
             or np.isnan(self._given.read()).any()
         ):
             raise InputError(

@@ -2,18 +2,18 @@
 
 from typing import Any
 
+from latentia.core.errors import InputError
+from latentia.core.tree import Array
 from latentia.data.frames import as_table
 from latentia.data.inputs import gather
 from latentia.data.outputs import overwritten, to_user
 from latentia.data.table import Table
 from latentia.engine.settings import check_number
-from latentia.errors import InputError
 from latentia.estimators.conditional import Conditional
 from latentia.estimators.likelihood import Grouping, LikelihoodEstimator
 from latentia.fitting import completion
 from latentia.fitting.density import Density
 from latentia.fitting.subject import used_columns
-from latentia.tree import Array
 
 
 class JointEstimator(LikelihoodEstimator):

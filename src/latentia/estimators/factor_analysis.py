@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from latentia.core.errors import InputError
+from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
-from latentia.errors import InputError
 from latentia.estimators.density import JointEstimator
+from latentia.families.gaussian.shapes import numbers
 from latentia.fitting.density import Density
 from latentia.fitting.plan import Recipe
-from latentia.parts.shapes import numbers
-from latentia.tree import Array, Tree
 
 
 class _FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, JointEstimator):  # type: ignore[misc]

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.errors import InputError
+from latentia.core.tree import Array, Tree
 from latentia.data.chunked_inputs import Reader
 from latentia.data.frames import matching
 from latentia.data.inputs import Inputs
 from latentia.data.table import Key, Table
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, check_number
-from latentia.errors import InputError
 from latentia.estimators.density import DensityEstimator
+from latentia.families.base.assign import check_covariance_type
+from latentia.families.gaussian import shapes
+from latentia.families.gaussian.emission import GaussianEmission
 from latentia.fitting.density import Density
 from latentia.fitting.plan import Recipe
 from latentia.fitting.schema import Schema
-from latentia.parts import shapes
-from latentia.parts.assign import check_covariance_type
-from latentia.parts.gaussian import GaussianPart
-from latentia.tree import Array, Tree
 
 _BY_HAND = ("weights_", "means_", "precisions_cholesky_")
 
@@ -166,7 +166,7 @@ class GaussianMixture(DensityEstimator):
     def _publish(self, estimates: Tree) -> None:
         super()._publish(estimates)
         part, result, n_rows = self._fit.schema.parts[0], self.result_, self._fit.total_weight
-        assert isinstance(part, GaussianPart)
+        assert isinstance(part, GaussianEmission)
         layout = part.covariance_type, len(self.means_), part.d
         whiteners = part.embedded(result.params)["whiteners"]
         factors = shapes.transposed(whiteners)
@@ -195,7 +195,7 @@ class GaussianMixture(DensityEstimator):
         k, d = means.shape
         whiteners = shapes.transposed(shapes.checked_factors(self.precisions_cholesky_, kind, k, d))
         keys = tuple(getattr(self, "feature_names_in_", range(d)))
-        part = GaussianPart("gaussian", tuple(range(d)), keys, {"covariance_type": kind})
+        part = GaussianEmission("gaussian", tuple(range(d)), keys, {"covariance_type": kind})
         params = {
             "weights": shapes.numbers("weights_", self.weights_, (k,)),
             "means": means,

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from latentia.core.errors import InputTypeError
+from latentia.core.tree import Array, Tree
 from latentia.data.outputs import to_user
 from latentia.data.sequences import from_lengths
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, check_number
-from latentia.errors import InputTypeError
 from latentia.estimators.mixture import Mixture
 from latentia.fitting import completion
 from latentia.fitting.density import Density
 from latentia.fitting.plan import Recipe
-from latentia.tree import Array, Tree
 
 
 class Forecast(NamedTuple):

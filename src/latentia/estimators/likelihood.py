@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
+from latentia.core.errors import InputError
+from latentia.core.text import Summary
+from latentia.core.tree import Array, Tree
 from latentia.data.chunked_inputs import Reader
 from latentia.data.chunks import chunks_of
 from latentia.data.inputs import Inputs, gather
@@ -13,7 +16,6 @@ from latentia.data.outputs import as_frame
 from latentia.data.table import require_counts
 from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.settings import check_number
-from latentia.errors import InputError
 from latentia.estimators.base import Estimator, new_figure
 from latentia.fitting.chunkwise import Job, each_row, totals
 from latentia.fitting.density import Density
@@ -27,8 +29,6 @@ from latentia.inference.uncertainty import Uncertainty
 from latentia.report.progress import progress
 from latentia.report.summary import affordable_errors, summarise
 from latentia.report.tables import parameter_columns
-from latentia.text import Summary
-from latentia.tree import Array, Tree
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -4,15 +4,15 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from latentia import storage
-from latentia.errors import InputError
+from latentia.core.errors import InputError
 from latentia.estimators.factor_analysis import PPCA, FactorAnalysis
 from latentia.estimators.gaussian_mixture import GaussianMixture
 from latentia.estimators.hidden_markov_model import HiddenMarkovModel
 from latentia.estimators.mixture import Mixture
 from latentia.estimators.nmf import NMF
 from latentia.estimators.regression_mixture import RegressionMixture
-from latentia.families.distribution import Distribution
+from latentia.families.base.distribution import Distribution
+from latentia.io import saved as storage
 
 _KINDS: dict[str, Any] = {
     kind.__name__: kind

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from latentia.core.tree import Tree
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.estimators.density import DensityEstimator
 from latentia.fitting.plan import Recipe
-from latentia.tree import Tree
 
 
 class Mixture(DensityEstimator):

@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from latentia.core.errors import InputError
+from latentia.core.reduce import open_workers
+from latentia.core.text import Summary
+from latentia.core.tree import Array, Tree
 from latentia.data.cells import Cells
 from latentia.data.frames import matching
 from latentia.data.outputs import as_frame, overwritten
 from latentia.data.table import Table, heading
 from latentia.engine.settings import DEFAULT_MAX_ITER, check_choice
-from latentia.errors import InputError
 from latentia.estimators.base import Estimator, new_figure
+from latentia.families.gaussian.shapes import numbers
 from latentia.fitting import nmf, upper_bound
 from latentia.fitting.nmf import DEFAULT_TOL, NMFFit
 from latentia.fitting.nmf_completion import completed
 from latentia.fitting.nmf_recipe import NMFRecipe
-from latentia.parts.shapes import numbers
-from latentia.reduce import open_workers
 from latentia.report.nmf_summary import summarise_nmf
 from latentia.report.progress import progress
-from latentia.text import Summary
-from latentia.tree import Array, Tree
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

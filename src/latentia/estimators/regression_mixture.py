@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.errors import InputError
+from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.data.outputs import decoded, filled_column
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
-from latentia.errors import InputError
 from latentia.estimators.likelihood import Grouping
 from latentia.fitting import completion
 from latentia.fitting.density import Density
 from latentia.fitting.plan import Recipe
-from latentia.tree import Array
 
 
 class RegressionMixture(Grouping):

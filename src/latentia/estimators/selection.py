@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from sklearn.base import clone
 
+from latentia.core.errors import FitWarning, InputError, InputTypeError
 from latentia.data.outputs import as_frame
 from latentia.engine.checkpoint import Checkpoint, open_checkpoint
-from latentia.errors import FitWarning, InputError, InputTypeError
 from latentia.estimators.base import new_figure
 from latentia.estimators.likelihood import LikelihoodEstimator
 from latentia.estimators.nmf import NMF
-from latentia.families.structures import all_structures, same_structure
+from latentia.families.gaussian.covariances import all_structures, same_structure
 from latentia.fitting.choice import Choice
 from latentia.fitting.nmf import as_matrix
 from latentia.fitting.nmf_selection import Ranks

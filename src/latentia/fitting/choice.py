@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from latentia.families.structures import same_structure
+from latentia.core.text import count
+from latentia.core.tree import Array
+from latentia.families.gaussian.covariances import same_structure
 from latentia.fitting.findings import collapse_of, place_of
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
 from latentia.fitting.sizes import most_for
-from latentia.text import count
-from latentia.tree import Array
 
 type Cell = tuple[int, str]
 
@@ -27,24 +27,24 @@ class Candidate[Outcome: (MixtureFit, NMFFit)]:
 
     @property
     def is_degenerate(self) -> bool:
-        return self.fit.charge > 0 or self.fit.has_twins
+        return self.fit.degeneracy_penalty > 0 or self.fit.has_duplicates
 
     @property
-    def charge(self) -> float:
+    def degeneracy_penalty(self) -> float:
         """A degenerate fit gives back what it gained by collapsing, and pays a price besides."""
-        return 2 * (self.fit.charge - self.credit)
+        return 2 * (self.fit.degeneracy_penalty - self.credit)
 
     @property
-    def charged(self) -> float:
-        return self.value + self.charge
+    def penalised(self) -> float:
+        return self.value + self.degeneracy_penalty
 
     @property
     def rank(self) -> tuple[bool, float]:
-        return self.fit.has_twins, self.charged
+        return self.fit.has_duplicates, self.penalised
 
     @property
     def height(self) -> float:
-        return float(self.fit.result.history[-1]) - self.fit.charge
+        return float(self.fit.result.history[-1]) - self.fit.degeneracy_penalty
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Choice[Outcome: (MixtureFit, NMFFit)]:
             self.candidates,
             key=lambda cell: (
                 self.candidates[cell].rank[0],
-                float(f"{self.candidates[cell].charged:.9g}"),
+                float(f"{self.candidates[cell].penalised:.9g}"),
             ),
         )
 
@@ -73,7 +73,9 @@ class Choice[Outcome: (MixtureFit, NMFFit)]:
     def behind(self, candidate: Candidate[Outcome]) -> float:
         """NaN for one that is last whatever its value."""
         best = self.candidates[self.ranking[0]]
-        return candidate.charged - best.charged if candidate.rank[0] == best.rank[0] else math.nan
+        return (
+            candidate.penalised - best.penalised if candidate.rank[0] == best.rank[0] else math.nan
+        )
 
     @property
     def noun(self) -> str:
@@ -134,7 +136,7 @@ class Choice[Outcome: (MixtureFit, NMFFit)]:
                 if hasattr(self.best, n)
             },
             self.criterion: [c.value for _, c in ranked],
-            "charge": [c.charge for _, c in ranked],
+            "charge": [c.degeneracy_penalty for _, c in ranked],
             "degenerate": [c.is_degenerate for _, c in ranked],
             "converged": [c.searched and c.fit.result.converged for _, c in ranked],
             "searched": [c.searched for _, c in ranked],
@@ -143,7 +145,7 @@ class Choice[Outcome: (MixtureFit, NMFFit)]:
 
 def _ties(fit: MixtureFit | NMFFit, gain: float) -> list[Array]:
     """The flat columns of each large collapsed component, if `gain` is more than rounding gives."""
-    if not (isinstance(fit, MixtureFit) and fit.charge):
+    if not (isinstance(fit, MixtureFit) and fit.degeneracy_penalty):
         return []
     collapse = collapse_of(fit.density, fit.schema.model(), fit.n_rows)
     tied = collapse.components[~collapse.is_small[collapse.components]]

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.reduce import plus
+from latentia.core.tree import Array
 from latentia.data.chunks import Chunks
 from latentia.data.inputs import Inputs
 from latentia.fitting.completion import blank
 from latentia.fitting.density import Density
 from latentia.fitting.subject import read_chunks
-from latentia.reduce import plus
-from latentia.tree import Array
 
 type Job = Callable[[Density, Inputs], Array]
 """It gives something for each row."""

@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from latentia.core.errors import InputError
+from latentia.core.reduce import ALONE, open_workers
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import Batch, padded
 from latentia.data.inputs import Inputs
 from latentia.data.rows import Rows
 from latentia.data.table import Level, Table
-from latentia.data.tiles import Tile, padded
-from latentia.errors import InputError
+from latentia.families.base.emission import Emission, blend
 from latentia.fitting.density import Density
 from latentia.fitting.schema import Schema
 from latentia.models.mixture import Mixture
 from latentia.models.posterior import pick
 from latentia.models.shares import Gate
-from latentia.parts.part import Part, blend
-from latentia.reduce import ALONE, open_workers
-from latentia.tree import Array, Tree
 
-TILE_CELLS = 1 << 20  # of every component's view of every column
+BATCH_CELLS = 1 << 20  # of every component's view of every column
 
 
 class Completion(NamedTuple):
@@ -33,12 +33,12 @@ class Completion(NamedTuple):
 
 
 class _Piece(NamedTuple):
-    """One part's columns of one tile."""
+    """One part's columns of one batch."""
 
-    part: Part
+    part: Emission
     params: Tree
     values: Table
-    tile: Tile
+    batch: Batch
     span: slice
 
 
@@ -57,22 +57,22 @@ def impute(
     found = _unfilled(density.schema, inputs)
 
     def fill(piece: _Piece, rng: np.random.Generator | None) -> None:
-        part, params, values, tile, span = piece
-        if not (unknown := part.unknown(values.take(span), tile)).any():
+        part, params, values, batch, span = piece
+        if not (unknown := part.unknown(values.take(span), batch)).any():
             return
         place, cells = (list(part.columns[: len(unknown)]), span), found.table.blocks[0].T
         if rng is None:
-            own = _padded(posterior[:, span], tile)
-            filled, variances = _expected(density.schema, part, params, tile, own)
-            found.variances[place] = np.where(unknown, variances[:, : tile.n_rows], 0)
+            own = _padded(posterior[:, span], batch)
+            filled, variances = _expected(density.schema, part, params, batch, own)
+            found.variances[place] = np.where(unknown, variances[:, : batch.n_rows], 0)
         else:
             filled = _drawn(
-                density.schema, part, params, tile, _padded(components[span], tile), rng
+                density.schema, part, params, batch, _padded(components[span], batch), rng
             )
-        cells[place] = np.where(unknown, filled[:, : tile.n_rows], cells[place])
+        cells[place] = np.where(unknown, filled[:, : batch.n_rows], cells[place])
         found.changed[place] = unknown
 
-    _for_each_piece(density.widened(), inputs, rng, fill)
+    _for_each_piece(density.with_all_columns(), inputs, rng, fill)
     return found
 
 
@@ -97,9 +97,9 @@ def predicted(density: Density, inputs: Inputs) -> Array:
     unseen = Table((np.full((inputs.table.n_rows, 1), np.nan),), inputs.table.keys[:1])  # type: ignore[arg-type]
     schema = density.schema
 
-    def means(model: Mixture, params: Tree, tile: Tile) -> Array:
-        posterior, own = model.posterior(params, tile)[0], tile.columns(schema.runs[0])
-        return _expected(schema, schema.parts[0], params, own, posterior)[0][0, : tile.n_rows]
+    def means(model: Mixture, params: Tree, batch: Batch) -> Array:
+        posterior, own = model.posterior(params, batch)[0], batch.columns(schema.runs[0])
+        return _expected(schema, schema.parts[0], params, own, posterior)[0][0, : batch.n_rows]
 
     out = np.empty(unseen.n_rows)
     return density.map(lambda model: partial(means, model), replace(inputs, table=unseen), out)
@@ -145,14 +145,14 @@ def redraw(
     table = _unfilled(schema, inputs).table
 
     def fill(piece: _Piece, rng: np.random.Generator) -> None:
-        part, params, values, tile, span = piece
+        part, params, values, batch, span = piece
         if part.is_joint:
-            nothing = np.full(tile.values.shape, np.nan)
-            tile = replace(tile, values=nothing, complete=False, memo={})
-        drawn = _drawn(schema, part, params, tile, _padded(components[span], tile), rng)
-        table.blocks[0].T[list(part.columns[: values.n_columns]), span] = drawn[:, : tile.n_rows]
+            nothing = np.full(batch.values.shape, np.nan)
+            batch = replace(batch, values=nothing, complete=False, memo={})
+        drawn = _drawn(schema, part, params, batch, _padded(components[span], batch), rng)
+        table.blocks[0].T[list(part.columns[: values.n_columns]), span] = drawn[:, : batch.n_rows]
 
-    _for_each_piece(density.widened(), inputs, rng, fill)
+    _for_each_piece(density.with_all_columns(), inputs, rng, fill)
     return table, components
 
 
@@ -163,8 +163,10 @@ def _prior_components(density: Density, inputs: Inputs, rng: np.random.Generator
     shares = np.broadcast_to(density.params["weights"][:, None], (density.size, n_rows))
     if schema.covariates and inputs.covariates:
         x = schema.covariates.encode(inputs.covariates)
-        gate = Gate(schema.covariates.linear(), range(len(x)))
-        shares = gate.log_shares(density.params, Tile(x, x[:1], n_rows))[1]
+        gate = Gate(schema.covariates.linear())
+        shares = gate.log_shares(
+            density.params, Batch(x[:0], x[:1], n_rows, roles={"covariates": x})
+        )[1]
     components, labels = pick(shares, rng), schema.known_components(inputs)
     return (
         components
@@ -190,40 +192,45 @@ def _unfilled(schema: Schema, inputs: Inputs) -> Completion:
 def _for_each_piece(
     density: Density, inputs: Inputs, rng: Any, job: Callable[[_Piece, Any], None]
 ) -> None:
-    """Each tile has random numbers of its own, so that the threads change nothing."""
+    """Each batch has random numbers of its own, so that the threads change nothing."""
     schema, table = density.schema, density.schema.encode(inputs)
-    length = max(TILE_CELLS // (density.size * max(table.n_columns, 1)), 256)
-    rows = Rows(table, lambda n_rows: padded(min(n_rows, length)), reused=False)
+    length = max(BATCH_CELLS // (density.size * max(table.n_columns, 1)), 256)
+    rows = Rows(
+        table,
+        lambda n_rows: padded(min(n_rows, length)),
+        schema.roles(table.n_columns),
+        reused=False,
+    )
     parts = [(part, own, part.values(inputs)) for part, own in schema.branches(density.params)]
-    streams = rng.spawn(rows.n_tiles) if rng and rows.n_tiles > 1 else [rng] * rows.n_tiles
+    streams = rng.spawn(rows.n_batches) if rng and rows.n_batches > 1 else [rng] * rows.n_batches
 
-    def of_tile(index: int) -> None:
-        tile = rows.tile(index)
+    def of_batch(index: int) -> None:
+        batch = rows.batch(index)
         for own, run in zip(parts, schema.runs, strict=False):
-            job(_Piece(*own, tile.columns(run), rows.span(index)), streams[index])
+            job(_Piece(*own, batch.columns(run), rows.span(index)), streams[index])
 
-    with open_workers(density.n_jobs) if rows.n_tiles > 1 else nullcontext(ALONE) as workers:
-        workers.map(of_tile, rows.n_tiles)
+    with open_workers(density.n_jobs) if rows.n_batches > 1 else nullcontext(ALONE) as workers:
+        workers.map(of_batch, rows.n_batches)
 
 
-def _padded(values: Array, tile: Tile) -> Array:
-    extra = values[..., :1].repeat(tile.values.shape[1] - tile.n_rows, axis=-1)
+def _padded(values: Array, batch: Batch) -> Array:
+    extra = values[..., :1].repeat(batch.values.shape[1] - batch.n_rows, axis=-1)
     return np.concatenate([values, extra], axis=-1)
 
 
 def _expected(
-    schema: Schema, part: Part, params: Tree, tile: Tile, posterior: Array
+    schema: Schema, part: Emission, params: Tree, batch: Batch, posterior: Array
 ) -> tuple[Array, Array]:
     own, rest = np.split(posterior, [schema.size_of(part)])
     mass = own.sum(axis=0, keepdims=True)
     if not len(rest):
-        return part.fill(params, tile, own)
-    mean, variance = part.fill(params, tile, (own + 1e-300) / (mass + len(own) * 1e-300))
+        return part.fill(params, batch, own)
+    mean, variance = part.fill(params, batch, (own + 1e-300) / (mass + len(own) * 1e-300))
     if not part.averages:
         return mean, variance
     moments = [(mean, variance), *[(0 * mean, 0 * mean)] * (len(rest) - schema.noise)]
     if schema.noise:
-        low, high = part.uniform_ends(tile)
+        low, high = part.uniform_ends(batch)
         spread = ((high - low + part.is_discrete) ** 2 - part.is_discrete) / 12
         moments.append(((low + high) / 2 + 0 * mean, spread + 0 * mean))
     means, variances = map(np.array, zip(*moments, strict=True))
@@ -232,17 +239,17 @@ def _expected(
 
 def _drawn(
     schema: Schema,
-    part: Part,
+    part: Emission,
     params: Tree,
-    tile: Tile,
+    batch: Batch,
     components: Array,
     rng: np.random.Generator,
 ) -> Array:
     size = schema.size_of(part)
-    drawn = part.draw(params, tile, np.minimum(components, size - 1), rng)
+    drawn = part.draw(params, batch, np.minimum(components, size - 1), rng)
     drawn[:, components >= size] = 0.0
     if schema.noise:
-        low, high = part.uniform_ends(tile)
+        low, high = part.uniform_ends(batch)
         uniform = low + rng.random(drawn.shape) * (high - low + part.is_discrete)
         is_noise = components == schema.n_components + schema.zero_inflated
         drawn[:, is_noise] = (np.floor(uniform) if part.is_discrete else uniform)[:, is_noise]

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from latentia import tree
+from latentia.core import tree
+from latentia.core.errors import InputError
+from latentia.core.reduce import ALONE, Workers, open_workers
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import Batch
 from latentia.data.inputs import Inputs
 from latentia.data.levels import array_of
-from latentia.data.tiles import Tile
-from latentia.errors import InputError
 from latentia.fitting.schema import Schema
-from latentia.reduce import ALONE, Workers, open_workers
-from latentia.tree import Array, Tree
 
 FEW_CELLS, BLOCK_CELLS = 1 << 15, 1 << 19  # of all components, and of a pair of blocks
 IMPOSSIBLE = -1e99  # the kernels' stand-ins for log 0 are below this
@@ -89,11 +89,11 @@ class Density:
     def log_likelihood(self, inputs: Inputs) -> float:
         return weighted_total(self.score_rows(inputs), inputs)
 
-    def widened(self) -> Density:
+    def with_all_columns(self) -> Density:
         """With no column set aside, since one that follows from others also tells of them."""
         parts, params = [], dict(self.params)
         for index, (part, own) in enumerate(self.schema.branches(self.params)):
-            part, own = part.widened(own)
+            part, own = part.with_all_columns(own)
             parts.append(part)
             params |= tree.prefixed(own, self.schema.prefix(index))
         return replace(
@@ -101,33 +101,33 @@ class Density:
         )
 
     def map(
-        self, job: Callable[[Any], Callable[[Tree, Tile], Array]], inputs: Inputs, out: Array
+        self, job: Callable[[Any], Callable[[Tree, Batch], Array]], inputs: Inputs, out: Array
     ) -> Array:
-        """Fill `out` with what `job` of the model gives for each tile, as (…, rows)."""
+        """Fill `out` with what `job` of the model gives for each batch, as (…, rows)."""
         schema, n_rows = self.schema, inputs.table.n_rows
         hidden = [
             column
             for part, run in zip(schema.parts, schema.runs, strict=False)
             for column in part.sources(run)
         ]
-        wide = self.widened() if hidden else self
+        wide = self.with_all_columns() if hidden else self
 
         def fill(some: Inputs, own: Array, workers: Workers) -> None:
             table = schema.encode(some)
             rows, model = schema.rows(table, reused=False), schema.model(table.n_columns)
 
-            def of_tile(index: int) -> None:
-                tile = rows.tile(index)
-                result = job(model)(self.params, tile)
+            def of_batch(index: int) -> None:
+                batch = rows.batch(index)
+                result = job(model)(self.params, batch)
                 if (
                     hidden
-                    and (lacking := np.isnan(tile.values[hidden, : tile.n_rows]).any(0)).any()
+                    and (lacking := np.isnan(batch.values[hidden, : batch.n_rows]).any(0)).any()
                 ):
-                    widely = job(wide.schema.model(table.n_columns))(wide.params, tile)
+                    widely = job(wide.schema.model(table.n_columns))(wide.params, batch)
                     result = np.where(lacking, widely, result)
                 own[rows.span(index)] = result.T
 
-            workers.map(of_tile, rows.n_tiles)
+            workers.map(of_batch, rows.n_batches)
 
         n_cells = n_rows * sum(table.n_columns for table in inputs.tables)
         if n_cells * self.size < FEW_CELLS and inputs.table.sparse is None:

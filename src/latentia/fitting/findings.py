@@ -9,19 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentia import tree
+from latentia.core import tree
+from latentia.core.text import count, listing
+from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
 from latentia.data.stacking import stacked_inputs
 from latentia.engine.result import Result
-from latentia.families.collapse import SMALL
-from latentia.families.gaussian import Gaussian
+from latentia.families.base.collapse import SMALL
+from latentia.families.gaussian.column_findings import MOST_NAMED
+from latentia.families.gaussian.family import GaussianFamily
 from latentia.fitting.density import Density
 from latentia.fitting.schema import Schema
 from latentia.models.mixture import Mixture
 from latentia.models.shares import GATE
-from latentia.parts.column_findings import MOST_NAMED
-from latentia.text import count, listing
-from latentia.tree import Array, Tree
 
 MOST_FOUND = 100_000  # rows
 
@@ -51,7 +51,7 @@ def place_of(schema: Schema, at_floor: Array) -> str:
     return listing("column", named) if named else "a combination of the columns"
 
 
-def about_fit(
+def fit_warnings(
     density: Density,
     model: Mixture,
     inputs: Inputs,
@@ -62,21 +62,21 @@ def about_fit(
     schema, params, noun = density.schema, density.params, density.schema.noun
     if result.search.restarted:
         yield f"A {noun} emptied or became a copy of another, and was restarted. Check the start."
-    if too_large := list(_about_size(schema, model, n_rows)):
+    if too_large := list(_about_size(schema, model, inputs, n_rows)):
         yield from too_large
         return
     if schema.is_chain and model.size > 1:
         yield from _about_chain(schema, inputs, statistics)
     if (collapse := collapse_of(density, model, n_rows)).components.size:
         yield from _about_collapse(density, inputs, collapse)
-    if twins := sorted(model.family.twins(params)):
-        pairs = "; ".join(f"{a} and {b}" for a, b in twins[:MOST_NAMED])
+    if duplicates := sorted(model.family.duplicates(params)):
+        pairs = "; ".join(f"{a} and {b}" for a, b in duplicates[:MOST_NAMED])
         yield (
             f"The fit has identical {noun}s ({pairs}), so the data supports fewer than "
             f"{schema.n_components}. Use fewer {noun}s."
         )
     for index, (part, own) in enumerate(schema.branches(params)):
-        yield from part.about_fit(own, tree.branch(statistics, schema.prefix(index)))
+        yield from part.fit_warnings(own, tree.branch(statistics, schema.prefix(index)))
     if schema.covariates and model.size > 1:
         components = schema.covariates.linear().unbounded(statistics[GATE + "information"])
         if components:
@@ -110,18 +110,20 @@ def _about_chain(schema: Schema, inputs: Inputs, statistics: Tree) -> Iterator[s
     others, names = ~np.eye(schema.n_components, dtype=bool), schema.component_names
     may_leave = (others & (schema.fixed.get("transmat", np.nan) != 0)).any(axis=1)
     is_visited = statistics["count"] >= 0.5
-    never_left = is_visited & may_leave & (statistics["moves"].sum(axis=1, where=others) < 0.5)
+    never_left = (
+        is_visited & may_leave & (statistics["transition_counts"].sum(axis=1, where=others) < 0.5)
+    )
     for states, what in (~is_visited, "visits"), (never_left, "leaves"):
         if states.any():
             named = listing("state", [names[k] for k in np.flatnonzero(states)])
             yield f"The data never {what} {named}, so it does not tell what comes after."
 
 
-def _about_size(schema: Schema, model: Mixture, n: float) -> Iterator[str]:
+def _about_size(schema: Schema, model: Mixture, inputs: Inputs, n: float) -> Iterator[str]:
     k = schema.n_components
-    for part, slot in zip(schema.parts, schema.slots, strict=True):
-        family = slot.family
-        if isinstance(family, Gaussian) and family.structure.correlated and not schema.prior:
+    for part, bound in zip(schema.parts, schema.bound_families, strict=True):
+        family = bound.family
+        if isinstance(family, GaussianFamily) and family.structure.correlated and not schema.prior:
             d = family.n_columns
             if n < (needed := max(k + d, k * family.rows_needed)):
                 yield (
@@ -133,7 +135,7 @@ def _about_size(schema: Schema, model: Mixture, n: float) -> Iterator[str]:
     if (
         all(part.n_outcomes for part in schema.parts)
         and not (schema.covariates or schema.is_chain)
-        and model.label_column is None
+        and inputs.labels is None
     ):
         n_outcomes = math.prod(part.n_outcomes for part in schema.parts)
         if model.n_parameters >= n_outcomes:

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
-from latentia.tree import Array
 
 N_FOLDS = 5
 FEWEST_SEQUENCES = 4 * N_FOLDS

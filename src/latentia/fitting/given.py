@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from latentia.data.tiles import Tile
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import Batch
 from latentia.engine.problem import Problem
 from latentia.engine.samples import first_sample
 from latentia.engine.settings import Settings
 from latentia.engine.solve import one_start
-from latentia.families.gaussian import Gaussian
-from latentia.families.structures import Structure
-from latentia.families.subspace import restrict
+from latentia.families.gaussian.covariances import CovarianceStructure
+from latentia.families.gaussian.emission import GaussianEmission
+from latentia.families.gaussian.family import GaussianFamily
+from latentia.families.gaussian.subspace import restrict
 from latentia.fitting.schema import Schema
 from latentia.models.factor_model import FactorModel
 from latentia.models.mixture import Mixture
-from latentia.parts.gaussian import GaussianPart
-from latentia.tree import Array, Tree
 
 
 def completed(given: Tree, schema: Schema, problem: Problem[Mixture], settings: Settings) -> Tree:
@@ -26,37 +26,37 @@ def completed(given: Tree, schema: Schema, problem: Problem[Mixture], settings: 
     """
     if isinstance(problem.model, FactorModel):
         return problem.model.start_with(given["variances"], first_sample(problem).block())
-    model, part, slot = problem.model, schema.parts[0], schema.slots[0]
-    assert isinstance(part, GaussianPart)
-    family = slot.family
-    assert isinstance(family, Gaussian)
+    model, part, bound = problem.model, schema.parts[0], schema.bound_families[0]
+    assert isinstance(part, GaussianEmission)
+    family = bound.family
+    assert isinstance(family, GaussianFamily)
     start = restrict(given, part.kept)
     if "means" not in start:
         start = one_start(problem, settings) | start
     elif "covariances" not in start:
-        block = first_sample(problem).block().columns(slot.columns)
+        block = first_sample(problem).block().columns(bound.columns)
         start["covariances"] = _scatter_about(start["means"], family, block)
     weights = start.setdefault("weights", np.full(model.size, 1 / model.size))
     spreads, rows = start["covariances"], weights[: schema.n_components]
     start |= family.constrain(spreads, rows, family.form.diagonal(spreads), {})
-    if (held := family.held.get("means")) is not None:
-        start["means"] = np.where(np.isnan(held), start["means"], held)
+    if (fixed_values := family.fixed.get("means")) is not None:
+        start["means"] = np.where(np.isnan(fixed_values), start["means"], fixed_values)
     if schema.covariates or "weights" in schema.fixed:
         block = first_sample(problem).block()
         start |= model.shares.estimate(block, weights[:, None] * block.weights)
     return start
 
 
-def _scatter_about(means: Array, family: Gaussian, block: Tile) -> Array:
+def _scatter_about(means: Array, family: GaussianFamily, block: Batch) -> Array:
     """That of the rows about their nearest mean, for every component."""
-    (k, d), plain = means.shape, family.plain()
+    (k, d), plain = means.shape, family.unfixed()
     scale = 1 / np.sqrt(np.maximum(block.filled()[:, : block.n_rows].var(axis=1), family.floor))
-    round_ones = replace(plain, structure=Structure.of("EEI", d))
+    round_ones = replace(plain, structure=CovarianceStructure.of("EEI", d))
     nearest = round_ones.log_density({"means": means, "whiteners": scale[None]}, block).argmax(
         axis=0
     )
     tied = replace(
-        plain, structure=Structure.of("EEE" if family.structure.correlated else "EEI", d)
+        plain, structure=CovarianceStructure.of("EEE" if family.structure.correlated else "EEI", d)
     )
     shared = tied.estimate(block, (nearest == np.arange(k)[:, None]) * block.weights)["covariances"]
     return shared.repeat(1 if family.structure.tied else k, axis=0)

@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentia.core.errors import InputError
+from latentia.core.reduce import open_workers
+from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.engine.problem import Point, Problem
 from latentia.engine.settings import Settings
-from latentia.errors import InputError
 from latentia.fitting.mixture import MixtureFit, fit_mixture
 from latentia.fitting.plan import Recipe
 from latentia.inference.bound import Decomposition, bound
 from latentia.inference.fit import Fit
 from latentia.models.mixture import Mixture
-from latentia.reduce import open_workers
-from latentia.tree import Array, Tree
 
 MOST_COMPONENTS, MOST_ITERATIONS = 7, 3000
 N_BOUNDS, N_STAIRS = 3, 5

@@ -8,15 +8,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from latentia import tree
+from latentia.core import tree
+from latentia.core.errors import InputError
+from latentia.core.tree import Tree
 from latentia.data.inputs import Inputs
 from latentia.data.reservoir import Reservoir
 from latentia.engine.problem import Problem
-from latentia.errors import InputError
 from latentia.fitting.density import Density
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.subject import MixtureSubject
-from latentia.tree import Tree
 
 GROWTH, LEAST_GROWTH = 2.0, 1.05  # of the rows between searches: as a rule, and if they drift
 DRIFT = 10.0  # nats a parameter, where rows in a random order give about 1
@@ -70,7 +70,7 @@ class Memory:
             score = _score(problem, fresh.density.params)
             if score < _score(_problem(known, kept), known.params) + margin:
                 return None
-            params = problem.model.align(fresh.density.params, known.params, problem.data.held)
+            params = problem.model.align(fresh.density.params, known.params, problem.data.in_memory)
             if _score(problem, params) < score - TIE:
                 params = fresh.density.params  # labels have settled the order
             statistics = tree.scaled(problem.sums(params)[0], 1 / kept.table.total)
@@ -83,5 +83,5 @@ def _problem(density: Density, kept: Inputs) -> Problem[Any]:
 
 
 def _score(problem: Problem[Any], params: Tree) -> float:
-    charge = float(problem.model.charge(params, problem.data))
-    return problem.evaluate(params).log_likelihood - charge
+    degeneracy_penalty = float(problem.model.degeneracy_penalty(params, problem.data))
+    return problem.evaluate(params).log_likelihood - degeneracy_penalty

@@ -8,7 +8,10 @@ from typing import cast
 
 import numpy as np
 
-from latentia import tree
+from latentia.core import tree
+from latentia.core.errors import InputError
+from latentia.core.reduce import open_workers
+from latentia.core.tree import Tree
 from latentia.data.inputs import Inputs
 from latentia.data.rows import Rows
 from latentia.data.table import LEAST_TOTAL
@@ -18,7 +21,6 @@ from latentia.engine.result import Result
 from latentia.engine.samples import first_sample
 from latentia.engine.settings import Settings
 from latentia.engine.solve import solve
-from latentia.errors import InputError
 from latentia.fitting import findings
 from latentia.fitting.density import IMPOSSIBLE, Density
 from latentia.fitting.given import completed
@@ -29,10 +31,8 @@ from latentia.inference.fit import Fit
 from latentia.models import starts
 from latentia.models.chain import Chain
 from latentia.models.mixture import Mixture, reordered
-from latentia.models.posterior import charges, shares_of
+from latentia.models.posterior import degeneracy_penalties, shares_of
 from latentia.models.shares import Gate
-from latentia.reduce import open_workers
-from latentia.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class MixtureFit:
     total_weight: float
     n_missing: int
     n_labelled: int
-    charge: float
+    degeneracy_penalty: float
     """See `latentia.models.posterior.charges`. 0 unless a component is degenerate."""
     warnings: tuple[str, ...]
     """What the user must know, apart from a failure to converge."""
@@ -59,8 +59,8 @@ class MixtureFit:
         return self.schema.library
 
     @cached_property
-    def has_twins(self) -> bool:
-        return bool(self.schema.model().family.twins(self.density.params))
+    def has_duplicates(self) -> bool:
+        return bool(self.schema.model().family.duplicates(self.density.params))
 
     @cached_property
     def n_parameters(self) -> int:
@@ -113,14 +113,14 @@ def fit_mixture(
     with open_workers(settings.n_jobs) as workers:
         schema = planned or plan(counted, recipe)
         rows = rows_of(schema, counted, settings.n_jobs, 1 / unit)
-        rows.held.load(workers.map)
-        survey = surveyed(schema, rows, workers)
-        (schema, warnings), has_gaps = examined(schema, survey), bool(survey.n_missing.any())
-        rows = condensed(schema, survey) if schema.is_factor_model else rows
+        rows.in_memory.load(workers.map)
+        summary = surveyed(schema, rows, workers)
+        (schema, warnings), has_gaps = examined(schema, summary), bool(summary.n_missing.any())
+        rows = condensed(schema, summary) if schema.is_factor_model else rows
         schema = with_fixed(schema, rows, recipe.fixed)
         model = model_for(schema, rows, 1 / unit)
         if settings.algorithm not in ("em", "online"):
-            model = replace(model, family=model.family.bolder())
+            model = replace(model, family=model.family.accelerated())
         if settings.n_init is None and _needs_no_search(schema, model, total / unit, has_gaps):
             settings = replace(settings, n_init=1, follow_up=not schema.is_factor_model)
         problem = Problem(model, rows, workers, keep_path=keep_path, journal=settings.journal())
@@ -134,18 +134,20 @@ def fit_mixture(
     density = Density(schema, result.params, settings.n_jobs)
     if not result.log_likelihood > IMPOSSIBLE:
         refuse_impossible(density, counted)
-    warnings += findings.about_fit(density, model, counted, result, statistics, total / unit)
+    warnings += findings.fit_warnings(density, model, counted, result, statistics, total / unit)
     pseudo_statistics, log_prior = problem.with_prior(result.params, {})
     log_likelihood = unit * (result.log_likelihood - float(log_prior))
     result = replace(result, log_likelihood=log_likelihood, history=unit * result.history)
     subject = MixtureSubject(schema, settings.n_jobs)
-    fit = Fit(**vars(result), subject=subject, data=inputs, log_prior=unit * float(log_prior))
+    fit = Fit(**vars(result), target=subject, data=inputs, log_prior=unit * float(log_prior))
     counts = model.counts(result.params, rows, are_averages="weights" not in schema.fixed)
-    charge = unit * float(charges(model.family, result.params, *counts).sum())
+    degeneracy_penalty = unit * float(
+        degeneracy_penalties(model.family, result.params, *counts).sum()
+    )
     of_a_row = tree.scaled(tree.add(statistics, tree.scaled(pseudo_statistics, -1)), unit / total)
     return MixtureFit(
         density, fit, inputs.n_rows, total, inputs.n_missing if has_gaps else 0, counted.n_labelled,
-        charge, tuple(warnings), Stream(of_a_row, of_a_row, total),
+        degeneracy_penalty, tuple(warnings), Stream(of_a_row, of_a_row, total),
     )  # fmt: skip
 
 
@@ -185,7 +187,7 @@ def _hints(
 def _in_order(result: Result, statistics: Tree, schema: Schema) -> tuple[Result, Tree]:
     """By the mean of the first column, and then of the next."""
     k = schema.n_components
-    centres = np.hstack([part.centres(own)[:k] for part, own in schema.branches(result.params)])
+    centres = np.hstack([part.sort_keys(own)[:k] for part, own in schema.branches(result.params)])
     order = np.lexsort(centres.T[::-1])
     path = tuple(reordered(params, order) for params in result.path)
     params = reordered(result.params, order)

@@ -7,22 +7,22 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from latentia.constraints import Constraint
+from latentia.core.constraints import Constraint
+from latentia.core.errors import InputError
+from latentia.core.reduce import Workers, open_workers
+from latentia.core.text import listing
+from latentia.core.tree import Array, Tree
 from latentia.data.cells import Cells, DenseBlock
 from latentia.data.frames import as_table
 from latentia.data.table import Key, Table
 from latentia.engine.problem import Problem
 from latentia.engine.result import result_of
 from latentia.engine.settings import Settings, check_choice, generator
-from latentia.errors import InputError
 from latentia.fitting.nmf_climbs import begin, lowest, settled, starts
 from latentia.fitting.nmf_recipe import NMFRecipe
 from latentia.inference.fit import Fit
 from latentia.models.divergences import inner
 from latentia.models.nmf import Factorisation
-from latentia.reduce import Workers, open_workers
-from latentia.text import listing
-from latentia.tree import Array, Tree
 
 NO_ERRORS = "NMF has no standard errors: its factors are not identified, and many are exactly 0."
 DEFAULT_TOL, TRANSFORM_TOL = 1e-4, 1e-7
@@ -86,7 +86,7 @@ class NMFFit:
     """The loss, as a share of that of the rows' totals times the columns' means."""
     warnings: tuple[str, ...]
 
-    charge, has_twins = 0.0, False
+    degeneracy_penalty, has_duplicates = 0.0, False
 
     @property
     def parts(self) -> Array:
@@ -128,7 +128,7 @@ def fit_nmf(
         log_likelihood=_log_likelihood(cells, recipe.beta, loss),
         history=np.minimum(climb.history, 0) * model.unit,
     )
-    fit = NMFResult(**vars(result), subject=NMFSubject(recipe, settings.n_jobs), data=table)
+    fit = NMFResult(**vars(result), target=NMFSubject(recipe, settings.n_jobs), data=table)
     by_row, by_column = cells.totals()
     means = by_column / np.maximum(cells.seen_in_columns(), 1)
     levels = by_row / np.maximum(cells.over_seen(means), 1e-300)

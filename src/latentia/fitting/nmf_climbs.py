@@ -7,6 +7,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from latentia.core.errors import InputError
+from latentia.core.tree import Tree
 from latentia.data.cells import Cells
 from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb
@@ -16,11 +18,9 @@ from latentia.engine.problem import Problem
 from latentia.engine.result import SearchReport
 from latentia.engine.settings import Settings
 from latentia.engine.stopping import Reason
-from latentia.errors import InputError
 from latentia.fitting.nmf_recipe import NMFRecipe
 from latentia.models import nmf_starts
 from latentia.models.nmf import Factorisation
-from latentia.tree import Tree
 
 WARM_UP, FILL = 8, 0.1  # steps of least squares, and the share of the mean that is then added
 

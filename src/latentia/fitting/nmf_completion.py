@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from latentia.core.reduce import Workers
+from latentia.core.tree import Array
 from latentia.data.cells import Cells, DenseBlock
 from latentia.data.table import Table
 from latentia.fitting.nmf import NMFFit, transform
-from latentia.reduce import Workers
-from latentia.tree import Array
 
 
 def _levels(fit: NMFFit, seen_sums: Array, usual_sums: Array | float) -> Array:

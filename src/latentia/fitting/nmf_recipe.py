@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.errors import InputError
 from latentia.data.cells import Cells, DenseBlock
 from latentia.engine.settings import check_choice, check_number
-from latentia.errors import InputError
 from latentia.models import nmf_starts
 from latentia.models.divergences import Divergence, Penalty
 from latentia.models.nmf import Factorisation

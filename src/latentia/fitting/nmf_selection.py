@@ -9,18 +9,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from latentia.core.errors import InputError
+from latentia.core.reduce import open_workers
+from latentia.core.tree import Array
 from latentia.data.cells import Cells
 from latentia.data.table import Table
 from latentia.engine.settings import Settings, generator
-from latentia.errors import InputError
 from latentia.fitting.choice import Candidate, Cell, Choice
 from latentia.fitting.folds import N_FOLDS, dealt
 from latentia.fitting.nmf import NMFFit, fit_nmf, loss_of
 from latentia.fitting.nmf_completion import factors_without
 from latentia.fitting.nmf_recipe import NMFRecipe
 from latentia.fitting.sizes import Sizes
-from latentia.reduce import open_workers
-from latentia.tree import Array
 
 SMOOTHING = 1e-3  # of the mean, so that a cell that is predicted as 0 has a finite loss
 FOLD_TOL = 1e-3
@@ -59,10 +59,10 @@ class Ranks:
         recipe, settings = replace(self._recipe, n_components=k), replace(self._settings, n_jobs=1)
         whole, loss = fit_nmf(self._table, recipe, settings), 0.0
         rough = replace(settings, tol=max(settings.tol, FOLD_TOL), n_init=settings.n_init or 1)
-        for is_held in self._rows:
-            fit = fit_nmf(self._table.take(np.flatnonzero(~is_held)), recipe, rough)
-            held = self._table.take(np.flatnonzero(is_held))
-            loss += sum(_loss(held, fit, columns) for columns in self._columns)
+        for is_held_out in self._rows:
+            fit = fit_nmf(self._table.take(np.flatnonzero(~is_held_out)), recipe, rough)
+            held_out = self._table.take(np.flatnonzero(is_held_out))
+            loss += sum(_loss(held_out, fit, columns) for columns in self._columns)
         return Candidate(whole, loss, 0.0, True)
 
 

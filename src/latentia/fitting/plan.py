@@ -6,26 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from latentia.constraints import Constraint, positive, real, simplex, unit_interval
-from latentia.data.census import sampled_inputs
+from latentia.core.constraints import Constraint, positive, real, simplex, unit_interval
+from latentia.core.errors import InputError, InputTypeError
+from latentia.core.text import listing
+from latentia.core.tree import Array, Tree
 from latentia.data.chunked_inputs import Reader
 from latentia.data.chunked_rows import AnyRows
 from latentia.data.chunks import Chunks
+from latentia.data.column_summary import ColumnSummary
+from latentia.data.first_pass import sampled_inputs
 from latentia.data.inputs import Inputs, without_unknown
 from latentia.data.levels import levels_of
 from latentia.data.table import Level
 from latentia.engine.settings import check_choice, check_number
-from latentia.errors import InputError, InputTypeError
-from latentia.families.structures import COVARIANCE_TYPES
+from latentia.families.base.assign import assign
+from latentia.families.base.design import Design
+from latentia.families.base.emission import Emission
+from latentia.families.base.priors import PriorOptions
+from latentia.families.factors.emission import FactorAnalysisEmission
+from latentia.families.factors.rotations import ROTATIONS
+from latentia.families.gaussian.covariances import COVARIANCE_TYPES
+from latentia.families.regression import RegressionEmission
 from latentia.fitting.schema import FACTOR_KINDS, Schema
-from latentia.parts.assign import assign, make_part
-from latentia.parts.design import Design
-from latentia.parts.part import Part
-from latentia.parts.priors import PriorOptions
-from latentia.parts.rotations import ROTATIONS
-from latentia.parts.survey import Survey
-from latentia.text import listing
-from latentia.tree import Array, Tree
 
 MOST_COMPONENTS = 2_000
 MOST_COVARIANCE_CELLS = 50_000_000
@@ -109,12 +111,14 @@ def check_components(k: int) -> None:
         raise InputError(f"{k:,} components are past the limit of {MOST_COMPONENTS:,}.")
 
 
-def _parts(inputs: Inputs, recipe: Recipe) -> tuple[Part, ...]:
+def _parts(inputs: Inputs, recipe: Recipe) -> tuple[Emission, ...]:
     table = inputs.table
     if recipe.kind == "RegressionMixture":
         check_choice("family", recipe.families, RESPONSES)
         options = {"response": recipe.families}
-        return (make_part("regression", columns=(0,), keys=(table.keys[0],), options=options),)
+        return (
+            RegressionEmission("regression", columns=(0,), keys=(table.keys[0],), options=options),
+        )
     if recipe.kind in FACTOR_KINDS:
         if recipe.rotation is not None:
             check_choice("rotation", recipe.rotation, ROTATIONS)
@@ -124,7 +128,11 @@ def _parts(inputs: Inputs, recipe: Recipe) -> tuple[Part, ...]:
             "rotation": recipe.rotation,
         }
         columns = tuple(range(table.n_columns))
-        return (make_part("factor_analysis", columns=columns, keys=tuple(table.keys), options=own),)
+        return (
+            FactorAnalysisEmission(
+                "factor_analysis", columns=columns, keys=tuple(table.keys), options=own
+            ),
+        )
     check_choice("covariance_type", recipe.covariance_type, COVARIANCE_TYPES)
     parts = assign(table, recipe.families, recipe.covariance_type)
     if recipe.kind != "GaussianMixture":
@@ -159,12 +167,12 @@ def _classes(inputs: Inputs, recipe: Recipe) -> tuple[Level, ...]:
     return () if all(type(label) is int and 0 <= label < k for label in classes) else classes
 
 
-def examined(schema: Schema, survey: Survey) -> tuple[Schema, list[str]]:
+def examined(schema: Schema, summary: ColumnSummary) -> tuple[Schema, list[str]]:
     """Complete the parts. Also prepares the rows for sampling."""
-    rows, parts, warnings = survey.rows, [], []
-    rows.held.standardiser = survey.standardiser()
+    rows, parts, warnings = summary.rows, [], []
+    rows.in_memory.standardiser = summary.standardiser()
     for part, run in zip(schema.parts, schema.runs, strict=False):
-        own = survey.select(run)
+        own = summary.select(run)
         if (
             empty := np.flatnonzero(own.n_missing == rows.n_rows)
         ).size and part.family != "censored":
@@ -183,8 +191,8 @@ def with_fixed(schema: Schema, rows: AnyRows, fixed: Mapping[str, Any] | None) -
         return schema
     if not isinstance(fixed, Mapping):
         raise InputTypeError(f"fixed must be a dict of values, not {fixed!r:.60}.")
-    model, tile = schema.model(rows.table.n_columns), rows.held.sample(200).block()
-    shapes = schema.publish(model.estimate(tile, tile.weights.repeat(model.size, axis=0)))
+    model, batch = schema.model(rows.table.n_columns), rows.in_memory.sample(200).block()
+    shapes = schema.publish(model.estimate(batch, batch.weights.repeat(model.size, axis=0)))
     names = [
         name
         for name in shapes

@@ -4,15 +4,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from latentia.core.errors import InputError
+from latentia.core.reduce import open_workers
+from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.engine.settings import Settings, check_number, generator
-from latentia.errors import InputError
 from latentia.fitting.completion import redraw
 from latentia.fitting.density import Density
 from latentia.fitting.mixture import MixtureFit, fit_mixture
 from latentia.fitting.plan import Recipe
-from latentia.reduce import open_workers
-from latentia.tree import Array
 
 MOST_ROWS = 10_000_000  # once weights are turned into repeated rows
 
@@ -37,7 +37,7 @@ def ratio_test(inputs: Inputs, recipe: Recipe, settings: Settings, n_resamples: 
         raise InputError("The test draws whole sequences. Repeat them, in place of weights.")
     rng, inputs = (
         generator(settings.random_state),
-        _repeated(inputs.in_memory("The test").counted()),
+        _repeated(inputs.require_in_memory("The test").counted()),
     )
     each = replace(settings, n_jobs=1, callback=None, random_state=int(rng.integers(2**31)))
     each = each if settings.n_init else each.quick(settings.tol)
@@ -73,7 +73,7 @@ def _statistic(inputs: Inputs, recipe: Recipe, settings: Settings) -> tuple[floa
         settings,
         neighbours=[smaller.density],
     )
-    heights = [fit.result.log_likelihood - fit.charge for fit in (smaller, larger)]
+    heights = [fit.result.log_likelihood - fit.degeneracy_penalty for fit in (smaller, larger)]
     return max(2 * (heights[1] - heights[0]), 0.0), smaller
 
 

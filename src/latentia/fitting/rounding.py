@@ -18,7 +18,7 @@ def rounding_credit(density: Density, inputs: Inputs) -> float:
     """
     schema = density.schema
     table = schema.encode(inputs.counted())
-    steps = np.zeros(table.n_columns)
+    steps = np.zeros(schema.runs[-1].stop)
     for (part, own), run in zip(schema.branches(density.params), schema.runs, strict=False):
         steps[run] = part.coarse_steps(own)
     if not steps.any():
@@ -26,9 +26,9 @@ def rounding_credit(density: Density, inputs: Inputs) -> float:
     evenly = np.tile((np.arange(N_OFFSETS) + 0.5) / N_OFFSETS - 0.5, (len(steps), 1))
     offsets = steps[:, None] * np.random.default_rng(0).permuted(evenly, axis=1)
     model, rows, credit = schema.model(table.n_columns), schema.rows(table, reused=False), 0.0
-    for tile in map(rows.tile, range(rows.n_tiles)):
-        moved = (replace(tile, values=tile.values + by[:, None], memo={}) for by in offsets.T)
-        scores = [model.posterior(density.params, each)[1] for each in (tile, *moved)]
+    for batch in map(rows.batch, range(rows.n_batches)):
+        moved = (replace(batch, values=batch.values + by[:, None], memo={}) for by in offsets.T)
+        scores = [model.posterior(density.params, each)[1] for each in (batch, *moved)]
         averaged = np.logaddexp.reduce(scores[1:]) - np.log(N_OFFSETS)
-        credit += np.maximum(averaged - scores[0], 0) @ tile.weights[0]
+        credit += np.maximum(averaged - scores[0], 0) @ batch.weights[0]
     return float(credit)

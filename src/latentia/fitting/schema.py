@@ -7,27 +7,29 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from latentia import tree
-from latentia.constraints import Constraint, simplex
+from latentia.core import tree
+from latentia.core.constraints import Constraint, simplex
+from latentia.core.errors import InputError
+from latentia.core.parameter_rows import ParameterRow
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import Role, Roles
 from latentia.data.frames import matching
 from latentia.data.inputs import Inputs, without_unknown
 from latentia.data.levels import codes_of
 from latentia.data.rows import Rows
-from latentia.data.sequences import Sequences
+from latentia.data.sequence_rows import SequenceRows
 from latentia.data.table import Key, Level, Table, beside
-from latentia.errors import InputError
-from latentia.families.family import Family
-from latentia.families.low_rank import LowRank
-from latentia.families.product import Product, Slot
+from latentia.families.base.design import Design
+from latentia.families.base.emission import Emission
+from latentia.families.base.family import Family
+from latentia.families.base.priors import PriorOptions
+from latentia.families.base.product import BoundFamily, Product
+from latentia.families.factors.family import LowRankFamily
 from latentia.models.chain import COUNTED, Chain
 from latentia.models.factor_model import FactorModel
 from latentia.models.markov import Markov
 from latentia.models.mixture import Mixture
 from latentia.models.shares import GATE, ConstantShares, Gate, Shares
-from latentia.parts.design import Design
-from latentia.parts.part import Line, Part
-from latentia.parts.priors import PriorOptions
-from latentia.tree import Array, Tree
 
 MIXED_KINDS = ("Mixture", "RegressionMixture", "HiddenMarkovModel")  # which take text
 FACTOR_KINDS = ("FactorAnalysis", "PPCA")
@@ -35,14 +37,14 @@ FACTOR_KINDS = ("FactorAnalysis", "PPCA")
 
 @dataclass(frozen=True)
 class Schema:
-    """A tile has each part's columns, then any covariates or marks, zeros, noise and labels."""
+    """A batch has each part's columns, then any covariates or marks, zeros, noise and labels."""
 
     kind: str
     """The name of the estimator."""
     n_components: int
     keys: tuple[Key, ...]
     """Of the modelled table."""
-    parts: tuple[Part, ...]
+    parts: tuple[Emission, ...]
     covariates: Design | None = None
     classes: tuple[Level, ...] = ()
     """The labels of the first components, unless the labels were their numbers."""
@@ -103,18 +105,29 @@ class Schema:
 
     @cached_property
     def runs(self) -> list[range]:
-        """The columns of each part, then of the covariates, the zeros and the noise."""
-        n_terms = len(self.covariates.terms) if self.covariates else self.is_chain
-        widths = [*(part.width for part in self.parts), n_terms, self.zero_inflated, self.noise]
+        widths = [part.width for part in self.parts]
         return [range(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+
+    def roles(self, n_columns: int) -> Roles:
+        design, start = self.parts[0].design, self.runs[-1].stop
+        widths: dict[Role, int] = {
+            "predictors": len(design.terms) if design else 0,
+            "covariates": len(self.covariates.terms) if self.covariates else 0,
+            "boundaries": self.is_chain,
+            "zeros": self.zero_inflated,
+            "noise": self.noise,
+        }
+        widths["labels"] = n_columns - start - sum(widths.values())
+        ends = pairwise(accumulate(widths.values(), initial=start))
+        return {role: range(*own) for role, own in zip(widths, ends, strict=True) if widths[role]}
 
     def prefix(self, index: int) -> str:
         return f"{index}." if len(self.parts) > 1 else ""
 
-    def branches(self, params: Tree) -> Iterator[tuple[Part, Tree]]:
+    def branches(self, params: Tree) -> Iterator[tuple[Emission, Tree]]:
         return ((part, tree.branch(params, self.prefix(i))) for i, part in enumerate(self.parts))
 
-    def size_of(self, part: Part) -> int:
+    def size_of(self, part: Emission) -> int:
         """The components for which it has parameters."""
         return self.n_components + (self.zero_inflated and not part.zeros)
 
@@ -156,9 +169,11 @@ class Schema:
                 )
 
     def encode(self, inputs: Inputs) -> Table:
-        """The table that tiles are read from. Raises for a value that the model cannot take."""
+        """The table that batches are read from. Raises for a value that the model cannot take."""
         values = [part.values(inputs) for part in self.parts]
         labels, sides = self.known_components(inputs), []
+        if design := self.parts[0].design:
+            sides.append(design.encode(inputs.features))
         if self.covariates and inputs.covariates:
             sides.append(self.covariates.encode(inputs.covariates))
         if self.is_chain:
@@ -204,9 +219,9 @@ class Schema:
         return left, possible, certain
 
     @cached_property
-    def slots(self) -> tuple[Slot, ...]:
+    def bound_families(self) -> tuple[BoundFamily, ...]:
         return tuple(
-            part.slot(run, self.fixed, self.prior is not None)._replace(
+            part.bind(run, self.fixed, self.prior is not None)._replace(
                 prefix=self.prefix(i), in_zero=self.size_of(part) > self.n_components
             )
             for i, (part, run) in enumerate(zip(self.parts, self.runs, strict=False))
@@ -214,36 +229,32 @@ class Schema:
 
     def model(self, n_columns: int | None = None) -> Mixture:
         """With no prior, for an encoded table that is this wide."""
-        *_, of_covariates, of_zeros, of_noise = self.runs
-        label_column = None if n_columns in (None, of_noise.stop) else of_noise.stop
-        family: Family = self.slots[0].family
-        is_alone = len(self.slots) == 1 and self.slots[0].columns == range(
-            n_columns or of_noise.stop
-        )
-        if not is_alone or self.slots[0].base:
-            family = Product(self.slots, *(run[0] if run else None for run in (of_zeros, of_noise)))
+        first = self.bound_families[0]
+        family: Family = first.family
+        if (
+            first.columns != range(self.runs[-1].stop)
+            or first.base
+            or self.zero_inflated
+            or self.noise
+        ):
+            family = Product(self.bound_families, self.zero_inflated, self.noise)
         if self.is_chain:
-            held = {name: self.fixed[name] for name in COUNTED if name in self.fixed}
-            chain = Chain(of_covariates[0], self.n_components, held)
-            return Markov(
-                family, self.n_components, chain, label_column, has_fixed=bool(self.fixed)
-            )
+            fixed_values = {name: self.fixed[name] for name in COUNTED if name in self.fixed}
+            chain = Chain(self.n_components, fixed_values)
+            return Markov(family, self.n_components, chain, has_fixed=bool(self.fixed))
         if self.is_factor_model:
-            assert isinstance(family, LowRank)
+            assert isinstance(family, LowRankFamily)
             return FactorModel(family, 1)
         shares: Shares = ConstantShares(self.fixed.get("weights"))
         if self.covariates:
-            shares = Gate(self.covariates.linear(), of_covariates)
-        return Mixture(family, self.n_components, shares, label_column, has_fixed=bool(self.fixed))
+            shares = Gate(self.covariates.linear())
+        return Mixture(family, self.n_components, shares, has_fixed=bool(self.fixed))
 
     def rows(self, table: Table, *, reused: bool = True) -> Rows:
         model = self.model(table.n_columns)
-        tile_rows = partial(model.tile_rows, n_columns=table.n_columns)
-        if isinstance(model.shares, Chain):
-            return Sequences(table, tile_rows, model.shares.mark_column, reused=reused)
-        rows = Rows(table, tile_rows, reused=reused)
-        rows.class_column = model.label_column
-        return rows
+        batch_rows = partial(model.batch_rows, n_columns=table.n_columns)
+        kind = SequenceRows if self.is_chain else Rows
+        return kind(table, batch_rows, self.roles(table.n_columns), reused=reused)
 
     def publish(self, params: Tree) -> Tree:
         of_latent = COUNTED if self.is_chain else [] if self.is_factor_model else ["weights"]
@@ -264,9 +275,9 @@ class Schema:
             n: c for part in self.parts for n, c in part.constraints().items()
         }
 
-    def share_lines(self, cells: Tree) -> Iterator[Line]:
+    def share_lines(self, cells: Tree) -> Iterator[ParameterRow]:
         """The coefficients of any covariates, as log-odds on the first component."""
         if self.covariates:
-            yield from self.covariates.lines(
+            yield from self.covariates.parameter_rows(
                 "log-odds", cells["share_intercept"], cells["share_coef"]
             )

@@ -11,11 +11,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from latentia.core.errors import InputError
+from latentia.core.reduce import Workers, open_workers, plus
 from latentia.data.inputs import Inputs
 from latentia.data.table import require_counts
 from latentia.engine.settings import Settings, check_choice, generator
-from latentia.errors import InputError
-from latentia.families.structures import COVARIANCE_TYPES, Structure
+from latentia.families.gaussian.covariances import COVARIANCE_TYPES, CovarianceStructure
 from latentia.fitting.choice import Candidate, Cell, Choice
 from latentia.fitting.density import Density, weighted_total
 from latentia.fitting.folds import folds
@@ -23,7 +24,6 @@ from latentia.fitting.mixture import MixtureFit, fit_mixture
 from latentia.fitting.plan import Recipe
 from latentia.fitting.rounding import rounding_credit
 from latentia.fitting.sizes import Sizes
-from latentia.reduce import Workers, open_workers, plus
 
 CRITERIA = ("bic", "icl", "aic", "held_out")
 LEAST_PACE, MOST_PACE = 0.03, 1.0  # nats a step
@@ -38,7 +38,7 @@ class Grid:
         check_choice("criterion", criterion, CRITERIA)
         require_counts((inputs.whole or inputs.table).total, "Choosing a model")
         if criterion == "held_out":
-            inputs = inputs.in_memory("criterion 'held_out'")
+            inputs = inputs.require_in_memory("criterion 'held_out'")
         if not isinstance(settings.random_state, int | None):
             # Threads must not share a generator, or the order in which they run would matter.
             seed = int(generator(settings.random_state).integers(2**31))
@@ -172,7 +172,9 @@ class Grid:
 
         def could_win(cell: Cell) -> bool:
             gains = [gain for other, gain in self._slack.items() if abs(other[0] - cell[0]) <= 1]
-            return self._candidates[cell].charged <= winner.charged + CLOSE + max(gains, default=0)
+            return self._candidates[cell].penalised <= winner.penalised + CLOSE + max(
+                gains, default=0
+            )
 
         steps = (-1, 1) if winner.fit.n_rows <= SMALL_TABLE else (-1,)
         beside = [cell for step in steps if (cell := (k + step, structure)) in self._candidates]
@@ -182,7 +184,7 @@ class Grid:
         known = self._candidates[cell]
         found = self._candidates[cell] = self.searched(cell)
         if found.height > known.height + MOST_PACE:
-            self._slack[cell] = known.charged - found.charged
+            self._slack[cell] = known.penalised - found.penalised
             for other in (cell[0] - 1, cell[1]), (cell[0] + 1, cell[1]):
                 if other in self._candidates:
                     self._offer(other, cell)
@@ -211,7 +213,9 @@ class Grid:
         neighbours = [candidate.fit.density for candidate in known if candidate]
         fit = fit_mixture(self._inputs, recipe, settings, neighbours=neighbours, resume=start)
         credit_of = partial(rounding_credit, fit.density)
-        credit = self._inputs.fold(credit_of, plus, settings.n_jobs) if fit.charge else 0.0
+        credit = (
+            self._inputs.fold(credit_of, plus, settings.n_jobs) if fit.degeneracy_penalty else 0.0
+        )
         return Candidate(
             fit, self._value(fit, recipe, settings), credit, not settings.policy.is_quick
         )
@@ -229,8 +233,8 @@ def _log_certainty(density: Density, inputs: Inputs) -> float:
     return weighted_total(np.log(density.probabilities(inputs).max(axis=1)), inputs)
 
 
-def _structure(name: str) -> Structure:
-    return Structure.of(name * 3 if len(name) == 1 else name or "full", 9)
+def _structure(name: str) -> CovarianceStructure:
+    return CovarianceStructure.of(name * 3 if len(name) == 1 else name or "full", 9)
 
 
 def _freedom(name: str) -> int:

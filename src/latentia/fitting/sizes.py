@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
+from latentia.core.errors import InputError
 from latentia.data.table import Table
 from latentia.engine.settings import check_number
-from latentia.errors import InputError
 
 MOST_CANDIDATES = 2_000
 N_FIRST, N_MORE, LARGEST_DEFAULT = 9, 3, 30

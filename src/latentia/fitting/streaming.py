@@ -5,23 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from latentia import tree
+from latentia.core import tree
+from latentia.core.errors import InputError
+from latentia.core.reduce import open_workers
+from latentia.core.tree import Tree
+from latentia.data.column_summary import ColumnSummary
 from latentia.data.inputs import Inputs
 from latentia.engine.online import Stream
 from latentia.engine.problem import Problem
 from latentia.engine.result import Result
 from latentia.engine.settings import Settings
 from latentia.engine.stopping import Reason
-from latentia.errors import InputError
 from latentia.fitting.density import IMPOSSIBLE, Density
 from latentia.fitting.memory import Memory
 from latentia.fitting.mixture import MixtureFit, average_shares, refuse_impossible
 from latentia.fitting.schema import Schema
 from latentia.fitting.subject import MixtureSubject, model_for
 from latentia.inference.fit import Fit, Forgotten
-from latentia.parts.survey import Survey
-from latentia.reduce import open_workers
-from latentia.tree import Tree
 
 STEP_ROWS, MOST_STEPS = 100, 64  # at least, and in a batch
 UNLEARNT = "This batch is too far from what the model has learnt. Call fit to start anew."
@@ -49,9 +49,9 @@ def continued(
     rows, stream = schema.rows(table), replace(stream, average=average, recent=recent)
     with open_workers(settings.n_jobs) as workers:
         if schema.prior:
-            rows.standardiser = Survey.of(rows, workers).standardiser()
+            rows.standardiser = ColumnSummary.of(rows, workers).standardiser()
         problem = Problem(model := model_for(schema, rows), rows, workers)
-        _check_shapes(stream, model.e_step(params, rows.like(table.take(slice(1))).tile(0))[0])
+        _check_shapes(stream, model.e_step(params, rows.like(table.take(slice(1))).batch(0))[0])
         if schema.fixed and not problem.evaluate(params).log_likelihood > IMPOSSIBLE:
             refuse_impossible(Density(schema, params), inputs)
         n_steps = min(max(rows.n_rows // STEP_ROWS, 1), MOST_STEPS)
@@ -79,7 +79,7 @@ def continued(
     )
     subject = MixtureSubject(density.schema, settings.n_jobs)
     return MixtureFit(
-        density, Fit(**vars(result), subject=subject, data=Forgotten, log_prior=log_prior),
+        density, Fit(**vars(result), target=subject, data=Forgotten, log_prior=log_prior),
         batch.n_rows, rows.total, batch.n_missing, inputs.n_labelled, 0.0, warnings, stream,
     ), memory  # fmt: skip
 
@@ -100,12 +100,12 @@ def _admitting(schema: Schema, inputs: Inputs, trees: list[Tree]) -> tuple[Schem
     parts = []
     for index, part in enumerate(schema.parts):
         prefix = schema.prefix(index)
-        part, grown = part.admitting(inputs, [tree.branch(own, prefix) for own in trees])
+        part, grown = part.extended_for(inputs, [tree.branch(own, prefix) for own in trees])
         trees = [own | tree.prefixed(new, prefix) for own, new in zip(trees, grown, strict=True)]
         if schema.noise:
             old, new = part.facts, part.with_ranges(part.values(inputs)).facts
             low, high = np.fmin(old["low"], new["low"]), np.fmax(old["high"], new["high"])
-            part = part.knowing(low=low, high=high)
+            part = part.with_facts(low=low, high=high)
         if part.levels != schema.parts[index].levels and schema.fixed.keys() & part.constraints():
             raise InputError(
                 "The batch has a new category, for which the fixed values have no room."

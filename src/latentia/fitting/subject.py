@@ -7,28 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from latentia import tree
-from latentia.constraints import Constraint
-from latentia.data.census import sampled_inputs
+from latentia.core import tree
+from latentia.core.constraints import Constraint
+from latentia.core.errors import InputError
+from latentia.core.protocols import Prior
+from latentia.core.reduce import Workers
+from latentia.core.tree import Array, Tree
 from latentia.data.chunked_inputs import chunked_inputs
 from latentia.data.chunked_rows import AnyRows, ChunkedRows
 from latentia.data.chunks import Chunks, chunks_of
+from latentia.data.column_summary import ColumnSummary
+from latentia.data.first_pass import sampled_inputs
 from latentia.data.frames import as_table, matching
 from latentia.data.inputs import SIDES, Inputs, gather, is_naming, without
 from latentia.data.rows import Rows
 from latentia.data.table import Key, Table
-from latentia.errors import InputError
-from latentia.families.simplexes import Simplexes
+from latentia.families.base.priors import dirichlet
+from latentia.families.base.simplexes import Simplexes
 from latentia.fitting.schema import MIXED_KINDS, Schema
 from latentia.models.chain import COUNTED, Chain
 from latentia.models.mixture import Mixture
 from latentia.models.posterior import LEAST_SHARE
 from latentia.models.shares import Gate
-from latentia.parts.priors import dirichlet
-from latentia.parts.survey import Survey
-from latentia.protocols import Prior
-from latentia.reduce import Workers
-from latentia.tree import Array, Tree
 
 PRIOR_SAMPLE = 1000  # rows
 
@@ -51,7 +51,7 @@ class MixtureSubject:
         if schema.is_factor_model and not by_row:
             rows = condensed(schema, surveyed(schema, rows, Workers()))
         if schema.prior:
-            rows.held.standardiser = Survey.of(rows, Workers()).standardiser()
+            rows.in_memory.standardiser = ColumnSummary.of(rows, Workers()).standardiser()
         model = model_for(schema, rows)
         if isinstance(model.shares, Gate):
             model = replace(model, shares=replace(model.shares, rows=rows))
@@ -166,25 +166,27 @@ def rows_of(schema: Schema, inputs: Inputs, n_jobs: int | None, scale: float = 1
     def encoded(some: Inputs, reused: bool = False) -> Rows:
         return schema.rows(schema.encode(some.counted()).scaled(scale), reused=reused)
 
-    held = encoded(inputs, reused=True)
+    in_memory = encoded(inputs, reused=True)
     if (whole := inputs.whole) is None:
-        return held
-    held.row_weight = 1.0 if whole.is_held else held.total / held.n_rows
+        return in_memory
+    in_memory.row_weight = 1.0 if whole.is_in_memory else in_memory.total / in_memory.n_rows
     chunks = whole.chunks.map(encoded).kept()
-    return ChunkedRows(chunks, held, whole.is_held, whole.n_counted, n_jobs)
+    return ChunkedRows(chunks, in_memory, whole.is_in_memory, whole.n_counted, n_jobs)
 
 
-def surveyed(schema: Schema, rows: AnyRows, workers: Workers) -> Survey:
+def surveyed(schema: Schema, rows: AnyRows, workers: Workers) -> ColumnSummary:
     pairs = zip(schema.parts, schema.runs, strict=False)
-    return Survey.of(rows, workers, [run for p, run in pairs if p.needs_covariance(rows.n_rows)])
+    return ColumnSummary.of(
+        rows, workers, [run for p, run in pairs if p.needs_covariance(rows.n_rows)]
+    )
 
 
-def condensed(schema: Schema, survey: Survey) -> AnyRows:
+def condensed(schema: Schema, summary: ColumnSummary) -> AnyRows:
     """As few rows as give one Gaussian the same likelihood."""
-    if (table := survey.condensed()) is None:
-        return survey.rows
+    if (table := summary.condensed()) is None:
+        return summary.rows
     rows = schema.rows(table)
-    rows.standardiser = survey.standardiser()
+    rows.standardiser = summary.standardiser()
     return rows
 
 
@@ -193,13 +195,13 @@ def model_for(schema: Schema, rows: AnyRows, strength: float = 1.0) -> Mixture:
     model, options = schema.model(rows.table.n_columns), schema.prior
     if options is None:
         return model
-    sample, extra = rows.held.sample(PRIOR_SAMPLE).block(), options.weight_concentration - 1
+    sample, extra = rows.in_memory.sample(PRIOR_SAMPLE).block(), options.weight_concentration - 1
     priors: list[tuple[str, Prior]] = [
         (
-            slot.prefix,
-            part.prior(options, slot.family, sample.columns(slot.columns), schema.size_of(part)),
+            bound.prefix,
+            part.prior(options, bound.family, sample.columns(bound.columns), schema.size_of(part)),
         )
-        for part, slot in zip(schema.parts, schema.slots, strict=True)
+        for part, bound in zip(schema.parts, schema.bound_families, strict=True)
     ]
     if extra and isinstance(model.shares, Gate):
         priors.append(("", model.shares.prior(sample, extra)))

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from latentia import tree
+from latentia.core import tree
+from latentia.core.tree import Tree
 from latentia.data.cells import Cells
 from latentia.data.table import Table
 from latentia.fitting.nmf import loss_of
 from latentia.fitting.nmf_recipe import NMFRecipe
-from latentia.tree import Tree
 
 
 class UpperBound:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from latentia.core.protocols import InferableModel
 from latentia.engine.problem import Point, Problem
-from latentia.protocols import InferableModel
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,16 @@ from typing import Any, cast
 
 import numpy as np
 
+from latentia.core.errors import InputError
+from latentia.core.protocols import InferableModel, ResamplableData
+from latentia.core.reduce import plus
+from latentia.core.tree import Array, Tree
 from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb
 from latentia.engine.problem import Problem
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, generator
 from latentia.engine.stopping import Reason
-from latentia.errors import InputError
-from latentia.inference.frame import STEP, Frame
+from latentia.inference.coordinates import STEP, LocalCoordinates
 from latentia.inference.intervals import Quadratic, errors_to_an_end
 from latentia.inference.uncertainty import (
     BOUNDARY,
@@ -21,9 +24,6 @@ from latentia.inference.uncertainty import (
     Uncertainty,
     names_of,
 )
-from latentia.protocols import InferableModel, ResamplableData
-from latentia.reduce import plus
-from latentia.tree import Array, Tree
 
 METHODS = ("information", "profile", "sandwich", "bootstrap")
 STILL_RISING = 0.01  # nats that a coordinate could gain alone, were it not held
@@ -33,19 +33,23 @@ UNCHECKED = "The intervals were not checked against the likelihood: that needs t
 
 
 def assess(
-    frame: Frame, method: str, level: float, n_resamples: int, random_state: Any
+    local: LocalCoordinates, method: str, level: float, n_resamples: int, random_state: Any
 ) -> tuple[Uncertainty, Quadratic | None]:
     """Unless by the bootstrap, the intervals are Wald's, and come with what checks them."""
-    if not frame.size:
+    if not local.size:
         raise InputError("Every parameter is fixed, so none has an error.")
-    problem, each = frame.problem, frame.each
-    jacobian = frame.differences(lambda at: frame.numbers(frame.params(at)))
+    problem, each = local.problem, local.each
+    jacobian = local.differences(lambda at: local.numbers(local.params(at)))
     complete = np.sqrt(np.vecdot(jacobian, jacobian))
-    sloping = (frame.survey(np.zeros(frame.size))[1] ** 2 > STILL_RISING) & ~frame.at_edge
-    held = sloping | frame.at_edge
-    information = -frame.differences(lambda at: frame.survey(at)[1])[np.ix_(~held, ~held)]
+    sloping = (
+        local.height_and_gradient(np.zeros(local.size))[1] ** 2 > STILL_RISING
+    ) & ~local.at_edge
+    excluded = sloping | local.at_edge
+    information = -local.differences(lambda at: local.height_and_gradient(at)[1])[
+        np.ix_(~excluded, ~excluded)
+    ]
     strengths, axes = np.linalg.eigh(np.nan_to_num(information + information.T) / 2)
-    loadings, known = jacobian[:, ~held] @ axes, strengths > FLAT
+    loadings, known = jacobian[:, ~excluded] @ axes, strengths > FLAT
     inverse_times = loadings[:, known] / strengths[known]
     covariance = inverse_times @ loadings[:, known].T
 
@@ -53,15 +57,15 @@ def assess(
     wide = each("link_errors", np.sqrt(covariance.diagonal())) > WIDE
     flags[wide | _moves_with(covariance, wide & (each("link_errors", complete) < EDGE))] = WEAK
     flags[np.linalg.norm(loadings[:, ~known], axis=1) > 0.01 * complete] = UNIDENTIFIED
-    flags[np.linalg.norm(jacobian[:, held], axis=1) > 0.1 * complete] = BOUNDARY
-    if sloping.any() and _can_rise(frame):
+    flags[np.linalg.norm(jacobian[:, excluded], axis=1) > 0.1 * complete] = BOUNDARY
+    if sloping.any() and _can_rise(local):
         flags[np.linalg.norm(jacobian[:, sloping], axis=1) > 0.1 * complete] = RISING
     flags[(each("link_errors", complete) > EDGE) | each("is_certain", complete)] = BOUNDARY
 
     remarks, quadratic = [], None
     if method == "bootstrap":
-        climbed = _refits(problem, frame.top.params, n_resamples, random_state)
-        refits = np.array([frame.numbers(params) for params in climbed])
+        climbed = _refits(problem, local.top.params, n_resamples, random_state)
+        refits = np.array([local.numbers(params) for params in climbed])
         if len(refits) < n_resamples:
             remarks.append(
                 f"{n_resamples - len(refits)} refits reached no maximum, and are left out."
@@ -71,26 +75,26 @@ def assess(
     else:
         if method == "sandwich":
             bread = inverse_times @ axes[:, known].T
-            covariance = bread @ _score_products(frame)[np.ix_(~held, ~held)] @ bread.T
+            covariance = bread @ _score_products(local)[np.ix_(~excluded, ~excluded)] @ bread.T
         reach = errors_to_an_end(level) * np.sqrt(covariance.diagonal())
         lower, upper = each("reach", -reach), each("reach", reach)
-        whitening = np.zeros((frame.size, known.sum()))
-        whitening[~held] = axes[:, known] / np.sqrt(strengths[known])
+        whitening = np.zeros((local.size, known.sum()))
+        whitening[~excluded] = axes[:, known] / np.sqrt(strengths[known])
         remarks, quadratic = [UNCHECKED], Quadratic(whitening, jacobian, reach)
     void = (flags != "") & (flags != WEAK)
     covariance[void], covariance[:, void] = np.nan, np.nan
     lower, upper = (np.where(flags == "", end, np.nan) for end in (lower, upper))
-    errors, lowers, uppers = map(frame.named, (np.sqrt(covariance.diagonal()), lower, upper))
-    names = names_of(frame.estimates)
+    errors, lowers, uppers = map(local.named, (np.sqrt(covariance.diagonal()), lower, upper))
+    names = names_of(local.estimates)
     flagged = {name: flag for name, flag in zip(names, flags, strict=True) if flag}
     return Uncertainty(
-        method, level, frame.estimates, errors, lowers, uppers, names, covariance, flagged, remarks
+        method, level, local.estimates, errors, lowers, uppers, names, covariance, flagged, remarks
     ), quadratic
 
 
-def _can_rise(frame: Frame) -> bool:
+def _can_rise(local: LocalCoordinates) -> bool:
     """Where the likelihood slopes and EM gains nothing, a limit holds the estimate."""
-    problem, top = frame.problem, frame.top
+    problem, top = local.problem, local.top
     with suppress(ArithmeticError):
         stepped = problem.evaluate(problem.model.m_step(top.statistics, top.params))
         return stepped.log_likelihood > top.log_likelihood + STILL_RISING / 4
@@ -104,17 +108,17 @@ def _moves_with(covariance: Array, chosen: Array) -> Array:
     )
 
 
-def _score_products(frame: Frame) -> Array:
+def _score_products(local: LocalCoordinates) -> Array:
     """The sum over rows of each row's gradient times itself."""
-    problem = frame.problem
+    problem = local.problem
     model, products = problem.model, cast(ResamplableData, problem.data).products()
-    pairs = [(frame.params(step), frame.params(-step)) for step in STEP * np.eye(frame.size)]
+    pairs = [(local.params(step), local.params(-step)) for step in STEP * np.eye(local.size)]
 
-    def of_tile(tile: Any) -> Array:
-        rises = [model.score_rows(up, tile) - model.score_rows(down, tile) for up, down in pairs]
-        return products(tile, np.array(rises).T / (2 * STEP))
+    def of_batch(batch: Any) -> Array:
+        rises = [model.score_rows(up, batch) - model.score_rows(down, batch) for up, down in pairs]
+        return products(batch, np.array(rises).T / (2 * STEP))
 
-    return problem.fold(of_tile, plus)
+    return problem.fold(of_batch, plus)
 
 
 def _refits(problem: Problem[InferableModel], params: Tree, count: int, seed: Any) -> list[Tree]:

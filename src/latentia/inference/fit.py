@@ -8,24 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from latentia import text
+from latentia.core import text
+from latentia.core.errors import InputError, InputTypeError
+from latentia.core.reduce import open_workers
+from latentia.core.tree import Tree
 from latentia.data.chunks import chunks_of
 from latentia.data.table import require_counts
 from latentia.engine.problem import Problem
 from latentia.engine.result import OtherMaximum, Result
 from latentia.engine.settings import check_choice, check_number
 from latentia.engine.stopping import Reason
-from latentia.errors import InputError, InputTypeError
 from latentia.inference.bound import Decomposition, bound
+from latentia.inference.coordinates import LocalCoordinates
 from latentia.inference.errors import METHODS, UNCHECKED, assess
-from latentia.inference.frame import Frame
 from latentia.inference.intervals import Quadratic, checked
-from latentia.inference.subject import Subject
+from latentia.inference.target import InferenceTarget
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.latents import Posterior
 from latentia.models.user import JointModel
-from latentia.reduce import open_workers
-from latentia.tree import Tree
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,7 +41,7 @@ class Forgotten:
 class Fit(Result):
     """It refers to the data for as long as it lives, but a pickle of it holds none."""
 
-    subject: Subject = field(repr=False)
+    target: InferenceTarget = field(repr=False)
     data: Any = field(repr=False)
     integration_error: float = 0.0
     """In `log_likelihood`, from quadrature or Monte Carlo over a continuous z."""
@@ -93,8 +93,8 @@ class Fit(Result):
         found, is_fresh = self._assess(method, level, n_resamples, random_state, data)
         if (quadratic := self.unchecked.get((method, level))) and (is_fresh or self.is_current):
             # A scan's files may have gone since the errors were taken.
-            with suppress(InputError), self._frame(self.data if data is None else data) as frame:
-                found = checked(found, frame, quadratic, self.search.others)
+            with suppress(InputError), self._local(self.data if data is None else data) as local:
+                found = checked(found, local, quadratic, self.search.others)
                 self.assessed[method, level] = found
                 self.unchecked.pop((method, level), None)
         return found
@@ -118,27 +118,27 @@ class Fit(Result):
         data = self._own_data(data)
         if (known := self.assessed.get((method, level))) and UNCHECKED not in known.remarks:
             return known, False
-        with self._frame(data, method in ("sandwich", "bootstrap")) as frame:
-            found, quadratic = assess(frame, method, level, n_resamples, random_state)
+        with self._local(data, method in ("sandwich", "bootstrap")) as local:
+            found, quadratic = assess(local, method, level, n_resamples, random_state)
         if quadratic:
             self.assessed[method, level], self.unchecked[method, level] = found, quadratic
         return found, True
 
     @contextmanager
-    def _frame(self, data: Any, by_row: bool = False) -> Iterator[Frame]:
-        model, rows = self.subject.bind(data, by_row=by_row)
+    def _local(self, data: Any, by_row: bool = False) -> Iterator[LocalCoordinates]:
+        model, rows = self.target.bind(data, by_row=by_row)
         if table := getattr(rows, "table", None):
             require_counts(table.total, "A standard error")
         # Degenerate fits overflow on the way to their flags.
-        with open_workers(self.subject.n_jobs) as workers, np.errstate(all="ignore"):
-            yield Frame(Problem(model, rows, workers), self.params, self.subject)
+        with open_workers(self.target.n_jobs) as workers, np.errstate(all="ignore"):
+            yield LocalCoordinates(Problem(model, rows, workers), self.params, self.target)
 
     def posterior(self, data: Any = None) -> Posterior:
         """Of a `JointModel`'s z, integrated as finely as the fit was. By default, of its rows."""
         data = self._own_data(None) if data is None else data
         if chunks_of(data):
             raise InputError("A posterior needs rows in memory. Pass one chunk at a time, as data.")
-        user = getattr(self.subject.bind(data)[0], "user", None)
+        user = getattr(self.target.bind(data)[0], "user", None)
         if not isinstance(user, JointModel):
             raise InputError("Only a JointModel has this. An estimator has predict_proba.")
         return user.posterior(self.params, data)
@@ -147,7 +147,7 @@ class Fit(Result):
         """After the first E-step, the first M-step, the second E-step, and so on."""
         if not self.path:
             raise InputError("The steps were not kept. Fit with keep_path=True.")
-        problem = Problem(*self.subject.bind(self._own_data(None)))
+        problem = Problem(*self.target.bind(self._own_data(None)))
         points = list(map(problem.evaluate, self.path))
         return [
             bound(problem, now, then) for then, now in pairwise(p for p in points for _ in "EM")
@@ -161,14 +161,14 @@ class Fit(Result):
                 "A fit that was saved, pickled or copied holds no data. Pass it again, as data=."
             )
         data = self.data if data is None else data
-        found = Problem(*self.subject.bind(data, by_row=False)).evaluate(self.params).log_likelihood
+        found = Problem(*self.target.bind(data, by_row=False)).evaluate(self.params).log_likelihood
         if not np.isclose(found, self.log_likelihood + self.log_prior, rtol=1e-6, atol=1e-6):
             raise InputError("The data is not what was fitted: it has changed since. Fit again.")
         return data
 
     def summary(self) -> text.Summary:
         """Estimates with their errors, and how the fit went."""
-        values = {name: np.ravel(v) for name, v in self.subject.publish(self.params).items()}
+        values = {name: np.ravel(v) for name, v in self.target.publish(self.params).items()}
         notes = [f"Log-likelihood {self.log_likelihood:.4f}.", *self.account()]
         if self.integration_error:
             notes.insert(1, f"Integrating over z leaves an error of {self.integration_error:.2g}.")
@@ -224,7 +224,7 @@ def decompose(current: Any, previous: Any, data: Any) -> Decomposition:
     shapes = [{name: np.shape(value) for name, value in params.items()} for params in (now, then)]
     if shapes[0] != shapes[1]:
         raise InputError(f"The fits are of different models: {shapes[0]} and {shapes[1]}.")
-    model, rows = fits[0].subject.bind(data, fits[0].data if fits[0].has_data else None)
-    with open_workers(fits[0].subject.n_jobs) as workers:
+    model, rows = fits[0].target.bind(data, fits[0].data if fits[0].has_data else None)
+    with open_workers(fits[0].target.n_jobs) as workers:
         problem = Problem(model, rows, workers)
         return bound(problem, *map(problem.evaluate, (now, then)))

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentia import text
+from latentia.core import text
+from latentia.core.tree import Array
 from latentia.engine.result import OtherMaximum
-from latentia.inference.frame import STEP, Frame
-from latentia.inference.profile import PRECISION, Profile, Spot
+from latentia.inference.coordinates import STEP, LocalCoordinates
+from latentia.inference.profile import PRECISION, ProfileWalk, Spot
 from latentia.inference.uncertainty import WEAK, Uncertainty
-from latentia.tree import Array
 
 SLACK, FAR = 0.1, 5.0  # of an interval's half-width
 BUDGET = 5e8  # see `SearchableModel.row_cost`
@@ -39,12 +39,12 @@ def errors_to_an_end(level: float) -> float:
 
 
 def checked(
-    wald: Uncertainty, frame: Frame, quadratic: Quadratic, others: Sequence[OtherMaximum]
+    wald: Uncertainty, local: LocalCoordinates, quadratic: Quadratic, others: Sequence[OtherMaximum]
 ) -> Uncertainty:
     """With the ends of the profile likelihood where Wald's are wrong, if that is affordable."""
     budget = np.inf if wald.method == "profile" else BUDGET
-    ends, visit_cost = _Ends(frame, quadratic), _visit_cost(frame)
-    bounds = np.array([frame.flat(wald.lower), frame.flat(wald.upper)])
+    ends, visit_cost = _Ends(local, quadratic), _visit_cost(local)
+    bounds = np.array([local.flat(wald.lower), local.flat(wald.upper)])
     # Those that lose most to the hidden variable come first, as the likeliest to fail.
     hidden = quadratic.reach / np.linalg.norm(quadratic.jacobian, axis=1)
     given = [i for i in np.argsort(-hidden, kind="stable") if bounds[0, i] < bounds[1, i]]
@@ -53,7 +53,7 @@ def checked(
 
     def cost(numbers: list[int]) -> float:
         n_calls = STAGES * int(ends.moves[numbers].sum())
-        return 2 * (len(numbers) * VISITS * visit_cost + n_calls * _call_cost(frame))
+        return 2 * (len(numbers) * VISITS * visit_cost + n_calls * _call_cost(local))
 
     # A table is easier to read if all its intervals are of one kind.
     chosen = sorted(given) if failed and cost(given) <= budget / 4 else failed
@@ -79,29 +79,29 @@ def checked(
         remarks.append(
             "Another maximum fits nearly as well, and the intervals may leave out its values."
         )
-    lower, upper = map(frame.named, bounds)
+    lower, upper = map(local.named, bounds)
     return replace(wald, lower=lower, upper=upper, flags=flags, remarks=remarks, profiled=profiled)
 
 
-def _call_cost(frame: Frame) -> float:
-    return float(CALL_COST + 5 * getattr(frame.problem.model, "step_cost", 0))
+def _call_cost(local: LocalCoordinates) -> float:
+    return float(CALL_COST + 5 * getattr(local.problem.model, "step_cost", 0))
 
 
-def _visit_cost(frame: Frame) -> float:
-    model: Any = frame.problem.model
-    n_rows = frame.problem.data.n_rows
+def _visit_cost(local: LocalCoordinates) -> float:
+    model: Any = local.problem.model
+    n_rows = local.problem.data.n_rows
     if hasattr(model, "row_cost"):
-        return float(n_rows * model.row_cost + 2 * _call_cost(frame))
+        return float(n_rows * model.row_cost + 2 * _call_cost(local))
     # A user's model runs in NumPy, and its gradient is taken by differences.
-    return (2 * frame.size + 2) * (CALL_COST / 2 + n_rows * (1000 if model.is_approximate else 30))
+    return (2 * local.size + 2) * (CALL_COST / 2 + n_rows * (1000 if model.is_approximate else 30))
 
 
 class _Ends:
     """Numbers that move together, such as two shares, have their ends at the same points."""
 
-    def __init__(self, frame: Frame, quadratic: Quadratic) -> None:
-        self._frame, (self._axes, jacobian, self._reach) = frame, quadratic
-        self._loadings, self._estimates = jacobian @ self._axes, frame.numbers(frame.top.params)
+    def __init__(self, local: LocalCoordinates, quadratic: Quadratic) -> None:
+        self._local, (self._axes, jacobian, self._reach) = local, quadratic
+        self._loadings, self._estimates = jacobian @ self._axes, local.numbers(local.top.params)
         self.moves = np.abs(jacobian) > 1e-7 * np.abs(jacobian).max(axis=1, keepdims=True)
         self._known: dict[bytes, Spot | None] = {}
         self.n_visits = 0
@@ -129,14 +129,14 @@ class _Ends:
             self._known[key] = None
             with suppress(ArithmeticError, ValueError):
                 normal = partial(self._normal, i, side)
-                self._known[key] = Profile(self._visit, normal, len(start)).end(radius)
+                self._known[key] = ProfileWalk(self._visit, normal, len(start)).end(radius)
         if (spot := self._known[key]) is None:
             return np.nan
         end = self._number(i, self._axes @ spot.at)
         gone = side * (end - self._estimates[i]) / self._reach[i]
         if spot.root > radius - 2 * PRECISION:
             return end if gone > 0 else np.nan
-        limit = float(self._frame.each("reach", np.full(len(self._reach), side * np.inf))[i])
+        limit = float(self._local.each("reach", np.full(len(self._reach), side * np.inf))[i])
         # A number that jumps, as a loading does when factors swap, may have gone nowhere.
         return limit if gone > FAR or abs(limit - end) < SLACK * self._reach[i] else np.nan
 
@@ -147,13 +147,13 @@ class _Ends:
     def _visit(self, at: Array) -> Spot:
         self.n_visits += 1
         with suppress(ArithmeticError, ValueError):
-            height, gradient = self._frame.survey(self._axes @ at)
+            height, gradient = self._local.height_and_gradient(self._axes @ at)
             if np.isfinite(height + gradient.sum()):
-                return Spot(at, self._frame.top.log_likelihood - height, -gradient @ self._axes)
+                return Spot(at, self._local.top.log_likelihood - height, -gradient @ self._axes)
         return Spot(at, np.inf, at)
 
     def _number(self, i: int, offset: Array) -> float:
-        return float(self._frame.numbers(self._frame.params(offset))[i])
+        return float(self._local.numbers(self._local.params(offset))[i])
 
     def _normal(self, i: int, side: int, at: Array) -> Array:
         normal = self._loadings[i]

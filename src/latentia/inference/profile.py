@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentia.tree import Array
+from latentia.core.tree import Array
 
 PRECISION = 0.01  # of a standard error, in the signed root of twice the loss
 FURTHEST = 30.0  # standard errors
@@ -26,7 +26,7 @@ class Spot(NamedTuple):
         return float(np.sqrt(2 * max(self.loss, 0)))
 
 
-class Profile:
+class ProfileWalk:
     """One walk outwards from the estimate, along the ridge of the likelihood.
 
     Each stage moves the number, and then regains what it can with the number held. BFGS learns

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from latentia import text
-from latentia.tree import Array, Tree
+from latentia.core import text
+from latentia.core.tree import Array, Tree
 
 BOUNDARY = "on a boundary"
 RISING = "not at a maximum"

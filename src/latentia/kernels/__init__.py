@@ -1,6 +1,6 @@
 """Compiled inner loops. Nothing else imports Numba.
 
-Kernels take C-ordered, writeable float64 arrays only, so that each is compiled once. A tile
+Kernels take C-ordered, writeable float64 arrays only, so that each is compiled once. A batch
 is (columns, rows), and its rows are a multiple of `ROW_MULTIPLE`.
 """
 

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from latentia.core.tree import Array
 from latentia.kernels.jit import kernel
 from latentia.kernels.simd import SHORT, load_short, short, store
-from latentia.tree import Array
 
 STRIP = 32  # rows that are turned from one layout to the other at a time
 

@@ -1,18 +1,19 @@
-"""Gaussian log-densities and moments of a tile, for many components at once.
+"""Gaussian log-densities and moments of a batch, for many components at once.
 
 Rows are centred on each component's own mean before any product is taken, so a large offset
 cancels nothing. A whitener is the inverse of a covariance's Cholesky factor. Where there are
 fewer whiteners than means, each serves an equal run of consecutive components.
 
 The diagonal kernels skip missing cells if told that there are `gaps`. The full ones take
-`patches`: each row's first missing cell, each cell's place in the flattened tile, and its value
-under each component, which is written into the tile just before that component reads it.
+`patches`: each row's first missing cell, each cell's place in the flattened batch, and its value
+under each component, which is written into the batch just before that component reads it.
 """
 
 import math
 
 import numpy as np
 
+from latentia.core.tree import Array
 from latentia.kernels.jit import kernel
 from latentia.kernels.simd import (
     NARROW,
@@ -25,7 +26,6 @@ from latentia.kernels.simd import (
     total,
     wide,
 )
-from latentia.tree import Array
 
 STRIP = 512  # rows that every component visits while they are in cache
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -153,10 +153,10 @@ def full_moments(
                 count = count + load(r, k, start + i)
             counts[k] += total(count)
             for j in range(d):
-                first, mean, slot = wide(0.0), means[k, j], (j - head) % 4
+                first, mean, bound = wide(0.0), means[k, j], (j - head) % 4
                 for i in range(0, rows, WIDE):
                     product = load(r, k, start + i) * (load(x, j, start + i) - mean)
-                    store(weighted, slot, i, product)
+                    store(weighted, bound, i, product)
                     first = first + product
                 sums[k, j] += total(first)
                 if j < head:  # the shortest rows of the triangle, one cell at a time
@@ -164,9 +164,9 @@ def full_moments(
                         second, mean = wide(0.0), means[k, m]
                         for i in range(0, rows, WIDE):
                             centred = load(x, m, start + i) - mean
-                            second = second + load(weighted, slot, i) * centred
+                            second = second + load(weighted, bound, i) * centred
                         scatters[k, j, m] += total(second)
-                elif slot == 3:  # then blocks of four rows by two columns
+                elif bound == 3:  # then blocks of four rows by two columns
                     for m in range(0, j + 1, 2):
                         beside = min(m + 1, j)
                         mean, mean_beside = means[k, m], means[k, beside]

@@ -1,10 +1,10 @@
-"""k-means on one tile, as a source of starting partitions."""
+"""k-means on one batch, as a source of starting partitions."""
 
 import numpy as np
 
+from latentia.core.tree import Array
 from latentia.kernels.jit import kernel
 from latentia.kernels.simd import WIDE, if_greater, load, store, total, wide
-from latentia.tree import Array
 
 
 @kernel

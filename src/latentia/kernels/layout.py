@@ -1,9 +1,9 @@
-"""From the user's layout to the tiles'."""
+"""From the user's layout to the batches'."""
 
 import numpy as np
 
+from latentia.core.tree import Array
 from latentia.kernels.jit import kernel
-from latentia.tree import Array
 
 STRIP = 32
 

@@ -6,9 +6,9 @@ Residuals are formed cell by cell, so a tiny noise variance cancels nothing.
 
 import numpy as np
 
+from latentia.core.tree import Array
 from latentia.kernels.jit import kernel
 from latentia.kernels.simd import WIDE, if_greater, load, store, total, wide
-from latentia.tree import Array
 
 STRIP = 256
 

@@ -11,9 +11,9 @@ at worst there is a run for each lane.
 
 import numpy as np
 
+from latentia.core.tree import Array
 from latentia.kernels.jit import inlined, kernel
 from latentia.kernels.simd import NARROW, if_greater, load_narrow, narrow, store, total
-from latentia.tree import Array
 
 LANES = NARROW
 TINY, MET = 1e-300, 1e-14

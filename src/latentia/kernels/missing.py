@@ -7,9 +7,9 @@ axis and padded to `SHORT`, so it stays fast when every row has a pattern of its
 
 import numpy as np
 
+from latentia.core.tree import Array
 from latentia.kernels.jit import kernel
 from latentia.kernels.simd import SHORT, load_short, log, short, store
-from latentia.tree import Array
 
 
 @kernel

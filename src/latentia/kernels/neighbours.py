@@ -1,10 +1,10 @@
-"""Nearest neighbours on one tile, as a source of local components."""
+"""Nearest neighbours on one batch, as a source of local components."""
 
 import math
 
+from latentia.core.tree import Array
 from latentia.kernels.jit import kernel
 from latentia.kernels.simd import WIDE, if_greater, load, store, total, wide
-from latentia.tree import Array
 
 N_HALVINGS = 12
 SHORTEST, LONGEST = 1e-14, 10.0  # squared radii, over the mean squared distance

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from latentia.core.tree import Array
 from latentia.kernels.jit import kernel
 from latentia.kernels.simd import SHORT, WIDE, load, load_short, log, short, store, total, wide
-from latentia.tree import Array
 
 STRIP = 128
 
@@ -75,7 +75,7 @@ def at_entries(bounds: Array, indices: Array, of_rows: Array, of_columns: Array)
 
 
 @kernel
-def carried_on(now: Array, before: Array, share: float, kept: float, lift: float) -> Array:
+def extrapolated(now: Array, before: Array, share: float, kept: float, lift: float) -> Array:
     """Factors (components, n) beyond `now`, by `share` of their move, keeping at least `kept`.
 
     One that is growing from next to nothing jumps by `lift` of the largest in its column.

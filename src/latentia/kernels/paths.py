@@ -7,9 +7,9 @@ import math
 
 import numpy as np
 
+from latentia.core.tree import Array
 from latentia.kernels.jit import kernel
 from latentia.kernels.simd import SHORT, if_greater, load_short, short, store
-from latentia.tree import Array
 
 STRIP = 32  # steps that are turned from one layout to the other at a time
 LOWEST = -1e300

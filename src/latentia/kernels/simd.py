@@ -17,7 +17,7 @@ from numba.core import cgutils, codegen, config, types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
 
-from latentia.tree import Array
+from latentia.core.tree import Array
 
 type Lanes = Array
 

@@ -6,8 +6,8 @@ hash. Two values therefore never hide one another.
 
 import numpy as np
 
+from latentia.core.tree import Array
 from latentia.kernels.jit import kernel
-from latentia.tree import Array
 
 BUCKET_BITS = 9
 CAPACITY = 2 << BUCKET_BITS
@@ -25,7 +25,7 @@ def empty(n_columns: int) -> Array:
 
 @kernel
 def insert(bits: Array, sketch: Array) -> None:
-    """Add a tile, given as the bit patterns of its values. NaN is skipped."""
+    """Add a batch, given as the bit patterns of its values. NaN is skipped."""
     for j in range(bits.shape[0]):
         for i in range(bits.shape[1]):
             if bits[j, i] << np.uint64(1) > _INFINITY:

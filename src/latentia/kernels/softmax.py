@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from latentia.core.tree import Array
 from latentia.kernels.jit import kernel
 from latentia.kernels.simd import WIDE, exp, if_greater, load, log, store, total, wide
-from latentia.tree import Array
 
 LOWEST = -1e300  # stands in for log 0, so that differences are never NaN
 

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
+from latentia.core.tree import Array
 from latentia.kernels.jit import kernel
-from latentia.tree import Array
 
 MOST_ROUNDS = 200
 SETTLED = 1e-13  # nats a row

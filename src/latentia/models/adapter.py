@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from latentia import tree
-from latentia.constraints import Constraint, real
+from latentia.core import tree
+from latentia.core.constraints import Constraint, real
+from latentia.core.errors import Infeasible, InputError, InputTypeError, ModelError
+from latentia.core.protocols import Prior, Route
+from latentia.core.tree import Array, Tree
 from latentia.data.chunks import chunks_of
 from latentia.data.user_chunks import UserChunks
 from latentia.data.whole import UserData, count_rows, take_rows
 from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb
 from latentia.engine.problem import Point, Problem
-from latentia.errors import Infeasible, InputError, InputTypeError, ModelError
-from latentia.models.declared_chart import DeclaredChart, Trial
+from latentia.models.declared_chart import DeclaredParameterisation, Trial
 from latentia.models.latents import Continuous, Discrete
 from latentia.models.user import JointModel, Model, defines
-from latentia.protocols import Prior, Route
-from latentia.tree import Array, Tree
 
 MOST_GROUPS = 2000  # of rows, for the sandwich
 FALL = 1e-9  # of a log-likelihood or of Q: more than the rounding in a user's code
@@ -110,8 +110,8 @@ class Adapter:
             return Problem(self, self.data).evaluate(params)
         return Point(params, *self.e_step(params, self.data.data))
 
-    def e_step(self, params: Tree, tile: Any) -> tuple[Tree, Any]:
-        result: Any = _call(self.user.e_step, params, tile) or ({}, math.nan)
+    def e_step(self, params: Tree, batch: Any) -> tuple[Tree, Any]:
+        result: Any = _call(self.user.e_step, params, batch) or ({}, math.nan)
         if not (isinstance(result, tuple) and len(result) == 2 and np.ndim(result[1]) == 0):
             raise ModelError("e_step must return the statistics and one total log-likelihood.")
         try:
@@ -135,8 +135,10 @@ class Adapter:
         rest = [name for name in params if name not in known]
         if not self.has_q:
             raise ModelError(f"m_step leaves out {rest[0]!r}, and there is no q to find it from.")
-        chart = self.chart(updated)
-        updated = dict(chart.params(chart.free(updated)))  # off any exact 0, where q has 0 × log 0
+        parameterisation = self.parameterisation(updated)
+        updated = dict(
+            parameterisation.params(parameterisation.free(updated))
+        )  # off any exact 0, where q has 0 × log 0
         surrogate = _RaiseQ(self, statistics, rest)
         climb = Climb(
             Problem(surrogate, UserData(None, False)), make_rule("auto", surrogate), updated
@@ -171,22 +173,26 @@ class Adapter:
     def log_likelihood(self, params: Tree, _: Tree | None = None) -> float:
         return self.evaluate(params).log_likelihood
 
-    def chart(self, params: Tree, statistics: Tree | None = None) -> DeclaredChart:
+    def parameterisation(
+        self, params: Tree, statistics: Tree | None = None
+    ) -> DeclaredParameterisation:
         objective = self.q if self.has_q else self.log_likelihood
-        chart = DeclaredChart(self.user.constraints, params, list(params), objective)
+        parameterisation = DeclaredParameterisation(
+            self.user.constraints, params, list(params), objective
+        )
         if statistics is not None:
-            chart.turn(params, statistics)
-        return chart
+            parameterisation.turn(params, statistics)
+        return parameterisation
 
-    def score_rows(self, params: Tree, tile: Any) -> Array:
+    def score_rows(self, params: Tree, batch: Any) -> Array:
         """Of each row, or of random groups of rows where each would cost a call."""
         if isinstance(self.user, JointModel):
-            return self.user.posterior(params, tile).row_scores
+            return self.user.posterior(params, batch).row_scores
         if not (self.user.rowwise or self.is_split):
             raise InputError("The sandwich needs independent rows: set rowwise = True if they are.")
-        order = np.random.default_rng(0).permutation(count_rows(tile) or 1)
+        order = np.random.default_rng(0).permutation(count_rows(batch) or 1)
         groups = np.array_split(order, min(len(order), MOST_GROUPS))
-        return np.array([self.e_step(params, take_rows(tile, rows))[1] for rows in groups])
+        return np.array([self.e_step(params, take_rows(batch, rows))[1] for rows in groups])
 
     def align(self, params: Tree, reference: Tree, data: Any) -> Tree:
         return self.user.align(params, reference)
@@ -221,9 +227,9 @@ class _Surrogate:
 
     user: Model
 
-    def e_step(self, both: Tree, tile: Any) -> tuple[Tree, Any]:
+    def e_step(self, both: Tree, batch: Any) -> tuple[Tree, Any]:
         params = type(both)({n: v for n, v in both.items() if not n.startswith(ANCHOR)})
-        statistics = self.user.e_step(tree.branch(both, ANCHOR), tile)[0]
+        statistics = self.user.e_step(tree.branch(both, ANCHOR), batch)[0]
         value = _call(self.user.q, params, statistics)
         return {}, np.float64(math.nan if value is None else value)
 
@@ -251,13 +257,17 @@ class _RaiseQ:
     monotone, overshoots, prior = True, False, None
     route = Route.GRADIENT
 
-    def e_step(self, params: Tree, tile: Any) -> tuple[Tree, Any]:
+    def e_step(self, params: Tree, batch: Any) -> tuple[Tree, Any]:
         return self.statistics, self.adapter.q(params, self.statistics)
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         return params
 
-    def chart(self, params: Tree, statistics: Tree | None = None) -> DeclaredChart:
-        chart = DeclaredChart(self.adapter.user.constraints, params, self.names, self.adapter.q)
-        chart.turn(params, self.statistics)
-        return chart
+    def parameterisation(
+        self, params: Tree, statistics: Tree | None = None
+    ) -> DeclaredParameterisation:
+        parameterisation = DeclaredParameterisation(
+            self.adapter.user.constraints, params, self.names, self.adapter.q
+        )
+        parameterisation.turn(params, self.statistics)
+        return parameterisation

@@ -6,9 +6,9 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from latentia.constraints import Constraint, real
-from latentia.errors import Infeasible
-from latentia.tree import Array, Tree
+from latentia.core.constraints import Constraint, real
+from latentia.core.errors import Infeasible
+from latentia.core.tree import Array, Tree
 
 BEND = 1e-4  # nats: steps of a hundredth of a standard error, whatever the units
 COLLINEAR, MOST_TURNED, LONGEST_TURNED = 0.05, 40, 1e7
@@ -18,7 +18,7 @@ class Trial(dict[str, Array]):
     """Parameters that the engine made up. A user's code may fail on them without being wrong."""
 
 
-class DeclaredChart:
+class DeclaredParameterisation:
     """Covers the parameters in `names`, and holds the others as in `origin`."""
 
     def __init__(

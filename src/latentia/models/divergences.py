@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentia.core.tree import Array, Tree
 from latentia.data.cells import Block, DenseBlock
 from latentia.kernels.nmf import descend, to_ratios
-from latentia.tree import Array, Tree
 
 LEAST_FITTED = 1e-100  # of the data's mean
 

@@ -5,43 +5,43 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latentia import tree
+from latentia.core import tree
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import Batch, stack_slices
 from latentia.data.rows import Rows
-from latentia.data.tiles import Tile, batches
-from latentia.families.low_rank import LowRank
+from latentia.families.factors.family import LowRankFamily
 from latentia.models.mixture import Mixture
-from latentia.tree import Array, Tree
 
 
 @dataclass(frozen=True)
 class FactorModel(Mixture):
-    family: LowRank
+    family: LowRankFamily
 
     @property
     def sample_size(self) -> int:
         return max(1000, 2 * len(self.family.floor))
 
     def starts(
-        self, block: Tile, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
+        self, block: Batch, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
     ) -> Tree:
         """Its maxima differ in which columns have little noise, so the starts do too."""
         shares = rng.uniform(0.1, 1, (count, len(self.family.floor))) ** 2
         shares[0] = 1.0
         stacks = []
-        for run in batches(count, (self.family.n_factors + 4) * sum(block.values.shape)):
+        for run in stack_slices(count, (self.family.n_factors + 4) * sum(block.values.shape)):
             r = np.broadcast_to(block.weights, (len(shares[run]), *block.weights.shape))
             stacks.append(self.family.estimate(block, r, shares[run]))
         return tree.concatenate(stacks) | {"weights": np.ones((count, 1))}
 
-    def start_with(self, variances: Array, block: Tile) -> Tree:
+    def start_with(self, variances: Array, block: Batch) -> Tree:
         totals = np.maximum(block.filled()[:, : block.n_rows].var(axis=1), self.family.floor)
         start = self.family.estimate(block, block.weights, variances / totals)
         noise = np.maximum(variances, self.family.floor)[None]
         return start | {"variances": noise, "weights": np.ones(1)}
 
-    def scores(self, params: Tree, tile: Tile) -> Array:
+    def scores(self, params: Tree, batch: Batch) -> Array:
         """The factors' posterior means, as (factors, rows)."""
-        return np.asarray(self.family.factors(params, tile).means[0, :, : tile.n_rows])
+        return np.asarray(self.family.factors(params, batch).means[0, :, : batch.n_rows])
 
     def q(self, params: Tree, statistics: Tree, anchor: Tree, data: Rows) -> float:
         information, moments = statistics["information"][0], statistics["moments"][0]

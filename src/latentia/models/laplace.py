@@ -5,8 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
-from latentia.errors import Infeasible
-from latentia.tree import Array
+from latentia.core.errors import Infeasible
+from latentia.core.tree import Array
 
 STEP = 0.05  # of the width found so far
 MOST_STEPS = 200

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.errors import ModelError
+from latentia.core.tree import Array
 from latentia.data.whole import count_rows
 from latentia.engine.settings import check_number
-from latentia.errors import ModelError
 from latentia.models.laplace import laplace
-from latentia.tree import Array
 
 type LogJoint = Callable[[Any], Any]
 NEGLIGIBLE = 1e-30

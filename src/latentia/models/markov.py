@@ -1,22 +1,22 @@
 """A hidden Markov model of any family: forward-backward between the family's two halves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from latentia import tree
+from latentia.core import tree
+from latentia.core.reduce import plus
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import Batch, aligned
 from latentia.data.rows import Rows
-from latentia.data.tiles import Tile, aligned
 from latentia.kernels import markov, paths
 from latentia.kernels.simd import SHORT
 from latentia.models import partitions, starts
 from latentia.models.chain import Chain
 from latentia.models.mixture import Mixture
 from latentia.models.posterior import bayes
-from latentia.reduce import plus
-from latentia.tree import Array, Tree
 
 SPANS = (8, 60, 400)  # steps
 LEAST_SCALED = 1e-40  # with a rarer transition, the recursions must work in logarithms
@@ -30,33 +30,34 @@ class Markov(Mixture):
 
     @cached_property
     def row_cost(self) -> float:
-        in_logs = (self.shares.held.get("transmat", np.ones(1)) < LEAST_SCALED).any()
+        in_logs = (self.shares.fixed.get("transmat", np.ones(1)) < LEAST_SCALED).any()
         return 3 + self.size * (1.5 + self.family.cell_cost + self.size / 10 + 15 * in_logs)
 
     @property
     def sample_size(self) -> int:
         return max(2 * super().sample_size, 5000)
 
-    def _dealt(self, tile: Tile) -> tuple[Tile, Array]:
-        """The tile in the kernels' order, but for its weights, and its first and last steps."""
-        marks, values = self.shares.marks(tile), aligned(*tile.values.shape)
-        values[:] = markov.dealt(tile.values)
-        if (sparse := tile.sparse) is not None:
-            sparse = sparse[np.minimum(markov.dealt(np.arange(len(marks))), tile.n_rows - 1)]
-        dealt = replace(tile, values=values, n_rows=len(marks), sparse=sparse, memo={})
+    def _dealt(self, batch: Batch) -> tuple[Batch, Array]:
+        """The batch in the kernels' order, but for its weights, and its first and last steps."""
+        marks, values = self.shares.marks(batch), aligned(*batch.values.shape)
+        values[:] = markov.dealt(batch.values)
+        if (sparse := batch.sparse) is not None:
+            sparse = sparse[np.minimum(markov.dealt(np.arange(len(marks))), batch.n_rows - 1)]
+        roles = {role: markov.dealt(lines) for role, lines in batch.roles.items()}
+        dealt = Batch(values, batch.weights, len(marks), batch.complete, sparse, roles=roles)
         return dealt, markov.dealt(np.stack([marks, np.roll(marks, -1)]))
 
     def _recurse(
-        self, params: Tree, tile: Tile, *, counts: bool, look_ahead: bool = True
+        self, params: Tree, batch: Batch, *, counts: bool, look_ahead: bool = True
     ) -> tuple[Array, Array, Tree]:
         """Posteriors and scores in the order of time, or if it `counts`, sums and statistics."""
         transitions = params["transmat"].reshape(-1, self.size, self.size)
-        weights = tile.weights if counts else tile.weights[:0]
+        weights = batch.weights if counts else batch.weights[:0]
         if is_dealt := transitions.min() >= LEAST_SCALED:
-            (tile, marks), weights = tile.derived(self._dealt, "dealt"), _dealt_weights(weights)
-        r, accumulate, base = self.family.evaluate(params, tile)
-        of_starts = self.shares.weigh(params, tile, r).accumulate
-        self._apply_labels(tile, r)
+            (batch, marks), weights = batch.derived(self._dealt, "dealt"), _dealt_weights(weights)
+        r, accumulate, base = self.family.evaluate(params, batch)
+        of_starts = self.shares.weigh(params, batch, r).accumulate
+        self._apply_labels(batch, r)
         stacked = r.reshape(-1, *r.shape[-2:])
         if is_dealt:
             of_each_alone = bayes(stacked, np.ones(stacked.shape[:2]))[1]
@@ -65,60 +66,64 @@ class Markov(Mixture):
             )
             np.add(np.log(scores, out=scores), of_each_alone, out=scores)
         else:
-            chain = _log(transitions), self.shares.marks(tile)
+            chain = _log(transitions), self.shares.marks(batch)
             each = weights[0] if counts else np.ones(r.shape[-1])
             scores, moves = paths.forward_backward_in_logs(stacked, *chain, each, look_ahead)
         scores = (scores if base is None else scores + base).reshape(*r.shape[:-2], -1)
         if counts:
             assert of_starts is not None
             moves = moves.reshape(params["transmat"].shape)
-            return r, scores @ weights[0], {**accumulate(r), **of_starts(r), "moves": moves}
+            return (
+                r,
+                scores @ weights[0],
+                {**accumulate(r), **of_starts(r), "transition_counts": moves},
+            )
         return (
             (markov.dealt(r, True), markov.dealt(scores, True), {}) if is_dealt else (r, scores, {})
         )
 
-    def e_step(self, params: Tree, tile: Tile) -> tuple[Tree, Array]:
-        _, log_likelihood, statistics = self._recurse(params, tile, counts=True)
+    def e_step(self, params: Tree, batch: Batch) -> tuple[Tree, Array]:
+        _, log_likelihood, statistics = self._recurse(params, batch, counts=True)
         return statistics, log_likelihood
 
-    def posterior(self, params: Tree, tile: Tile) -> tuple[Array, Array]:
-        return self._recurse(params, tile, counts=False)[:2]
+    def posterior(self, params: Tree, batch: Batch) -> tuple[Array, Array]:
+        return self._recurse(params, batch, counts=False)[:2]
 
-    def claims(self, params: Tree, tile: Tile) -> Array:
+    def claims(self, params: Tree, batch: Batch) -> Array:
         """Each step's density if it were taken alone, shared among states as in the chain."""
-        alone, scores = bayes(self.family.log_density(params, tile), params["weights"])
+        alone, scores = bayes(self.family.log_density(params, batch), params["weights"])
         return np.asarray(
-            _log(self.posterior(params, tile)[0] + 1e-9 * alone) + scores[..., None, :]
+            _log(self.posterior(params, batch)[0] + 1e-9 * alone) + scores[..., None, :]
         )
 
-    def score_rows(self, params: Tree, tile: Tile) -> Array:
-        return self._recurse(params, tile, counts=False, look_ahead=False)[1][..., : tile.n_rows]
+    def score_rows(self, params: Tree, batch: Batch) -> Array:
+        return self._recurse(params, batch, counts=False, look_ahead=False)[1][..., : batch.n_rows]
 
-    def filtered(self, params: Tree, tile: Tile) -> Array:
+    def filtered(self, params: Tree, batch: Batch) -> Array:
         """p(z | the steps so far), as (states, rows)."""
-        return np.asarray(np.exp(self._log_filtered(params, tile)))
+        return np.asarray(np.exp(self._log_filtered(params, batch)))
 
-    def _log_filtered(self, params: Tree, tile: Tile) -> Array:
-        found = self._recurse(params, tile, counts=False, look_ahead=False)[0][:, : tile.n_rows]
+    def _log_filtered(self, params: Tree, batch: Batch) -> Array:
+        found = self._recurse(params, batch, counts=False, look_ahead=False)[0][:, : batch.n_rows]
         return _log(found) if params["transmat"].min() >= LEAST_SCALED else found
 
-    def labels(self, params: Tree, tile: Tile) -> Array:
+    def labels(self, params: Tree, batch: Batch) -> Array:
         """The most probable path."""
         logs, chain = (
-            self._weighed(params, tile)[0],
-            (_log(params["transmat"]), self.shares.marks(tile)),
+            self._weighed(params, batch)[0],
+            (_log(params["transmat"]), self.shares.marks(batch)),
         )
         merits = paths.best_so_far(logs, *chain, np.empty(logs.size + SHORT))
-        return paths.trace_back(merits, *chain)[: tile.n_rows]
+        return paths.trace_back(merits, *chain)[: batch.n_rows]
 
-    def drawn(self, params: Tree, tile: Tile, rng: np.random.Generator) -> Array:
+    def drawn(self, params: Tree, batch: Batch, rng: np.random.Generator) -> Array:
         """A path from the posterior, drawn backwards. With Gumbel's noise, the best is a draw."""
-        logs = self._log_filtered(params, tile).T
+        logs = self._log_filtered(params, batch).T
         merits = np.add(rng.gumbel(size=logs.shape), logs, order="C")
-        return paths.trace_back(merits, _log(params["transmat"]), self.shares.marks(tile))
+        return paths.trace_back(merits, _log(params["transmat"]), self.shares.marks(batch))
 
     def starts(
-        self, block: Tile, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
+        self, block: Batch, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
     ) -> Tree:
         """A search also gets a few from time itself, for states that single steps hardly show."""
         usual = super().starts(block, count, kinds, rng)
@@ -132,12 +137,12 @@ class Markov(Mixture):
         guesses.append((phases + 1e-3)[None] * block.weights)
         return tree.concatenate([usual, starts.build_all(self, block, guesses)])
 
-    def pairing(self, block: Tile, responsibilities: Array, gains: Array) -> Array:
+    def pairing(self, block: Batch, responsibilities: Array, gains: Array) -> Array:
         order = super().pairing(block, responsibilities, gains)
         return self.shares.arranged(block, responsibilities, gains, order)
 
     def q(self, params: Tree, statistics: Tree, anchor: Tree, data: Rows) -> float:
-        moves = data.fold(lambda tile: self.e_step(anchor, tile)[0]["moves"], plus)
+        moves = data.fold(lambda batch: self.e_step(anchor, batch)[0]["transition_counts"], plus)
         of_moves = np.vdot(moves, np.where(moves > 0, _log(params["transmat"]), 0))
         return super().q(params, statistics, anchor, data) + float(of_moves)
 

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from latentia.core.policy import Policy
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import aligned, stack_slices
 from latentia.data.rows import Rows
-from latentia.data.tiles import aligned, batches
 from latentia.kernels import neighbours
-from latentia.models.posterior import bayes, charges, component_size, normalise
-from latentia.policy import Policy
-from latentia.tree import Array, Tree
+from latentia.models.posterior import bayes, component_size, degeneracy_penalties, normalise
 
 if TYPE_CHECKING:
     from latentia.models.mixture import Mixture
@@ -25,15 +25,15 @@ LEAST_LOG = -1e100  # stands in for log 0, so that sums and differences are neve
 CELL_WIDTH, CELL_ROWS = 3.5, 4  # deviations that hold most rows, and rows in a usual cell
 
 
-class Moves:
-    """From a stack of parents, best first, on one sample. See `latentia.protocols.Moves`."""
+class ComponentProposals:
+    """From a stack of parents, best first, on one sample. See `latentia.core.protocols.Moves`."""
 
     def __init__(
         self, model: Mixture, parents: Tree, sample: Rows, policy: Policy, rng: np.random.Generator
     ) -> None:
         self._model, self._parents, self._policy, self._rng = model, parents, policy, rng
         self._family, self._k, self._block = (
-            model.family.plain(),
+            model.family.unfixed(),
             model.n_components,
             sample.block(),
         )
@@ -74,7 +74,7 @@ class Moves:
         """The best parent with its fringes handed on, for maxima that differ in a few rows."""
         offsets = self._rng.normal(0, self._policy.shift, (count, len(self._logs[0]), 1))
         offsets[1::2] = -offsets[: count // 2 * 2 : 2]  # each border moves both ways
-        for run in batches(count, self._logs[0].size):
+        for run in stack_slices(count, self._logs[0].size):
             yield self._responsibilities(self._logs[0] + offsets[run])
 
     def grown(self, count: int) -> Iterator[Array]:
@@ -99,7 +99,7 @@ class Moves:
         new = self._local(parents[:n_local]), self._borrowed(parents[n_local:n_whole]), halves
         kept = logs[parents[:n_whole], divided[:n_whole]], others
         new_lines, divided_lines = np.concatenate(new), np.concatenate(kept)
-        for run in batches(count, logs[0].size):
+        for run in stack_slices(count, logs[0].size):
             children, each = logs[parents[run]], np.arange(run.stop - run.start)
             children[each, places[run]] = new_lines[run]
             children[each, divided[run]] = divided_lines[run]
@@ -125,14 +125,14 @@ class Moves:
         partners = np.where(np.eye(k, dtype=bool), -1, overlaps).argmax(axis=2).ravel()
         parents, own = np.divmod(np.arange(partners.size), k)
         costs = np.empty(partners.size)
-        for run in batches(partners.size, len(self._weights)):
+        for run in stack_slices(partners.size, len(self._weights)):
             both = members[parents[run], own[run]] + members[parents[run], partners[run]]
             weighted = both * self._weights
             shares = weighted.sum(axis=1, keepdims=True) / self._weights.sum() + 1e-300
             apart = np.log(both / shares + 1e-300) + self._scores[parents[run]]
             costs[run] = np.vecdot(weighted, apart - self._fitted_alone(weighted)[1])
         counts = self._members @ self._seen, self._members @ self._weights
-        forfeits = charges(self._model.family, self._parents, *counts)[:, :k]
+        forfeits = degeneracy_penalties(self._model.family, self._parents, *counts)[:, :k]
         return np.asarray(np.where(forfeits > 0, 0, np.maximum(costs, 0).reshape(-1, k)))
 
     @cached_property
@@ -154,7 +154,7 @@ class Moves:
         stretches = np.exp(spreads * rng.normal(size=(count, len(self._points))))
         lines, gains = np.empty((count, len(seen))), np.full((len(self._logs), count), -np.inf)
         parents = np.arange(count) % (len(self._logs) + 1) % len(self._logs)
-        for run in batches(count, 2 * len(seen)):
+        for run in stack_slices(count, 2 * len(seen)):
             near = aligned(run.stop - run.start, len(seen))
             neighbours.nearest(
                 self._points, seen[None], centres[run], stretches[run], sizes[run], near

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from latentia.core.protocols import Parameterisation, Route
+from latentia.core.tree import Array, Tree
 from latentia.data.cells import Block, Cells
-from latentia.kernels.nmf import carried_on
+from latentia.kernels.nmf import extrapolated
 from latentia.models.divergences import Divergence, Penalty
-from latentia.protocols import Chart, Route
-from latentia.tree import Array, Tree
 
 LEAST_FACTOR = 1e-16  # of a typical one: a multiplication could never bring back a 0
 SWEEPS, SETTLED = 3, 0.01
@@ -79,13 +79,13 @@ class Factorisation:
         parts = parts if self.holds_parts else self._improved(statistics, parts, self.of_parts)
         return {"rows": self.improved_rows(statistics), "parts": parts}
 
-    def carried_on(self, params: Tree, previous: Tree, share: float) -> Tree:
+    def extrapolated(self, params: Tree, previous: Tree, share: float) -> Tree:
         limits = (KEPT, LIFT) if self.floor else (0.0, 0.0)
         return {
-            name: carried_on(now, previous[name], share, *limits) for name, now in params.items()
+            name: extrapolated(now, previous[name], share, *limits) for name, now in params.items()
         }
 
-    def chart(self, params: Tree, statistics: Tree | None = None) -> Chart:
+    def parameterisation(self, params: Tree, statistics: Tree | None = None) -> Parameterisation:
         raise NotImplementedError("momentum needs no chart")
 
     def q(self, params: Tree, statistics: Tree, anchor: Tree, data: Cells) -> float:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from latentia.core.spectra import leading
+from latentia.core.tree import Array, Tree
 from latentia.data.cells import Cells
-from latentia.spectra import leading
-from latentia.tree import Array, Tree
 
 INITS = ("nndsvd", "nndsvda", "nndsvdar", "random", "custom")
 SPARE_PROBES, POWER_STEPS = 6, 2

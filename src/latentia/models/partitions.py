@@ -7,10 +7,10 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from latentia.data.tiles import Tile, aligned, batches
+from latentia.core.tree import Array
+from latentia.data.batches import Batch, aligned, stack_slices
 from latentia.kernels import gaussian, kmeans
 from latentia.models.posterior import normalise
-from latentia.tree import Array
 
 KINDS = ("kmeans", "k-means++", "random_from_data", "random")
 DEFAULT_KINDS = ("kmeans", "random", "k-means++", "k-means++", "random_from_data", "k-means++")
@@ -19,7 +19,7 @@ LLOYD_MOVES = 25
 
 def draw(
     geometries: Sequence[Array],
-    block: Tile,
+    block: Batch,
     n_components: int,
     count: int,
     kinds: Sequence[str],
@@ -35,8 +35,8 @@ def draw(
     ]
     length = block.values.shape[1]
     for (kind, geometry), runs in Counter(islice(cycle(recipes), count)).items():
-        for batch in batches(runs, n_components * length):
-            shape = (batch.stop - batch.start, n_components)
+        for run in stack_slices(runs, n_components * length):
+            shape = (run.stop - run.start, n_components)
             out = aligned(math.prod(shape), length)
             if kind == "few_rows":
                 _pick(out, block, rows_needed + 1, rng)
@@ -45,7 +45,7 @@ def draw(
             yield out.reshape(*shape, length)
 
 
-def _pick(out: Array, block: Tile, count: int, rng: np.random.Generator) -> None:
+def _pick(out: Array, block: Batch, count: int, rng: np.random.Generator) -> None:
     """Each component on a handful of rows, which finds a tight line inside a broad cloud."""
     out[:] = block.weights / (block.n_rows * 1000.0)
     rows = rng.integers(block.n_rows, size=(len(out), count))
@@ -53,7 +53,7 @@ def _pick(out: Array, block: Tile, count: int, rng: np.random.Generator) -> None
 
 
 def _fill(
-    out: Array, kind: str, x: Array, block: Tile, shape: tuple[int, int], rng: np.random.Generator
+    out: Array, kind: str, x: Array, block: Batch, shape: tuple[int, int], rng: np.random.Generator
 ) -> None:
     runs, n_components = shape
     if kind in ("kmeans", "k-means++"):

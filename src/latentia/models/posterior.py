@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentia.data.tiles import aligned
-from latentia.families.family import Family
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import aligned
+from latentia.families.base.family import Family
 from latentia.kernels import softmax
-from latentia.tree import Array, Tree
 
 LEAST_SHARE = 1e-300
 _NO_LINES = np.empty((0, 0))
@@ -52,7 +52,7 @@ def component_size(family: Family) -> int:
     return family.n_parameters(2) - family.n_parameters(1) + 1
 
 
-def charges(family: Family, params: Tree, seen: Array, weighed: Array) -> Array:
+def degeneracy_penalties(family: Family, params: Tree, seen: Array, weighed: Array) -> Array:
     """What each degenerate component forfeits when fits are ranked, in nats; 0 for a sound one.
 
     It gives back what it gained by collapsing, and pays twice BIC's price for its parameters.
@@ -62,6 +62,6 @@ def charges(family: Family, params: Tree, seen: Array, weighed: Array) -> Array:
     gain = family.spurious_gain(params, params["weights"], seen)
     if np.isnan(gain).all():
         return np.zeros(gain.shape)
-    price = component_size(family.plain()) * np.log(seen.sum(axis=-1) + 2)
+    price = component_size(family.unfixed()) * np.log(seen.sum(axis=-1) + 2)
     row_weight = np.maximum(weighed / np.maximum(seen, LEAST_SHARE), 1)
     return np.where(np.isnan(gain), 0.0, weighed * gain + price[..., None] * row_weight)

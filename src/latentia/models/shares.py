@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from latentia import tree
-from latentia.data.tiles import Tile
-from latentia.errors import Infeasible
-from latentia.families.charts import Charts, moved_quadratic
-from latentia.families.linear import Linear, LinearChart, safe_length
-from latentia.families.simplexes import SimplexChart, Simplexes
+from latentia.core import tree
+from latentia.core.errors import Infeasible
+from latentia.core.protocols import Data, Parameterisation, Prior
+from latentia.core.reduce import plus
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import Batch
+from latentia.families.base.linear import Linear, LinearParameterisation, safe_length
+from latentia.families.base.parameterisations import JointParameterisation, moved_quadratic
+from latentia.families.base.simplexes import Simplexes, SimplexParameterisation
 from latentia.models.chain import Chain
 from latentia.models.posterior import LEAST_SHARE, Weighing, shares_of
-from latentia.protocols import Chart, Data, Prior
-from latentia.reduce import plus
-from latentia.tree import Array, Tree
 
 GATE = "gate."
 
@@ -23,29 +23,29 @@ GATE = "gate."
 class ConstantShares:
     """Its parameter is "weights"."""
 
-    held: Array | None = None
+    fixed: Array | None = None
 
     def _simplex(self, size: int) -> Simplexes:
-        return Simplexes(np.array([size]), LEAST_SHARE, self.held)
+        return Simplexes(np.array([size]), LEAST_SHARE, self.fixed)
 
     def n_parameters(self, n_components: int) -> int:
         return self._simplex(n_components).n_parameters(1)
 
-    def weigh(self, params: Tree, tile: Tile, log_densities: Array) -> Weighing:
+    def weigh(self, params: Tree, batch: Batch, log_densities: Array) -> Weighing:
         return Weighing(params["weights"])
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         if (counts := statistics["count"]).min() < 0:
             raise Infeasible("a negative count")  # which a prior can hide from the family
-        if self.held is None:
+        if self.fixed is None:
             return {"weights": shares_of(counts)}
         return {"weights": self._simplex(counts.shape[-1]).from_counts(counts)}
 
-    def estimate(self, tile: Tile, responsibilities: Array) -> Tree:
+    def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
         return self.m_step({"count": responsibilities.sum(axis=-1)}, {})
 
-    def chart(self, params: Tree) -> Chart:
-        return SimplexChart(
+    def parameterisation(self, params: Tree) -> Parameterisation:
+        return SimplexParameterisation(
             self._simplex(len(params["weights"])), params["weights"], "weights", "count"
         )
 
@@ -59,28 +59,27 @@ class Gate:
     """
 
     linear: Linear
-    columns: range
     rows: Data | None = None
     """If given, its chart keeps the average shares exact, at the cost of a pass over them."""
 
     def n_parameters(self, n_components: int) -> int:
         return (n_components - 1) * self.linear.size
 
-    def log_shares(self, params: Tree, tile: Tile) -> tuple[Array, Array]:
+    def log_shares(self, params: Tree, batch: Batch) -> tuple[Array, Array]:
         """With the shares themselves, both (…, components, padded rows)."""
-        logs = self.linear.predict(params[GATE + "coefficients"], tile.columns(self.columns).values)
+        logs = self.linear.predict(params[GATE + "coefficients"], batch.covariates)
         logs -= logs.max(axis=-2, keepdims=True)
         shares = np.exp(np.maximum(logs, -600))
         mass = shares.sum(axis=-2, keepdims=True)
         return np.subtract(logs, np.log(mass), out=logs), np.divide(shares, mass, out=shares)
 
-    def weigh(self, params: Tree, tile: Tile, log_densities: Array) -> Weighing:
-        logs, shares = self.log_shares(params, tile)
+    def weigh(self, params: Tree, batch: Batch, log_densities: Array) -> Weighing:
+        logs, shares = self.log_shares(params, batch)
         log_densities += logs
 
         def accumulate(r: Array) -> Tree:
             expected = shares * r.sum(axis=-2, keepdims=True)
-            x = tile.columns(self.columns).values
+            x = batch.covariates
             moments = self.linear.moments(x, r - expected, 2 * expected * (1 + 1e-15 - shares))
             return tree.prefixed(moments, GATE)
 
@@ -99,16 +98,16 @@ class Gate:
         shift = anchor[GATE + "coefficients"] - params[GATE + "coefficients"]
         return tree.prefixed(moved_quadratic(tree.branch(statistics, GATE), shift), GATE)
 
-    def estimate(self, tile: Tile, responsibilities: Array) -> Tree:
+    def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
         counts = responsibilities.sum(axis=-1)
         params = {GATE + "coefficients": np.zeros((*counts.shape, self.linear.size))}
         params[GATE + "coefficients"][..., 0] = np.log(np.maximum(shares_of(counts), 1e-6))
-        accumulate = self.weigh(params, tile, np.zeros(responsibilities.shape)).accumulate
+        accumulate = self.weigh(params, batch, np.zeros(responsibilities.shape)).accumulate
         assert accumulate is not None
         return self.m_step({**accumulate(responsibilities), "count": counts}, params)
 
-    def chart(self, params: Tree) -> Chart:
-        return _GateChart(self, params)
+    def parameterisation(self, params: Tree) -> Parameterisation:
+        return _GateParameterisation(self, params)
 
     def average(self, params: Tree) -> Tree:
         if self.rows is None:
@@ -117,7 +116,7 @@ class Gate:
         counts = self.rows.fold(lambda t: gate.log_shares(params, t)[1] @ t.weights[0], plus)
         return {"weights": shares_of(counts)}
 
-    def prior(self, sample: Tile, n_rows: float) -> Prior:
+    def prior(self, sample: Batch, n_rows: float) -> Prior:
         """For each component, `n_rows` of its own whose covariates are spread like `sample`'s."""
         weights = sample.weights[0] * (n_rows / sample.weights.sum())
 
@@ -132,7 +131,7 @@ class Gate:
         return prior
 
 
-class _GateChart(Charts):
+class _GateParameterisation(JointParameterisation):
     """Coefficients less those of the largest component."""
 
     def __init__(self, gate: Gate, origin: Tree) -> None:
@@ -140,10 +139,10 @@ class _GateChart(Charts):
         self._weights, self._reference = origin["weights"], origin["weights"].argmax()
         bases = np.tile(np.eye(linear.size), (len(self._weights), 1, 1))
         bases[self._reference] = 0
-        chart = LinearChart(
+        parameterisation = LinearParameterisation(
             Linear(linear.reach, bases=bases), self._relative(origin), "coefficients"
         )
-        super().__init__([(GATE, chart)])
+        super().__init__([(GATE, parameterisation)])
 
     def _relative(self, params: Tree) -> Array:
         coefficients = params[GATE + "coefficients"]

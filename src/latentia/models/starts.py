@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from latentia import tree
+from latentia.core import tree
+from latentia.core.policy import Policy
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import CACHE_CELLS, Batch
 from latentia.data.rows import Rows
-from latentia.data.tiles import CACHE_CELLS, Tile
 from latentia.models import partitions
-from latentia.models.moves import Moves
-from latentia.policy import Policy
-from latentia.tree import Array, Tree
+from latentia.models.moves import ComponentProposals
 
 if TYPE_CHECKING:
     from latentia.models.mixture import Mixture
 
 
 def draw(
-    model: Mixture, block: Tile, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
+    model: Mixture, block: Batch, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
 ) -> Tree:
     family, k, known = model.family, model.n_components, _known(model, block)
     stacks = []
@@ -45,14 +45,14 @@ def from_neighbours(
     def guesses(other: Mixture, params: Tree) -> Iterable[Array]:
         if other.n_components == model.n_components:
             return [other.posterior(params, block)[0][None] * block.weights]
-        moves = Moves(other, tree.stack([params]), sample, policy, rng)
+        moves = ComponentProposals(other, tree.stack([params]), sample, policy, rng)
         is_smaller = other.n_components < model.n_components
         return moves.grown(policy.least_stack) if is_smaller else moves.shrunk(policy.least_stack)
 
     return build_all(model, block, chain.from_iterable(starmap(guesses, fits)))
 
 
-def from_smaller(model: Mixture, block: Tile, smaller: Mixture, params: Tree) -> Tree:
+def from_smaller(model: Mixture, block: Batch, smaller: Mixture, params: Tree) -> Tree:
     """The same density as `params` give, with copies of their largest component."""
     r, k = smaller.posterior(params, block)[0] * block.weights, smaller.n_components
     largest, n_new = r[:k].sum(axis=1).argmax(), model.n_components - k
@@ -60,7 +60,7 @@ def from_smaller(model: Mixture, block: Tile, smaller: Mixture, params: Tree) ->
     return model.estimate(block, np.insert(r, [k] * n_new, r[largest], axis=0))
 
 
-def build_all(model: Mixture, block: Tile, stacks: Iterable[Array]) -> Tree:
+def build_all(model: Mixture, block: Batch, stacks: Iterable[Array]) -> Tree:
     """Small stacks are built together, which saves rounds of Python calls."""
     built, waiting = [], list[Array]()
     for stack in stacks:
@@ -71,7 +71,7 @@ def build_all(model: Mixture, block: Tile, stacks: Iterable[Array]) -> Tree:
     return tree.concatenate([*built, build(model, block, np.concatenate(waiting))])
 
 
-def build(model: Mixture, block: Tile, r: Array) -> Tree:
+def build(model: Mixture, block: Batch, r: Array) -> Tree:
     """A stack of parameters, from one of weighted responsibilities."""
     k, known = model.n_components, _known(model, block)
     if k > 1 and (model.has_fixed or known.any()):
@@ -91,14 +91,14 @@ def best_pairing(gains: Array) -> Array:
     return np.asarray(linear_sum_assignment(gains, maximize=True)[1])
 
 
-def _known(model: Mixture, block: Tile) -> Array:
+def _known(model: Mixture, block: Batch) -> Array:
     """(components, rows)"""
-    if model.label_column is None:
+    if block.labels is None:
         return np.zeros((model.size, block.values.shape[1]), bool)
-    return np.asarray(block.values[model.label_column] == np.arange(model.size)[:, None])
+    return np.asarray(block.labels == np.arange(model.size)[:, None])
 
 
-def _suitability(model: Mixture, block: Tile, r: Array) -> Array:
+def _suitability(model: Mixture, block: Batch, r: Array) -> Array:
     """How well each component, with its fixed values, would fit each guessed group."""
     k, index = model.n_components, np.arange(model.n_components)
     gains = np.empty((len(r), k, k))

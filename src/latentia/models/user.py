@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from latentia.constraints import Constraint
+from latentia.core.constraints import Constraint
 from latentia.models.latents import Continuous, Discrete, Posterior
 
 type Values = dict[str, Any]

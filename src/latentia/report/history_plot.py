@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from latentia.core.tree import Array
 from latentia.report.style import COLOURS
-from latentia.tree import Array
 
 
 def draw_history(figure: Figure, history: Array, is_loss: bool) -> Figure:

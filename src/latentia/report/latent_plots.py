@@ -6,13 +6,13 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.data.table import heading
 from latentia.fitting.density import Density
 from latentia.report.latent_tables import best_explained, loading_label, standard_units
 from latentia.report.style import COLOURS, MOST_IN_LEGEND, finish
 from latentia.report.summary import title
-from latentia.tree import Array
 
 MOST_STEPS, MOST_SERIES, MOST_LOADINGS, MOST_FACTORS, MOST_WRITTEN = 2000, 4, 40, 12, 10
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from latentia import text
-from latentia.families.low_rank import total_variances
+from latentia.core import text
+from latentia.core.text import Grid
+from latentia.core.tree import Array, Tree
+from latentia.families.factors.family import total_variances
 from latentia.fitting.density import Density
 from latentia.fitting.mixture import MixtureFit
-from latentia.text import Grid
-from latentia.tree import Array, Tree
 
 MOST_COLUMNS = 60
 

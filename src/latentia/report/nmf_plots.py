@@ -5,7 +5,7 @@ import math
 import numpy as np
 from matplotlib.figure import Figure
 
-from latentia.errors import InputError
+from latentia.core.errors import InputError
 from latentia.fitting.nmf import NMFFit
 from latentia.fitting.upper_bound import UpperBound
 from latentia.report.nmf_summary import largest, title

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from latentia import text
+from latentia.core import text
+from latentia.core.tree import Array
 from latentia.fitting.nmf import NMFFit
 from latentia.fitting.nmf_recipe import LOSSES
-from latentia.tree import Array
 
 N_LARGEST = 6
 

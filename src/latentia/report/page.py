@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from latentia import __version__
+from latentia.core.text import Summary
 from latentia.data.inputs import Inputs
 from latentia.fitting.choice import Choice
 from latentia.fitting.mixture import MixtureFit
@@ -18,7 +19,6 @@ from latentia.inference.uncertainty import Uncertainty
 from latentia.report.nmf_summary import summarise_nmf
 from latentia.report.story import PartsStory, Story, about_choice
 from latentia.report.summary import summarise, summarise_choice
-from latentia.text import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from latentia.core.parameter_rows import ParameterRow
+from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table, heading
+from latentia.families.base.design import Design
+from latentia.families.base.emission import Emission
 from latentia.fitting import completion
 from latentia.fitting.density import Density
-from latentia.parts.design import Design
-from latentia.parts.part import Line, Part
 from latentia.report.style import COLOURS, marker, style
-from latentia.tree import Array
 
 MOST_POINTS, N_DRAWS = 5000, 2000
 MARKED = "probabilities"  # the id of axes in which a component is a marker, and no line
@@ -80,7 +81,7 @@ def draw_curves(axes: Axes, density: Density, inputs: Inputs | None, column: int
     axes.set(xlabel=name, ylabel="probability" if part.is_discrete else "density")
 
 
-def _seen(part: Part, inputs: Inputs, column: int) -> tuple[Array, Array | None]:
+def _seen(part: Emission, inputs: Inputs, column: int) -> tuple[Array, Array | None]:
     table = part.values(inputs)
     values = (
         part.encode(table, inputs).column(2)
@@ -91,7 +92,7 @@ def _seen(part: Part, inputs: Inputs, column: int) -> tuple[Array, Array | None]
     return values[seen], None if weights is None else weights[seen]
 
 
-def _curves(density: Density, part: Part, column: int, grid: Array) -> Array:
+def _curves(density: Density, part: Emission, column: int, grid: Array) -> Array:
     """With every other cell missing, the model gives the column's own distribution."""
     schema = density.schema
     if part.family == "censored":  # the measurement itself, before it is censored
@@ -100,7 +101,7 @@ def _curves(density: Density, part: Part, column: int, grid: Array) -> Array:
     cells = np.full((len(grid), len(schema.keys)), np.nan)
     cells[:, list(part.columns) if part.family == "censored" else [column]] = grid[:, None]
     marginal, points = (
-        replace(density, schema=schema).widened(),
+        replace(density, schema=schema).with_all_columns(),
         Inputs(Table((cells,), schema.keys)),
     )
     return np.asarray(marginal.probabilities(points).T * np.exp(marginal.score_rows(points)))
@@ -123,7 +124,7 @@ def _bin_edges(values: Array, is_discrete: bool) -> Array:
     )
 
 
-def draw_probabilities(axes: Axes, lines: Sequence[Line]) -> None:
+def draw_probabilities(axes: Axes, lines: Sequence[ParameterRow]) -> None:
     places, chances = np.arange(len(lines)), np.array([line.cells[:, 0] for line in lines]).T
     # Each component has a lane of its own, or equal probabilities would hide each other.
     lanes = (np.arange(len(chances)) - (len(chances) - 1) / 2) * min(0.75 / len(chances), 0.25)

@@ -11,18 +11,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from latentia.core.parameter_rows import ParameterRow
+from latentia.core.tree import Tree
 from latentia.data.inputs import Inputs
+from latentia.families.gaussian.emission import GaussianEmission
 from latentia.fitting.density import Density
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
-from latentia.parts.gaussian import GaussianPart
-from latentia.parts.part import Line
 from latentia.report import panels
 from latentia.report.latent_plots import draw_chain, draw_loadings
 from latentia.report.nmf_plots import draw_parts
 from latentia.report.style import MOST_IN_LEGEND, finish, marker, style, with_fonts
 from latentia.report.summary import most_different, title
-from latentia.tree import Tree
 
 MOST_PAIRED, MOST_PANELS, MOST_OF_DESIGN, MOST_PROBABILITIES = 5, 12, 3, 30
 RADIUS_95 = np.sqrt(-2 * np.log(0.05))
@@ -50,7 +50,7 @@ def _draw_mixture(figure: Figure, density: Density, inputs: Inputs | None) -> Fi
     heading = title(schema) + (f", {inputs.n_rows:,} rows" if inputs else "")
     if (
         len(schema.parts) == 1
-        and type(part) is GaussianPart
+        and type(part) is GaussianEmission
         and part.d > 1
         and not schema.covariates
     ):
@@ -80,14 +80,14 @@ def _draw_panels(figure: Figure, density: Density, inputs: Inputs | None) -> str
     schema, some = density.schema, inputs and panels.some_rows(inputs)
     cells: Tree = {name: values[..., None] for name, values in density.publish().items()}
     drawers: list[Callable[[Axes], None]] = []
-    probabilities: list[Line] = []
+    probabilities: list[ParameterRow] = []
     for part in schema.parts:
         if design := getattr(part, "design", None):
             drawers += [
                 partial(panels.draw_lines, density=density, design=design, column=j, inputs=some)
                 for j in range(len(design.keys))
             ]
-        elif (lines := list(part.lines(cells, pairs=False)))[0].parameter == "probability":
+        elif (lines := list(part.parameter_rows(cells, pairs=False)))[0].parameter == "probability":
             of_two = {
                 (name, str(own[0]))
                 for name, own in zip(part.headings, part.levels, strict=False)
@@ -127,7 +127,9 @@ def _draw_panels(figure: Figure, density: Density, inputs: Inputs | None) -> str
     return said
 
 
-def _draw_pairs(figure: Figure, density: Density, part: GaussianPart, inputs: Inputs | None) -> str:
+def _draw_pairs(
+    figure: Figure, density: Density, part: GaussianEmission, inputs: Inputs | None
+) -> str:
     means, labels = part.embedded(density.params)["means"], part.headings
     shares = density.params["weights"][: len(means)] / density.params["weights"][: len(means)].sum()
     # The most variance between components for that within them.

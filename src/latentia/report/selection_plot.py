@@ -14,7 +14,7 @@ def draw_choice(figure: Figure, choice: Choice[Any]) -> Figure:
     """All the candidates, and beside them a closer look at the best, unless that shows the same."""
     figure.set_layout_engine("constrained")
     ranking, candidates = choice.ranking, choice.candidates
-    values = np.array([candidates[cell].charged for cell in ranking])
+    values = np.array([candidates[cell].penalised for cell in ranking])
     near = np.sort(values[values >= values[0]])[: max(4, len(values) // 4)]
     zooms = len(near) > 1 and 0 < 5 * np.ptp(near) < np.ptp(values)
     figure.set_size_inches(11 if zooms else 7.5, 4.8)
@@ -23,7 +23,7 @@ def draw_choice(figure: Figure, choice: Choice[Any]) -> Figure:
     handles = []
     for index, structure in enumerate(structures):
         cells = sorted(cell for cell in candidates if cell[1] == structure)
-        sizes, heights = np.array([[cell[0], candidates[cell].charged] for cell in cells]).T
+        sizes, heights = np.array([[cell[0], candidates[cell].penalised] for cell in cells]).T
         flawed = np.array([candidates[cell].is_degenerate for cell in cells])
         look: dict[str, Any] = style(index) | {"marker": MARKERS[index % 5], "markersize": 5}
         for axes in panels:
@@ -33,7 +33,7 @@ def draw_choice(figure: Figure, choice: Choice[Any]) -> Figure:
     handles = handles if len(structures) > 1 else []
     if any(candidate.is_degenerate for candidate in candidates.values()):
         handles.append(Line2D([], [], color="black", marker="x", linestyle="", label="degenerate"))
-    label = choice.label + " + charge" * any(own.charge for own in candidates.values())
+    label = choice.label + " + charge" * any(own.degeneracy_penalty for own in candidates.values())
     for axes in panels:
         chosen = axes.plot(
             ranking[0][0], values[0], "o", ms=14, mfc="none", mec="black", label="chosen"

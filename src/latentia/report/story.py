@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from latentia import text
+from latentia.core import text
+from latentia.core.parameter_rows import ParameterRow
+from latentia.core.text import Grid
+from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table, heading
 from latentia.fitting.choice import Choice
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.nmf import NMFFit
-from latentia.parts.part import Line
 from latentia.report.latent_tables import standard_units
 from latentia.report.nmf_summary import largest
 from latentia.report.traits import Trait, about_averages, about_spread, estimates_of, traits_of
-from latentia.text import Grid
-from latentia.tree import Array
 
 SURE = 0.8
 N_LISTED, MOST_PROFILED, MOST_DESCRIBED = 8, 40, 12
@@ -42,7 +42,7 @@ class Story:
         return np.ones(self._inputs.table.n_rows) if weights is None else weights
 
     @cached_property
-    def _estimates(self) -> list[Line]:
+    def _estimates(self) -> list[ParameterRow]:
         return estimates_of(self._fit)
 
     @cached_property
@@ -249,5 +249,5 @@ def about_choice(choice: Choice[Any]) -> str:
         "is about as good" if gap < 2 else "is a little worse" if gap < 10 else "is clearly worse"
     )
     how = " in a rough fit" * (not rival.searched)
-    how += ", after a charge for collapsing" * (rival.charge > 0)
+    how += ", after a charge for collapsing" * (rival.degeneracy_penalty > 0)
     return f"{said} The next best, {size}, {strength} ({gap:,.1f} behind{how})."

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from latentia import text
+from latentia.core import text
+from latentia.core.parameter_rows import ParameterRow
+from latentia.core.text import Grid
+from latentia.core.tree import Array
 from latentia.fitting.choice import Candidate, Choice
 from latentia.fitting.mixture import MixtureFit
 from latentia.fitting.schema import Schema
-from latentia.inference.frame import MOST_PARAMETERS
+from latentia.inference.coordinates import MOST_PARAMETERS
 from latentia.inference.uncertainty import Uncertainty
-from latentia.parts.part import Line
 from latentia.report.latent_tables import chain_tables, factor_tables
 from latentia.report.tables import COEFFICIENTS, cells_of, p_value
-from latentia.text import Grid
-from latentia.tree import Array
 
 QUICK_COST = 1e9  # see `SearchableModel.row_cost`
 MOST_PROBABILITIES, MOST_CANDIDATES = 60, 10
@@ -143,7 +143,7 @@ def _tables(fit: MixtureFit, errors: Uncertainty | None) -> Iterator[Grid]:
         lines = [line._replace(cells=line.cells[1:]) for line in schema.share_lines(cells)]
         yield _coefficients(lines, names[1:], [f"log-odds on {names[0]}", *more])
     for part in schema.parts:
-        lines = list(part.lines(cells, pairs=False))
+        lines = list(part.parameter_rows(cells, pairs=False))
         if lines[0].parameter == "probability":
             yield _probabilities(lines, names, schema.noun)
             continue
@@ -169,7 +169,7 @@ def _scale(cells: Array) -> float:
 
 
 def _side_by_side(
-    columns: Sequence[Sequence[Line]], names: list[str], more: list[str], noun: str
+    columns: Sequence[Sequence[ParameterRow]], names: list[str], more: list[str], noun: str
 ) -> Grid:
     grid = [[noun, "column", *(cell for line in columns[0] for cell in (line.parameter, *more))]]
     for k in range(len(columns[0][0].cells)):
@@ -188,7 +188,7 @@ def _side_by_side(
     return grid
 
 
-def _coefficients(lines: Sequence[Line], names: list[str], headings: list[str]) -> Grid:
+def _coefficients(lines: Sequence[ParameterRow], names: list[str], headings: list[str]) -> Grid:
     has_errors = len(headings) > 1
     grid = [["component", "term", *headings, *["p"] * has_errors]]
     for k in range(len(lines[0].cells)):
@@ -200,7 +200,7 @@ def _coefficients(lines: Sequence[Line], names: list[str], headings: list[str]) 
     return grid
 
 
-def _probabilities(lines: Sequence[Line], names: list[str], noun: str) -> Grid:
+def _probabilities(lines: Sequence[ParameterRow], names: list[str], noun: str) -> Grid:
     """With the components across the page, as latent classes are usually read."""
     shown = most_different(lines, MOST_PROBABILITIES)
     digits = 3 if np.median([line.cells[:, 0].max() for line in shown]) > 0.05 else 5
@@ -219,7 +219,7 @@ def _probabilities(lines: Sequence[Line], names: list[str], noun: str) -> Grid:
     )
 
 
-def most_different(lines: Sequence[Line], most: int) -> list[Line]:
+def most_different(lines: Sequence[ParameterRow], most: int) -> list[ParameterRow]:
     """Those that differ most between components, in their order."""
     roots = np.sqrt([line.cells[:, 0] for line in lines])
     order = np.argsort(-np.ptp(roots, axis=1) - 1e-3 * roots.mean(axis=1), kind="stable")
@@ -232,7 +232,7 @@ def summarise_choice(choice: Choice[Any]) -> text.Summary:
     best = shown[ranking[0]]
     scale = 1.0 if hasattr(choice.best, "bic") else abs(best.value) / 100
     has_structures = len({cell[1] for cell in ranking}) > 1
-    has_charges = any(candidate.charge for candidate in shown.values())
+    has_charges = any(candidate.degeneracy_penalty for candidate in shown.values())
     top = [f"{choice.noun}s", *["covariance"] * has_structures, "log-likelihood", "parameters"]
     grid = [[*top, label, *["charge"] * has_charges, "behind", ""]]
     for (k, structure), candidate in shown.items():
@@ -243,7 +243,7 @@ def summarise_choice(choice: Choice[Any]) -> text.Summary:
                 f"{candidate.fit.result.log_likelihood:,.2f}",
                 str(candidate.fit.n_parameters),
                 text.number(candidate.value, scale),
-                *[text.number(candidate.charge, scale)] * has_charges,
+                *[text.number(candidate.degeneracy_penalty, scale)] * has_charges,
                 text.number(choice.behind(candidate), scale),
                 ", ".join(_marks(candidate)),
             ]
@@ -259,5 +259,9 @@ def summarise_choice(choice: Choice[Any]) -> text.Summary:
 
 
 def _marks(candidate: Candidate[Any]) -> list[str]:
-    holds = candidate.fit.charge > 0, candidate.fit.has_twins, not candidate.searched
+    holds = (
+        candidate.fit.degeneracy_penalty > 0,
+        candidate.fit.has_duplicates,
+        not candidate.searched,
+    )
     return list(compress(MARKS, holds))

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.parameter_rows import ParameterRow
+from latentia.core.tree import Array, Tree
 from latentia.fitting.mixture import MixtureFit
 from latentia.inference.uncertainty import Uncertainty
-from latentia.parts.part import Line
-from latentia.tree import Array, Tree
 
 COEFFICIENTS = ("coefficient", "log-odds")
 
@@ -29,20 +29,20 @@ def p_value(cells: Array) -> float:
 def parameter_columns(fit: MixtureFit, errors: Uncertainty | None) -> dict[str, Any]:
     schema, cells = fit.schema, cells_of(fit, errors)
 
-    def lines() -> Iterator[Line]:
+    def parameter_rows() -> Iterator[ParameterRow]:
         if schema.is_chain:
-            yield Line("", "start", cells["startprob"])
+            yield ParameterRow("", "start", cells["startprob"])
             for k, name in enumerate(schema.component_names):
-                yield Line("", "transition", cells["transmat"][:, k], f"to {name}")
+                yield ParameterRow("", "transition", cells["transmat"][:, k], f"to {name}")
         elif not schema.is_factor_model:
-            yield Line("", "share", cells["weights"])
+            yield ParameterRow("", "share", cells["weights"])
         yield from schema.share_lines(cells)
         for part in schema.parts:
-            yield from part.lines(cells)
+            yield from part.parameter_rows(cells)
 
     listed = [
         (k, line)
-        for line in lines()
+        for line in parameter_rows()
         for k in range(len(line.cells))
         if k or line.parameter != "log-odds"
     ]

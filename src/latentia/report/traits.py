@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentia import text
+from latentia.core import text
+from latentia.core.parameter_rows import ParameterRow
+from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.fitting.mixture import MixtureFit
-from latentia.parts.part import Line
 from latentia.report.tables import cells_of
-from latentia.tree import Array
 
 N_TRAITS, MOST_LEVELS = 3, 12
 NOTABLE = 0.25  # standard deviations
@@ -39,12 +39,14 @@ class Trait(NamedTuple):
         return f"{what} ({self.shown(self.values[k])}, against {self.shown(self.overall)} overall)"
 
 
-def estimates_of(fit: MixtureFit) -> list[Line]:
+def estimates_of(fit: MixtureFit) -> list[ParameterRow]:
     cells = cells_of(fit, None)
-    return [line for part in fit.schema.parts for line in part.lines(cells, pairs=False)]
+    return [line for part in fit.schema.parts for line in part.parameter_rows(cells, pairs=False)]
 
 
-def traits_of(inputs: Inputs, chances: Array, weights: Array, estimates: list[Line]) -> list[Trait]:
+def traits_of(
+    inputs: Inputs, chances: Array, weights: Array, estimates: list[ParameterRow]
+) -> list[Trait]:
     sides = inputs.table, inputs.predictors, inputs.covariates
     tables = [table for table in sides if table and table.sparse is None]
     columns = {table.keys[j]: (table, j) for table in tables for j in range(table.n_columns)}
@@ -86,7 +88,7 @@ def about_averages(traits: list[Trait], k: int) -> Iterator[str]:
         yield f"It has {text.series([own.words(k) for _, own in strongest])}."
 
 
-def about_spread(estimates: list[Line], shares: Array, k: int, noun: str) -> Iterator[str]:
+def about_spread(estimates: list[ParameterRow], shares: Array, k: int, noun: str) -> Iterator[str]:
     """The column whose spread is least like that within the other components."""
     found = []
     for line in estimates:

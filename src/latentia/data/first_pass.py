@@ -1,0 +1,143 @@
+"""The first pass over chunks: their counts, and a weighted sample that stands for them.
+
+The sample also has each column's extremes and a row of every category. So a model that is planned
+on it, by the code that plans for a table in memory, takes every row of the whole.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from latentia.core import tree
+from latentia.core.tree import Array, Tree
+from latentia.data.chunked_inputs import Reader, chunked_inputs
+from latentia.data.chunks import Chunks, sampled_share, strata
+from latentia.data.inputs import Inputs, Whole
+from latentia.data.levels import MOST_LEVELS, own_codes
+from latentia.data.sequences import CUT, RUN_LENGTH, begins_run, times_in_runs
+from latentia.data.stacking import stacked_inputs
+from latentia.data.table import is_long
+
+OF_EACH_CLASS = 30
+
+
+class _FirstPass(NamedTuple):
+    counts: Tree
+    samples: list[Inputs]
+    witnesses: Inputs | None
+
+
+def sampled_inputs(
+    X: Chunks,
+    read: Reader,
+    sides: dict[str, object],
+    *,
+    is_chain: bool,
+    has_codes: bool,
+    n_jobs: int | None,
+) -> Inputs:
+    """With `has_codes`, any column of numbers may be wanted as categories."""
+    n_rows = sum(X.sizes)
+    chunks = chunked_inputs(X, read, sides, is_chain)
+    samples = chunks.map(
+        partial(_of_chunk, sampled_share(n_rows), is_chain, has_codes), chunks.starts[:-1]
+    )
+    first_pass = samples.fold(lambda own: own, partial(_merged, has_codes), n_jobs)
+    rows = stacked_inputs([*first_pass.samples, *filter(None, [first_pass.witnesses])])
+    counts = {name: value.item() for name, value in first_pass.counts.items()}
+    whole = Whole(chunks, n_rows, is_in_memory=first_pass.witnesses is None, **counts)
+    scale = 1 if whole.is_in_memory else whole.total / rows.table.total
+    return replace(rows, table=rows.table.scaled(scale), whole=whole)
+
+
+def _of_chunk(
+    share_of: Callable[[int], float], is_chain: bool, has_codes: bool, chunk: Inputs, first: int
+) -> _FirstPass:
+    counts = {
+        "n_missing": chunk.n_missing,
+        "n_counted": (inputs := chunk.counted()).table.n_rows,
+        "n_labelled": inputs.n_labelled,
+        "total": inputs.table.total,
+    }
+    if is_chain and inputs.sequences is None:
+        inputs = inputs.marked(inputs.marks())
+    share = share_of(sum(table.n_columns for table in inputs.tables))
+    if share >= 1:
+        return _FirstPass({n: np.array(v) for n, v in counts.items()}, [inputs], None)
+    size, rng = math.ceil(share * inputs.table.n_rows), np.random.default_rng(first)
+    sample = _runs(inputs, size, rng) if is_chain else _strata(inputs, size, rng)
+    return _FirstPass(
+        {n: np.array(v) for n, v in counts.items()}, [sample], _witnesses(inputs, has_codes)
+    )
+
+
+def _merged(has_codes: bool, left: _FirstPass, right: _FirstPass) -> _FirstPass:
+    both = [own for own in (left.witnesses, right.witnesses) if own]
+    witnesses = _witnesses(stacked_inputs(both), has_codes) if both else None
+    return _FirstPass(tree.add(left.counts, right.counts), left.samples + right.samples, witnesses)
+
+
+def _strata(inputs: Inputs, size: int, rng: np.random.Generator) -> Inputs:
+    table = inputs.table
+    marks = strata(table.total, size, rng)
+    places = marks if table.weights is None else table.weights.cumsum().searchsorted(marks)
+    rows, times = np.unique(places.astype(np.intp).clip(max=table.n_rows - 1), return_counts=True)
+    some = inputs.take(rows)
+    return replace(some, table=replace(some.table, weights=times * (table.total / size)))
+
+
+def _runs(inputs: Inputs, size: int, rng: np.random.Generator) -> Inputs:
+    marks = inputs.marks()
+    times = times_in_runs(np.r_[np.flatnonzero(marks), len(marks)], size, 5 * RUN_LENGTH, rng)
+    some = inputs.take(rows := np.flatnonzero(times))
+    weights = times[rows] * (1 if some.table.weights is None else some.table.weights)
+    marks = np.where(begins_run(rows, weights) & (marks[rows] == 0), CUT, marks[rows])
+    return replace(some, table=replace(some.table, weights=weights)).marked(marks)
+
+
+def _witnesses(inputs: Inputs, has_codes: bool) -> Inputs:
+    rows = [np.zeros(1, np.intp)]
+    for table in inputs.tables:
+        for j in range(table.n_columns):
+            values = table.column(j)
+            extremes = np.empty(0, np.intp) if j in table.levels else _extremes(values)
+            rows.append(extremes)
+            # Long integers may pass for two values, and so for categories, and yet be more.
+            has_long, is_labels = is_long(values[extremes]), table is inputs.labels
+            if is_labels or j in table.levels or has_codes or (has_long and len(extremes) < 3):
+                if has_long:
+                    values = np.where(np.isnan(values), np.nan, own_codes(table, j)[1])
+                rows.append(_of_each_value(values, OF_EACH_CLASS if is_labels else 1))
+    some = inputs.take(chosen := np.unique(np.concatenate(rows)))
+    return some if inputs.sequences is None else some.marked(np.full(len(chosen), CUT))
+
+
+def _extremes(values: Array) -> Array:
+    """The places of the least and the greatest, and of one between them."""
+    places = [values.argmin(), values.argmax()]
+    if not np.isfinite(values[places]).all():
+        if not (finite := np.flatnonzero(np.isfinite(values))).size:
+            return finite
+        places = list(finite[[values[finite].argmin(), values[finite].argmax()]])
+    low, high = values[places]
+    for some in values[:100], values:
+        if (between := (some > low) & (some < high)).any():
+            return np.array([*places, between.argmax()])
+    return np.array(places)
+
+
+def _of_each_value(values: Array, count: int) -> Array:
+    """The first places of each, or of enough to show that they are too many."""
+    seen = np.flatnonzero(~np.isnan(values))
+    if len(np.unique(values[head := seen[: 2 * MOST_LEVELS]])) > MOST_LEVELS:
+        seen = head
+    keys = values[seen]
+    if np.abs(keys).max(initial=0) < 1e4 and np.array_equal(small := keys.astype(np.int16), keys):
+        keys = small  # which NumPy sorts in linear time
+    order = seen[np.argsort(keys, stable=True)]
+    is_early = np.r_[[True] * count, values[order[count:]] != values[order[:-count]]]
+    return np.asarray(order[is_early[: len(order)]][: (MOST_LEVELS + 1) * count])

@@ -1,0 +1,103 @@
+"""Steps that are worked out on a sample, for rows on which a pass is dear."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
+
+from latentia.core.errors import Infeasible
+from latentia.core.protocols import EMModel
+from latentia.core.tree import Array, Tree
+from latentia.engine.curvature import Curvature
+from latentia.engine.problem import Point, Problem
+from latentia.engine.rules import Outlook
+from latentia.engine.spaces import Slope, Space
+from latentia.engine.stopping import PATIENCE
+
+MOST_STEPS = 60
+SLACKEN, TIGHTEN = 0.5, 4.0  # after a step that rose at the first try, and after any other
+ENOUGH = 1e-4  # of EM's gain at the first step, and of all that has been gained
+
+
+class SubsampledNewton:
+    """Another space, whose first guess at a step is the way to the top of a tilted sample.
+
+    The tilt gives the sample the slope that all the rows have here. So the sample lends only its
+    curvature, and the climb still ends on the maximum of all the rows.
+
+    That curvature is off by about 1/√rows of the complete data's. Where the surface is flatter
+    than that, the tilted sample has no top nearby, so a tether of that strength holds it back.
+    """
+
+    def __init__(self, space: Space, sample: Problem[EMModel], curvature: Curvature | None) -> None:
+        self._space, self._sample, self._curvature = space, sample, curvature
+        self._step: Array | None = None
+        self._em_gain = self._unrehearsed = 0.0
+        self._tightness, self._n_tried = 1 / SLACKEN, 0
+
+    def look(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
+        if (seen := self._space.look(point, position)) is None:
+            self._step = self._curvature = None
+            return None
+        self._position, slope = seen
+        self._tightness *= TIGHTEN if self._n_tried > 1 else SLACKEN
+        self._n_tried = 0
+        self._em_gain = self._unrehearsed = slope.em_gain
+        self._step = slope.em_step
+        with suppress(Infeasible):
+            self._step = self._way_up(point.params, slope)
+        return self._position, Slope(slope.gradient, self._step)
+
+    def _way_up(self, params: Tree, slope: Slope) -> Array:
+        tether = self._tightness / math.sqrt(self._sample.data.n_rows)
+
+        def on_sample(position: Array, params: Tree) -> Slope:
+            if (seen := copy(self._space).look(self._sample.evaluate(params), position)) is None:
+                raise Infeasible("too far to compare")
+            return seen[1].less(self.strain(position - self._position, params), tether)
+
+        self._curvature = curvature = self._curvature or Curvature(len(self._position))
+        here, offset = self._position, on_sample(self._position, params).less(slope)
+        length, gained = 1.0, 0.0
+        for _ in range(MOST_STEPS):
+            step = length * curvature.newton_step(slope)
+            if not (promise := slope.gradient @ step) > 0:
+                curvature.forget()
+                continue
+            if promise < ENOUGH * gained and slope.em_gain < ENOUGH * self._em_gain:
+                break
+            try:
+                after = on_sample(here + step, self._space.params(here + step)).less(offset)
+            except Infeasible:
+                length *= 0.3
+                continue
+            curvature.learn(step, length, slope, after)
+            # Slopes alone say how much it rose, by the trapezoid rule.
+            if (rise := (promise + after.gradient @ step) / 2) > 0:
+                here, slope, length, gained = here + step, after, 1.0, gained + float(rise)
+            else:
+                length *= 0.5
+        if not gained:
+            raise Infeasible("no way up")
+        self._unrehearsed = slope.em_gain
+        return here - self._position
+
+    def outlook(self, newton_gain: float) -> Outlook:
+        """Slow directions have been followed on the sample, so only what is left needs patience."""
+        unleashed = 3 * newton_gain * max(self._tightness, 1)
+        return Outlook(self._em_gain, max(PATIENCE * self._unrehearsed, unleashed))
+
+    def params(self, position: Array) -> Tree:
+        self._n_tried += 1
+        return self._space.params(position)
+
+    def strain(self, step: Array, params: Tree) -> Slope:
+        return self._space.strain(step, params)
+
+    def safe_steps(self) -> Iterator[tuple[float, Array, Tree]]:
+        if (step := self._step) is not None:
+            for length in 1.0, 0.3:
+                position = self._position + length * step
+                with suppress(Infeasible):
+                    yield length, position, self.params(position)
+        yield from self._space.safe_steps()

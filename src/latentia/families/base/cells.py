@@ -1,0 +1,26 @@
+"""Checks of the cells that a family is given."""
+
+import numpy as np
+
+from latentia.core.tree import Array
+from latentia.data.table import Table
+
+
+def finite(values: Table) -> Array:
+    """(columns, rows), once they are known to be within the limit."""
+    cells = values.read()
+    values.is_complete(cells)
+    return cells
+
+
+def require(values: Table, cells: Array, allowed: Array, family: str, support: str) -> None:
+    values.refuse(
+        ~(allowed | np.isnan(cells)), f"is outside the {family} family, which takes {support}."
+    )
+
+
+COUNTS = "whole numbers from 0 up"
+
+
+def is_count(x: Array) -> Array:
+    return np.asarray((x >= 0) & (x == np.floor(x)))

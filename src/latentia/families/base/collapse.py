@@ -1,0 +1,101 @@
+"""The guard against collapse: a floor under variances, and the tests for a degenerate component.
+
+A Gaussian mixture's likelihood is unbounded, so these rules decide the answer. None of them
+depends on the units.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from latentia.core.tree import Array, Tree
+from latentia.families.base.family import Pairs
+from latentia.families.base.forms import Form
+
+PRECISION = 1e-12  # a variance below this share of the moment that it came from is rounding
+NEARLY_FLAT = 1.5  # times the floor
+SMALL = 3  # times the rows that a component needs
+COINCIDENT = 0.02  # standard deviations between means, and relative gap between covariances
+THIN = 100  # times less variance, in some direction, than the average component
+
+
+def rounding_variance(step: Array) -> Array:
+    return np.asarray(np.maximum(step**2 / 12, 1e-280))
+
+
+def floors(floor: Array, second_moments: Array) -> Array:
+    return np.asarray(np.maximum(floor, PRECISION * second_moments))
+
+
+def flat_directions(form: Form, floor: Array, covariance: Array) -> tuple[int, Array]:
+    """How many directions vary by little more than the rounding, and their columns."""
+    root = np.sqrt(floors(floor, form.diagonal(covariance)))
+    relative = covariance / form.outer(root, root)
+    n_flat = int((form.eigenvalues(relative) < NEARLY_FLAT).sum())
+    if n_flat and form.rank == 2:
+        return n_flat, np.flatnonzero((np.linalg.eigh(relative)[1][:, :n_flat] ** 2).sum(1) > 0.01)
+    return n_flat, np.flatnonzero(form.diagonal(relative) < NEARLY_FLAT)
+
+
+class Flaws(NamedTuple):
+    """One entry for each component."""
+
+    starved: Array
+    """It has fewer rows than it needs, or few rows that happen to line up."""
+    floored: Array
+    """In some direction, its variance is no more than the rounding's."""
+    spurious_gain: Array
+    """Nats a row that it would lose if it had not collapsed. NaN if it is sound."""
+
+
+def examine(
+    form: Form,
+    floor: Array,
+    excused: int,
+    rows_needed: int,
+    params: Tree,
+    shares: Array,
+    n_rows: Array,
+) -> Flaws:
+    """`n_rows` counts each component's rows as they were seen, whatever their weights.
+
+    In `excused` directions the data as a whole is on the floor, which is no component's fault.
+    """
+    covariances, whiteners = params["covariances"], params["whiteners"]
+    floor = floors(floor, form.diagonal(covariances))
+    small = n_rows < SMALL * rows_needed
+    # The trace of floor × precision is under 1 unless a variance is near the floor.
+    traces = form.apply(whiteners**2, floor).sum(axis=-1)
+    is_near_floor = traces.max() > 0.99
+    if not (small.any() or is_near_floor):
+        return Flaws(small, small, np.full(small.shape, np.nan))
+    n_floored, root = np.zeros(traces.shape, int), np.sqrt(floor)
+    if is_near_floor:
+        n_floored = (form.eigenvalues(covariances / form.outer(root, root)) < 1.01).sum(axis=-1)
+        n_floored = np.maximum(n_floored - excused, 0)
+    average = (form.spread(shares) * covariances).sum(axis=-1 - form.rank, keepdims=True)
+    narrowing = form.eigenvalues(form.sandwich(whiteners, average))
+    starved = (n_rows < rows_needed - 0.5) | (small & (narrowing.max(axis=-1) > THIN))
+    floored = np.broadcast_to(n_floored > 0, small.shape)
+    # On the floor, rows also sit at the very peak of the density, which is worth half a nat.
+    logs = np.log(np.maximum(np.sort(narrowing), 1))[..., ::-1]
+    collapsed = starved[..., None] | (np.arange(logs.shape[-1]) < n_floored[..., None])
+    gain = 0.5 * ((logs * collapsed).sum(axis=-1) + n_floored)
+    return Flaws(starved, floored, np.where(starved | floored, gain, np.nan))
+
+
+def duplicates(form: Form, params: Tree) -> Pairs:
+    means = params["means"]
+    covariances = np.broadcast_to(
+        params["covariances"], means.shape[:1] + means.shape[1:] * form.rank
+    )
+    deviations = np.sqrt(form.diagonal(covariances))
+
+    def gap(a: int, b: int) -> float:
+        in_shape = np.abs(covariances[a] - covariances[b]) / form.outer(
+            deviations[a], deviations[a]
+        )
+        return float(max(in_shape.max(), (np.abs(means[a] - means[b]) / deviations[a]).max()))
+
+    near = np.abs(means[:, :1] - means[:, 0]) < COINCIDENT * deviations[:, 0]
+    return {(a, b) for a, b in np.argwhere(np.triu(near, 1)).tolist() if gap(a, b) < COINCIDENT}

@@ -1,0 +1,392 @@
+"""Families whose columns are independent given the component, each by one `Distribution`.
+
+Every parameter is (components, columns).
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from latentia.core.constraints import angle, real
+from latentia.core.errors import Infeasible
+from latentia.core.protocols import Parameterisation
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import Batch
+from latentia.data.entries import Entries
+from latentia.families.base import collapse
+from latentia.families.base.distribution import Distribution, ExponentialDistribution
+from latentia.families.base.family import LEAST_COUNT, Evaluation, Family, Pairs, standardised
+from latentia.families.base.forms import Diagonal
+from latentia.families.base.parameterisations import moved_quadratic, newton_step, within_stride
+from latentia.families.base.simplexes import unstuck
+
+DIFFERENCE = 1e-4  # of a parameter's unit
+LONGEST_STEP = 2.0  # units
+SPARE_VALUES = np.array([1.0, 0.0, 0.5, -1.0])
+
+
+@dataclass(frozen=True)
+class Columnwise(Family):
+    distribution: Distribution
+    floor: Array
+    """The variance of each column's rounding."""
+    limits: Mapping[str, tuple[Any, Any]]
+    fixed: Tree = field(default_factory=dict)
+    """Fixed parameters, with NaN where they are free."""
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.distribution.constraints)
+
+    @property
+    def rows_needed(self) -> int:
+        return len(self.names)
+
+    @property
+    def step_cost(self) -> float:
+        return 300.0 * len(self.floor) * len(self.names) ** 2
+
+    def n_parameters(self, n_components: int) -> int:
+        return int(self.is_free(n_components).sum())
+
+    def shapes(self, n_components: int, n_columns: int) -> dict[str, tuple[int, ...]]:
+        return dict.fromkeys(self.names, (n_components, n_columns))
+
+    def is_free(self, n_components: int) -> Array:
+        """(components, columns, parameters)"""
+        free = np.full((n_components, len(self.floor)), np.nan)
+        return np.stack([np.isnan(self.fixed.get(name, free)) for name in self.names], axis=-1)
+
+    def own(self, params: Tree) -> Tree:
+        return {name: params[name] for name in self.names}
+
+    def to_free(self, params: Tree) -> Array:
+        """(…, components, columns, parameters)"""
+        pairs = self.distribution.constraints.items()
+        return np.stack([c.to_free(params[n]).reshape(params[n].shape) for n, c in pairs], axis=-1)
+
+    def from_free(self, free: Array) -> Tree:
+        pairs = enumerate(self.distribution.constraints.items())
+        return {name: c.from_free(free[..., i], free.shape[:-1]) for i, (name, c) in pairs}
+
+    def settled(self, params: Tree) -> Tree:
+        """Within the limits, and with the fixed values."""
+        params = params | {name: params[name].clip(*ends) for name, ends in self.limits.items()}
+        return params | {n: np.where(np.isnan(v), params[n], v) for n, v in self.fixed.items()}
+
+    def parameterisation(self, params: Tree) -> Parameterisation:
+        return _ColumnParameterisation(self, params)
+
+    def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:
+        """Q's gradient and curvature along `to_free`."""
+        raise NotImplementedError
+
+    def coordinates(self, batch: Batch) -> Iterator[Array]:
+        """On scales where a component's spread depends less on its place."""
+        x = batch.filled()
+        if angle in self.distribution.constraints.values():
+            yield np.concatenate([np.cos(x), np.sin(x)]) * 2**0.5
+        elif x.min() < 0:
+            yield standardised(x, batch)
+        else:
+            yield standardised(np.sqrt(x), batch)
+            yield standardised(
+                np.log(
+                    np.maximum(
+                        x,
+                        0.5
+                        if self.distribution.discrete
+                        else np.sqrt(self.floor)[:, None] * (x == 0),
+                    )
+                ),
+                batch,
+            )
+
+    def duplicates(self, params: Tree) -> Pairs:
+        return collapse.duplicates(
+            Diagonal(),
+            {
+                "means": self.to_free(params).reshape(len(params[self.names[0]]), -1),
+                "covariances": self._units(params) ** 2,
+            },
+        )
+
+    def _units(self, params: Tree) -> Array:
+        means, variances = self.distribution.moments(**self.own(params))
+        return np.asarray(
+            np.minimum(np.sqrt(variances) / (np.abs(means) + 1e-300), 1).repeat(
+                len(self.names), axis=-1
+            )
+        )
+
+    def spurious_gain(self, params: Tree, shares: Array, n_rows: Array) -> Array:
+        if self.distribution.discrete or not self.distribution.defines("moments") or self.fixed:
+            return np.where(n_rows < 0.5, 0.0, np.nan)
+        variances = np.minimum(self.distribution.moments(**self.own(params))[1], 1e250)
+        spreads = {"covariances": variances, "whiteners": np.maximum(variances, 1e-290) ** -0.5}
+        flaws = collapse.examine(
+            Diagonal(), self.floor, 0, self.rows_needed, spreads, shares, n_rows
+        )
+        return flaws.spurious_gain
+
+
+class _Features(NamedTuple):
+    lines: Array
+    """For each column whether it is seen, then each feature of each column, with 0 if not."""
+    base: Array | None
+
+
+@dataclass(frozen=True)
+class ClosedForm(Columnwise):
+    """An exponential family with nothing fixed. Both halves of its E-step are matrix products."""
+
+    distribution: ExponentialDistribution
+
+    @property
+    def cell_cost(self) -> float:
+        return 0.5 + 0.15 * len(self.floor) * (1 + len(self.names))
+
+    def unfixed(self) -> Self:
+        return self
+
+    def _features(self, batch: Batch) -> _Features:
+        x, base = batch.values, self.distribution.base(batch.values)
+        lines = np.concatenate([~np.isnan(x), *self.distribution.features(x)])
+        lines = lines if batch.complete else np.nan_to_num(lines, copy=False)
+        return _Features(lines, None if base is None else np.nansum(base, axis=0))
+
+    def _coefficients(self, params: Tree) -> Array:
+        return np.stack(self.distribution.natural(**self.own(params)), axis=-2)
+
+    def _accumulate(self, batch: Batch, r: Array) -> Tree:
+        sums = r.reshape(-1, r.shape[-1]) @ batch.derived(self._features, "features").lines.T
+        return {"count": r.sum(axis=-1), "sums": sums.reshape(*r.shape[:-1], -1, len(self.floor))}
+
+    def evaluate(self, params: Tree, batch: Batch) -> Evaluation:
+        (lines, base), coefficients = (
+            batch.derived(self._features, "features"),
+            self._coefficients(params),
+        )
+        densities = (coefficients.reshape(-1, len(lines)) @ lines).reshape(
+            *coefficients.shape[:-2], -1
+        )
+        return Evaluation(densities, lambda r: self._accumulate(batch, r), base)
+
+    def m_step(self, statistics: Tree, params: Tree) -> Tree:
+        seen, *sums = np.moveaxis(statistics["sums"], -2, 0)
+        if self.distribution.discrete:
+            sums = [unstuck(sums[0], seen * self.distribution.moments(**self.own(params))[0], seen)]
+        is_seen = seen > 1e-200
+        if is_seen.all():
+            return self.distribution.solve([total / seen for total in sums], self.limits)
+        anything = self.distribution.features(np.full(seen.shape, 0.5))
+        averages = [
+            np.where(is_seen, total / np.maximum(seen, 1e-200), a)
+            for total, a in zip(sums, anything, strict=True)
+        ]
+        solved = self.distribution.solve(averages, self.limits)
+        return {
+            name: np.where(is_seen, leaf, params.get(name, leaf)) for name, leaf in solved.items()
+        }
+
+    def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
+        """With a little of all the rows, since EM is slow to leave a rate of 0."""
+        overall = self._accumulate(batch, batch.weights.mean(axis=0))["sums"] / batch.n_rows
+        sums = self._accumulate(batch, responsibilities)["sums"]
+        size = np.maximum(overall[1] / (overall[0] + LEAST_COUNT), 1)
+        sums += overall * (0.1 / size if self.distribution.discrete else 1e-30)
+        return self.m_step({"sums": sums}, dict.fromkeys(self.names, np.ones(1)))
+
+    def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:
+        free, sums, middle = self.to_free(params), statistics["sums"], self._coefficients(params)
+        gradient, curvature = np.empty((2, *free.shape))
+        for i, step in enumerate(DIFFERENCE * np.eye(len(self.names))):
+            up, down = (
+                self._coefficients(self.from_free(free + s)) - middle for s in (step, -step)
+            )
+            gradient[..., i] = ((up - down) * sums).sum(axis=-2) / (2 * DIFFERENCE)
+            curvature[..., i] = np.abs(((up + down) * sums).sum(axis=-2)) / DIFFERENCE**2
+        return gradient, np.maximum(curvature, np.abs(gradient)) + LEAST_COUNT
+
+
+class _Values(NamedTuple):
+    """Each column's, and each only once if they are discrete."""
+
+    values: Array
+    """(columns, places), with copies in the places that no entry has."""
+    entries: Entries
+
+
+def _distinct(x: Array) -> tuple[Array, Array]:
+    """As `np.unique` with its inverse, but with no sort of small counts."""
+    if 0 <= x.min() <= x.max() < len(x) and ((counts := x.astype(np.intp)) == x).all():
+        is_present = np.bincount(counts) > 0
+        return np.flatnonzero(is_present), is_present.cumsum()[counts] - 1
+    return np.unique(x, return_inverse=True)
+
+
+@dataclass(frozen=True)
+class Scoring(Columnwise):
+    """Any distribution. Its M-step is one step of scoring, by differences of its log-density.
+
+    The leaf "units" is about how far each parameter can move before a row notices.
+    """
+
+    @property
+    def overshoots(self) -> bool:
+        return True
+
+    @property
+    def cell_cost(self) -> float:
+        return len(self.floor) * (2.0 if self.distribution.discrete else 20.0 * len(self.names))
+
+    def unfixed(self) -> Self:
+        return replace(self, fixed={}) if self.fixed else self
+
+    def shapes(self, n_components: int, n_columns: int) -> dict[str, tuple[int, ...]]:
+        units = (n_components, n_columns, len(self.names))
+        return super().shapes(n_components, n_columns) | {"units": units}
+
+    def _values(self, batch: Batch) -> _Values:
+        lines, codes = [], np.full(batch.values.shape, np.nan)
+        for line, own in zip(batch.values, codes, strict=True):
+            values = line[seen := ~np.isnan(line)]
+            if self.distribution.discrete and values.size:
+                values, own[seen] = _distinct(values)
+            else:
+                own[seen] = np.arange(len(values))
+            lines.append(values)
+        length = max(1, *map(len, lines))
+        # A column with no values needs one too, and a user's density may raise outside its support.
+        allowed = SPARE_VALUES[self.distribution.allows(SPARE_VALUES)]
+        spare = np.concatenate([*(values[:1] for values in lines), allowed])[:1]
+        padded = np.array([np.resize(v if v.size else spare, length) for v in lines], float)
+        return _Values(padded, Entries.of_codes(codes, np.full(len(lines), length)))
+
+    def _log_densities(self, params: Tree, values: Array) -> Array:
+        with np.errstate(all="ignore"):
+            logs = self.distribution.log_density(
+                values, **{name: params[name][..., None] for name in self.names}
+            )
+            return np.asarray(np.clip(np.fmax(logs, -1e100), None, 1e100))
+
+    def evaluate(self, params: Tree, batch: Batch) -> Evaluation:
+        values, entries = batch.derived(self._values, "values")
+        logs = self._log_densities(params, values)
+
+        def accumulate(r: Array) -> Tree:
+            free, steps = self.to_free(params), DIFFERENCE * params["units"]
+            weights = entries.tally(r, values.size).reshape(logs.shape)
+            scores = np.empty((*free.shape, values.shape[1]))
+            for i, axis in enumerate(np.eye(len(self.names))):
+                up, down = (self.from_free(free + sign * steps * axis) for sign in (1, -1))
+                rise = self._log_densities(up, values) - self._log_densities(down, values)
+                scores[..., i, :] = rise / (2 * steps[..., i, None])
+            weighted = scores * weights[..., None, :]
+            return {
+                "count": r.sum(axis=-1),
+                "seen": weights.sum(axis=-1),
+                "gradient": weighted.sum(axis=-1),
+                "information": weighted @ scores.swapaxes(-1, -2),
+            }
+
+        return Evaluation(entries.add_up(logs.reshape(*logs.shape[:-2], -1)), accumulate)
+
+    def m_step(self, statistics: Tree, params: Tree) -> Tree:
+        gradient, information, units = (
+            statistics["gradient"],
+            statistics["information"],
+            params["units"],
+        )
+        free, is_log = self.to_free(params), self._is_log()
+        blocked = self.to_free(
+            self.settled(self.from_free(free + 1e-6 * units * np.sign(gradient)))
+        )
+        is_free = np.abs(blocked - free) > 1e-7 * units
+        step = newton_step(gradient, information, is_free)
+        longest = LONGEST_STEP * np.where(is_log, 1, units)
+        # A coordinate that the rows hardly tell must not hold the others back.
+        is_long = np.abs(step) > longest
+        if is_long.any():
+            alone = gradient / (information.diagonal(0, -2, -1) + LEAST_COUNT) * is_free
+            step = np.where(
+                is_long.any(axis=-1, keepdims=True), alone.clip(-longest, longest), step
+            )
+        wanted = np.sqrt(
+            (statistics["seen"][..., None] + LEAST_COUNT)
+            / (information.diagonal(0, -2, -1) + LEAST_COUNT)
+        )
+        units = np.minimum(wanted.clip(units / 10, units * 10), np.where(is_log, 10, 1e100))
+        return {
+            **self.settled(self.from_free(free + step)),
+            "units": np.maximum(units, 1e-9 * np.abs(free)),
+        }
+
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:
+        pairs = self.distribution.constraints.items()
+        nearest = {name: c.beside(params[name], anchor[name]) for name, c in pairs}
+        return moved_quadratic(statistics, self.to_free(nearest) - self.to_free(params))
+
+    def _is_log(self) -> Array:
+        return np.array([c is not real for c in self.distribution.constraints.values()])
+
+    def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
+        origin = batch.filled()[:, batch.n_rows // 2]
+        x = batch.values - origin[:, None]
+        powers = np.nan_to_num(np.stack([x * 0 + 1, x, x * x]))
+        overall = powers @ batch.weights.mean(axis=0) / batch.n_rows
+        # All the rows lend a spread to a component that has too few of its own.
+        loan = 1e-3 * np.exp(-np.minimum(responsibilities @ powers[0].T / batch.weights.max(), 99))
+        seen, first, second = (
+            responsibilities @ p.T + loan * o + 1e-200 for p, o in zip(powers, overall, strict=True)
+        )
+        variance = np.maximum(second / seen - (first / seen) ** 2, self.floor)
+        if isinstance(self.distribution, ExponentialDistribution):
+            params = ClosedForm(self.distribution, self.floor, self.limits).estimate(
+                batch, responsibilities
+            )
+        else:
+            guessed = self.distribution.guess(origin + first / seen, variance)
+            params = {name: guessed[name] + np.zeros(seen.shape) for name in self.names}
+        return {
+            **self.settled(params),
+            "units": np.where(self._is_log(), 1.0, np.sqrt(variance)[..., None]),
+        }
+
+    def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:
+        return statistics["gradient"], statistics["information"].diagonal(0, -2, -1) + LEAST_COUNT
+
+    def _units(self, params: Tree) -> Array:
+        return params["units"].reshape(len(params["units"]), -1)
+
+
+class _ColumnParameterisation:
+    def __init__(self, family: Columnwise, origin: Tree) -> None:
+        self._family, self._origin, self._centre = family, origin, family.to_free(origin)
+        self._is_free = family.is_free(len(self._centre))
+        is_real = [c is real for c in family.distribution.constraints.values()]
+        self._units = np.where(is_real, origin.get("units", 1.0), np.ones(self._centre.shape))[
+            self._is_free
+        ]
+        self.unit_free = np.ones(len(self._units), bool)
+
+    def free(self, params: Tree) -> Array:
+        pairs = self._family.distribution.constraints.items()
+        nearest = {name: c.beside(self._origin[name], params[name]) for name, c in pairs}
+        return np.asarray(
+            (self._family.to_free(nearest) - self._centre)[self._is_free] / self._units
+        )
+
+    def params(self, free: Array, near: Array | None = None) -> Tree:
+        if not np.abs(free).max(initial=0) < 1e6:
+            raise Infeasible("a parameter out of all proportion")
+        moved = self._centre.copy()
+        moved[self._is_free] += within_stride(free, near) * self._units
+        params = self._family.settled(self._family.from_free(moved))
+        return params | {name: self._origin[name] for name in self._origin.keys() & {"units"}}
+
+    def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:
+        gradient, curvature = self._family.slope(params, statistics)
+        return gradient[self._is_free] * self._units, curvature[self._is_free] * self._units**2

@@ -1,0 +1,161 @@
+"""Predictors or covariates as a design: text as dummies, and all centred and whitened."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from latentia.core.errors import InputError
+from latentia.core.parameter_rows import ParameterRow
+from latentia.core.text import listing
+from latentia.core.tree import Array, Tree
+from latentia.data.frames import as_table, matching
+from latentia.data.levels import codes_of, levels_of, refuse_numbers_as_text
+from latentia.data.table import Key, Level, Table, heading
+from latentia.families.base.cells import finite
+from latentia.families.base.linear import Linear, regress
+
+MOST_TERMS = 2_000
+
+
+@dataclass(frozen=True)
+class Design:
+    role: str
+    keys: tuple[Key, ...]
+    levels: tuple[tuple[Level, ...], ...]
+    """Empty for a column of numbers. The first level is the reference."""
+    facts: Tree
+
+    @classmethod
+    def of(cls, role: str, table: Table, weights: Array | None) -> Design:
+        if table.sparse is not None:
+            raise InputError(f"The {role}s are sparse, and must be dense: pass X.toarray().")
+        for j in table.levels:
+            refuse_numbers_as_text(table, j)
+        levels = tuple(
+            levels_of(table, j) if j in table.levels else () for j in range(table.n_columns)
+        )
+        design = cls(role, tuple(table.keys), levels, {})
+        if len(design.terms) > MOST_TERMS:
+            raise InputError(
+                f"The {role}s make {len(design.terms):,} terms, past the limit of {MOST_TERMS:,}."
+            )
+        x = design.expanded(table)
+        shares = (
+            np.full(table.n_rows, 1 / table.n_rows) if weights is None else weights / weights.sum()
+        )
+        constant = [repr(key) for key, own in zip(table.keys, levels, strict=True) if len(own) == 1]
+        if constant := constant or design._named(np.ptp(x, axis=1) <= 1e-15 * np.abs(x[:, 0])):
+            raise InputError(
+                f"Every row has the same value in the {listing(role, constant)}. There is an "
+                "intercept already: remove it."
+            )
+        centre = x @ shares
+        x -= centre[:, None]
+        covariance = (x * shares) @ x.T
+        slopes = np.zeros(covariance.shape)
+        if (dependent := regress(covariance, np.ones(len(x), bool), slopes, 1e-13)).size:
+            effects = np.abs(slopes[dependent[0]]) * np.sqrt(covariance.diagonal())
+            effect = design._named(np.arange(len(x)) == dependent[0])[0]
+            causes = listing(role, design._named(effects > 1e-6 * effects.max()))
+            raise InputError(
+                f"The {role} {effect} follows from the {causes}, so their coefficients cannot be "
+                "told apart. Remove one."
+            )
+        scale = np.sqrt(covariance.diagonal())
+        whitener = np.linalg.inv(np.linalg.cholesky(covariance / np.outer(scale, scale))) / scale
+        squares = (whitener @ x) ** 2
+        reach = np.sqrt(np.r_[squares.sum(axis=0).max(), squares.max(axis=1)])
+        return cls(
+            role, design.keys, levels, {"centre": centre, "whitener": whitener, "reach": reach}
+        )
+
+    @cached_property
+    def terms(self) -> list[tuple[str, str | None]]:
+        """Each coefficient's column, and its level if it has one."""
+        return [
+            (heading(key), level)
+            for key, levels in zip(self.keys, self.levels, strict=True)
+            for level in (map(str, levels[1:]) if levels else [None])
+        ]
+
+    @property
+    def names(self) -> list[str]:
+        return [column if level is None else f"{column}={level}" for column, level in self.terms]
+
+    def example(self) -> Table:
+        levels = {j: own for j, own in enumerate(self.levels) if own}
+        return Table((np.zeros((1, len(self.keys))),), self.keys, levels=levels)
+
+    def terms_of(self, column: int) -> slice:
+        sizes = [len(levels) - 1 if levels else 1 for levels in self.levels]
+        return slice(sum(sizes[:column]), sum(sizes[: column + 1]))
+
+    def _named(self, chosen: Array) -> list[str]:
+        return [repr(name) for name, is_chosen in zip(self.names, chosen, strict=True) if is_chosen]
+
+    def expanded(self, table: Table) -> Array:
+        x = np.empty((len(self.terms), table.n_rows))
+        table = as_table(table, only=self.keys)
+        is_nameless = ("covariates",) in (self.keys, table.names)  # as `gather` calls bare values
+        table = matching(
+            replace(table, names=None) if is_nameless else table,
+            self.keys,
+            f"the model's {self.role}s",
+        )
+        for j, levels in enumerate(self.levels):
+            values = (
+                codes_of(table, j, levels) if levels else finite(table.select([j]).numbers())[0]
+            )
+            if (missing := np.isnan(values)).any():
+                raise InputError(
+                    f"The {self.role} in {table.place(j, int(missing.argmax()))} is missing "
+                    f"(NaN), and {self.role}s have no model to fill it from. Fill it in, or drop "
+                    "the row."
+                )
+            x[self.terms_of(j)] = values == np.arange(1, len(levels))[:, None] if levels else values
+        return x
+
+    def encode(self, table: Table) -> Array:
+        """(terms, rows)"""
+        x = self.expanded(table)
+        x -= self.facts["centre"][:, None]
+        return np.asarray(self.facts["whitener"] @ x)
+
+    @cached_property
+    def _to_user(self) -> Array:
+        whitener, size = self.facts["whitener"], len(self.terms) + 1
+        matrix = np.eye(size)
+        matrix[0, 1:], matrix[1:, 1:] = -whitener @ self.facts["centre"], whitener.T
+        return matrix
+
+    def publish(self, coefficients: Array) -> tuple[Array, Array]:
+        """Intercepts and slopes, in the user's units."""
+        values = coefficients @ self._to_user.T
+        return values[:, 0], values[:, 1:]
+
+    def linear(self, intercepts: Array | None = None, slopes: Array | None = None) -> Linear:
+        """With any fixed values, in the user's units."""
+        reach = self.facts["reach"]
+        if (given := intercepts if slopes is None else slopes) is None:
+            return Linear(reach)
+        fixed_values = np.full((len(given), len(reach)), np.nan)
+        fixed_values[:, 0], fixed_values[:, 1:] = (
+            np.nan if part is None else part for part in (intercepts, slopes)
+        )
+        anchor, bases = np.zeros(fixed_values.shape), np.zeros((*fixed_values.shape, len(reach)))
+        lengths = np.linalg.norm(self._to_user, axis=1)
+        for k, values in enumerate(fixed_values):
+            is_fixed = ~np.isnan(values)
+            rules = self._to_user[is_fixed] / lengths[is_fixed, None]
+            anchor[k] = np.linalg.pinv(rules) @ (values / lengths)[is_fixed]
+            bases[k, :, len(rules) :] = np.linalg.qr(rules.T, "complete")[0][:, len(rules) :]
+        return Linear(reach, anchor, bases)
+
+    def parameter_rows(
+        self, parameter: str, intercepts: Array, slopes: Array
+    ) -> Iterator[ParameterRow]:
+        yield ParameterRow("intercept", parameter, intercepts)
+        for j, (column, level) in enumerate(self.terms):
+            yield ParameterRow(column, parameter, slopes[:, j], level)

@@ -1,0 +1,140 @@
+"""What regressions and covariates on the shares have in common: a step for their coefficients.
+
+A batch holds the predictors centred and whitened. Coefficients are (components, 1 + predictors),
+with the intercept first.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from latentia.core.tree import Array, Tree
+from latentia.families.base.family import LEAST_COUNT
+from latentia.families.base.forms import Matrix
+from latentia.families.base.parameterisations import newton_step, scattered
+
+UNHELD = 1e-3  # nats that a unit step loses, twice over
+
+
+@dataclass(frozen=True)
+class Linear:
+    reach: Array
+    """The largest length of a row of predictors, then the largest size of each."""
+    anchor: Array | None = None
+    """If any coefficients are fixed, a set that has their values."""
+    bases: Array | None = None
+    """Then also, for each component, orthonormal directions, with 0 for those that are barred."""
+
+    @property
+    def size(self) -> int:
+        return len(self.reach)
+
+    def n_parameters(self, n_components: int) -> int:
+        return n_components * self.size if self.bases is None else int(self.bases.any(-2).sum())
+
+    def predict(self, coefficients: Array, x: Array) -> Array:
+        lines = coefficients.reshape(-1, self.size)
+        values = lines[:, 1:] @ x
+        values += lines[:, :1]
+        return np.asarray(values.reshape(*coefficients.shape[:-1], -1))
+
+    def moments(self, x: Array, residuals: Array, weights: Array) -> Tree:
+        """The "gradient" Σ residual × x and the "information" Σ weight × x xᵀ."""
+        stack, size = weights.shape[:-1], self.size
+        residuals, weights = residuals.reshape(-1, x.shape[1]), weights.reshape(-1, x.shape[1])
+        information = np.empty((len(weights), size, size))
+        count, sums, products = Matrix.moments(x, np.zeros((len(weights), size - 1)), weights, None)
+        information[:, 0, 0], information[:, 1:, 1:] = count, products
+        information[:, 0, 1:] = information[:, 1:, 0] = sums
+        gradient = np.concatenate([residuals.sum(axis=1, keepdims=True), residuals @ x.T], axis=1)
+        return {
+            "gradient": gradient.reshape(*stack, size),
+            "information": information.reshape(*stack, size, size),
+        }
+
+    def step(self, statistics: Tree) -> Array:
+        gradient, information = statistics["gradient"], statistics["information"]
+        # Predictors are whitened, so one small ridge suits all, and covers those that do not vary.
+        information = information + 1e-12 * information[..., :1, :1] * np.eye(self.size)
+        if self.bases is None:
+            return newton_step(gradient, information)
+        back = self.bases.swapaxes(-1, -2)
+        step = newton_step(Matrix().apply(back, gradient), back @ information @ self.bases)
+        return Matrix().apply(self.bases, step)
+
+    def largest_change(self, step: Array) -> Array:
+        """A bound on how far `step` moves any row's linear predictor."""
+        slopes = step[..., 1:]
+        by_length = np.linalg.norm(slopes, axis=-1) * self.reach[0]
+        return np.asarray(
+            np.abs(step[..., 0]) + np.minimum(np.abs(slopes) @ self.reach[1:], by_length)
+        )
+
+    def unbounded(self, information: Array) -> list[str]:
+        """The components whose coefficients have run off, so that the rows no longer hold them."""
+        return [str(k) for k in np.flatnonzero(np.linalg.eigvalsh(information)[:, 0] < UNHELD)]
+
+    def settled(self, coefficients: Array) -> Array:
+        if self.bases is None or self.anchor is None:
+            return coefficients
+        along = Matrix().apply(self.bases.swapaxes(-1, -2), coefficients - self.anchor)
+        return np.asarray(self.anchor + Matrix().apply(self.bases, along))
+
+
+def safe_length(change: Array) -> Array:
+    """The share of a Newton step that cannot lower a Poisson or a logistic likelihood.
+
+    Their curvature grows by at most e^t when a linear predictor moves by t (Bach, 2010).
+    """
+    return np.asarray(np.minimum(1, (np.log1p(change) + 0.5) / (change + 1e-300)))
+
+
+class LinearParameterisation:
+    """Coefficients in `units`, one for each component, along the directions that are free."""
+
+    def __init__(
+        self, linear: Linear, origin: Array, name: str, units: Array | float = 1.0
+    ) -> None:
+        self._origin, self._name, self._units = origin, name, units
+        everywhere = np.broadcast_to(np.eye(linear.size), (*origin.shape, linear.size))
+        self._bases = everywhere if linear.bases is None else linear.bases
+        self._is_free = np.asarray(self._bases.any(axis=-2))
+        self.unit_free = np.ones(self._is_free.sum(), bool)
+
+    def _along(self, vectors: Array) -> Array:
+        return np.asarray(Matrix().apply(self._bases.swapaxes(1, 2), vectors)[self._is_free])
+
+    def free(self, params: Tree) -> Array:
+        return self._along((params[self._name] - self._origin) / self._units)
+
+    def params(self, free: Array, near: Array | None = None) -> Tree:
+        shift = Matrix().apply(self._bases, scattered(free, self._is_free))
+        return {self._name: self._origin + self._units * shift}
+
+    def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:
+        scale = self._units * params.get("whiteners", 1.0)
+        curvature = (statistics["information"] @ self._bases * self._bases).sum(axis=1) * scale**2
+        gradient = statistics["gradient"] * scale * params.get("whiteners", 1.0)
+        return self._along(gradient), curvature[self._is_free] + LEAST_COUNT
+
+
+def regress(covariance: Array, varying: Array, slopes: Array, least: float) -> Array:
+    """Sweep the columns in order. Fills in `slopes` for, and returns, those with nothing left."""
+    columns = np.flatnonzero(varying)
+    scale = np.sqrt(covariance.diagonal()[columns])
+    correlations = covariance[np.ix_(columns, columns)] / np.outer(scale, scale)
+    try:
+        if (np.linalg.cholesky(correlations).diagonal() ** 2 > least).all():
+            return columns[:0]
+    except np.linalg.LinAlgError:
+        pass
+    whitener, suspects = np.zeros_like(correlations), []
+    for j in range(len(columns)):
+        explained = whitener[:j, :j] @ correlations[:j, j]
+        fitted, left = explained @ whitener[:j, :j], 1 - explained @ explained
+        if left > least:
+            whitener[j, : j + 1] = np.r_[-fitted, 1] / np.sqrt(left)
+        else:
+            slopes[columns[j], columns[:j]] = fitted * scale[j] / scale[:j]
+            suspects.append(j)
+    return columns[suspects]

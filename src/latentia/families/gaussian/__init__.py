@@ -1,0 +1,5 @@
+"""Jointly Gaussian columns."""
+
+lazy from latentia.families.gaussian.emission import GaussianEmission as FAMILY  # noqa: N814
+
+__all__ = ["FAMILY"]

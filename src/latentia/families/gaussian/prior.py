@@ -1,0 +1,36 @@
+"""The normal-inverse-Wishart prior."""
+
+import numpy as np
+
+from latentia.core.errors import InputError
+from latentia.core.protocols import Prior
+from latentia.core.tree import Array, Tree
+from latentia.families.base.priors import PriorOptions
+from latentia.families.gaussian.family import GaussianFamily
+from latentia.kernels.gaussian import HALF_LOG_TWO_PI
+
+
+def normal_inverse_wishart(
+    family: GaussianFamily, k: int, options: PriorOptions, mean: Array, scale: Array
+) -> Prior:
+    """Fraley and Raftery's (2007), restricted to the structure. `scale` is in the family's form."""
+    form, d, shrinkage = family.form, family.n_columns, options.mean_precision
+    freedom = d + 2 if options.degrees_of_freedom is None else options.degrees_of_freedom
+    sharing = k if family.structure.tied else 1
+    rows = np.full(k, (shrinkage > 0) + (freedom + d + 1) / sharing)
+    mode = scale / (rows[0] * sharing)
+    try:
+        roots = np.linalg.cholesky(mode).diagonal() if form.rank == 2 else np.sqrt(mode)
+    except np.linalg.LinAlgError:
+        raise InputError("The prior's covariance must be positive definite.") from None
+    at_mode = rows.sum() * (-np.log(roots).sum() - d * HALF_LOG_TWO_PI - d / 2)
+
+    def prior(params: Tree) -> tuple[Tree, Array]:
+        offset = mean - params["means"]
+        scatter = scale + family.pool(shrinkage * form.outer(offset, offset))
+        misfit = form.diagonal(form.sandwich(params["whiteners"], scatter)).sum(axis=(-2, -1))
+        value = (family.log_peak(params) * rows).sum(axis=-1) - misfit / 2 - at_mode
+        statistics = {"rows": rows, "mass": np.full(k, shrinkage), "sum": shrinkage * offset}
+        return {**statistics, "scatter": scatter}, value
+
+    return prior

@@ -1,0 +1,53 @@
+"""Columns whose logarithms are jointly Gaussian."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import Batch
+from latentia.data.inputs import Inputs
+from latentia.data.table import Table
+from latentia.families.base.cells import finite, require
+from latentia.families.base.product import BoundFamily
+from latentia.families.gaussian.emission import GaussianEmission
+
+
+@dataclass(frozen=True)
+class LogNormalEmission(GaussianEmission):
+    """A batch holds the logarithms."""
+
+    names = ("log_means", "log_covariances")
+    words = ("mean of log", "sd of log", "covariance of logs")
+    zeros = "hurdle"
+
+    def encode(self, values: Table, inputs: Inputs) -> Table:
+        cells = finite(values)
+        require(values, cells, cells > 0, self.family, "numbers above 0")
+        return values.holding(np.log(cells))
+
+    def bind(self, columns: range, fixed: Tree, has_prior: bool) -> BoundFamily:
+        bound = super().bind(columns, fixed, has_prior)
+
+        return bound._replace(base=partial(_with_jacobian, columns, bound.base))
+
+    def moments(self, params: Tree, batch: Batch) -> tuple[Array, Array]:
+        means, variances = super().moments(params, batch)
+        with np.errstate(over="ignore"):
+            means = np.exp(means + variances / 2)
+            return means, means**2 * np.expm1(variances)
+
+    def draw(
+        self, params: Tree, batch: Batch, components: Array, rng: np.random.Generator
+    ) -> Array:
+        return np.asarray(np.exp(super().draw(params, batch, components, rng)))
+
+
+def _with_jacobian(columns: range, base: Callable[[Batch], Array] | None, batch: Batch) -> Array:
+    jacobian = -np.nansum(batch.columns(columns).values, axis=0)
+    return np.asarray(jacobian + base(batch) if base else jacobian)
+
+
+FAMILY = LogNormalEmission

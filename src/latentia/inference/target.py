@@ -1,0 +1,28 @@
+"""What inference needs to know about a fit, whatever its model."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from latentia.core.constraints import Constraint
+from latentia.core.protocols import InferableModel, ResamplableData
+from latentia.core.tree import Tree
+
+
+class InferenceTarget(Protocol):
+    @property
+    def constraints(self) -> Mapping[str, Constraint]:
+        """On the estimates as they are published."""
+
+    @property
+    def n_jobs(self) -> int | None: ...
+
+    def bind(
+        self, data: Any, own: Any = None, by_row: bool = True
+    ) -> tuple[InferableModel, ResamplableData]:
+        """The model and the rows for `data`. `own` is the data that was fitted, if it is known.
+
+        Unless `by_row`, the rows need only give the same sums.
+        """
+
+    def publish(self, params: Tree) -> Tree:
+        """Estimates, named and shaped as the user knows them, from the engine's parameters."""

@@ -1,0 +1,245 @@
+"""`lt.scan`."""
+
+import mmap
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from latentia.core.errors import InputError, InputTypeError
+from latentia.core.reduce import ahead
+from latentia.core.text import count
+from latentia.core.tree import Array
+from latentia.data.chunks import Call, Chunks
+from latentia.data.frames import as_table
+from latentia.data.outputs import as_frame, decoded
+from latentia.data.table import Table
+from latentia.io.files.formats import NUMPY, PARQUET, typed
+from latentia.io.files.listing import File, files_of, naming
+from latentia.io.files.pieces import sheets_of, spans_of
+from latentia.io.files.reading import Reading
+from latentia.io.files.sheet import Layout, Sheet, about_empty
+from latentia.io.files.spool import Spool
+
+Folder = str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scan(Chunks):
+    """Rows that are read in chunks. A loop over it gives frames, or arrays if it is of arrays."""
+
+    is_column: bool = False
+
+    @property
+    def n_rows(self) -> int:
+        return sum(self.sizes)
+
+    def as_users(self) -> Self:
+        return self.map(partial(_as_users, self.is_column))
+
+    def __repr__(self) -> str:
+        return f"<scan of {count(self.n_rows, 'row')} in {count(len(self.items), 'chunk')}>"
+
+
+def scan(
+    source: Any,
+    columns: Sequence[str] | Sequence[int] | str | None = None,
+    *,
+    storage_options: Mapping[str, Any] | None = None,
+    folder: Folder = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    header: int | None = None,
+) -> Scan:
+    """An X that is read a chunk at a time, and so may be larger than memory.
+
+    Parameters
+    ----------
+    source : path, list of paths, or array
+        Parquet, CSV or .npy files: one, a folder, or a pattern such as "rows/*.parquet". An address
+        such as "s3://..." needs fsspec's package for it. An array may be memory-mapped.
+    columns : list, str or None
+        Names, or an array's positions. None is all. One name alone gives your own model 1-D arrays.
+    storage_options : dict or None
+        For fsspec's file system, such as its keys.
+    folder : path or None
+        Where parsed text is kept, for as long as the scan lives. By default, the temporary folder.
+    separator, decimal, encoding, header
+        As the command's options, for text that leaves them unclear.
+    """
+    is_column = isinstance(columns, str | int)
+    chosen: Any = None if columns is None else [columns] if is_column else list(columns)
+    if chosen is not None and not 0 < len(set(chosen)) == len(chosen):
+        raise InputError(f"columns must name each of some columns once, not {columns!r:.100}.")
+    if isinstance(source, np.ndarray):
+        return _of_arrays([(source, None)], chosen, is_column)
+    files = files_of(source, storage_options)
+    if files[0].begins(NUMPY):
+        return _of_arrays([(_mapped(file), file) for file in files], chosen, is_column)
+    if not all(isinstance(name, str) for name in chosen or ()):
+        raise InputTypeError(f"The columns of {files[0].name} go by name, not by {columns!r:.60}.")
+    if files[0].begins(PARQUET):
+        found = of_parquet(files, chosen, _of_frame, folder)
+    else:
+        layout = Layout(separator, decimal, encoding, header, wanted=chosen or ())
+        first = next(sheets := (sheet for _, sheet in sheets_of(files, layout)))
+        wanted = chosen or [first.name(j) for j in range(len(first.names))]
+        reading = Reading.of(first, sheets, layout, wanted)
+        found = of_sheets(files, layout, reading, folder, alike=chosen is None)
+    return replace(found, is_column=is_column)
+
+
+class _Builder:
+    """With several files, rows are numbered through them all, and named by their own numbers."""
+
+    def __init__(self, files: Sequence[File | None], folder: Folder) -> None:
+        self._is_one, self.spool = len(files) == 1, Spool(folder)
+        self._items, self._sizes = list[Call](), list[int]()
+        self._file: File | None = None
+        self._offset = self._end = 0
+
+    def numbering(self, file: File | None, last_line: int) -> Callable[[Table], Table]:
+        if file is not self._file:
+            self._file, self._offset = file, self._end
+        self._end = self._offset + last_line + 1
+        files = () if self._is_one or file is None else ((self._offset, file.name),)
+        return partial(_renumbered, self._offset, files)
+
+    def add(self, item: Call, n_rows: int) -> None:
+        self._items.append(item)
+        self._sizes.append(n_rows)
+
+    def scan(self) -> Scan:
+        if not self._items:
+            raise InputError("The data has no rows.")
+        return Scan(self._items, self._sizes, self.spool)
+
+
+def _renumbered(offset: int, files: tuple[tuple[int, str], ...], table: Table) -> Table:
+    if not files:
+        return table
+    if isinstance(lines := table.lines, range):
+        return replace(table, lines=range(lines.start + offset, lines.stop + offset), files=files)
+    return replace(table, lines=np.asarray(lines, np.int64) + offset, files=files)
+
+
+def of_parquet(
+    files: Sequence[File],
+    columns: Sequence[str] | None,
+    convert: Callable[[pl.DataFrame, int], Table],
+    folder: Folder,
+) -> Scan:
+    """`convert` takes a frame, and the number of rows before it in its file."""
+    from latentia.io.files.parquet import Dataset  # noqa: PLC0415 - slow to load
+
+    builder = _Builder(files, folder)
+    dataset = Dataset(files)
+    for file, first, n_rows, read, is_lasting in dataset.pieces(columns or dataset.without_index()):
+        number = builder.numbering(file, first + n_rows)
+        make = partial(_converted, file.name, read, convert, first, number)
+        builder.add(Call(make) if is_lasting else builder.spool.keep(make()), n_rows)
+    return builder.scan()
+
+
+def _converted(
+    name: str,
+    read: Callable[[], Any],
+    convert: Callable[[Any, int], Table],
+    first: int,
+    number: Callable[[Table], Table],
+) -> Table:
+    with naming(name):
+        return number(convert(read(), first))
+
+
+def _of_frame(frame: Any, first: int) -> Table:
+    table = as_table(frame, mixed=True)
+    return replace(table, lines=range(first, first + table.n_rows), line_noun="row")
+
+
+def by_reading(reading: Reading, frame: pl.DataFrame, first: int) -> Table:
+    return reading.read(typed(frame, Layout(), first))[0]
+
+
+def of_sheets(
+    files: Sequence[File], layout: Layout, reading: Reading, folder: Folder, alike: bool = False
+) -> Scan:
+    """With `alike`, no file may have more columns. The files' notes join those of `reading`."""
+    builder, layout = _Builder(files, folder), replace(layout, as_text=reading.texts)
+    n_empty = 0
+    for file, sheet in ahead(sheets_of(files, layout)):
+        with naming(file.name):
+            if alike and len(sheet.names) > len(reading.names):
+                raise InputError(f"It has more columns than {files[0].name}. Name those to use.")
+            table, noted, _ = reading.read(sheet)
+        table = builder.numbering(file, int(sheet.lines[-1]))(table)
+        levels = {reading.names.index(name): () for name in reading.texts} | table.levels
+        table = replace(table, library="polars", levels=levels)  # words, even where there are none
+        builder.add(builder.spool.keep(table), table.n_rows)
+        reading.notes.extend(_new_notes(noted, reading.notes))
+        n_empty += sheet.n_empty
+    reading.notes.extend(about_empty(n_empty))
+    return builder.scan()
+
+
+def _new_notes(sheet: Sheet, known: list[str]) -> Iterator[str]:
+    return (note for note in sheet.notes if note not in known and len(known) < 20)
+
+
+def _mapped(file: File) -> Array:
+    with file.opened():
+        return np.asarray(np.load(file.path, "r"))
+
+
+def _of_arrays(
+    arrays: Sequence[tuple[Array, File | None]], columns: list[int] | None, is_column: bool
+) -> Scan:
+    builder, shape = _Builder([file for _, file in arrays], None), arrays[0][0].shape
+    width = shape[1] if len(shape) == 2 else 1
+    if len(shape) not in (1, 2) or not set(columns or ()) <= set(range(width)):
+        raise InputError(f"Expected rows by columns {columns or ''}, and got the shape {shape}.")
+    for array, file in arrays:
+        if file and array.shape[1:] != shape[1:]:
+            raise InputError(f"{file.name} has the shape {array.shape}, unlike {shape} before it.")
+        for span in spans_of(array):
+            read, number = (
+                partial(_slice, file or array, span, columns),
+                builder.numbering(file, span.stop),
+            )
+            name = file.name if file else "the array"
+            make = partial(_converted, name, read, _of_frame, span.start, number)
+            builder.add(Call(make), span.stop - span.start)
+    return replace(builder.scan(), is_column=is_column or len(shape) == 1)
+
+
+def _slice(source: Array | File, span: slice, columns: list[int] | None) -> Array:
+    """A copy, after which the pages that were mapped for it count as the process's no more."""
+    array = _mapped(source) if isinstance(source, File) else source
+    rows = (array[span] if columns is None or array.ndim == 1 else array[span, columns]).copy()
+    if getattr(array, "mode", "c") != "c" and hasattr(mmap, "MADV_DONTNEED"):
+        for mapping in _bases(array):
+            if isinstance(mapping, mmap.mmap):
+                mapping.madvise(mmap.MADV_DONTNEED)
+    return rows
+
+
+def _bases(array: Any) -> Iterable[Any]:
+    while (array := getattr(array, "base", None)) is not None:
+        yield array
+
+
+def _as_users(is_column: bool, table: Table) -> Any:
+    columns = [
+        decoded(table, j) if j in table.levels else table.as_stored(j)
+        for j in range(table.n_columns)
+    ]
+    if is_column:
+        return columns[0]
+    if table.names is None:
+        return table.blocks[0]
+    return as_frame(dict(zip(map(str, table.keys), columns, strict=True)), "polars")
