@@ -13,7 +13,7 @@ from latentia.engine.driver import Climb
 from latentia.engine.problem import Problem
 from latentia.engine.rules import PlainEM
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
-from latentia.fitting.mixture import fit_mixture
+from latentia.models.common.estimation import fit_mixture
 from latentia.fitting.plan import Recipe
 
 RULES = {

@@ -27,7 +27,7 @@ import latentia as lt
 from latentia.core.reduce import open_workers
 from latentia.data.inputs import gather
 from latentia.engine.settings import Settings
-from latentia.fitting.mixture import fit_mixture
+from latentia.models.common.estimation import fit_mixture
 from latentia.fitting.plan import Recipe
 
 problems = st.tuples(

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import latentia as lt
 from latentia.cli.main import app
 from latentia.data.frames import as_table
-from latentia.fitting.lesson import prepare_lesson
+from latentia.explain.lesson import prepare_lesson
 
 HEIGHTS = lt.datasets.heights()["height_cm"].to_numpy()
 

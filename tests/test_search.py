@@ -18,7 +18,7 @@ from support import (
 
 import latentia as lt
 from latentia.core.policy import FULL
-from latentia.models import partitions
+from latentia.models.discrete import partitions
 
 
 def test_galtons_heights():

@@ -5,8 +5,6 @@ from latentia.core.errors import FitWarning, InputError, ModelError
 # Each is loaded on first use, so that importing the package, and the command, stay quick.
 lazy import latentia.datasets as datasets
 lazy from latentia.core.constraints import positive, positive_definite, real, simplex, unit_interval
-lazy from latentia.custom.checking import check_model
-lazy from latentia.custom.fitting import fit
 lazy from latentia.estimators.factor_analysis import PPCA, FactorAnalysis
 lazy from latentia.estimators.gaussian_mixture import GaussianMixture
 lazy from latentia.estimators.hidden_markov_model import HiddenMarkovModel
@@ -15,6 +13,7 @@ lazy from latentia.estimators.mixture import Mixture
 lazy from latentia.estimators.nmf import NMF
 lazy from latentia.estimators.regression_mixture import RegressionMixture
 lazy from latentia.estimators.selection import bootstrap_test, select
+lazy from latentia.estimators.user import fit
 lazy from latentia.families.base.distribution import Distribution
 lazy from latentia.families.base.options import (
     Binomial,
@@ -26,8 +25,9 @@ lazy from latentia.families.base.options import (
 )
 lazy from latentia.inference.fit import Fit, decompose
 lazy from latentia.io.files.scans import scan
-lazy from latentia.models.latents import Continuous, Discrete
-lazy from latentia.models.user import JointModel, Model
+lazy from latentia.models.user.checking import check_model
+lazy from latentia.models.user.interface import JointModel, Model
+lazy from latentia.models.user.latents import Continuous, Discrete
 
 __version__ = "0.1.0"
 __all__ = [

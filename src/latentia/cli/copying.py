@@ -14,10 +14,9 @@ from latentia.data.chunked_inputs import MOST_IDS
 from latentia.data.sequences import ids_begun, refuse_ended
 from latentia.data.stacking import stacked
 from latentia.data.table import Table
-from latentia.fitting.mixture import MixtureFit
-from latentia.fitting.nmf import NMFFit
 from latentia.io.files.copies import Changes, write_copy
 from latentia.io.files.sheet import Sheet
+from latentia.models.structure import Structure
 
 type Verdict = Callable[[Table], pl.DataFrame]
 
@@ -31,7 +30,7 @@ class ReadPiece(NamedTuple):
 
 def write_judged(
     pieces: Iterable[ReadPiece],
-    fit: MixtureFit | NMFFit,
+    structure: Structure,
     verdict: Verdict,
     output: Path | None,
     *,
@@ -39,8 +38,8 @@ def write_judged(
 ) -> None:
     """The verdict's columns are added or, if it `fills`, go into those of the same names."""
     judged: Iterator[tuple[ReadPiece, pl.DataFrame]] = ((p, verdict(p.table)) for p in pieces)
-    if isinstance(fit, MixtureFit) and fit.schema.is_chain:
-        judged = _by_sequence(pieces, verdict, [*fit.schema.named.get("sequences", ())])
+    if structure.unit == "sequence":
+        judged = _by_sequence(pieces, verdict, [*structure.named.get("sequences", ())])
     changed = ((piece.sheet, _changes(piece, found, fills)) for piece, found in judged)
     write_copy(ahead(changed), output)
     saved(output)

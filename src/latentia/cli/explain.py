@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from latentia.cli.io import announcing_compilation, check_output, read, save, tell
-from latentia.fitting.lesson import prepare_lesson
+from latentia.explain.lesson import prepare_lesson
+from latentia.explain.page import render
 from latentia.io.files.sheet import Layout
-from latentia.report.explanation import render
 
 
 def run_explain(file: Path, k: int, columns: str | None, layout: Layout, report: Path) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
+lazy from matplotlib.figure import Figure
 
 from latentia.cli.copying import ReadPiece, write_judged
 from latentia.cli.io import (
@@ -20,7 +21,7 @@ from latentia.cli.io import (
     saved,
     tell,
 )
-from latentia.cli.labelling import added_columns
+from latentia.cli.labelling import as_added
 from latentia.cli.record import record
 from latentia.cli.request import Request
 from latentia.cli.sources import (
@@ -38,17 +39,18 @@ from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.settings import Settings, check_choice
-from latentia.fitting.choice import Choice
-from latentia.fitting.mixture import MixtureFit, fit_mixture
-from latentia.fitting.nmf import DEFAULT_TOL, NMFFit, fit_nmf
-from latentia.fitting.nmf_selection import Ranks
-from latentia.fitting.selection import Grid
+from latentia.fitting.fit import fit_spec
+from latentia.fitting.ranking import Ranking
+from latentia.fitting.selection import candidate_search
 from latentia.inference.errors import METHODS
 from latentia.inference.uncertainty import Uncertainty
 from latentia.io.files.listing import File
-from latentia.report.nmf_summary import summarise_nmf
+from latentia.models.structure import Fitted, Spec, Structure
 from latentia.report.progress import progress
-from latentia.report.summary import affordable_errors, summarise, summarise_choice
+from latentia.report.summary import summarise, summarise_ranking
+lazy from latentia.io.saved import codec
+lazy from latentia.report.page import report
+lazy from latentia.report.picture import draw_fit
 
 ENDINGS = {
     "plot": (".png", ".svg", ".pdf"),
@@ -57,13 +59,6 @@ ENDINGS = {
     "output": None,
     "checkpoint": None,
 }
-
-
-class Answer(NamedTuple):
-    fit: MixtureFit | NMFFit
-    choice: Choice[Any] | None
-    settings: dict[str, Any]
-    """Of the estimator that would give it."""
 
 
 def run_fit(request: Request) -> bool:
@@ -77,24 +72,30 @@ def run_fit(request: Request) -> bool:
             inputs, notes, pieces = _read(request, files)
             tell("\n".join(notes := [*notes, _about_use(inputs)]))
             with progress() as callback:
+                spec = request.spec(inputs)
                 settings = Settings(
-                    random_state=request.seed, n_jobs=request.threads, callback=callback,
+                    tol=spec.kind.default_tol,
+                    random_state=request.seed,
+                    n_jobs=request.threads,
+                    callback=callback,
                     checkpoint=checkpoint,
-                )  # fmt: skip
-                solve = _factorised if request.kind(inputs) == "NMF" else _fitted
-                fit, choice, arguments = solve(request, inputs, settings)
+                )
+                fit, ranking, spec = _fitted(request, inputs, spec, settings)
             if checkpoint and checkpoint.n_recalled:
                 tell(f"Took {checkpoint.n_recalled:,} passes from {request.checkpoint}.")
             errors = _errors(fit, request.errors)
             if request.save is not None:
-                _save_model(fit, arguments | {"random_state": request.seed}, request.save)
+                codec.save(request.save, fit, {**spec.options, "random_state": request.seed})
+                saved(request.save)
             if request.plot is not None:
-                _save_picture(fit, inputs, request.plot)
+                save(request.plot, partial(draw_fit(Figure(), fit, inputs).savefig, dpi=150))
             if request.output is not None:
-                write_judged(pieces, fit, partial(_labels, request, fit), request.output)
+                write_judged(
+                    pieces, fit.structure, partial(_labels, request, fit.structure), request.output
+                )
             if request.report is not None:
-                _save_report(request, notes, fit, inputs, errors, choice)
-        _answer(request, notes, fit, inputs, errors, choice)
+                _save_report(request, notes, fit, inputs, errors, ranking)
+        _answer(request, notes, fit, inputs, errors, ranking)
     return fit.result.converged
 
 
@@ -104,7 +105,7 @@ def _read(
     """The rows, notes on their reading, and the pieces of any copy."""
     named = request.other_columns(), request.code_columns()
     layout = replace(layout_of(vars(request)), exclude=request.exclude)
-    layout = replace(layout, check_width=request.check_width, in_time=request.is_chain)
+    layout = replace(layout, check_width=request.check_width, in_time=request.in_sequences)
     if files is None:
         table, sheet = read(Path(request.file), layout, request.columns, *named)
         return request.inputs(table), sheet.notes, [ReadPiece(table, sheet, [])]
@@ -117,23 +118,22 @@ def _read(
     return inputs, reading.notes, (ReadPiece(*reading.read(sheet)) for sheet in again)
 
 
-def _labels(request: Request, fit: MixtureFit | NMFFit, table: Table) -> pl.DataFrame:
-    return added_columns(fit, request.inputs(table, weighed=False), request.threads)
+def _labels(request: Request, structure: Structure, table: Table) -> pl.DataFrame:
+    return pl.DataFrame(as_added(structure.posterior_columns(request.inputs(table, weighed=False))))
 
 
 def _answer(
     request: Request,
     notes: list[str],
-    fit: MixtureFit | NMFFit,
+    fit: Fitted[Any],
     inputs: Inputs,
     errors: Uncertainty | None,
-    choice: Choice[Any] | None,
+    ranking: Ranking | None,
 ) -> None:
     if request.json:
-        print(json.dumps(record(fit, inputs, errors, choice) | {"notes": notes}, allow_nan=False))
+        print(json.dumps(record(fit, inputs, errors, ranking) | {"notes": notes}, allow_nan=False))
     else:
-        summary = summarise_nmf(fit) if isinstance(fit, NMFFit) else summarise(fit, errors)
-        print(*[summarise_choice(choice)] if choice else [], summary, sep="\n\n")
+        print(*[summarise_ranking(ranking)] if ranking else [], summarise(fit, errors), sep="\n\n")
 
 
 def _check(request: Request, files: list[File] | None) -> None:
@@ -158,56 +158,26 @@ def _check(request: Request, files: list[File] | None) -> None:
         check_choice("--errors", request.errors, [*METHODS, "none"])
 
 
-def _fitted(request: Request, inputs: Inputs, settings: Settings) -> Answer:
-    recipe, sizes = request.recipe(inputs), request.sizes(inputs)
-    structures = request.structures(inputs)
-    if not (sizes[1:] or structures[1:]):
-        return Answer(fit_mixture(inputs, recipe, settings), None, recipe.as_settings())
-    grid = Grid(inputs, recipe, settings, request.criterion_or("bic"))
-    choice = grid.choose(sizes if request.k else None, structures)
-    k, structure = choice.ranking[0]
-    chosen = replace(recipe, n_components=k, covariance_type=structure)
-    return Answer(choice.best, choice, chosen.as_settings())
+def _fitted(
+    request: Request, inputs: Inputs, spec: Spec, settings: Settings
+) -> tuple[Fitted[Any], Ranking | None, Spec]:
+    """With the spec of the winner, if there was a choice."""
+    sizes, types = request.sizes(spec.kind, inputs), request.covariance_types(spec.kind, inputs)
+    if not (sizes[1:] or types[1:]):
+        return fit_spec(inputs, spec, settings), None, spec
+    search = candidate_search(inputs, spec, settings, request.spelt_criterion)
+    ranking = search.choose(sizes if request.k else None, types)
+    k, covariance_type = ranking.order[0]
+    return ranking.best, ranking, spec.changed(n_components=k, covariance_type=covariance_type)
 
 
-def _factorised(request: Request, inputs: Inputs, settings: Settings) -> Answer:
-    if settings.checkpoint:
-        raise InputError("--checkpoint does not go with --model nmf.")
-    inputs = inputs.require_in_memory("NMF")
-    table, recipe, sizes = inputs.table.numbers(), request.nmf_recipe(inputs), request.sizes(inputs)
-    settings, choice = replace(settings, tol=DEFAULT_TOL), None
-    if sizes[1:]:
-        choice = Ranks(table, recipe, settings, request.criterion_or("held_out")).choose(
-            sizes if request.k else None, [""]
-        )
-    fit = choice.best if choice else fit_nmf(table, recipe, settings)
-    return Answer(fit, choice, fit.recipe.as_settings())
-
-
-def _errors(fit: MixtureFit | NMFFit, method: str | None) -> Uncertainty | None:
+def _errors(fit: Fitted[Any], method: str | None) -> Uncertainty | None:
     if method is None:
-        return None if isinstance(fit, NMFFit) else affordable_errors(fit)
+        return fit.quick_errors()
     return None if method == "none" else fit.result.uncertainty(method)
 
 
-def _save_model(fit: MixtureFit | NMFFit, settings: dict[str, Any], path: Path) -> None:
-    from latentia.io import saved as storage  # noqa: PLC0415
-
-    storage.save(path, fit, settings)
-    saved(path)
-
-
-def _save_picture(fit: MixtureFit | NMFFit, inputs: Inputs, path: Path) -> None:
-    from matplotlib.figure import Figure  # noqa: PLC0415 - Matplotlib is slow to load
-
-    from latentia.report.plots import draw_fit  # noqa: PLC0415
-
-    save(path, partial(draw_fit(Figure(), fit, inputs).savefig, dpi=150))
-
-
 def _save_report(request: Request, notes: list[str], *findings: Any) -> None:
-    from latentia.report.page import report  # noqa: PLC0415 - slow to load
-
     page = report(
         *findings,
         source=Path(request.source).name[:100],

@@ -15,6 +15,11 @@ import typer
 
 from latentia import __version__
 from latentia.core.errors import InputError
+lazy from latentia.cli.explain import run_explain
+lazy from latentia.cli.fit import run_fit
+lazy from latentia.cli.io import layout_of
+lazy from latentia.cli.model_files import Job, run_impute, run_predict, run_sample, run_sample_given
+lazy from latentia.cli.request import Request
 
 FIT_FAILED, BAD_INPUT = 1, 2
 
@@ -206,9 +211,6 @@ def fit(
       latentia fit visits.csv --model hmm --sequences patient -k 3
       latentia fit survey.csv --model factor --rotation varimax
     """
-    from latentia.cli.fit import run_fit  # noqa: PLC0415
-    from latentia.cli.request import Request  # noqa: PLC0415
-
     converted: dict[str, Any] = {
         "checkpoint": checkpoint,
         "family": family or [],
@@ -221,10 +223,7 @@ def fit(
     raise typer.Exit(0 if converged else FIT_FAILED)
 
 
-def _job(context: typer.Context, file: str, output: Path | None) -> Any:
-    from latentia.cli.io import layout_of  # noqa: PLC0415
-    from latentia.cli.model_files import Job  # noqa: PLC0415
-
+def _job(context: typer.Context, file: str, output: Path | None) -> Job:
     options = context.params
     return Job(Path(options["model"]), file, output, layout_of(options), options.get("threads"))
 
@@ -248,8 +247,6 @@ def predict(
     Example:
       latentia predict people.latentia new.csv --output labelled.csv
     """
-    from latentia.cli.model_files import run_predict  # noqa: PLC0415
-
     with _one_message():
         run_predict(_job(context, file, output))
 
@@ -275,8 +272,6 @@ def impute(
     Example:
       latentia impute people.latentia people.csv --output filled.csv
     """
-    from latentia.cli.model_files import run_impute  # noqa: PLC0415
-
     with _one_message():
         run_impute(_job(context, file, output), draw, seed)
 
@@ -304,8 +299,6 @@ def sample(
       latentia sample people.latentia -n 1000 --output invented.csv
       latentia sample sales.latentia --given prices.csv
     """
-    from latentia.cli.model_files import run_sample, run_sample_given  # noqa: PLC0415
-
     with _one_message():
         if given is None:
             run_sample(model, n, output, seed)
@@ -332,9 +325,6 @@ def explain(
     Example:
       latentia explain heights.csv --columns height_cm -k 2 --report em.html
     """
-    from latentia.cli.explain import run_explain  # noqa: PLC0415
-    from latentia.cli.io import layout_of  # noqa: PLC0415
-
     with _one_message():
         run_explain(Path(file), k, columns, layout_of(context.params), report)
 

@@ -10,24 +10,20 @@ import polars as pl
 
 from latentia.cli.copying import ReadPiece, Verdict, write_judged
 from latentia.cli.io import announcing_compilation, check_table_output, saved, tell
-from latentia.cli.labelling import added_columns, as_series, group_names
+from latentia.cli.labelling import as_added, as_series
 from latentia.cli.sources import check_outside, files_to_scan, sheets, to_copy
 from latentia.core.errors import InputError
-from latentia.core.reduce import open_workers
 from latentia.core.text import count
-from latentia.data.frames import matching
-from latentia.data.inputs import Inputs, without
+from latentia.core.tree import Array
+from latentia.data.inputs import Inputs, gather, without
 from latentia.data.table import Key, Level, Table
-from latentia.fitting import completion
-from latentia.fitting.mixture import MixtureFit
-from latentia.fitting.nmf import NMFFit
-from latentia.fitting.nmf_completion import completed
-from latentia.fitting.subject import read
-from latentia.io import saved as storage
 from latentia.io.files.columns import table_of
 from latentia.io.files.reading import Reading
 from latentia.io.files.sheet import Layout, about_empty
 from latentia.io.files.writers import write_frames
+from latentia.io.saved import codec
+from latentia.models.reading import read
+from latentia.models.structure import Structure
 
 MOST_SAMPLED_CELLS = 500_000_000
 
@@ -42,12 +38,15 @@ class Job:
         check_table_output(output, file, model, *(own.path for own in self._files or ()))
         if output and self._files:
             check_outside("--output", output, file)
-        self.fit, self.threads, self._output = _load(model, threads), threads, output
-        self.features, self._optional, self._levels = _columns_of(self.fit)
-        schema = self.fit.schema if isinstance(self.fit, MixtureFit) else None
-        if schema and schema.is_chain:
+        self.structure = structure = _load(model, threads)
+        self._output, self._levels = output, structure.levels
+        self.sides = [*structure.covariate_keys, *structure.named.get("sequences", ())]
+        self.features = list(dict.fromkeys([*structure.features, *self.sides]))
+        """The columns that the file must have."""
+        self._optional = [str(key) for key in structure.keys if "y" in structure.accepts]
+        if structure.unit == "sequence":
             self._layout = replace(layout, in_time=True)
-            if "sequences" not in schema.named and len(self._files or ()) == 1:
+            if "sequences" not in structure.named and len(self._files or ()) == 1:
                 self._files = None  # one sequence is held whole in any case
 
     def _pieces(self) -> Iterator[ReadPiece]:
@@ -76,51 +75,13 @@ class Job:
             tell(note)
 
     def inputs(self, table: Table) -> Inputs:
-        fit = self.fit
-        if isinstance(fit, NMFFit):
-            return Inputs(matching(table.numbers(), fit.keys, "NMF"))
         if not (response := [name for name in self._optional if name in table.keys]):
-            return read(fit.schema, table)
-        return read(fit.schema, without(table, set(response)), table.named("y", response))
+            return read(self.structure, table)
+        return read(self.structure, without(table, set(response)), table.named("y", response))
 
     def write(self, verdict: Verdict, fills: bool = False) -> None:
         with announcing_compilation():
-            write_judged(self._pieces(), self.fit, verdict, self._output, fills=fills)
-
-
-def _load(path: Path, threads: int | None) -> MixtureFit | NMFFit:
-    fit = storage.load(path).fit
-    return (
-        fit
-        if isinstance(fit, NMFFit)
-        else replace(fit, density=replace(fit.density, n_jobs=threads))
-    )
-
-
-def _columns_of(
-    fit: MixtureFit | NMFFit,
-) -> tuple[list[Key], list[str], dict[Key, tuple[Level, ...]]]:
-    """Those that a file must have, those that it may have, and the levels of any categories."""
-    if isinstance(fit, NMFFit):
-        return list(fit.keys), [], {}
-    schema, design = fit.schema, getattr(fit.schema.parts[0], "design", None)
-    needed = [
-        *schema.features,
-        *(schema.covariates.keys if schema.covariates else ()),
-        *schema.named.get("sequences", ()),
-    ]
-    owners = [*schema.parts, *filter(None, [design, schema.covariates])]
-    levels = {
-        key: own
-        for owner in owners
-        for key, own in zip(owner.keys, owner.levels, strict=False)
-        if own
-    }
-    return (
-        list(dict.fromkeys(needed)),
-        [str(key) for key in schema.keys if schema.is_regression],
-        levels,
-    )
+            write_judged(self._pieces(), self.structure, verdict, self._output, fills=fills)
 
 
 def _with_booleans(table: Table, levels: dict[Key, tuple[Level, ...]]) -> Table:
@@ -132,23 +93,22 @@ def _with_booleans(table: Table, levels: dict[Key, tuple[Level, ...]]) -> Table:
     return replace(table, levels=table.levels | own)
 
 
+def _load(path: Path, threads: int | None) -> Structure:
+    structure: Structure = codec.load(path).fit.structure
+    return replace(structure, n_jobs=threads)
+
+
 def run_predict(job: Job) -> None:
-    job.write(lambda table: added_columns(job.fit, job.inputs(table), job.threads))
+    job.write(
+        lambda table: pl.DataFrame(as_added(job.structure.posterior_columns(job.inputs(table))))
+    )
 
 
 def run_impute(job: Job, draw: bool, seed: int | None) -> None:
-    fit, rng, counts = job.fit, np.random.default_rng(seed) if draw else None, list[int]()
-    if draw and isinstance(fit, NMFFit):
-        raise InputError("NMF fills cells with its fitted values, and cannot --draw.")
+    rng, counts = np.random.default_rng(seed) if draw else None, list[int]()
 
     def filled(table: Table) -> pl.DataFrame:
-        inputs = job.inputs(table)
-        if isinstance(fit, NMFFit):
-            with open_workers(job.threads) as workers:
-                found = inputs.table.holding(completed(inputs.table, fit, fit.parts, workers))
-            changed = np.isnan(inputs.table.read())
-        else:
-            found, changed, _ = completion.impute(fit.density, inputs, rng)
+        found, changed, _ = job.structure.impute(job.inputs(table), rng)
         if absent := [key for key in found.keys if key not in table.keys]:
             raise InputError(f"There is no column {absent[0]!r} to fill. Use latentia predict.")
         counts.append(int(changed.sum()))
@@ -165,50 +125,43 @@ def run_impute(job: Job, draw: bool, seed: int | None) -> None:
 
 def run_sample(model: Path, n_rows: int, output: Path | None, seed: int | None) -> None:
     check_table_output(output, model)
-    fit = _load(model, None)
-    if isinstance(fit, NMFFit) or fit.schema.is_regression:
-        advice = (
-            "predict" if isinstance(fit, NMFFit) else "sample with --given and a file of predictors"
-        )
-        raise InputError(
-            f"This model says nothing of where new rows come from. Use latentia {advice}."
-        )
-    if n_rows * len(fit.schema.keys) > MOST_SAMPLED_CELLS:
+    structure, rng = _load(model, None), np.random.default_rng(seed)
+    if n_rows * len(structure.keys) > MOST_SAMPLED_CELLS:
         raise InputError(f"{n_rows:,} rows are past the limit of {MOST_SAMPLED_CELLS:,} cells.")
-    rng = np.random.default_rng(seed)
     with announcing_compilation():
-        table, components = completion.sample(fit.density, n_rows, None, rng)
-    if table.sparse is not None:
-        table = Table((table.sparse.toarray(),))
-    columns = _drawn_columns(fit, table, components)
-    frame = pl.DataFrame(columns)
-    write_frames([frame if fit.schema.is_chain else frame[rng.permutation(n_rows)]], output)
+        frame = _drawn_frame(structure, *structure.sample(n_rows, rng))
+    write_frames([frame[rng.permutation(n_rows)] if structure.unit == "row" else frame], output)
     saved(output)
 
 
 def run_sample_given(job: Job, seed: int | None) -> None:
     """New values of the modelled columns, for each row's predictors or covariates."""
-    if isinstance(fit := job.fit, NMFFit):
-        raise InputError("NMF says nothing of where new rows come from. Use latentia predict.")
-    schema, rng = fit.schema, np.random.default_rng(seed)
-    gate = None if schema.is_regression else schema.covariates
-    if gate:  # the modelled columns are to be drawn, so the file may lack them
-        job.features = list(gate.keys)
+    structure, rng = job.structure, np.random.default_rng(seed)
 
-    def drawn(given: Table) -> pl.DataFrame:
-        if gate:
-            unknown = completion.blank(schema, given.n_rows, np.random.default_rng(0))
-        inputs = Inputs(unknown, covariates=given) if gate else job.inputs(given)
-        table, components = completion.redraw(fit.density, inputs, rng)
-        own = table.select([0]) if schema.is_regression else table
-        return pl.DataFrame(_drawn_columns(fit, own, components))
+    def for_rows(given: Table) -> pl.DataFrame:
+        table, components = structure.redraw(job.inputs(given), rng)
+        return _drawn_frame(
+            structure, table.select([0]) if "y" in structure.accepts else table, components
+        )
 
-    job.write(drawn)
+    def for_covariates(given: Table) -> pl.DataFrame:
+        sides = gather(given, sequences=next(iter(structure.named.get("sequences", ())), None))
+        drawn = structure.sample(
+            given.n_rows, rng, covariates=sides.table, sequences=sides.sequences
+        )
+        return _drawn_frame(structure, *drawn)
+
+    if "y" in structure.accepts or not structure.covariate_keys:
+        job.write(for_rows)
+    else:
+        job.features = job.sides  # the modelled columns are to be drawn, so the file may lack them
+        job.write(for_covariates)
 
 
-def _drawn_columns(fit: MixtureFit, table: Table, components: np.ndarray) -> dict[str, pl.Series]:
+def _drawn_frame(structure: Structure, table: Table, components: Array) -> pl.DataFrame:
+    table = table if table.sparse is None else Table((table.sparse.toarray(),))
     columns = {table.label(j): as_series(table, j) for j in range(table.n_columns)}
-    if not fit.schema.is_factor_model:
-        name = "state" if fit.schema.is_chain else "group"
-        columns["true_" * (name in columns) + name] = group_names(fit.schema, components)
-    return columns
+    hidden = as_added(structure.hidden_columns(components))
+    return pl.DataFrame(
+        columns | {"true_" * (name in columns) + name: own for name, own in hidden.items()}
+    )

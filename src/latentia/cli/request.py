@@ -14,27 +14,36 @@ from latentia.data.first_pass import sampled_inputs
 from latentia.data.inputs import Inputs, gather, without
 from latentia.data.table import Table
 from latentia.engine.settings import check_choice
-from latentia.families.base.assign import has_two_values
 from latentia.families.base.options import FAMILY_OPTIONS
 from latentia.families.gaussian.covariances import COVARIANCE_TYPES, all_structures
-from latentia.fitting.nmf_recipe import NMFRecipe
-from latentia.fitting.plan import Recipe, check_components, check_covariances
 from latentia.fitting.sizes import default_sizes
 from latentia.io.files.formats import is_typed_list
 from latentia.io.files.listing import shown
 from latentia.io.files.sheet import places_of
+from latentia.models.common.limits import check_components, check_covariances
+from latentia.models.registry import by_command_name, simplest
+from latentia.models.structure import Spec, Structure
 
-_OF_FAMILIES = ("weights", "labels", "covariance", "family", "fixed", "prior")
-_OF_MIXTURES = (*_OF_FAMILIES, "covariates", "noise", "zero_inflated")
-# Each model's estimator, and the options that it takes besides those that all do.
-MODELS = {
-    "gaussian": ("GaussianMixture", {*_OF_MIXTURES} - {"family", "zero_inflated"}),
-    "mixture": ("Mixture", {*_OF_MIXTURES}),
-    "regression": ("RegressionMixture", {*_OF_MIXTURES, "response"} - {"covariance"}),
-    "hmm": ("HiddenMarkovModel", {*_OF_FAMILIES, "sequences"}),
-    "factor": ("FactorAnalysis", {"weights", "rotation"}),
-    "ppca": ("PPCA", {"weights", "rotation"}),
-    "nmf": ("NMF", {"loss"}),
+# The options that only some models take, and the library's name for each.
+LIBRARY_NAMES = {
+    "weights": "sample_weight",
+    "response": "y",
+    "covariance": "covariance_type",
+    "family": "families",
+    "loss": "beta_loss",
+} | {
+    name: name
+    for name in (
+        "labels",
+        "covariates",
+        "sequences",
+        "checkpoint",
+        "noise",
+        "zero_inflated",
+        "fixed",
+        "prior",
+        "rotation",
+    )
 }
 LOSSES = {"squared": "frobenius", "kl": "kullback-leibler", "is": "itakura-saito"}
 _OPTION = r"\s*(\w+)\s*=\s*(\[.*?\]|[^,]*)"
@@ -96,45 +105,77 @@ class Request:
                 )
         return shlex.join(words)
 
+    def kind(self, table: Table | None = None) -> type[Structure]:
+        """Without --model, the simplest that takes all the options, and suits any `table`."""
+        asked = {name: (name, own) for name, own in LIBRARY_NAMES.items() if getattr(self, name)}
+        kind = (
+            by_command_name("--model", self.model.lower())
+            if self.model
+            else simplest(asked.values(), table)
+        )
+        if stray := sorted(name for name, names in asked.items() if not kind.takes(names)):
+            raise InputError(
+                f"--{stray[0].replace('_', '-')} does not go with --model {kind.command_name}."
+            )
+        if "y" in kind.accepts and not self.response:
+            raise InputError(f"--model {kind.command_name} needs a --response.")
+        return kind
+
+    def spec(self, inputs: Inputs) -> Spec:
+        """For the first of the candidates."""
+        kind, loss = self.kind(inputs.table), self.loss and self.loss.lower()
+        if loss:
+            check_choice("--loss", loss, [*LOSSES, *LOSSES.values()])
+        given = {
+            "n_components": self.sizes(kind, inputs)[0],
+            "covariance_type": self.covariance_types(kind, inputs)[0],
+            **dict.fromkeys(["families", "family"], self._families(inputs.table)),
+            "zero_inflated": self.zero_inflated,
+            "noise": self.noise,
+            "fixed": _from_json("--fixed", self.fixed),
+            "prior": self.prior if self.prior == "default" else _from_json("--prior", self.prior),
+            "rotation": self.rotation and self.rotation.lower(),
+            "beta_loss": loss and LOSSES.get(loss, loss),
+        }
+        return Spec(kind, kind.options).changed(**{n: v for n, v in given.items() if v is not None})
+
     @property
-    def is_chain(self) -> bool:
-        return (self.model or "").lower() == "hmm" or self.sequences is not None
+    def spelt_criterion(self) -> str | None:
+        return self.criterion and self.criterion.lower().replace("-", "_")
+
+    @property
+    def in_sequences(self) -> bool:
+        return self.kind().unit == "sequence"
 
     @property
     def needs_memory(self) -> bool:
         """Whether it takes all the rows at once, however many they are."""
-        is_nmf = (self.model or "").lower() == "nmf" or self.loss is not None
-        return (
-            is_nmf or self.criterion_or("") == "held_out" or (self.is_chain and not self.sequences)
-        )
+        is_one_sequence = self.in_sequences and not self.sequences
+        return self.kind().needs_memory or self.spelt_criterion == "held_out" or is_one_sequence
+
+    def check_width(self, n_columns: int) -> None:
+        """All the columns of a very wide file would be one Gaussian."""
+        is_default = not (self.columns or self.family)
+        if n_columns > 1000 and is_default and "covariance_type" in self.kind().options:
+            k = 1 if self.k is None else self._given_sizes()[0]
+            check_covariances((self.covariance or "full").lower(), n_columns, k)
 
     def sampled(self, chunks: Chunks, names: list[str]) -> Inputs:
         sides = {"sequences": self.sequences and names[places_of(self.sequences, names)[0]]}
         has_codes = any(family == "categorical" for _, family in map(_parsed, self.family))
         return sampled_inputs(
             chunks, lambda table, **_: self.inputs(table), {**sides},
-            is_chain=self.is_chain, has_codes=has_codes, n_jobs=self.threads,
+            is_chain=self.in_sequences, has_codes=has_codes, n_jobs=self.threads,
         )  # fmt: skip
 
     def check_size(self) -> None:
         if self.k is not None:
             check_components(self._given_sizes()[-1])
 
-    def check_width(self, n_columns: int) -> None:
-        """All the columns of a very wide file would be one Gaussian."""
-        is_gaussian = (self.model or "gaussian").lower() in ("gaussian", "mixture", "hmm")
-        if (
-            is_gaussian
-            and not (self.columns or self.family or self.response or self.rotation or self.loss)
-            and n_columns > 1000
-        ):
-            k = 1 if self.k is None else self._given_sizes()[0]
-            check_covariances((self.covariance or "full").lower(), n_columns, k)
-
-    def sizes(self, inputs: Inputs) -> range:
+    def sizes(self, kind: type[Structure], inputs: Inputs) -> range:
         """All that may be tried."""
         if self.k is None:
-            return default_sizes(self.kind(inputs), inputs.table)
+            return default_sizes(kind, inputs.table)
         return self._given_sizes()
 
     def _given_sizes(self) -> range:
@@ -146,9 +187,9 @@ class Request:
             )
         return range(int(found[1]), int(found[2] or found[1]) + 1)
 
-    def structures(self, inputs: Inputs) -> list[str]:
+    def covariance_types(self, kind: type[Structure], inputs: Inputs) -> list[str]:
         if self.covariance is None:
-            return ["full" if "covariance" in dict(MODELS.values())[self.kind(inputs)] else ""]
+            return [kind.options.get("covariance_type", "")]
         if self.covariance.lower() == "all":
             return all_structures(inputs.table.n_columns)
         spelt = {name.lower(): name for name in COVARIANCE_TYPES}
@@ -204,48 +245,13 @@ class Request:
             inputs = replace(inputs, predictors=chosen)
         return inputs
 
-    def kind(self, inputs: Inputs) -> str:
-        """Without --model, the first that takes all the options given."""
-        table = inputs.table
-        is_mixed = table.levels or (
-            not self.model and any(has_two_values(table.column(j)) for j in range(table.n_columns))
-        )
-        options = set.union(*(taken for _, taken in MODELS.values()))
-        given = {name for name in options if getattr(self, name)}
-        fitting = [name for name, (_, taken) in MODELS.items() if given <= taken]
-        fitting = [name for name in fitting if name != "gaussian" or not is_mixed]
-        fallback = "regression" if self.response else "mixture"
-        check_choice("--model", model := (self.model or [*fitting, fallback][0]).lower(), MODELS)
-        if stray := sorted(given - MODELS[model][1]):
-            raise InputError(f"--{stray[0].replace('_', '-')} does not go with --model {model}.")
-        if model == "regression" and not self.response:
-            raise InputError("--model regression needs a --response.")
-        return MODELS[model][0]
-
-    def criterion_or(self, default: str) -> str:
-        return (self.criterion or default).lower().replace("-", "_")
-
-    def nmf_recipe(self, inputs: Inputs) -> NMFRecipe:
-        loss = (self.loss or "squared").lower()
-        check_choice("--loss", loss, [*LOSSES, *LOSSES.values()])
-        return NMFRecipe(self.sizes(inputs)[0], LOSSES.get(loss, loss))
-
-    def recipe(self, inputs: Inputs) -> Recipe:
-        kind = self.kind(inputs)
-        prior = self.prior if self.prior in (None, "default") else _from_json("--prior", self.prior)
-        return Recipe(
-            kind, self.sizes(inputs)[0], self._families(inputs.table, kind),
-            self.structures(inputs)[0], 0.0, self.zero_inflated, self.noise,
-            _from_json("--fixed", self.fixed), prior, self.rotation and self.rotation.lower(),
-        )  # fmt: skip
-
-    def _families(self, table: Table, kind: str) -> Any:
+    def _families(self, table: Table) -> Any:
         given = [
             (tuple(_spelt(table, name) for name in columns), _respelt(table, family))
             for columns, family in map(_parsed, self.family)
         ]
         if not given:
-            return "auto" if kind in ("Mixture", "HiddenMarkovModel") else "gaussian"
+            return None
         if self.response and (len(given) > 1 or set(given[0][0]) - set(table.keys)):
             raise InputError("With --response, give one --family: that of the response.")
         if len(given) == 1 and (not given[0][0] or self.response):

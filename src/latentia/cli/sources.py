@@ -8,6 +8,8 @@ from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
+lazy from distributed import Client
+
 from latentia.core.errors import InputError
 from latentia.core.text import between_commas
 from latentia.data.chunks import Chunks
@@ -19,6 +21,8 @@ from latentia.io.files.reading import Reading
 from latentia.io.files.scans import Scan, by_reading, of_parquet, of_sheets
 from latentia.io.files.sheet import Layout, Sheet, places_of
 from latentia.io.files.writers import ending_of
+lazy from latentia.data.cluster import on_cluster
+lazy from latentia.io.files.parquet import Dataset
 
 LARGE_BYTES = 1 << 27  # unpacked
 PACKING = 4  # of gzip, roughly
@@ -42,8 +46,6 @@ def _is_large(path: Path) -> bool:
     except OSError:
         return False  # the reader will say why
     if magic == PARQUET and size > LARGE_BYTES // 1000:
-        from latentia.io.files.parquet import Dataset  # noqa: PLC0415 - slow to load
-
         return 8 * Dataset(files_of(path)).n_cells > LARGE_BYTES
     return size * (PACKING if magic.startswith(b"\x1f\x8b") else 1) > LARGE_BYTES
 
@@ -106,13 +108,11 @@ def cluster(address: str | None) -> Iterator[None]:
         yield
         return
     try:
-        from distributed import Client  # noqa: PLC0415 - an extra
+        client = Client(address, timeout=10)
     except ImportError:
         raise InputError(
             "--scheduler needs Dask. Install latentia with its extra 'dask'."
         ) from None
-    try:
-        client = Client(address, timeout=10)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
@@ -122,6 +122,4 @@ def cluster(address: str | None) -> Iterator[None]:
 def placed(chunks: Chunks, address: str | None) -> Chunks:
     if address is None:
         return chunks
-    from latentia.data.cluster import on_cluster  # noqa: PLC0415 - an extra
-
     return on_cluster(chunks)

@@ -4,27 +4,26 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
 from latentia.core.errors import FitWarning, InputError
+from latentia.core.text import Summary
 from latentia.core.writing import write_whole
 from latentia.data.inputs import Inputs
 from latentia.data.table import Key
 from latentia.engine.checkpoint import Checkpoint
 from latentia.engine.driver import Callback
 from latentia.engine.settings import Settings, check_choice, generator
-from latentia.fitting.mixture import MixtureFit
-from latentia.fitting.nmf import NMFFit
 from latentia.inference.uncertainty import Uncertainty
-from latentia.io import saved as storage
-from latentia.models.partitions import KINDS
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from latentia.models.discrete.partitions import KINDS
+from latentia.models.structure import Fitted, Spec, Structure
+from latentia.report.summary import summarise
+lazy from latentia.io.saved.codec import save
+lazy from latentia.report.page import notebook_view, report
 
 
 class NotFittedError(InputError, exceptions.NotFittedError):  # type: ignore[misc]
@@ -35,14 +34,17 @@ class ConvergenceWarning(FitWarning, exceptions.ConvergenceWarning):  # type: ig
     """The fit stopped before it reached the maximum."""
 
 
-class Estimator[Outcome: (MixtureFit, NMFFit)](BaseEstimator):  # type: ignore[misc]
-    _fit: Outcome
+class Estimator[S: Structure](BaseEstimator):  # type: ignore[misc]
+    """It turns its arguments into a `Spec`, and shows the `Fitted` that comes back."""
+
+    _kind: ClassVar[type[Structure]]
+    _fit: Fitted[S]
 
     def _remember(self, arguments: Mapping[str, Any]) -> None:
         """Keep a constructor's arguments as attributes, as scikit-learn asks."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
-    def _adopt(self, fit: Outcome) -> Self:
+    def _adopt(self, fit: Fitted[S]) -> Self:
         """Take on the attributes of `fit`, and lose those of any before it."""
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
@@ -50,16 +52,28 @@ class Estimator[Outcome: (MixtureFit, NMFFit)](BaseEstimator):  # type: ignore[m
         result = self.result_ = fit.result
         self.log_likelihood_, self.n_parameters_ = result.log_likelihood, fit.n_parameters
         self.converged_, self.n_iter_ = result.converged, result.n_iter
+        self._name_features(fit.structure.features)
         self._describe(fit)
         return self
 
-    def _describe(self, fit: Outcome) -> None:
+    def _describe(self, fit: Fitted[S]) -> None:
         raise NotImplementedError
 
     def _name_features(self, keys: Sequence[Key]) -> None:
         self.n_features_in_ = len(keys)
         if isinstance(keys[0], str):
             self.feature_names_in_ = np.array(keys, dtype=object)
+
+    def _spec(self) -> Spec:
+        return Spec(self._kind, {name: getattr(self, name) for name in self._kind.options})
+
+    def _inputs(self, X: Any, y: Any, **sides: Any) -> Inputs:
+        """The rows to fit."""
+        raise NotImplementedError
+
+    def _has_start(self) -> bool:
+        """Whether the user gave one, which suits only one number of components."""
+        return False
 
     def _settings(
         self, callback: Callback | None = None, checkpoint: Checkpoint | None = None
@@ -86,9 +100,15 @@ class Estimator[Outcome: (MixtureFit, NMFFit)](BaseEstimator):  # type: ignore[m
         return np.random.default_rng() if seed is None else generator(seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a ZIP for `lt.load`, with no rows."""
+        """Write a ZIP for `lt.load`, with the errors if they are quick, and no rows."""
         self._require("result_")
-        storage.save(path, self._fit, self._fitted_settings)
+        self._fit.quick_errors()
+        save(path, self._fit, self._fitted_settings)
+
+    def summary(self) -> Summary:
+        """The estimates, their errors if those are quick, the search and any warnings."""
+        self._require("result_")
+        return summarise(self._fit, self._fit.quick_errors())
 
     def _own_rows(self) -> tuple[Inputs | None, Uncertainty | None]:
         """The fitted rows and the errors, for a report, where they are to be had."""
@@ -96,16 +116,12 @@ class Estimator[Outcome: (MixtureFit, NMFFit)](BaseEstimator):  # type: ignore[m
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the finding, the estimates and their pictures as one HTML page."""
-        from latentia.report.page import report  # noqa: PLC0415 - slow to load
-
         self._require("result_")
         page = report(self._fit, *self._own_rows())
         write_whole(Path(path), lambda draft: draft.write_text(page, "utf-8"))
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         """In a notebook, a fitted estimator shows its finding and its summary."""
-        from latentia.report.page import notebook_view  # noqa: PLC0415 - slow to load
-
         shown: dict[str, str] = super()._repr_mimebundle_(**options)
         if hasattr(self, "result_"):
             shown["text/html"] = notebook_view(self._fit, self._own_rows()[1])
@@ -115,9 +131,3 @@ class Estimator[Outcome: (MixtureFit, NMFFit)](BaseEstimator):  # type: ignore[m
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-
-def new_figure() -> Figure:
-    from matplotlib import pyplot  # noqa: PLC0415 - Matplotlib is slow to load
-
-    return pyplot.figure()

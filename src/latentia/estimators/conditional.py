@@ -16,9 +16,9 @@ from latentia.data.outputs import as_frame, to_user
 from latentia.data.table import Key, Table, heading
 from latentia.engine.settings import check_number
 from latentia.families.gaussian.emission import GaussianEmission
-from latentia.fitting import completion
-from latentia.fitting.density import Density
-from latentia.fitting.subject import read
+from latentia.models.common.structure import FamilyStructure
+from latentia.models.reading import read
+from latentia.models.structure import Completion
 
 
 class Conditional:
@@ -26,14 +26,14 @@ class Conditional:
 
     def __init__(
         self,
-        density: Density,
+        structure: FamilyStructure[Any],
         given: Any,
         sides: dict[str, Any],
         rng: Callable[[], np.random.Generator],
     ) -> None:
-        self._density, self._sides, self._rng = density, sides, rng
-        keys, self._given = density.schema.keys, as_table(given, mixed=True)
-        known = {*keys, *density.schema.named.get("covariates", ())}
+        self._structure, self._sides, self._rng = structure, sides, rng
+        keys, self._given = structure.keys, as_table(given, mixed=True)
+        known = {*keys, *structure.named.get("covariates", ())}
         if self._given.names is None or not known >= set(self._given.names):
             raise InputError(
                 "Give a table or a dict of some of the "
@@ -46,22 +46,24 @@ class Conditional:
         self._inputs = self._with(
             Table((np.full((self._given.n_rows, len(self.columns)), np.nan),))
         )
-        self.weights = density.probabilities(self._inputs)
+        self.weights = structure.probabilities(self._inputs)
         """The components' probabilities, (rows, components)."""
 
     def _with(self, values: Table) -> Inputs:
-        given, schema = self._given, self._density.schema
+        given, structure = self._given, self._structure
         levels = given.levels | {given.n_columns + j: own for j, own in values.levels.items()}
         table = Table((*given.blocks, *values.blocks), (*given.keys, *self.columns), levels=levels)
-        order = [*schema.keys, *(key for key in given.keys if key not in schema.keys)]
-        return read(schema, table.select([table.keys.index(key) for key in order]), **self._sides)
+        order = [*structure.keys, *(key for key in given.keys if key not in structure.keys)]
+        return read(
+            structure, table.select([table.keys.index(key) for key in order]), **self._sides
+        )
 
     def _own(self, table: Table) -> Any:
-        return to_user(replace(table.select(self._targets), library=self._density.schema.library))
+        return to_user(replace(table.select(self._targets), library=self._structure.library))
 
     @cached_property
-    def _overall(self) -> completion.Completion:
-        return completion.impute(self._density, self._inputs)
+    def _overall(self) -> Completion:
+        return self._structure.impute(self._inputs)
 
     @property
     def mean(self) -> Any:
@@ -77,25 +79,25 @@ class Conditional:
     def means(self) -> Array:
         """Within each component, (rows, components, columns). A category is its level's index."""
         each = (
-            completion.impute(self._density, self._inputs, chances=certain)
-            for certain in np.eye(self._density.size)
+            self._structure.expected(self._inputs, certain)
+            for certain in np.eye(self._structure.emissions.size)
         )
         return np.stack([found.table.read()[self._targets].T for found in each], axis=1)
 
     @property
     def covariances(self) -> Array:
         """Within each ordinary component of a Gaussian mixture, (components, columns, columns)."""
-        density, parts = self._density, self._density.schema.parts
+        structure, each = self._structure, self._structure.emissions.each
         if (
-            len(parts) > 1
-            or type(parts[0]) is not GaussianEmission
+            len(each) > 1
+            or type(each[0]) is not GaussianEmission
             or np.isnan(self._given.read()).any()
         ):
             raise InputError(
                 "Only Gaussian columns, given no missing cell, have one covariance for all rows."
             )
-        chosen = [parts[0].columns.index(j) for j in self._targets]
-        precisions = parts[0].matrices(density.params, "whiteners")[..., chosen]
+        chosen = [each[0].columns.index(j) for j in self._targets]
+        precisions = each[0].matrices(structure.params, "whiteners")[..., chosen]
         return np.asarray(np.linalg.inv(precisions.swapaxes(1, 2) @ precisions))
 
     def log_density(self, values: Any) -> Array:
@@ -107,13 +109,13 @@ class Conditional:
             raise InputError(f"Expected the columns {self.columns} for {self._given.n_rows} rows.")
         each = self if self._given.n_rows == table.n_rows else self._repeated(table.n_rows)
         return np.asarray(
-            self._density.score_rows(each._with(table)) - self._density.score_rows(self._inputs)
+            self._structure.score_rows(each._with(table)) - self._structure.score_rows(self._inputs)
         )
 
     def _repeated(self, count: int) -> Conditional:
         rows = np.arange(self._given.n_rows).repeat(count)
         sides = {name: as_table(side, mixed=True).take(rows) for name, side in self._sides.items()}
-        return Conditional(self._density, self._given.take(rows), sides, self._rng)
+        return Conditional(self._structure, self._given.take(rows), sides, self._rng)
 
     def probabilities(self, column: Key) -> Any:
         """Of each level of a categorical column, as a frame with one row for each given row."""
@@ -126,10 +128,10 @@ class Conditional:
         cells[:, j] = np.tile(np.arange(len(levels)), n_rows)
         logs = self._repeated(len(levels)).log_density(Table((cells,), levels={j: levels}))
         chances = dict(zip(map(str, levels), np.exp(logs).reshape(n_rows, -1).T, strict=True))
-        return as_frame(chances, self._density.schema.library)
+        return as_frame(chances, self._structure.library)
 
     def sample(self, n_samples: int = 1) -> Any:
         """`n_samples` rows for the first given row, then as many for the next."""
         check_number("n_samples", n_samples, 1)
         inputs = self._inputs.take(np.arange(self._given.n_rows).repeat(n_samples))
-        return self._own(completion.impute(self._density, inputs, self._rng()).table)
+        return self._own(self._structure.impute(inputs, self._rng()).table)

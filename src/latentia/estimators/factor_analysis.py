@@ -11,13 +11,14 @@ from latentia.data.inputs import Inputs
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.estimators.density import JointEstimator
 from latentia.families.gaussian.shapes import numbers
-from latentia.fitting.density import Density
-from latentia.fitting.plan import Recipe
+from latentia.models.factor.structure import FactorStructure, PPCAStructure
 
 
-class _FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, JointEstimator):  # type: ignore[misc]
-    _kind: str
-
+class _FactorEstimator(
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    JointEstimator[FactorStructure],
+):
     def __init__(
         self,
         n_components: int = 1,
@@ -34,9 +35,6 @@ class _FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, JointE
     ) -> None:
         self._remember(locals())
 
-    def _recipe(self) -> Recipe:
-        return Recipe(self._kind, self.n_components, rotation=self.rotation)
-
     def _publish(self, estimates: Tree) -> None:
         super()._publish(estimates)
         self._n_features_out = len(self.components_)
@@ -44,7 +42,7 @@ class _FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, JointE
 
     def transform(self, X: Any) -> Array:
         """The factors' posterior means given each row's seen cells, (n_samples, n_components)."""
-        return self._each_row(Density.factor_scores, X)
+        return self._each_row(FactorStructure.scores, X)
 
     def inverse_transform(self, X: Any) -> Array:
         """The columns' means, for the factors given as `X`."""
@@ -57,7 +55,7 @@ class _FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, JointE
 
     def get_covariance(self) -> Array:
         """The covariance matrix that the model implies."""
-        params = self._density().params
+        params = self._structure().params
         return np.asarray(
             params["loadings"][0] @ params["loadings"][0].T + np.diag(params["variances"][0])
         )
@@ -99,7 +97,7 @@ class FactorAnalysis(_FactorEstimator):
         As in `GaussianMixture`.
     """
 
-    _kind = "FactorAnalysis"
+    _kind = FactorStructure
 
     def __init__(
         self,
@@ -137,4 +135,4 @@ class PPCA(_FactorEstimator):
     axes.
     """
 
-    _kind = "PPCA"
+    _kind = PPCAStructure

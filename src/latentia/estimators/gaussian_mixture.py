@@ -18,14 +18,13 @@ from latentia.estimators.density import DensityEstimator
 from latentia.families.base.assign import check_covariance_type
 from latentia.families.gaussian import shapes
 from latentia.families.gaussian.emission import GaussianEmission
-from latentia.fitting.density import Density
-from latentia.fitting.plan import Recipe
-from latentia.fitting.schema import Schema
+from latentia.models.common.emissions import Emissions
+from latentia.models.mixture.structure import GaussianMixtureStructure
 
 _BY_HAND = ("weights_", "means_", "precisions_cholesky_")
 
 
-class GaussianMixture(DensityEstimator):
+class GaussianMixture(DensityEstimator[GaussianMixtureStructure]):
     """A mixture of Gaussians, fitted to the maximum of its likelihood.
 
     Parameters
@@ -104,6 +103,8 @@ class GaussianMixture(DensityEstimator):
     array([163.2, 176.9])
     """
 
+    _kind = GaussianMixtureStructure
+
     def __init__(
         self,
         n_components: int = 1,
@@ -130,19 +131,18 @@ class GaussianMixture(DensityEstimator):
     ) -> None:
         self._remember(locals())
 
-    def _recipe(self) -> Recipe:
-        return Recipe(
-            "GaussianMixture", self.n_components, "gaussian", self.covariance_type, self.reg_covar,
-            False, self.noise, self.fixed, self.prior,
-        )  # fmt: skip
-
     @property
     def _is_warm(self) -> bool:
         return self.warm_start and hasattr(self, "result_")
 
     def _reader(self) -> Reader:
         read = super()._reader()
-        return partial(_matched, read, self._fit.schema.keys) if self._is_warm else read
+        return partial(_matched, read, self._fit.structure.keys) if self._is_warm else read
+
+    def _has_start(self) -> bool:
+        return any(
+            own is not None for own in (self.weights_init, self.means_init, self.precisions_init)
+        )
 
     def _start(self, inputs: Inputs) -> Tree:
         k, kind, d = self.n_components, self.covariance_type, inputs.table.n_columns
@@ -151,7 +151,11 @@ class GaussianMixture(DensityEstimator):
         if not self._is_warm:
             given = self.weights_init, self.means_init, self.precisions_init
             return shapes.checked_start(*given, kind, k, d, bool(self.noise))
-        if (len(self.means_), self._fitted_type, self._fit.schema.noise) != (k, kind, self.noise):
+        if (len(self.means_), self._fitted_type, self._fit.structure.emissions.noise) != (
+            k,
+            kind,
+            self.noise,
+        ):
             raise InputError(
                 "warm_start needs the last fit's n_components, covariance_type and noise."
             )
@@ -160,15 +164,21 @@ class GaussianMixture(DensityEstimator):
 
     @property
     def _fitted_type(self) -> str:
-        fitted = self._fit.schema.parts[0].options if hasattr(self, "_fit") else vars(self)
+        fitted = (
+            self._fit.structure.emissions.first.options if hasattr(self, "_fit") else vars(self)
+        )
         return str(fitted["covariance_type"])
 
     def _publish(self, estimates: Tree) -> None:
         super()._publish(estimates)
-        part, result, n_rows = self._fit.schema.parts[0], self.result_, self._fit.total_weight
-        assert isinstance(part, GaussianEmission)
-        layout = part.covariance_type, len(self.means_), part.d
-        whiteners = part.embedded(result.params)["whiteners"]
+        gaussian, result, n_rows = (
+            self._fit.structure.emissions.first,
+            self.result_,
+            self._fit.total_weight,
+        )
+        assert isinstance(gaussian, GaussianEmission)
+        layout = gaussian.covariance_type, len(self.means_), gaussian.d
+        whiteners = gaussian.embedded(result.params)["whiteners"]
         factors = shapes.transposed(whiteners)
         self.precisions_cholesky_ = shapes.to_public(factors, *layout)
         precisions = factors @ whiteners if factors.ndim == 3 else factors**2
@@ -182,12 +192,14 @@ class GaussianMixture(DensityEstimator):
         now = (getattr(self, name) for name in _BY_HAND)
         return hasattr(self, "_fit") and all(map(np.array_equal, self._as_fitted, now, strict=True))
 
-    def _density(self) -> Density:
+    def _structure(self) -> GaussianMixtureStructure:
         """From the public attributes, which scikit-learn's users are used to setting by hand."""
         self._require(*_BY_HAND)
         if self._is_as_fitted:
-            return super()._density()
-        if hasattr(self, "_fit") and (self._fit.schema.noise or self._fit.schema.covariates):
+            return super()._structure()
+        if hasattr(self, "_fit") and (
+            self._fit.structure.emissions.noise or self._fit.structure.covariates
+        ):
             raise InputError(
                 "With noise or covariates, attributes cannot be set by hand. Use fixed=."
             )
@@ -195,13 +207,15 @@ class GaussianMixture(DensityEstimator):
         k, d = means.shape
         whiteners = shapes.transposed(shapes.checked_factors(self.precisions_cholesky_, kind, k, d))
         keys = tuple(getattr(self, "feature_names_in_", range(d)))
-        part = GaussianEmission("gaussian", tuple(range(d)), keys, {"covariance_type": kind})
+        gaussian = GaussianEmission("gaussian", tuple(range(d)), keys, {"covariance_type": kind})
         params = {
             "weights": shapes.numbers("weights_", self.weights_, (k,)),
             "means": means,
             "whiteners": whiteners,
         }
-        return Density(Schema("GaussianMixture", k, keys, (part,)), params, self.n_jobs)
+        return GaussianMixtureStructure(
+            keys=keys, emissions=Emissions((gaussian,), k), params=params, n_jobs=self.n_jobs
+        )
 
     def _as_sample(self, table: Table) -> Array:
         return np.ascontiguousarray(table.blocks[0])

@@ -8,14 +8,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from latentia.core.errors import InputTypeError
-from latentia.core.tree import Array, Tree
+from latentia.core.tree import Array
 from latentia.data.outputs import to_user
 from latentia.data.sequences import from_lengths
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, check_number
-from latentia.estimators.mixture import Mixture
-from latentia.fitting import completion
-from latentia.fitting.density import Density
-from latentia.fitting.plan import Recipe
+from latentia.estimators.mixture import FamiliesEstimator
+from latentia.models.hmm.structure import ChainStructure
 
 
 class Forecast(NamedTuple):
@@ -28,7 +26,7 @@ class Forecast(NamedTuple):
     variance: Array
 
 
-class HiddenMarkovModel(Mixture):
+class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
     """A mixture whose hidden states follow one another in a Markov chain.
 
     Rows are steps in time. Every method that takes rows also takes `lengths` or `sequences`, as
@@ -57,6 +55,8 @@ class HiddenMarkovModel(Mixture):
         As in `Mixture`.
     """
 
+    _kind = ChainStructure
+
     def __init__(
         self,
         n_components: int = 1,
@@ -75,10 +75,6 @@ class HiddenMarkovModel(Mixture):
         keep_path: bool = False,
     ) -> None:
         self._remember(locals())
-
-    def _recipe(self) -> Recipe:
-        own = self.n_components, self.families, self.covariance_type
-        return Recipe("HiddenMarkovModel", *own, fixed=self.fixed, prior=self.prior)
 
     def fit(  # type: ignore[override]
         self,
@@ -107,23 +103,20 @@ class HiddenMarkovModel(Mixture):
         sides = {"sample_weight": sample_weight, "labels": labels}
         return self._fit_to(X, y, checkpoint, lengths=lengths, sequences=sequences, **sides)
 
-    def _publish(self, estimates: Tree) -> None:
-        super()._publish(estimates | {"weights": self._fit.density.params["weights"].copy()})
-
     def predict(self, X: Any, **sides: Any) -> Array:
         """The most probable path, by Viterbi's algorithm. `predict_proba` gives smoothed states."""
         return super().predict(X, **sides)
 
     def filter(self, X: Any, **sides: Any) -> Array:
         """Each state's probability given the steps so far, of shape (n_samples, n_components)."""
-        return self._each_row(Density.filtered, X, **sides)
+        return self._each_row(ChainStructure.filtered, X, **sides)
 
     def forecast(self, X: Any, n_steps: int = 1, **sides: Any) -> Forecast:
         """The `n_steps` after the end of each sequence in `X`."""
         if isinstance(X, Integral):
             raise InputTypeError(f"forecast needs the steps so far: call forecast(X, n_steps={X}).")
         check_number("n_steps", n_steps, 1)
-        chances, found = completion.forecast(*self._read(X, **sides), n_steps)
+        chances, found = ChainStructure.forecast(*self._read(X, **sides), n_steps)
         return Forecast(chances, to_user(found.table), found.variances.T)
 
     def sample(self, n_samples: int = 1, *, lengths: Any = None) -> tuple[Any, Array]:  # type: ignore[override]

@@ -1,43 +1,43 @@
 """What every estimator with a density shares."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
+lazy from matplotlib import pyplot
+lazy from matplotlib.figure import Figure
 
 from latentia.core.errors import InputError
-from latentia.core.text import Summary
 from latentia.core.tree import Array, Tree
 from latentia.data.chunked_inputs import Reader
 from latentia.data.chunks import chunks_of
+from latentia.data.first_pass import sampled_inputs
 from latentia.data.inputs import Inputs, gather
 from latentia.data.outputs import as_frame
 from latentia.data.table import require_counts
 from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.settings import check_number
-from latentia.estimators.base import Estimator, new_figure
+from latentia.estimators.base import Estimator
 from latentia.fitting.chunkwise import Job, each_row, totals
-from latentia.fitting.density import Density
-from latentia.fitting.memory import Memory
-from latentia.fitting.mixture import MixtureFit, aic, bic, fit_mixture
-from latentia.fitting.plan import Recipe
-from latentia.fitting.schema import MIXED_KINDS
+from latentia.fitting.fit import fit_spec
+from latentia.fitting.stream_sample import StreamSample
 from latentia.fitting.streaming import continued
-from latentia.fitting.subject import read, read_sample
 from latentia.inference.uncertainty import Uncertainty
+from latentia.models.common.structure import FamilyStructure
+from latentia.models.discrete.structure import DiscreteStructure
+from latentia.models.reading import read, read_sample
+from latentia.models.structure import Fitted, Start, Structure, aic, bic
 from latentia.report.progress import progress
-from latentia.report.summary import affordable_errors, summarise
-from latentia.report.tables import parameter_columns
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from latentia.report.picture import draw_fit
 
 
-class LikelihoodEstimator(Estimator[MixtureFit]):
+class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
     """`sides` are the keywords `sample_weight`, `labels` and `covariates`, as in `fit`."""
 
-    _memory: Memory | None = None
+    _stream_sample: StreamSample | None = None
 
     def fit(
         self,
@@ -63,7 +63,7 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
         covariates
             Columns on which the shares depend, by a multinomial logit.
         checkpoint
-            A file from which the same call resumes, if this one is stopped. It goes at the end.
+            A file from which the same call resumes, if it is stopped. It is deleted at the end.
         """
         sides = {"sample_weight": sample_weight, "labels": labels, "covariates": covariates}
         return self._fit_to(X, y, checkpoint, **sides)
@@ -78,27 +78,25 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
         if chunks_of(X):
             raise InputError("partial_fit takes one batch in memory. Give all the chunks to fit.")
         if not hasattr(self, "result_"):
-            self._memory = Memory.of(self._fit_to(X, y, None, **sides)._fit)
+            self._stream_sample = StreamSample.of(self._fit_to(X, y, None, **sides)._fit)
             return self
         now, then = self.get_params(), self._fitted_settings
-        for name in self._recipe().as_settings().keys() - {"families", "fixed", "prior"}:
+        for name in self._kind.options.keys() - {"families", "fixed", "prior"}:
             if not np.array_equal(now[name], then[name]):
                 raise InputError(
                     f"{name} has changed since the last batch. Call fit to start anew."
                 )
         batch, said = self._batch(X, y, **sides), self._fit.warnings
-        memory = self._memory or Memory.of(self._fit)
-        fit, self._memory = continued(self._fit, batch, self._settings(), memory, self._search)
+        kept = self._stream_sample or StreamSample.of(self._fit)
+        fit, self._stream_sample = continued(self._fit, batch, self._settings(), kept, self._refit)
         self._adopt(fit)
         if fit.warnings != said:
             self._warn()
         return self
 
-    def _search(self, rows: Inputs, rival: Density) -> MixtureFit:
-        return fit_mixture(
-            rows, self._recipe(), self._settings(),
-            given=self._start(rows), neighbours=[rival], planned=rival.schema,
-        )  # fmt: skip
+    def _refit(self, rows: Inputs, rival: Structure) -> Fitted[S]:
+        start = Start(self._start(rows), neighbours=[rival], planned=rival)
+        return fit_spec(rows, self._spec(), self._settings(), start)
 
     def _batch(self, X: Any, y: Any, **sides: Any) -> Inputs:
         return self._read(X, y, **sides)[1]
@@ -111,72 +109,78 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
             progress(every if self.verbose else 0) as callback,
         ):
             settings, inputs = self._settings(callback, kept), self._inputs(X, y, **sides)
-            fit = fit_mixture(
-                inputs, self._recipe(), settings,
-                given=self._start(inputs), keep_path=self.keep_path,
-            )  # fmt: skip
-        self._adopt(fit)._memory = None
+            fit = fit_spec(
+                inputs, self._spec(), settings, Start(self._start(inputs)), self.keep_path
+            )
+        self._adopt(fit)._stream_sample = None
         if self.verbose:
             print(*self.result_.account(), sep="\n")
         self._warn(depth=4)
         return self
 
     def _inputs(self, X: Any, y: Any, **sides: Any) -> Inputs:
-        recipe, read_some = self._recipe(), self._reader()
-        is_used = recipe.kind == "RegressionMixture"
+        read_some, is_used = self._reader(), "y" in self._kind.accepts
+        sides |= self._y(y)
         if chunks := chunks_of(X):
-            return recipe.sampled(
-                chunks, read_some, sides | {"y": y if is_used else None}, self.n_jobs
+            given = getattr(self, "families", None)
+            families = given.values() if isinstance(given, Mapping) else [given]
+            return sampled_inputs(
+                chunks,
+                read_some,
+                sides,
+                is_chain=self._kind.unit == "sequence",
+                has_codes=any(isinstance(own, str) and own == "categorical" for own in families),
+                n_jobs=self.n_jobs,
             )
-        inputs = read_some(X, y=y if is_used else None, **sides)
+        inputs = read_some(X, **sides)
         _check_unused(None if is_used else y, inputs)
         return inputs
 
     def _reader(self) -> Reader:
         """It may be sent to other machines, so it must not refer to the estimator."""
-        return partial(gather, mixed=self._recipe().kind in MIXED_KINDS)
-
-    def _recipe(self) -> Recipe:
-        raise NotImplementedError
+        return partial(gather, mixed=self._kind.takes_text)
 
     def _start(self, inputs: Inputs) -> Tree | None:
         return None
 
-    def _describe(self, fit: MixtureFit) -> None:
-        self._name_features(fit.schema.features)
-        if fit.schema.classes:
-            self.classes_ = fit.density.named(np.arange(fit.density.size))
-        self._publish({name: values.copy() for name, values in fit.density.publish().items()})
+    def _describe(self, fit: Fitted[S]) -> None:
+        estimates = fit.structure.publish(fit.structure.params)
+        self._publish({name: values.copy() for name, values in estimates.items()})
 
     def _publish(self, estimates: Tree) -> None:
         for name, values in estimates.items():
             setattr(self, f"{name}_", values)
 
-    def _density(self) -> Density:
+    def _structure(self) -> S:
+        """The fitted one, with the present `n_jobs`."""
         self._require("result_")
-        return Density(self._fit.schema, self._fit.density.params, self.n_jobs)
+        fitted = self._fit.structure
+        return fitted if fitted.n_jobs == self.n_jobs else replace(fitted, n_jobs=self.n_jobs)
 
-    def _read(self, X: Any, y: Any = None, **sides: Any) -> tuple[Density, Inputs]:
-        density = self._density()
-        inputs = read(density.schema, X, y, **sides)
-        _check_unused(None if density.schema.is_regression else y, inputs)
-        return density, inputs
+    def _read(self, X: Any, y: Any = None, **sides: Any) -> tuple[S, Inputs]:
+        structure = self._structure()
+        inputs = read(structure, X, y, **sides)
+        _check_unused(None if "y" in structure.accepts else y, inputs)
+        return structure, inputs
 
-    def _each_row(self, job: Job, X: Any, y: Any = None, **sides: Any) -> Array:
+    def _each_row(self, job: Job[S], X: Any, y: Any = None, **sides: Any) -> Array:
         """For a Dask collection, it is in fact a lazy Dask array."""
         if chunks := chunks_of(X):
-            return cast(Array, each_row(job, self._density(), chunks, y, sides))
+            return cast(Array, each_row(job, self._structure(), chunks, sides | self._y(y)))
         return job(*self._read(X, y, **sides))
+
+    def _y(self, y: Any) -> dict[str, Any]:
+        return {"y": y if "y" in self._kind.accepts else None}
 
     def score_samples(self, X: Any, y: Any = None, **sides: Any) -> Array:
         """Each row's log-density, of shape (n_samples,)."""
-        return self._each_row(Density.score_rows, X, y, **sides)
+        return self._each_row(FamilyStructure.score_rows, X, y, **sides)
 
     def _total(self, X: Any, y: Any, sides: dict[str, Any]) -> tuple[float, float]:
         if chunks := chunks_of(X):
-            return totals(self._density(), chunks, y, sides)
-        density, inputs = self._read(X, y, **sides)
-        return density.log_likelihood(inputs), inputs.table.total
+            return totals(self._structure(), chunks, sides | self._y(y))
+        structure, inputs = self._read(X, y, **sides)
+        return structure.log_likelihood(inputs), inputs.table.total
 
     def score(
         self,
@@ -196,20 +200,17 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
     def bic(self, X: Any, y: Any = None, **sides: Any) -> float:
         """The Bayesian information criterion on `X`. Lower is better."""
         log_likelihood, n_rows = self._counted(X, y, sides)
-        return bic(log_likelihood, self._n_parameters(), n_rows)
+        return bic(log_likelihood, self._structure().n_parameters, n_rows)
 
     def aic(self, X: Any, y: Any = None, **sides: Any) -> float:
         """Akaike's information criterion on `X`. Lower is better."""
-        return aic(self._counted(X, y, sides)[0], self._n_parameters())
+        return aic(self._counted(X, y, sides)[0], self._structure().n_parameters)
 
     def _counted(self, X: Any, y: Any, sides: dict[str, Any]) -> tuple[float, float]:
         log_likelihood, n_rows = self._total(X, y, sides)
         if sides.get("sample_weight") is not None:
             require_counts(n_rows, "A criterion")
         return log_likelihood, n_rows
-
-    def _n_parameters(self) -> int:
-        return self._density().schema.model().n_parameters
 
     def standard_errors(self, method: str = "information", **options: Any) -> Tree:
         """Named and shaped like the fitted parameters. See `uncertainty`."""
@@ -221,11 +222,6 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
         self._require("result_")
         return self.result_.uncertainty(method, **options)
 
-    def summary(self) -> Summary:
-        """The estimates, their errors if those are quick, the search and any warnings."""
-        self._require("result_")
-        return summarise(self._fit, affordable_errors(self._fit))
-
     def table(self, method: str | None = "information", **options: Any) -> Any:
         """Every estimate with its component, column, error and interval, as a frame.
 
@@ -234,35 +230,32 @@ class LikelihoodEstimator(Estimator[MixtureFit]):
         """
         self._require("result_")
         errors = None if method is None else self.uncertainty(method, **options)
-        return as_frame(parameter_columns(self._fit, errors), self._fit.schema.library)
+        return as_frame(self._fit.describe().columns(errors), self._fit.structure.library)
 
     def plot(self, X: Any = None, y: Any = None, **sides: Any) -> Figure:
         """A picture of the components, over the rows of `X`, or else those that were fitted."""
-        from latentia.report.plots import draw_fit  # noqa: PLC0415 - slow to load
-
         self._require("result_")
         own = self.result_.data if self.result_.has_data else None
-        inputs = own if X is None else read_sample(self._fit.schema, X, self.n_jobs, y=y, **sides)
+        inputs = own if X is None else read_sample(self._fit.structure, X, y=y, **sides)
         if inputs is not None:
-            self._fit.density.score_rows(inputs)  # which names any bad cell
-        return draw_fit(new_figure(), self._fit, inputs)
+            self._fit.structure.score_rows(inputs)  # which names any bad cell
+        return draw_fit(pyplot.figure(), self._fit, inputs)
 
     def _own_rows(self) -> tuple[Inputs | None, Uncertainty | None]:
-        return self.result_.data if self.result_.is_current else None, affordable_errors(self._fit)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a ZIP for `lt.load`, with the errors if they are quick, and no rows."""
-        self._require("result_")
-        affordable_errors(self._fit)
-        super().save(path)
+        return self.result_.data if self.result_.is_current else None, self._fit.quick_errors()
 
 
-class Grouping(LikelihoodEstimator):
+class DiscreteEstimator[S: DiscreteStructure[Any]](LikelihoodEstimator[S]):
     """Its hidden variable is a component."""
+
+    def _describe(self, fit: Fitted[S]) -> None:
+        if fit.structure.classes:
+            self.classes_ = fit.structure.by_name(np.arange(fit.structure.emissions.size))
+        super()._describe(fit)
 
     def predict_proba(self, X: Any, y: Any = None, **sides: Any) -> Array:
         """Each component's posterior probability, of shape (n_samples, n_components)."""
-        return self._each_row(Density.probabilities, X, y, **sides)
+        return self._each_row(DiscreteStructure.probabilities, X, y, **sides)
 
 
 def _check_unused(y: Any, inputs: Inputs) -> None:

@@ -12,9 +12,9 @@ from latentia.estimators.mixture import Mixture
 from latentia.estimators.nmf import NMF
 from latentia.estimators.regression_mixture import RegressionMixture
 from latentia.families.base.distribution import Distribution
-from latentia.io import saved as storage
+from latentia.io.saved import codec
 
-_KINDS: dict[str, Any] = {
+_ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         GaussianMixture,
@@ -33,9 +33,9 @@ def load(path: str | os.PathLike[str], families: Iterable[Distribution] = ()) ->
 
     `families` are the instances of any of your own `lt.Distribution`s that the model has.
     """
-    kind, fit, settings = storage.load(path, families)
+    fit, settings = codec.load(path, families)
     try:
-        return _KINDS[kind](**settings)._adopt(fit)
+        return _ESTIMATORS[fit.structure.name](**settings)._adopt(fit)
     except (KeyError, TypeError, AssertionError) as error:
         raise InputError(
             f"{path} is damaged: it does not describe an estimator ({error})."

@@ -6,10 +6,32 @@ from typing import Any
 from latentia.core.tree import Tree
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.estimators.density import DensityEstimator
-from latentia.fitting.plan import Recipe
+from latentia.models.discrete.structure import DiscreteStructure
+from latentia.models.mixture.structure import MixtureStructure
 
 
-class Mixture(DensityEstimator):
+class FamiliesEstimator[S: DiscreteStructure[Any]](DensityEstimator[S]):
+    """The user chooses its families, whose parameters all go in `params_`."""
+
+    def _publish(self, estimates: Tree) -> None:
+        structure = self._fit.structure
+        own = {
+            name
+            for emission, leaves in structure.emissions.branches(structure.params)
+            for name in emission.publish(leaves)
+        }
+        self.params_ = {name: values for name, values in estimates.items() if name in own}
+        hidden = {name: values for name, values in estimates.items() if name not in own}
+        super()._publish({"weights": structure.shares.copy()} | hidden)
+        self.families_ = {key: one.family for one in structure.emissions for key in one.keys}
+        self.levels_ = {
+            key: list(levels)
+            for one in structure.emissions
+            for key, levels in zip(one.keys, one.levels, strict=False)
+        }
+
+
+class Mixture(FamiliesEstimator[MixtureStructure]):
     """A mixture in which each column, or each group of columns, has a family of its own.
 
     Parameters
@@ -59,6 +81,8 @@ class Mixture(DensityEstimator):
     array([1.26, 2.66])
     """
 
+    _kind = MixtureStructure
+
     def __init__(
         self,
         n_components: int = 1,
@@ -79,23 +103,3 @@ class Mixture(DensityEstimator):
         keep_path: bool = False,
     ) -> None:
         self._remember(locals())
-
-    def _recipe(self) -> Recipe:
-        return Recipe(
-            "Mixture", self.n_components, self.families, self.covariance_type, 0.0,
-            self.zero_inflated, self.noise, self.fixed, self.prior,
-        )  # fmt: skip
-
-    def _publish(self, estimates: Tree) -> None:
-        parts, of_shares = (
-            self._fit.schema.parts,
-            ("weights", "share_intercept", "share_coef", "startprob", "transmat"),
-        )
-        super()._publish({name: estimates.pop(name) for name in of_shares if name in estimates})
-        self.params_ = estimates
-        self.families_ = {key: part.family for part in parts for key in part.keys}
-        self.levels_ = {
-            key: list(own)
-            for part in parts
-            for key, own in zip(part.keys, part.levels, strict=False)
-        }

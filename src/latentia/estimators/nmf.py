@@ -1,42 +1,35 @@
 """`NMF`, with scikit-learn's parameters, attributes and methods."""
 
 import math
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from dataclasses import replace
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+lazy from matplotlib import pyplot
+lazy from matplotlib.figure import Figure
 
 from latentia.core.errors import InputError
-from latentia.core.reduce import open_workers
-from latentia.core.text import Summary
 from latentia.core.tree import Array, Tree
 from latentia.data.cells import Cells
 from latentia.data.frames import matching
+from latentia.data.inputs import Inputs
 from latentia.data.outputs import as_frame, overwritten
-from latentia.data.table import Table, heading
-from latentia.engine.settings import DEFAULT_MAX_ITER, check_choice
-from latentia.estimators.base import Estimator, new_figure
+from latentia.data.table import Table
+from latentia.engine.settings import DEFAULT_MAX_ITER, check_choice, check_number
+from latentia.estimators.base import Estimator
 from latentia.families.gaussian.shapes import numbers
-from latentia.fitting import nmf, upper_bound
-from latentia.fitting.nmf import DEFAULT_TOL, NMFFit
-from latentia.fitting.nmf_completion import completed
-from latentia.fitting.nmf_recipe import NMFRecipe
-from latentia.report.nmf_summary import summarise_nmf
+from latentia.fitting.fit import fit_spec
+from latentia.models.nmf.description import NMFDescription
+from latentia.models.nmf.solution import loss_of
+from latentia.models.nmf.structure import NO_ERRORS, NMFStructure, as_matrix
+from latentia.models.nmf.upper_bound import UpperBound
+from latentia.models.structure import Fitted, Spec, Start
 from latentia.report.progress import progress
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from latentia.core.plotting import with_fonts
 
 
-class UpperBound(upper_bound.UpperBound):
-    def plot(self) -> Figure:
-        """The bound and the loss, along the line from `anchor` through `minimiser`."""
-        from latentia.report.nmf_plots import draw_bound  # noqa: PLC0415 - slow to load
-
-        return draw_bound(new_figure(), self)
-
-
-class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFFit]):  # type: ignore[misc]
+class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStructure]):  # type: ignore[misc]
     """X ≈ W H, with nothing negative. X may be sparse, and NaN is a missing cell.
 
     Parameters
@@ -76,6 +69,8 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFFit]):
     n_components_, n_parameters_, converged_, n_iter_, result_, n_features_in_, feature_names_in_
     """
 
+    _kind = NMFStructure
+
     def __init__(
         self,
         n_components: int | str | None = "auto",
@@ -88,7 +83,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFFit]):
         alpha_H: float | str = "same",
         l1_ratio: float = 0.0,
         algorithm: str = "auto",
-        tol: float = DEFAULT_TOL,
+        tol: float = NMFStructure.default_tol,
         max_iter: int = DEFAULT_MAX_ITER,
         n_init: int | None = None,
         random_state: Any = None,
@@ -97,21 +92,29 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFFit]):
     ) -> None:
         self._remember(locals())
 
-    def _recipe(self, n_components: Any = 1) -> NMFRecipe:
+    def _spec(self) -> Spec:
         check_choice("solver", self.solver, ("cd", "mu"))
-        penalties = self.alpha_W, self.alpha_H, self.l1_ratio
-        return NMFRecipe(n_components, self.beta_loss, self.init, *penalties)
+        return super()._spec()
+
+    def _inputs(self, X: Any, y: Any, **sides: Any) -> Inputs:
+        if y is not None or sides:
+            raise InputError("NMF takes X alone. Pass settings by keyword.")
+        return Inputs(as_matrix(X))
+
+    def _has_start(self) -> bool:
+        return bool(self.init == "custom")
 
     def fit(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Self:
-        table, k = nmf.as_matrix(X), self.n_components
+        table, k = as_matrix(X), self.n_components
         if (self.init == "custom") != (W is not None) or (W is None) != (H is None):
             raise InputError("W and H go together, and with init='custom'.")
         if k in ("auto", None):
             k = table.n_features if H is None else len(H)
-        recipe = self._recipe(k)
+        check_number("n_components", k, 1)
+        spec = self._spec().changed(n_components=k)
         with progress(10 * bool(self.verbose)) as callback:
             given = None if H is None else _factors(table, k, W, H)
-            fit = nmf.fit_nmf(table, recipe, self._settings(callback), given)
+            fit = fit_spec(Inputs(table), spec, self._settings(callback), Start(given))
         self._adopt(fit)._warn()
         return self
 
@@ -119,24 +122,27 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFFit]):
         """Fit to `X`, and return W."""
         return np.array(self.fit(X, W=W, H=H).result_.params["rows"].T, order="C")
 
-    def _describe(self, fit: NMFFit) -> None:
-        self._name_features(fit.keys)
-        self.components_, self.shares_ = fit.parts.copy(), fit.shares.copy()
-        self.n_components_ = self._n_features_out = len(fit.parts)
-        self.reconstruction_err_, self.loss_history_ = math.sqrt(2 * fit.loss), -fit.result.history
+    def _describe(self, fit: Fitted[NMFStructure]) -> None:
+        solution = fit.structure.solution
+        self.components_, self.shares_ = solution.parts.copy(), solution.shares.copy()
+        self.n_components_ = self._n_features_out = len(solution.parts)
+        self.reconstruction_err_, self.loss_history_ = (
+            math.sqrt(2 * solution.loss),
+            -fit.result.history,
+        )
 
-    def _read(self, X: Any) -> tuple[Table, Array]:
+    def _read(self, X: Any) -> tuple[NMFStructure, Table]:
+        """With the present `components_`, which scikit-learn's users may have set."""
         self._require("components_")
-        table = matching(nmf.as_matrix(X, self._fit.keys), self._fit.keys, "NMF")
-        return table, np.array(self.components_, np.float64, order="C")
+        fitted, parts = self._fit.structure, np.array(self.components_, np.float64, order="C")
+        structure = replace(
+            fitted, solution=replace(fitted.solution, parts=parts), n_jobs=self.n_jobs
+        )
+        return structure, matching(as_matrix(X, fitted.keys), fitted.keys, "NMF")
 
     def _solve(self, X: Any) -> tuple[Table, Tree]:
-        table, parts = self._read(X)
-        with open_workers(self.n_jobs) as workers:
-            return table, {
-                "rows": nmf.transform(Cells(table), parts, self._fit.recipe, workers),
-                "parts": parts,
-            }
+        structure, table = self._read(X)
+        return table, {"rows": structure.factors(table), "parts": structure.solution.parts}
 
     def transform(self, X: Any) -> Array:
         """W for the rows of `X`, from their seen cells."""
@@ -151,22 +157,23 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFFit]):
         """Minus the mean loss of a row. It always rises with the rank: choose that by `select`."""
         table, params = self._solve(X)
         cells = Cells(table)
-        return -nmf.loss_of(cells, self._fit.recipe.model(cells, True), params) / table.n_rows
+        return (
+            -loss_of(cells, self._fit.structure.solution.options.model(cells, True), params)
+            / table.n_rows
+        )
 
     def impute(self, X: Any) -> Any:
         """A copy of `X` with its missing cells taken from W H."""
-        table, parts = self._read(X)
+        structure, table = self._read(X)
         if table.sparse is not None:
-            rows = self._solve(table)[1]["rows"]
+            rows, parts = structure.factors(table), structure.solution.parts
             filled = table.sparse.astype(float).tocoo(copy=True)
             holes = np.isnan(filled.data)
             pair = rows[:, filled.row[holes]], parts[:, filled.col[holes]]
             filled.data[holes] = np.einsum("kn,kn->n", *pair)
             return type(X)(filled)
-        is_missing = np.isnan(cells := table.read())
-        with open_workers(self.n_jobs) as workers:
-            filled = np.where(is_missing, completed(table, self._fit, parts, workers), cells)
-        return overwritten(X, table.holding(filled), is_missing)
+        found = structure.impute(Inputs(table))
+        return overwritten(X, found.table, found.changed)
 
     def upper_bound(self, X: Any, W: Any = None, H: Any = None) -> UpperBound:
         """The bound on the loss, as a function of H, that touches it at `W` and `H`.
@@ -175,30 +182,25 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFFit]):
         """
         table, params = self._solve(X)
         W, H = params["rows"].T if W is None else W, params["parts"] if H is None else H  # noqa: N806
-        return UpperBound(table, self._fit.recipe, _factors(table, self.n_components_, W, H))
+        return UpperBound(
+            table, self._fit.structure.solution.options, _factors(table, self.n_components_, W, H)
+        )
 
     def standard_errors(self) -> NoReturn:
         """NMF has none, and this says why."""
         self._require("result_")
-        raise InputError(nmf.NO_ERRORS)
-
-    def summary(self) -> Summary:
-        self._require("result_")
-        return summarise_nmf(self._fit)
+        raise InputError(NO_ERRORS)
 
     def table(self) -> Any:
         """H as a frame, with a row for each column of X."""
         self._require("result_")
-        parts = {f"part {k}": part for k, part in enumerate(self.components_)}
-        return as_frame({"column": list(map(heading, self._fit.keys)), **parts}, self._fit.library)
+        return as_frame(self._fit.describe().columns(None), self._fit.structure.library)
 
     def plot(self, image_shape: tuple[int, int] | None = None) -> Figure:
         """Each part: as an image of this shape, or by its largest named columns, or as a curve."""
-        from latentia.report.nmf_plots import draw_parts  # noqa: PLC0415 - slow to load
-        from latentia.report.style import with_fonts  # noqa: PLC0415
-
         self._require("result_")
-        return with_fonts(draw_parts(new_figure(), self._fit, image_shape))
+        description = NMFDescription(self._fit, self._fit.structure.solution)
+        return with_fonts(description.draw(pyplot.figure(), image_shape))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

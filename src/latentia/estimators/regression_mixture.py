@@ -11,13 +11,11 @@ from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.data.outputs import decoded, filled_column
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
-from latentia.estimators.likelihood import Grouping
-from latentia.fitting import completion
-from latentia.fitting.density import Density
-from latentia.fitting.plan import Recipe
+from latentia.estimators.likelihood import DiscreteEstimator
+from latentia.models.mixture.regression import RegressionMixtureStructure
 
 
-class RegressionMixture(Grouping):
+class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
     """A mixture of regressions of `y` on `X`, each with an intercept.
 
     Text predictors become dummies, with the first level as the reference. A missing response is
@@ -52,6 +50,8 @@ class RegressionMixture(Grouping):
         As in `GaussianMixture`. The likelihood is that of `y` given `X`.
     """
 
+    _kind = RegressionMixtureStructure
+
     def __init__(
         self,
         n_components: int = 1,
@@ -72,12 +72,6 @@ class RegressionMixture(Grouping):
     ) -> None:
         self._remember(locals())
 
-    def _recipe(self) -> Recipe:
-        return Recipe(
-            "RegressionMixture", self.n_components, self.family, "full", 0.0,
-            self.zero_inflated, self.noise, self.fixed, self.prior,
-        )  # fmt: skip
-
     def _inputs(self, X: Any, y: Any, **sides: Any) -> Inputs:
         return super()._inputs(X, _given(y), **sides)
 
@@ -86,26 +80,26 @@ class RegressionMixture(Grouping):
 
     def _publish(self, estimates: dict[str, Array]) -> None:
         super()._publish({"scale": np.ones(len(estimates["coef"])), **estimates})
-        self.terms_ = self._fit.schema.parts[0].design.names  # type: ignore[attr-defined]
+        self.terms_ = self._fit.structure.design.names
 
     def predict(self, X: Any, **sides: Any) -> Array:
         """The mean of the response over all components. For a binomial, the chance of a success."""
-        return self._each_row(completion.predicted, X, **sides)
+        return self._each_row(RegressionMixtureStructure.predicted, X, **sides)
 
     def predict_each(self, X: Any, **sides: Any) -> Array:
         """The same within each ordinary component, of shape (n_samples, n_components)."""
-        return self._each_row(completion.predicted_by_each, X, **sides)
+        return self._each_row(RegressionMixtureStructure.predicted_by_each, X, **sides)
 
     def predict_component(self, X: Any, y: Any = None, **sides: Any) -> Array:
         """Each row's most probable component, given its response."""
-        return self._each_row(Density.named_labels, X, y, **sides)
+        return self._each_row(RegressionMixtureStructure.named_labels, X, y, **sides)
 
     def impute(
         self, X: Any, y: Any, *, draw: bool = False, return_variance: bool = False, **sides: Any
     ) -> Any:
         """`y` as an array, with each missing response filled as in `Mixture.impute`."""
-        density, inputs = self._read(X, _given(y), **sides)
-        found = completion.impute(density, inputs, self._rng() if draw else None)
+        structure, inputs = self._read(X, _given(y), **sides)
+        found = structure.impute(inputs, self._rng() if draw else None)
         table = found.table
         table = replace(table, blocks=(table.read().T.round(),)) if table.levels else table
         filled = filled_column(table, 0, found.changed[0], lambda: inputs.table)
@@ -113,8 +107,8 @@ class RegressionMixture(Grouping):
 
     def sample(self, X: Any, **sides: Any) -> tuple[Array, Array]:
         """A random response for each row of `X`, and its component."""
-        table, components = completion.redraw(*self._read(X, **sides), self._rng())
-        return decoded(table, 0), self._density().named(components)
+        table, components = RegressionMixtureStructure.redraw(*self._read(X, **sides), self._rng())
+        return decoded(table, 0), self._structure().by_name(components)
 
     def _total(self, X: Any, y: Any, sides: dict[str, Any]) -> tuple[float, float]:
         return super()._total(X, _given(y), sides)

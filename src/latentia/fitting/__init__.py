@@ -1,1 +1,1 @@
-"""Whole jobs, from a table to a fitted model. The estimators and the command both call these."""
+"""Whole jobs for any structure: a spec and data go in, and a `Fitted` comes out."""

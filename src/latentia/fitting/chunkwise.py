@@ -1,4 +1,4 @@
-"""A fitted model, applied to rows that are in chunks."""
+"""A fitted structure, applied to rows that are in chunks."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,53 +11,43 @@ from latentia.core.reduce import plus
 from latentia.core.tree import Array
 from latentia.data.chunks import Chunks
 from latentia.data.inputs import Inputs
-from latentia.fitting.completion import blank
-from latentia.fitting.density import Density
-from latentia.fitting.subject import read_chunks
+from latentia.models.common.structure import FamilyStructure
+from latentia.models.reading import read_chunks
+from latentia.models.structure import Structure
 
-type Job = Callable[[Density, Inputs], Array]
+type Job[S] = Callable[[S, Inputs], Array]
 """It gives something for each row."""
 
 
-def each_row(job: Job, density: Density, X: Chunks, y: Any, sides: dict[str, Any]) -> Any:
+def each_row[S: FamilyStructure[Any]](
+    job: Job[S], structure: S, X: Chunks, sides: dict[str, Any]
+) -> Any:
     """See `Chunks.array`."""
-    results = results_of(job, density, X, y, {**sides, "sample_weight": None})
-    return results.array(job(density, _example(density)), density.n_jobs)
+    chunks = read_chunks(structure, X, **sides | {"sample_weight": None})
+    results = chunks.map(partial(job, replace(structure, n_jobs=1)))
+    if structure.unit == "sequence":  # its chunks were cut where sequences end
+        results = results.recut(X.sizes, _joined)
+    return results.array(job(structure, _example(structure)), structure.n_jobs)
 
 
-def results_of(job: Job, density: Density, X: Chunks, y: Any, sides: dict[str, Any]) -> Chunks:
-    """With a chunk for each of X's."""
-    results = _read(density, X, y, sides).map(partial(job, replace(density, n_jobs=1)))
-    return results.recut(X.sizes, _joined) if density.schema.is_chain else results
-
-
-def totals(density: Density, X: Chunks, y: Any, sides: dict[str, Any]) -> tuple[float, float]:
+def totals(structure: Structure, X: Chunks, sides: dict[str, Any]) -> tuple[float, float]:
     """The log-likelihood, and the rows' weight."""
-    alone, chunks = replace(density, n_jobs=1), _read(density, X, y, sides)
-    log_likelihood, weight = chunks.fold(
+    alone = replace(structure, n_jobs=1)
+    log_likelihood, weight = read_chunks(structure, X, **sides).fold(
         lambda some: np.array([alone.log_likelihood(some), some.table.total]),
         plus,
-        density.n_jobs,
+        structure.n_jobs,
     )
     return float(log_likelihood), float(weight)
 
 
-def _example(density: Density) -> Inputs:
+def _example(structure: FamilyStructure[Any]) -> Inputs:
     """One row, from which to learn the shape and the type of a result without reading any."""
-    schema = density.schema
-    design = getattr(schema.parts[0], "design", None)
-    predictors, covariates = (own.example() if own else None for own in (design, schema.covariates))
-    return Inputs(
-        blank(schema, 1, np.random.default_rng(0)).select(
-            [0] if design else range(len(schema.keys))
-        ),
-        predictors,
-        covariates,
+    table, design = structure.blank(1, np.random.default_rng(0)), structure.emissions.first.design
+    predictors, covariates = (
+        own.example() if own else None for own in (design, structure.covariates)
     )
-
-
-def _read(density: Density, X: Chunks, y: Any, sides: dict[str, Any]) -> Chunks:
-    return read_chunks(density.schema, X, y=y if density.schema.is_regression else None, **sides)
+    return Inputs(table.select([0]) if design else table, predictors, covariates)
 
 
 def _joined(spans: Sequence[slice], *arrays: Array) -> Array:

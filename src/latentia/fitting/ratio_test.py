@@ -1,6 +1,7 @@
 """The bootstrap likelihood-ratio test of K components against K + 1 (McLachlan, 1987)."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +10,8 @@ from latentia.core.reduce import open_workers
 from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.engine.settings import Settings, check_number, generator
-from latentia.fitting.completion import redraw
-from latentia.fitting.density import Density
-from latentia.fitting.mixture import MixtureFit, fit_mixture
-from latentia.fitting.plan import Recipe
+from latentia.fitting.fit import fit_spec
+from latentia.models.structure import Fitted, Spec, Start, Structure
 
 MOST_ROWS = 10_000_000  # once weights are turned into repeated rows
 
@@ -28,12 +27,12 @@ class RatioTest:
     """The statistic of each table that was drawn from the smaller model."""
 
 
-def ratio_test(inputs: Inputs, recipe: Recipe, settings: Settings, n_resamples: int) -> RatioTest:
+def ratio_test(inputs: Inputs, spec: Spec, settings: Settings, n_resamples: int) -> RatioTest:
     """The data and every resample get the same search, or a harder one would favour its table."""
     check_number("n_resamples", n_resamples, 1)
-    if recipe.fixed:
+    if spec.options.get("fixed"):
         raise InputError("Fixed values belong to one number of components, and the test fits two.")
-    if recipe.kind == "HiddenMarkovModel" and inputs.table.weights is not None:
+    if spec.kind.unit == "sequence" and inputs.table.weights is not None:
         raise InputError("The test draws whole sequences. Repeat them, in place of weights.")
     rng, inputs = (
         generator(settings.random_state),
@@ -41,19 +40,13 @@ def ratio_test(inputs: Inputs, recipe: Recipe, settings: Settings, n_resamples: 
     )
     each = replace(settings, n_jobs=1, callback=None, random_state=int(rng.integers(2**31)))
     each = each if settings.n_init else each.quick(settings.tol)
-    statistic, smaller = _statistic(inputs, recipe, each)
-    for part in smaller.schema.parts:
-        if (
-            part.family == "censored" and not part.options.keys() & {"lower", "upper"}
-        ) or "width" in part.options:
-            raise InputError(
-                "The test draws new rows, which it can censor only at a lower or an upper limit."
-            )
+    statistic, smaller = _statistic(inputs, spec, each)
+    smaller.structure.check_simulable()
     streams = rng.spawn(n_resamples)
 
     def resample(index: int) -> float:
         try:
-            return _statistic(_simulated(smaller.density, inputs, streams[index]), recipe, each)[0]
+            return _statistic(_simulated(smaller.structure, inputs, streams[index]), spec, each)[0]
         except InputError:  # such as a rare outcome that was never drawn
             return np.nan
 
@@ -62,17 +55,13 @@ def ratio_test(inputs: Inputs, recipe: Recipe, settings: Settings, n_resamples: 
     if len(resampled := resampled[~np.isnan(resampled)]) < n_resamples / 2:
         raise InputError(f"Only {len(resampled)} of {n_resamples} resamples could be fitted.")
     p_value = (1 + (resampled >= statistic - 1e-2).sum()) / (1 + len(resampled))
-    return RatioTest(recipe.n_components, statistic, float(p_value), resampled)
+    return RatioTest(spec["n_components"], statistic, float(p_value), resampled)
 
 
-def _statistic(inputs: Inputs, recipe: Recipe, settings: Settings) -> tuple[float, MixtureFit]:
-    smaller = fit_mixture(inputs, recipe, settings)
-    larger = fit_mixture(
-        inputs,
-        replace(recipe, n_components=recipe.n_components + 1),
-        settings,
-        neighbours=[smaller.density],
-    )
+def _statistic(inputs: Inputs, spec: Spec, settings: Settings) -> tuple[float, Fitted[Any]]:
+    smaller = fit_spec(inputs, spec, settings)
+    one_more = spec.changed(n_components=spec["n_components"] + 1)
+    larger = fit_spec(inputs, one_more, settings, Start(neighbours=[smaller.structure]))
     heights = [fit.result.log_likelihood - fit.degeneracy_penalty for fit in (smaller, larger)]
     return max(2 * (heights[1] - heights[0]), 0.0), smaller
 
@@ -89,9 +78,9 @@ def _repeated(inputs: Inputs) -> Inputs:
     return replace(repeated, table=replace(repeated.table, weights=None))
 
 
-def _simulated(density: Density, inputs: Inputs, rng: np.random.Generator) -> Inputs:
+def _simulated(structure: Structure, inputs: Inputs, rng: np.random.Generator) -> Inputs:
     """With the same cells missing."""
-    table = redraw(density, inputs, rng)[0]
+    table = structure.redraw(inputs, rng)[0]
     if table.sparse is None:
         cells, before = table.blocks[0].T, inputs.table.read()
         cells[np.isnan(before)] = np.nan

@@ -5,22 +5,16 @@ from collections.abc import Iterable, Sequence
 from latentia.core.errors import InputError
 from latentia.data.table import Table
 from latentia.engine.settings import check_number
+from latentia.models.structure import Structure
 
 MOST_CANDIDATES = 2_000
 N_FIRST, N_MORE, LARGEST_DEFAULT = 9, 3, 30
 
 
-def most_for(kind: str, n_columns: int) -> float:
-    """Past this, factors or parts have nothing left to explain, or are not identified."""
-    if kind == "FactorAnalysis":
-        return sum((n_columns - q) ** 2 >= n_columns + q for q in range(1, n_columns))
-    return n_columns - 1 if kind in ("PPCA", "NMF") else float("inf")
-
-
-def default_sizes(kind: str, table: Table) -> range:
+def default_sizes(kind: type[Structure], table: Table) -> range:
     """All that may be tried when the user gives none."""
     by_rows = min(table.n_rows, max(table.n_rows, table.total) // 2)  # weights are counts
-    most = min(LARGEST_DEFAULT, by_rows, most_for(kind, table.n_features))
+    most = min(LARGEST_DEFAULT, by_rows, kind.most_components(table.n_features))
     return range(1, max(int(most), 1) + 1)
 
 
@@ -28,7 +22,11 @@ class Sizes:
     """The user's are tried at once. The default ones go on only while the largest keep winning."""
 
     def __init__(
-        self, given: Iterable[int] | None, structures: Sequence[str], kind: str, table: Table
+        self,
+        given: Iterable[int] | None,
+        structures: Sequence[str],
+        kind: type[Structure],
+        table: Table,
     ) -> None:
         self._all = _checked(default_sizes(kind, table) if given is None else given, structures)
         self.tried = self._all[:N_FIRST] if given is None else self._all

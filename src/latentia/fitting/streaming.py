@@ -1,6 +1,5 @@
 """A fit that goes on learning, a batch of rows at a time."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -16,72 +15,81 @@ from latentia.engine.problem import Problem
 from latentia.engine.result import Result
 from latentia.engine.settings import Settings
 from latentia.engine.stopping import Reason
-from latentia.fitting.density import IMPOSSIBLE, Density
-from latentia.fitting.memory import Memory
-from latentia.fitting.mixture import MixtureFit, average_shares, refuse_impossible
-from latentia.fitting.schema import Schema
-from latentia.fitting.subject import MixtureSubject, model_for
+from latentia.fitting.stream_sample import Learner, Refit, StreamSample
 from latentia.inference.fit import Fit, Forgotten
+from latentia.models.common.structure import IMPOSSIBLE
+from latentia.models.structure import Fitted
 
 STEP_ROWS, MOST_STEPS = 100, 64  # at least, and in a batch
+
 UNLEARNT = "This batch is too far from what the model has learnt. Call fit to start anew."
 
 
-def continued(
-    fit: MixtureFit,
+def continued[S: Learner](
+    fit: Fitted[S],
     batch: Inputs,
     settings: Settings,
-    memory: Memory | None,
-    search: Callable[[Inputs, Density], MixtureFit],
-) -> tuple[MixtureFit, Memory | None]:
-    """Its log-likelihood and its counts are the batch's. `search` fits rows, given a rival."""
+    sample: StreamSample | None,
+    refit: Refit,
+) -> tuple[Fitted[S], StreamSample | None]:
+    """The new fit's log-likelihood and counts are those of the batch."""
     if (stream := fit.stream) is None:
         raise InputError("The model was saved without its statistics, so it cannot go on learning.")
     inputs, warnings = batch.counted(), fit.warnings
-    schema, (params, average, recent, searched) = _admitting(
-        fit.schema,
-        inputs,
-        [fit.density.params, stream.average, stream.recent, memory.searched if memory else {}],
+    trees = [fit.structure.params, stream.average, stream.recent, sample.searched if sample else {}]
+    emissions, (params, average, recent, searched) = fit.structure.emissions.extended_for(
+        inputs, trees
     )
-    table = schema.encode(inputs)
-    if not schema.is_chain:  # so that every block is like the whole batch
-        table = table.take(np.random.default_rng(stream.n_batches).permutation(table.n_rows))
-    rows, stream = schema.rows(table), replace(stream, average=average, recent=recent)
+    structure = replace(fit.structure, emissions=emissions, params=params, n_jobs=settings.n_jobs)
+    rows, stream = (
+        structure.rows(inputs, reused=True),
+        replace(stream, average=average, recent=recent),
+    )
+    if structure.unit == "row":  # so that every block is like the whole batch
+        order = np.random.default_rng(stream.n_batches).permutation(rows.n_rows)
+        rows = rows.like(rows.table.take(order))
     with open_workers(settings.n_jobs) as workers:
-        if schema.prior:
+        if emissions.prior:
             rows.standardiser = ColumnSummary.of(rows, workers).standardiser()
-        problem = Problem(model := model_for(schema, rows), rows, workers)
-        _check_shapes(stream, model.e_step(params, rows.like(table.take(slice(1))).batch(0))[0])
-        if schema.fixed and not problem.evaluate(params).log_likelihood > IMPOSSIBLE:
-            refuse_impossible(Density(schema, params), inputs)
+        problem = Problem(model := structure.model_with_prior(rows), rows, workers)
+        _check_shapes(
+            stream, model.e_step(params, rows.like(rows.table.take(slice(1))).batch(0))[0]
+        )
+        if emissions.fixed and not problem.evaluate(params).log_likelihood > IMPOSSIBLE:
+            structure.refuse_impossible(inputs)
         n_steps = min(max(rows.n_rows // STEP_ROWS, 1), MOST_STEPS)
         try:
             stream, params = stream.after(problem, params, n_steps)
         except ArithmeticError, np.linalg.LinAlgError:
             raise InputError(UNLEARNT) from None
-        params |= average_shares(problem, params, stream.average)
+        params = model.with_averages(params, stream.average, rows)
         log_likelihood = float(problem.sums(params)[1])
-        gain = log_likelihood - float(problem.sums(searched)[1]) if memory else 0.0
+        gain = log_likelihood - float(problem.sums(searched)[1]) if sample else 0.0
     if not (np.isfinite(tree.flatten(params)).all() and np.isfinite(log_likelihood)):
         raise InputError(UNLEARNT)
-    density = Density(schema, params, settings.n_jobs)
-    memory = memory and memory.adding(inputs, searched, gain * rows.n_rows / rows.total)
-    if memory and memory.is_due(model.n_parameters):
-        if found := memory.better(density, search):
-            density, statistics, warnings = found
+    structure = replace(structure, params=params)
+    sample = sample and sample.adding(inputs, searched, gain * rows.n_rows / rows.total)
+    if sample and sample.is_due(model.n_parameters):
+        if found := sample.better(structure, refit):
+            structure, statistics, warnings = found
             stream = replace(stream, average=statistics, recent=statistics)
-            log_likelihood = density.log_likelihood(inputs)
-        memory = Memory(memory.reservoir, memory.reservoir.n_seen, density.params)
-    log_prior = float(problem.with_prior(density.params, {})[1])
+            log_likelihood = structure.log_likelihood(inputs)
+        sample = StreamSample(sample.reservoir, sample.reservoir.n_seen, structure.params)
+    log_prior = float(problem.with_prior(structure.params, {})[1])
     history = np.array([fit.result.history[-1], log_likelihood + log_prior])
     result = Result(
-        density.params, log_likelihood, Reason.STREAM, history, 2.0, fit.result.search, ()
+        structure.params, log_likelihood, Reason.STREAM, history, 2.0, fit.result.search, ()
     )
-    subject = MixtureSubject(density.schema, settings.n_jobs)
-    return MixtureFit(
-        density, Fit(**vars(result), target=subject, data=Forgotten, log_prior=log_prior),
-        batch.n_rows, rows.total, batch.n_missing, inputs.n_labelled, 0.0, warnings, stream,
-    ), memory  # fmt: skip
+    return Fitted(
+        structure,
+        Fit(**vars(result), target=structure, data=Forgotten, log_prior=log_prior),
+        n_rows=batch.n_rows,
+        total_weight=rows.total,
+        n_missing=batch.n_missing,
+        n_labelled=inputs.n_labelled,
+        warnings=warnings,
+        stream=stream,
+    ), sample
 
 
 def _check_shapes(stream: Stream, like: Tree) -> None:
@@ -93,22 +101,3 @@ def _check_shapes(stream: Stream, like: Tree) -> None:
 
     if not shapes(stream.average) == shapes(stream.recent) == shapes(like):
         raise InputError("The saved statistics are damaged, so the model cannot go on learning.")
-
-
-def _admitting(schema: Schema, inputs: Inputs, trees: list[Tree]) -> tuple[Schema, list[Tree]]:
-    """With room in the parameters and the statistics for what the batch has for the first time."""
-    parts = []
-    for index, part in enumerate(schema.parts):
-        prefix = schema.prefix(index)
-        part, grown = part.extended_for(inputs, [tree.branch(own, prefix) for own in trees])
-        trees = [own | tree.prefixed(new, prefix) for own, new in zip(trees, grown, strict=True)]
-        if schema.noise:
-            old, new = part.facts, part.with_ranges(part.values(inputs)).facts
-            low, high = np.fmin(old["low"], new["low"]), np.fmax(old["high"], new["high"])
-            part = part.with_facts(low=low, high=high)
-        if part.levels != schema.parts[index].levels and schema.fixed.keys() & part.constraints():
-            raise InputError(
-                "The batch has a new category, for which the fixed values have no room."
-            )
-        parts.append(part)
-    return replace(schema, parts=tuple(parts)), trees

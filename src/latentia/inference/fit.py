@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib import pyplot
+lazy from matplotlib.figure import Figure
 
 from latentia.core import text
 from latentia.core.errors import InputError, InputTypeError
@@ -22,13 +24,9 @@ from latentia.inference.bound import Decomposition, bound
 from latentia.inference.coordinates import LocalCoordinates
 from latentia.inference.errors import METHODS, UNCHECKED, assess
 from latentia.inference.intervals import Quadratic, checked
+from latentia.inference.posterior import Posterior
 from latentia.inference.target import InferenceTarget
 from latentia.inference.uncertainty import Uncertainty
-from latentia.models.latents import Posterior
-from latentia.models.user import JointModel
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MOST_OTHERS, MOST_IN_SUMMARY = 5, 30
 
@@ -138,10 +136,7 @@ class Fit(Result):
         data = self._own_data(None) if data is None else data
         if chunks_of(data):
             raise InputError("A posterior needs rows in memory. Pass one chunk at a time, as data.")
-        user = getattr(self.target.bind(data)[0], "user", None)
-        if not isinstance(user, JointModel):
-            raise InputError("Only a JointModel has this. An estimator has predict_proba.")
-        return user.posterior(self.params, data)
+        return self.target.joint_posterior(self.params, data)
 
     def half_steps(self) -> list[Decomposition]:
         """After the first E-step, the first M-step, the second E-step, and so on."""
@@ -192,8 +187,6 @@ class Fit(Result):
 
     def plot(self) -> Figure:
         """The log-likelihood at each step, and how far below its last value it was."""
-        from matplotlib import pyplot  # noqa: PLC0415 - Matplotlib is slow to load
-
         figure, (left, right) = pyplot.subplots(1, 2, figsize=(9, 3.5), layout="constrained")
         gaps = self.history[-1] - self.history
         left.plot(self.history, ".-")

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from latentia.core.constraints import Constraint
 from latentia.core.protocols import InferableModel, ResamplableData
 from latentia.core.tree import Tree
+from latentia.inference.posterior import Posterior
 
 
 class InferenceTarget(Protocol):
@@ -23,6 +24,9 @@ class InferenceTarget(Protocol):
 
         Unless `by_row`, the rows need only give the same sums.
         """
+
+    def joint_posterior(self, params: Tree, data: Any) -> Posterior:
+        """Of the hidden variable of each row, where the model is given by log p(x, z)."""
 
     def publish(self, params: Tree) -> Tree:
         """Estimates, named and shaped as the user knows them, from the engine's parameters."""

@@ -1,1 +1,1 @@
-"""Latent structures. None of them knows any particular family."""
+"""One package for each kind of hidden variable. `structure.py` is all that other layers know."""

@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from latentia.core.plotting import COLOURS
 from latentia.core.tree import Array
-from latentia.report.style import COLOURS
 
 
 def draw_history(figure: Figure, history: Array, is_loss: bool) -> Figure:

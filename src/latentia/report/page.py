@@ -5,23 +5,22 @@ import io
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
+lazy import matplotlib
+lazy from matplotlib.figure import Figure
 
 from latentia import __version__
 from latentia.core.text import Summary
 from latentia.data.inputs import Inputs
-from latentia.fitting.choice import Choice
-from latentia.fitting.mixture import MixtureFit
-from latentia.fitting.nmf import NMFFit
+from latentia.fitting.ranking import Ranking
 from latentia.inference.uncertainty import Uncertainty
-from latentia.report.nmf_summary import summarise_nmf
-from latentia.report.story import PartsStory, Story, about_choice
-from latentia.report.summary import summarise, summarise_choice
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from latentia.models.structure import Fitted
+from latentia.report.summary import about_ranking, summarise, summarise_ranking
+lazy from latentia.report.history_plot import draw_history
+lazy from latentia.report.picture import draw_fit
+lazy from latentia.report.selection_plot import draw_ranking
 
 
 def template(name: str) -> jinja2.Template:
@@ -36,8 +35,6 @@ def template(name: str) -> jinja2.Template:
 
 def address(figure: Figure) -> str:
     """Text stays text, so the browser's fonts draw any script. Clouds of points become pixels."""
-    import matplotlib  # noqa: PLC0415 - slow to load
-
     for axes in figure.axes:
         for points in axes.collections:
             points.set_rasterized(True)
@@ -51,18 +48,10 @@ def address(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()
 
 
-def _told(
-    fit: MixtureFit | NMFFit, inputs: Inputs | None, errors: Uncertainty | None
-) -> tuple[Story | PartsStory, Summary]:
-    if isinstance(fit, NMFFit):
-        return PartsStory(fit), summarise_nmf(fit)
-    return Story(fit, inputs), summarise(fit, errors)
-
-
-def _told_choice(choice: Choice[Any]) -> dict[str, Any]:
-    summary = summarise_choice(choice)
+def _told_ranking(ranking: Ranking) -> dict[str, Any]:
+    summary = summarise_ranking(ranking)
     notes = _without_warnings(summary)
-    return {"words": about_choice(choice), "table": summary.tables[0], "notes": notes}
+    return {"words": about_ranking(ranking), "table": summary.tables[0], "notes": notes}
 
 
 def _without_warnings(summary: Summary) -> list[str]:
@@ -70,48 +59,43 @@ def _without_warnings(summary: Summary) -> list[str]:
     return [note for note in summary.notes if not note.startswith("Warning: ")]
 
 
-def notebook_view(fit: MixtureFit | NMFFit, errors: Uncertainty | None) -> str:
-    story, summary = _told(fit, None, errors)
+def notebook_view(fit: Fitted[Any], errors: Uncertainty | None) -> str:
+    story, summary = fit.describe(), summarise(fit, errors)
     return template("notebook.html").render(story=story, summary=summary)
 
 
 def report(
-    fit: MixtureFit | NMFFit,
+    fit: Fitted[Any],
     inputs: Inputs | None,
     errors: Uncertainty | None,
-    choice: Choice[Any] | None = None,
+    ranking: Ranking | None = None,
     *,
     source: str = "",
     reading: Sequence[str] = (),
     command: str = "",
 ) -> str:
-    from matplotlib.figure import Figure  # noqa: PLC0415 - slow to load
-
-    from latentia.report import history_plot, plots, selection_plot  # noqa: PLC0415
-
     drawers: dict[str, Callable[[Figure], Figure]] = {
-        "fit": partial(plots.draw_fit, fit=fit, inputs=inputs)
+        "fit": partial(draw_fit, fit=fit, inputs=inputs)
     }
-    history, is_loss = fit.result.history, isinstance(fit, NMFFit)
+    history, is_loss = fit.result.history, fit.structure.objective == "loss"
     if (history < history[-1]).sum() > 2:  # or else the search had left nothing to climb
-        drawers["history"] = partial(history_plot.draw_history, history=history, is_loss=is_loss)
-    if choice:
-        drawers["choice"] = partial(selection_plot.draw_choice, choice=choice)
-    story, summary = _told(fit, inputs, errors)
+        drawers["history"] = partial(draw_history, history=history, is_loss=is_loss)
+    if ranking:
+        drawers["choice"] = partial(draw_ranking, ranking=ranking)
+    story, summary = fit.describe(inputs), summarise(fit, errors)
     return template("report.html").render(
         story=story,
         summary=summary,
         account=_without_warnings(summary),
         warnings=[
-            *(choice.warnings() if choice else ()),
-            *fit.warnings,
-            *fit.result.about_convergence(),
+            *(ranking.warnings() if ranking else ()),
+            *fit.all_warnings,
         ],
         has_errors=errors is not None,
         is_loss=is_loss,
         n_sampled=inputs.table.n_rows if inputs and inputs.is_sample else 0,
         pictures={name: address(draw(Figure())) for name, draw in drawers.items()},
-        choice=choice and _told_choice(choice),
+        choice=ranking and _told_ranking(ranking),
         source=source,
         reading=reading,
         command=command,

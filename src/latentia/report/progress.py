@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TextColumn
+
 from latentia.engine.driver import Callback, Step
 
 QUIET_SECONDS = 1.0
@@ -55,13 +58,9 @@ class _Bar:
         self._display.update(self._task, completed=done, description=_describe(step))
 
     def _open(self) -> None:
-        from rich import console, progress  # noqa: PLC0415 - short fits need not load it
-
-        columns = progress.BarColumn(12), progress.TextColumn("{task.description}")
-        terminal = console.Console(stderr=True)
-        self._display = progress.Progress(
-            *columns, console=terminal, transient=True, redirect_stdout=False
-        )
+        columns = BarColumn(12), TextColumn("{task.description}")
+        terminal = Console(stderr=True)
+        self._display = Progress(*columns, console=terminal, transient=True, redirect_stdout=False)
         self._task = self._display.add_task("", total=1.0)
         self._display.start()
 

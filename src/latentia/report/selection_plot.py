@@ -1,4 +1,4 @@
-"""A choice among mixtures as a picture."""
+"""A ranking of candidates as a picture."""
 
 from typing import Any
 
@@ -6,20 +6,20 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from latentia.fitting.choice import Choice
-from latentia.report.style import MARKERS, finish, style
+from latentia.core.plotting import MARKERS, finish, style
+from latentia.fitting.ranking import Ranking
 
 
-def draw_choice(figure: Figure, choice: Choice[Any]) -> Figure:
+def draw_ranking(figure: Figure, ranking: Ranking) -> Figure:
     """All the candidates, and beside them a closer look at the best, unless that shows the same."""
     figure.set_layout_engine("constrained")
-    ranking, candidates = choice.ranking, choice.candidates
-    values = np.array([candidates[cell].penalised for cell in ranking])
+    order, candidates = ranking.order, ranking.candidates
+    values = np.array([candidates[cell].penalised for cell in order])
     near = np.sort(values[values >= values[0]])[: max(4, len(values) // 4)]
     zooms = len(near) > 1 and 0 < 5 * np.ptp(near) < np.ptp(values)
     figure.set_size_inches(11 if zooms else 7.5, 4.8)
     panels = figure.subplots(1, 1 + zooms, squeeze=False)[0]
-    structures = list(dict.fromkeys(cell[1] for cell in ranking))
+    structures = list(dict.fromkeys(cell[1] for cell in order))
     handles = []
     for index, structure in enumerate(structures):
         cells = sorted(cell for cell in candidates if cell[1] == structure)
@@ -33,12 +33,14 @@ def draw_choice(figure: Figure, choice: Choice[Any]) -> Figure:
     handles = handles if len(structures) > 1 else []
     if any(candidate.is_degenerate for candidate in candidates.values()):
         handles.append(Line2D([], [], color="black", marker="x", linestyle="", label="degenerate"))
-    label = choice.label + " + charge" * any(own.degeneracy_penalty for own in candidates.values())
+    label = ranking.label + " + penalty" * any(
+        own.degeneracy_penalty for own in candidates.values()
+    )
     for axes in panels:
         chosen = axes.plot(
-            ranking[0][0], values[0], "o", ms=14, mfc="none", mec="black", label="chosen"
+            order[0][0], values[0], "o", ms=14, mfc="none", mec="black", label="chosen"
         )
-        axes.set(xlabel=f"{choice.noun}s", ylabel=f"{label} (lower is better)")
+        axes.set(xlabel=f"{ranking.noun}s", ylabel=f"{label} (lower is better)")
         axes.locator_params(axis="x", integer=True)
         axes.ticklabel_format(axis="y", useOffset=False)
     if zooms:
@@ -47,6 +49,6 @@ def draw_choice(figure: Figure, choice: Choice[Any]) -> Figure:
             title="The best, closer",
         )
     panels[0].set_title(
-        f"The best is K = {ranking[0][0]}" + f", {ranking[0][1]}" * (len(structures) > 1)
+        f"The best is K = {order[0][0]}" + f", {order[0][1]}" * (len(structures) > 1)
     )
     return finish(figure, handles + chosen, "")

@@ -70,7 +70,7 @@ class Family(ABC):
 
     @property
     def start_kinds(self) -> tuple[str, ...]:
-        """Those that it needs besides the usual ones. See `latentia.models.partitions`."""
+        """Those that it needs besides the usual ones. See `latentia.models.discrete.partitions`."""
         return ()
 
     @abstractmethod

@@ -6,7 +6,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,10 @@ import numpy as np
 from latentia import __version__
 from latentia.core.errors import InputError, InputTypeError
 from latentia.core.writing import write_whole
-from latentia.engine.result import OtherMaximum, Result, SearchReport
-from latentia.engine.stopping import Reason
 from latentia.families.base.distribution import Distribution
 from latentia.families.base.options import FAMILY_OPTIONS, FamilyOptions
 
-FORMAT, VERSION, DOCUMENT = "latentia model", 1, "model.json"
+FORMAT, VERSION, DOCUMENT = "latentia model", 2, "model.json"
 
 
 def write_archive(path: str | os.PathLike[str], contents: Mapping[str, Any]) -> None:
@@ -40,23 +38,6 @@ def write_archive(path: str | os.PathLike[str], contents: Mapping[str, Any]) -> 
     write_whole(Path(path), write)
 
 
-def record_of(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
-
-
-def describe_result(result: Result) -> dict[str, Any]:
-    plain = {
-        name: getattr(result, name) for name in ("log_likelihood", "history", "n_passes", "path")
-    }
-    return plain | {"reason": str(result.reason), "search": asdict(result.search)}
-
-
-def result_fields(described: Mapping[str, Any]) -> dict[str, Any]:
-    others = tuple(OtherMaximum(**other) for other in described["search"]["others"])
-    search = SearchReport(**described["search"] | {"others": others})
-    return {**described, "reason": Reason(described["reason"]), "search": search}
-
-
 def _encoded(value: Any, arrays: list[np.ndarray]) -> Any:
     """What JSON has no form for becomes an object with one key, which starts with $."""
     if isinstance(value, np.generic):
@@ -74,7 +55,7 @@ def _encoded(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, tuple | range):
         return {"$tuple": _encoded(list(value), arrays)}
     if isinstance(value, FamilyOptions):
-        return {"$family": [value.name, _encoded(record_of(value), arrays)]}
+        return {"$family": [value.name, _encoded(asdict(value), arrays)]}
     if isinstance(value, Distribution):
         return {"$own_family": value.name}
     if isinstance(value, np.random.Generator | np.random.RandomState):

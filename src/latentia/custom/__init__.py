@@ -1,1 +1,0 @@
-"""The door for a user's own model. It never loads Numba."""

@@ -1,0 +1,1 @@
+"""`latentia explain`: EM shown step by step, on a Gaussian mixture of one column."""

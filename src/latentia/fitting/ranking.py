@@ -1,0 +1,150 @@
+"""Candidates for the number of components and the covariance structure, ranked."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from latentia.core.text import count
+from latentia.core.tree import Array
+from latentia.families.gaussian.covariances import same_structure
+from latentia.models.structure import Fitted
+
+type Cell = tuple[int, str]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    fit: Fitted[Any]
+    value: float
+    """Of the criterion. Lower is better."""
+    credit: float
+    """See `Structure.rounding_credit`."""
+    searched: bool = False
+
+    @property
+    def is_degenerate(self) -> bool:
+        return self.fit.degeneracy_penalty > 0 or self.fit.structure.has_duplicates
+
+    @property
+    def degeneracy_penalty(self) -> float:
+        """A degenerate fit gives back what it gained by collapsing, and pays a price besides."""
+        return 2 * (self.fit.degeneracy_penalty - self.credit)
+
+    @property
+    def penalised(self) -> float:
+        return self.value + self.degeneracy_penalty
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return self.fit.structure.has_duplicates, self.penalised
+
+    @property
+    def height(self) -> float:
+        return float(self.fit.result.history[-1]) - self.fit.degeneracy_penalty
+
+
+@dataclass(frozen=True)
+class Ranking:
+    criterion: str
+    candidates: dict[Cell, Candidate]
+    skipped: dict[Cell, str]
+    label: str
+    """Of the criterion, in words."""
+
+    @property
+    def order(self) -> list[Cell]:
+        """Best first. Structures that coincide, as with one component, keep the user's order."""
+        return sorted(
+            self.candidates,
+            key=lambda cell: (
+                self.candidates[cell].rank[0],
+                float(f"{self.candidates[cell].penalised:.9g}"),
+            ),
+        )
+
+    @property
+    def best(self) -> Fitted[Any]:
+        return self.candidates[self.order[0]].fit
+
+    def behind(self, candidate: Candidate) -> float:
+        """NaN for one that is last whatever its value."""
+        best = self.candidates[self.order[0]]
+        return (
+            candidate.penalised - best.penalised if candidate.rank[0] == best.rank[0] else math.nan
+        )
+
+    @property
+    def noun(self) -> str:
+        return str(self.best.structure.noun)
+
+    @property
+    def is_of_likelihoods(self) -> bool:
+        return bool(self.best.structure.objective == "likelihood")
+
+    @property
+    def _is_saturated(self) -> bool:
+        structure = self.best.structure
+        return bool(structure.n_components >= structure.most_components(len(structure.keys)))
+
+    def warnings(self) -> Iterator[str]:
+        if self.skipped:
+            (k, structure), why = next(iter(self.skipped.items()))
+            yield (
+                f"{count(len(self.skipped), 'candidate')} could not be fitted, such as K = {k}, "
+                f"{structure!r}: {why}"
+            )
+        sizes = {cell[0] for cell in (*self.candidates, *self.skipped)}
+        if len(sizes) > 2 and self.order[0][0] == max(sizes) and not self._is_saturated:
+            yield (
+                f"The best number of {self.noun}s, {max(sizes)}, is the largest that was tried. "
+                "Try more."
+            )
+        yield from self._about_ties()
+
+    def _about_ties(self) -> Iterator[str]:
+        """Where the criterion was still falling, and only collapse kept the next size out."""
+        k, structure = self.order[0]
+        best = self.candidates[k, structure]
+        cells = sorted(cell for cell in self.candidates if cell[0] > k and cell[1] == structure)
+        larger = [self.candidates[cell] for cell in cells]
+        if best.is_degenerate or not (larger and larger[0].is_degenerate):
+            return
+        ties = [place for c in larger for place in _ties(c.fit, best.value - c.value)]
+        if not ties:
+            return
+        fitted = best.fit.structure
+        may_tie = fitted.has_covariance_type and not same_structure(structure or "tied", "tied")
+        yield (
+            f"The choice of {count(k, self.noun)} is in doubt: fits with more lost only because "
+            f"they collapse onto tied values in {fitted.name_columns(max(ties, key=any))}. Try "
+            f"{'a tied covariance, ' * may_tie}a family that suits such values, or other columns."
+        )
+
+    def columns(self) -> dict[str, list[Any]]:
+        ranked = [(cell, self.candidates[cell]) for cell in self.order]
+        structures = [cell[1] for cell, _ in ranked]
+        return {
+            "n_components": [cell[0] for cell, _ in ranked],
+            **({"covariance_type": structures} if all(structures) else {}),
+            "log_likelihood": [c.fit.result.log_likelihood for _, c in ranked],
+            "n_parameters": [c.fit.n_parameters for _, c in ranked],
+            **{
+                n: [getattr(c.fit, n) for _, c in ranked]
+                for n in ("bic", "aic")
+                if self.is_of_likelihoods
+            },
+            self.criterion: [c.value for _, c in ranked],
+            "charge": [c.degeneracy_penalty for _, c in ranked],
+            "degenerate": [c.is_degenerate for _, c in ranked],
+            "converged": [c.searched and c.fit.result.converged for _, c in ranked],
+            "searched": [c.searched for _, c in ranked],
+        }
+
+
+def _ties(fit: Fitted[Any], gain: float) -> list[Array]:
+    """The flat columns of each large collapsed component, if `gain` is more than rounding gives."""
+    ties = fit.structure.ties(fit.n_rows) if fit.degeneracy_penalty else []
+    # Any rounded value offers half a nat a row to a spike, which is 1 in the criterion.
+    is_telling = gain > fit.total_weight * sum(share for share, _ in ties)
+    return [at_floor for _, at_floor in ties if is_telling]

@@ -1,0 +1,203 @@
+"""Between a `Fitted` and the records of a saved file.
+
+Every key of the format is spelt out here or in a structure's `record_type`, and msgspec checks a
+file against those types. So renaming a field in the library changes no file.
+"""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any, NamedTuple, TypedDict
+
+import msgspec
+import numpy as np
+
+from latentia.core import tree
+from latentia.engine.online import Stream
+from latentia.engine.result import OtherMaximum, SearchReport
+from latentia.engine.stopping import Reason
+from latentia.families.base.distribution import Distribution
+from latentia.inference.fit import Fit, Forgotten
+from latentia.inference.uncertainty import Uncertainty
+from latentia.io.saved.archive import own_family, read_archive, write_archive
+from latentia.io.saved.migrations import migrated
+from latentia.models.registry import STRUCTURES
+from latentia.models.structure import Fitted, OwnFamilies, Structure
+
+type _Arrays = dict[str, np.ndarray]
+
+
+class _Data(TypedDict):
+    n_rows: Annotated[int, msgspec.Meta(gt=0)]
+    total_weight: Annotated[float, msgspec.Meta(gt=0)]
+    n_missing: int
+    n_labelled: int
+    degeneracy_penalty: float
+
+
+class _OtherMaximum(TypedDict):
+    shortfall: float
+    n_starts: int
+    degenerate: bool
+    estimated: bool
+
+
+class _Search(TypedDict):
+    n_starts: int
+    n_reached: int
+    n_moves: int
+    others: list[_OtherMaximum]
+    restarted: bool
+
+
+class _Result(TypedDict):
+    log_likelihood: float
+    log_prior: float
+    reason: str
+    history: np.ndarray
+    n_passes: float
+    search: _Search
+    path: tuple[_Arrays, ...]
+    warnings: tuple[str, ...]
+
+
+class _Errors(TypedDict):
+    method: str
+    level: float
+    estimates: _Arrays
+    errors: _Arrays
+    lower: _Arrays
+    upper: _Arrays
+    names: list[str]
+    covariance: np.ndarray
+    flags: dict[str, str]
+    remarks: list[str]
+    profiled: list[str]
+
+
+class _Stream(TypedDict):
+    average: _Arrays
+    recent: _Arrays
+    total_weight: float
+    n_batches: int
+
+
+class _Document(TypedDict):
+    kind: str
+    settings: dict[str, Any]
+    model: dict[str, Any]
+    params: _Arrays
+    data: _Data
+    result: _Result
+    errors: list[_Errors]
+    stream: _Stream | None
+
+
+class Saved(NamedTuple):
+    fit: Fitted[Any]
+    settings: dict[str, Any]
+    """The arguments of the estimator's constructor."""
+
+
+def save(path: str | os.PathLike[str], fit: Fitted[Any], settings: Mapping[str, Any]) -> None:
+    structure, stream = fit.structure, fit.stream
+    document = _Document(
+        kind=structure.name,
+        settings=dict(settings),
+        model=structure.to_record(),
+        params=structure.params,
+        data=_Data(
+            n_rows=fit.n_rows,
+            total_weight=fit.total_weight,
+            n_missing=fit.n_missing,
+            n_labelled=fit.n_labelled,
+            degeneracy_penalty=fit.degeneracy_penalty,
+        ),
+        result=_result_record(fit),
+        errors=[_record(_Errors, found) for found in fit.result.assessed.values()],
+        stream=_record(_Stream, stream) if stream else None,
+    )
+    write_archive(path, document)
+
+
+def _result_record(fit: Fitted[Any]) -> _Result:
+    result, search = fit.result, fit.result.search
+    others = [_record(_OtherMaximum, other) for other in search.others]
+    return _Result(
+        log_likelihood=result.log_likelihood,
+        log_prior=result.log_prior,
+        reason=str(result.reason),
+        history=result.history,
+        n_passes=result.n_passes,
+        search=_record(_Search, search) | {"others": others},
+        path=result.path,
+        warnings=fit.warnings,
+    )
+
+
+def _record(record_type: type, source: object) -> Any:
+    """For a record whose keys are public attributes of `source`."""
+    return {key: getattr(source, key) for key in record_type.__annotations__}
+
+
+def load(path: str | os.PathLike[str], families: Iterable[Distribution] = ()) -> Saved:
+    given = [families] if isinstance(families, Distribution) else families
+    own = {family.name: family for family in given}
+    return read_archive(path, own, partial(_decoded, partial(own_family, own=own)))
+
+
+def _decoded(own: OwnFamilies, stored: dict[str, Any]) -> Saved:
+    document: _Document = _checked(migrated(stored), _Document)
+    kind, params, data = STRUCTURES[document["kind"]], document["params"], document["data"]
+    if not all(leaf.dtype == np.float64 and np.isfinite(leaf).all() for leaf in params.values()):
+        raise ValueError("its parameters are not finite numbers")
+    structure = kind.from_record(_checked(document["model"], kind.record_type), params, own)
+    n_jobs = _checked(document["settings"].get("n_jobs"), int | None)
+    structure, stream = replace(structure, n_jobs=n_jobs), document["stream"]
+    fit = Fitted(
+        structure,
+        _result_from(document["result"], structure, document["errors"]),
+        n_rows=data["n_rows"],
+        total_weight=data["total_weight"],
+        n_missing=data["n_missing"],
+        n_labelled=data["n_labelled"],
+        degeneracy_penalty=data["degeneracy_penalty"],
+        warnings=document["result"]["warnings"],
+        stream=stream
+        and Stream(
+            stream["average"], stream["recent"], stream["total_weight"], stream["n_batches"]
+        ),
+    )
+    return Saved(fit, document["settings"])
+
+
+def _result_from(record: _Result, structure: Structure, errors: list[_Errors]) -> Fit:
+    shapes = tree.shapes(structure.publish(structure.params))
+    each = (own for e in errors for own in (e["estimates"], e["errors"], e["lower"], e["upper"]))
+    if record["history"].ndim != 1 or any(tree.shapes(own) != shapes for own in each):
+        raise ValueError("its history or its errors have the wrong shapes")
+    search: dict[str, Any] = dict(record["search"])
+    search["others"] = tuple(OtherMaximum(**other) for other in search["others"])
+    return structure.result_type(
+        params=structure.params,
+        log_likelihood=record["log_likelihood"],
+        log_prior=record["log_prior"],
+        reason=Reason(record["reason"]),
+        history=record["history"],
+        n_passes=record["n_passes"],
+        search=SearchReport(**search),
+        path=record["path"],
+        target=structure,
+        data=Forgotten,
+        assessed={(own["method"], own["level"]): Uncertainty(**own) for own in errors},
+    )
+
+
+def _checked(value: Any, kind: Any) -> Any:
+    return msgspec.convert(value, kind, dec_hook=_as_array)
+
+
+def _as_array(_: type, value: Any) -> Any:
+    """A NumPy scalar is written as a plain number."""
+    return np.array(value) if isinstance(value, int | float) else value

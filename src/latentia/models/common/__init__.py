@@ -1,0 +1,1 @@
+"""What every structure shares whose rows come from families."""

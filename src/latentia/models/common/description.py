@@ -1,0 +1,174 @@
+"""What is said of any fit whose rows come from families."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from latentia.core import text
+from latentia.core.parameter_rows import ParameterRow
+from latentia.core.reduce import plus
+from latentia.core.text import Grid
+from latentia.core.tree import Array, Tree
+from latentia.data.inputs import Inputs
+from latentia.families.base.emission import Emission
+from latentia.inference.uncertainty import Uncertainty
+from latentia.models.common.structure import FamilyStructure
+from latentia.models.common.tables import COEFFICIENTS, p_value
+from latentia.models.description import Description, lowest_rows, rows_table
+from latentia.models.structure import Fitted
+
+
+class FamilyDescription[S: FamilyStructure[Any]](Description):
+    def __init__(self, fit: Fitted[S], inputs: Inputs | None) -> None:
+        self._fit, self._structure, self._inputs = fit, fit.structure, inputs
+        self._emissions = fit.structure.emissions
+
+    @cached_property
+    def _counted(self) -> Inputs | None:
+        return self._inputs and self._inputs.counted()
+
+    @property
+    def _names(self) -> list[str]:
+        """Of the components."""
+        return ["0"]
+
+    @property
+    def _size(self) -> str:
+        extras = "".join(f" and {name}" for name in self._emissions.extras)
+        return text.count(self._structure.n_components, self._structure.noun) + extras
+
+    @property
+    def _estimates(self) -> Tree:
+        return self._structure.publish(self._structure.params)
+
+    def _cells(self, errors: Uncertainty | None) -> Tree:
+        """Each estimate, and any error and interval, along one more axis."""
+        if errors:
+            return {name: errors.cells(name) for name in errors.estimates}
+        return {name: values[..., None] for name, values in self._estimates.items()}
+
+    def notes(self, errors: Uncertainty | None) -> Iterator[str]:
+        fit, result, emissions = self._fit, self._fit.result, self._emissions
+        criteria = f"BIC {fit.bic:.2f}, AIC {fit.aic:.2f}, " * fit.has_counts
+        size = text.count(fit.n_parameters, "parameter")
+        yield f"Log-likelihood {result.log_likelihood:.4f}, {criteria}{size}."
+        yield from self._about_families()
+        if fit.total_weight != fit.n_rows:
+            yield f"The rows' weights add up to {fit.total_weight:,.10g}."
+        if fit.n_missing:
+            yield f"Integrated out: {text.count(fit.n_missing, 'missing cell')}."
+        if fit.n_labelled:
+            yield f"Known labels: {text.count(fit.n_labelled, 'row')}."
+        if fit.stream and fit.stream.n_batches > 1:
+            yield (
+                f"Learnt from {fit.stream.total_weight:,.0f} rows in {fit.stream.n_batches:,} "
+                "batches. The counts and the log-likelihood here are those of the last."
+            )
+        if emissions.fixed:
+            yield f"Fixed, with an error of 0: values of {', '.join(emissions.fixed)}."
+        if emissions.prior:
+            yield (
+                "The estimates maximise the log-likelihood plus the log prior, "
+                f"{result.log_prior:.4f}."
+            )
+        yield from result.account()
+        if errors:
+            yield from errors.account()
+        elif fit.has_counts:
+            yield "Standard errors were not computed: ask for them."
+        else:
+            yield "For errors, BIC and AIC, scale the weights to add up to the size of the sample."
+
+    def _about_families(self) -> Iterator[str]:
+        """Only where the user could choose them."""
+        if "families" in self._structure.options:
+            yield f"Families: {'; '.join(map(_in_words, self._emissions))}."
+
+    def _hidden_rows(self, cells: Tree) -> Iterator[ParameterRow]:
+        """The parameters of the hidden variable's own distribution."""
+        yield from ()
+
+    def columns(self, errors: Uncertainty | None) -> dict[str, Any]:
+        cells, names = self._cells(errors), self._names
+        lines = [*self._hidden_rows(cells)]
+        lines += [line for emission in self._emissions for line in emission.parameter_rows(cells)]
+        listed = [
+            (k, line)
+            for k in range(len(names))
+            for line in lines
+            if k < len(line.cells) and not self._is_reference(k, line)
+        ]
+        numbers = np.array([line.cells[k] for k, line in listed]).T
+        columns = {
+            "component": [names[k] for k, _ in listed],
+            "column": [line.column for _, line in listed],
+            "parameter": [line.parameter for _, line in listed],
+            "detail": [line.detail or "" for _, line in listed],
+            **dict(zip(("estimate", "error", "lower", "upper"), numbers, strict=False)),
+        }
+        if errors and any(line.parameter.startswith(COEFFICIENTS) for _, line in listed):
+            columns["p_value"] = [
+                p_value(line.cells[k]) if line.parameter.startswith(COEFFICIENTS) else math.nan
+                for k, line in listed
+            ]
+        return columns
+
+    def _is_reference(self, component: int, line: ParameterRow) -> bool:
+        """Whether it is 0 by definition."""
+        return False
+
+    def record(self) -> dict[str, Any]:
+        fit, structure = self._fit, self._structure
+        design = self._emissions.first.design
+        return {
+            "total_weight": fit.total_weight,
+            "components": self._names,
+            **({"terms": design.names} if design else {}),
+            "bic": np.array(fit.bic),
+            "aic": np.array(fit.aic),
+            "weights": structure.shares,
+            **self._estimates,
+            **self._columns_record(),
+        }
+
+    def _columns_record(self) -> dict[str, Any]:
+        assert self._inputs is not None
+        each, structure = self._emissions, self._structure
+        sums, weights = self._inputs.fold(partial(_group_sums, structure), plus, structure.n_jobs)
+        with np.errstate(all="ignore"):
+            means = sums / weights
+        pairs = (pair for own in each for pair in zip(own.keys, own.levels, strict=False))
+        return {
+            "families": {
+                key: own.options.get("response", own.family) for own in each for key in own.keys
+            },
+            "levels": {key: levels for key, levels in pairs if levels},
+            "means": means,
+        }
+
+    def outlying(self) -> Grid | None:
+        if not (inputs := self._counted):
+            return None
+        scores = self._structure.score_rows(inputs)
+        rows, typical = lowest_rows(scores), np.median(scores)
+        lines = [[f"{typical - score:,.1f}"] for score in scores[rows]]
+        return rows_table(inputs.table, rows, ["surprise"], lines)
+
+
+def _in_words(emission: Emission) -> str:
+    kind = emission.options.get("covariance_type") if len(emission.keys) > 1 else None
+    columns = text.listing("column", [repr(key) for key in emission.keys])
+    return f"{emission.family}{f' ({kind})' * bool(kind)} for {columns}"
+
+
+def _group_sums(structure: FamilyStructure[Any], inputs: Inputs) -> Array:
+    """Each component's sums of the seen numbers, and their weights."""
+    cells, weights = inputs.table.read(), inputs.table.weights
+    cells[list(inputs.table.levels)] = np.nan
+    members = structure.probabilities(inputs).T * (1 if weights is None else weights)
+    return np.stack(
+        [members @ np.where(np.isfinite(cells), cells, 0).T, members @ np.isfinite(cells.T)]
+    )

@@ -1,0 +1,222 @@
+"""The families of all of a model's columns: the distribution of a row given its component."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Self
+
+import numpy as np
+lazy from scipy.sparse import csr_array
+
+from latentia.core import tree
+from latentia.core.errors import InputError
+from latentia.core.protocols import Prior
+from latentia.core.reduce import Workers
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import Batch, Role
+from latentia.data.chunked_rows import AnyRows
+from latentia.data.column_summary import ColumnSummary
+from latentia.data.inputs import Inputs
+from latentia.data.table import Key, Table
+from latentia.families.base.emission import Emission
+from latentia.families.base.family import Family
+from latentia.families.base.priors import PriorOptions
+from latentia.families.base.product import BoundFamily, Product
+
+
+@dataclass(frozen=True)
+class Emissions:
+    """They are independent given the component. With several, each one's leaves have a prefix."""
+
+    each: tuple[Emission, ...]
+    n_components: int = 1
+    """The ordinary ones. Any for zeros and for noise follow them."""
+    zero_inflated: bool = False
+    noise: bool = False
+    fixed: Tree = field(default_factory=dict)
+    """Named and shaped as they are published, with NaN where free."""
+    prior: PriorOptions | None = None
+
+    def __iter__(self) -> Iterator[Emission]:
+        return iter(self.each)
+
+    @property
+    def first(self) -> Emission:
+        return self.each[0]
+
+    @property
+    def extras(self) -> list[str]:
+        """The names of the components that follow the ordinary ones."""
+        return ["zeros"] * self.zero_inflated + ["noise"] * self.noise
+
+    @property
+    def size(self) -> int:
+        return self.n_components + self.zero_inflated + self.noise
+
+    def size_of(self, emission: Emission) -> int:
+        """The components for which it has parameters."""
+        return self.n_components + (self.zero_inflated and not emission.zeros)
+
+    @cached_property
+    def runs(self) -> list[range]:
+        """Each one's columns of a batch."""
+        widths = [emission.width for emission in self]
+        return [range(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+
+    def prefix(self, index: int) -> str:
+        return f"{index}." if len(self.each) > 1 else ""
+
+    def branches(self, whole: Tree) -> Iterator[tuple[Emission, Tree]]:
+        """Each one, with its own parameters or statistics."""
+        return ((own, tree.branch(whole, self.prefix(i))) for i, own in enumerate(self))
+
+    @cached_property
+    def bound_families(self) -> tuple[BoundFamily, ...]:
+        return tuple(
+            emission.bind(run, self.fixed, self.prior is not None)._replace(
+                prefix=self.prefix(i), in_zero=self.size_of(emission) > self.n_components
+            )
+            for i, (emission, run) in enumerate(zip(self, self.runs, strict=True))
+        )
+
+    @cached_property
+    def family(self) -> Family:
+        first = self.bound_families[0]
+        if first.columns == range(self.runs[-1].stop) and not (first.base or self.extras):
+            return first.family
+        return Product(self.bound_families, self.zero_inflated, self.noise)
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {
+            bound.prefix + name: shape
+            for emission, bound in zip(self, self.bound_families, strict=True)
+            for name, shape in bound.family.shapes(
+                self.size_of(emission), len(bound.columns)
+            ).items()
+        }
+
+    def learnt(self, inputs: Inputs) -> Self:
+        """Ready to `encode` the rows."""
+        each = tuple(emission.learn(inputs) for emission in self)
+        if self.zero_inflated and not any(emission.zeros for emission in each):
+            raise InputError(
+                "A zero component needs a family of counts or of positive numbers, such as "
+                "'poisson' or 'gamma'."
+            )
+        if self.noise:
+            each = tuple(emission.with_ranges(emission.values(inputs)) for emission in each)
+        return replace(self, each=each)
+
+    def encode(self, inputs: Inputs) -> tuple[list[Table], dict[Role, Array]]:
+        """Each one's columns of a batch, and the roles that they need, as (columns, rows).
+
+        Its "labels" are for the rows that only the zero component can give.
+        """
+        values = [emission.values(inputs) for emission in self]
+        roles: dict[Role, Array] = {}
+        if self.zero_inflated:
+            values, possible, certain = self._zeros(values)
+            roles["zeros"] = possible[None]
+            if any(emission.zeros == "hurdle" for emission in self):
+                roles["labels"] = np.where(certain, self.n_components, np.nan)[None]
+        pairs = list(zip(self, values, strict=True))
+        tables = [emission.encode(own, inputs) for emission, own in pairs]
+        if design := self.first.design:
+            roles["predictors"] = design.encode(inputs.features)
+        if self.noise:
+            logs = [emission.log_uniform(own, inputs) for emission, own in pairs]
+            roles["noise"] = np.sum(logs, axis=0)[None]
+        return tables, roles
+
+    def _zeros(self, values: list[Table]) -> tuple[list[Table], Array, Array]:
+        """The values that are left for the families, and the rows that can, and must, be zeros."""
+        read = [
+            own.read() if emission.zeros else None
+            for emission, own in zip(self, values, strict=True)
+        ]
+        possible = ~np.any(
+            [(np.abs(cells) > 0).any(axis=0) for cells in read if cells is not None], axis=0
+        )
+        certain, left = np.zeros(len(possible), bool), list(values)
+        for i, (emission, cells) in enumerate(zip(self, read, strict=True)):
+            if emission.zeros == "hurdle" and cells is not None:
+                values[i].refuse(
+                    (cells == 0) & ~possible,
+                    f"is outside the {emission.family} family, and the zero component gives only "
+                    "rows that are all zeros.",
+                )
+                certain |= (cells == 0).any(axis=0)
+                left[i] = values[i].holding(np.where(cells == 0, np.nan, cells))
+        return left, possible, certain
+
+    def summarise(self, rows: AnyRows, workers: Workers) -> ColumnSummary:
+        pairs = zip(self, self.runs, strict=True)
+        joint = [run for emission, run in pairs if emission.needs_covariance(rows.n_rows)]
+        return ColumnSummary.of(rows, workers, joint)
+
+    def examined(self, summary: ColumnSummary) -> tuple[Self, list[str]]:
+        """With the facts that their families need, and anything that the user must be told."""
+        each, warnings = [], []
+        for emission, run in zip(self, self.runs, strict=True):
+            own = summary.select(run)
+            empty = np.flatnonzero(own.n_missing == summary.rows.n_rows)
+            if empty.size and not emission.is_interval:
+                raise InputError(
+                    f"Every value is missing{' or 0' * self.zero_inflated} in "
+                    f"{own.table.name_columns(empty[:1])}. Leave it out."
+                )
+            emission, said = emission.examine(own, self.prior is not None)
+            each.append(emission)
+            warnings += said
+        return replace(self, each=tuple(each)), warnings
+
+    def priors(self, options: PriorOptions, sample: Batch) -> Iterator[tuple[str, Prior]]:
+        """Each with the prefix of its leaves."""
+        for emission, bound in zip(self, self.bound_families, strict=True):
+            own = sample.columns(bound.columns)
+            yield bound.prefix, emission.prior(options, bound.family, own, self.size_of(emission))
+
+    def extended_for(self, inputs: Inputs, trees: list[Tree]) -> tuple[Self, list[Tree]]:
+        """With room, in them and in their parameters and statistics, for a stream's new values."""
+        each = []
+        for index, old in enumerate(self):
+            prefix = self.prefix(index)
+            emission, grown = old.extended_for(inputs, [tree.branch(own, prefix) for own in trees])
+            trees = [
+                own | tree.prefixed(new, prefix) for own, new in zip(trees, grown, strict=True)
+            ]
+            if self.noise:
+                then, now = emission.facts, emission.with_ranges(emission.values(inputs)).facts
+                low, high = np.fmin(then["low"], now["low"]), np.fmax(then["high"], now["high"])
+                emission = emission.with_facts(low=low, high=high)
+            if emission.levels != old.levels and self.fixed.keys() & emission.constraints():
+                raise InputError(
+                    "The batch has a new category, for which the fixed values have no room."
+                )
+            each.append(emission)
+        return replace(self, each=tuple(each)), trees
+
+    @cached_property
+    def sources(self) -> list[int]:
+        """The columns of a batch that determine others, which were therefore set aside."""
+        pairs = zip(self, self.runs, strict=True)
+        return [column for emission, run in pairs for column in emission.sources(run)]
+
+    def with_all_columns(self, params: Tree) -> tuple[Self, Tree]:
+        """With no column set aside, since one that follows from others also tells of them."""
+        each, widened = [], dict(params)
+        for index, (emission, own) in enumerate(self.branches(params)):
+            emission, own = emission.with_all_columns(own)
+            each.append(emission)
+            widened |= tree.prefixed(own, self.prefix(index))
+        return replace(self, each=tuple(each), fixed={}), widened
+
+    def blank(self, keys: Sequence[Key], n_rows: int, rng: np.random.Generator) -> Table:
+        """Rows of which nothing is seen."""
+        if not self.first.width:
+            return Table((np.empty((n_rows, 0)),), sparse=csr_array((n_rows, len(keys))))
+        cells = np.empty((len(keys), n_rows))
+        for emission in self:
+            cells[list(emission.columns)] = emission.blank(n_rows, rng)
+        return Table((cells.T,), tuple(keys))

@@ -1,0 +1,91 @@
+"""Fit a structure of families: plan it, look at the columns, climb, and check the answer."""
+
+from dataclasses import replace
+from typing import Any
+
+from latentia.core import tree
+from latentia.core.reduce import open_workers
+from latentia.core.tree import Tree
+from latentia.data.inputs import Inputs
+from latentia.engine.online import Stream
+from latentia.engine.problem import Problem
+from latentia.engine.samples import first_sample
+from latentia.engine.settings import Settings
+from latentia.engine.solve import solve
+from latentia.inference.fit import Fit
+from latentia.models.common.fixed import with_fixed
+from latentia.models.common.structure import IMPOSSIBLE, FamilyStructure
+from latentia.models.structure import Fitted, Spec, Start
+
+
+def fit_families[S: FamilyStructure[Any]](
+    kind: type[S], inputs: Inputs, spec: Spec, settings: Settings, start: Start, keep_path: bool
+) -> Fitted[S]:
+    counted = inputs.counted()
+    # The search counts in rows, so weights that are less than that on average are scaled up.
+    total = (inputs.whole or counted.table).total
+    unit = min(1.0, total / (inputs.whole.n_counted if inputs.whole else counted.n_rows))
+    with open_workers(settings.n_jobs) as workers:
+        structure: S = replace(start.planned or kind.plan(counted, spec), n_jobs=settings.n_jobs)
+        rows = structure.all_rows(counted, 1 / unit)
+        rows.in_memory.load(workers.map)
+        summary = structure.emissions.summarise(rows, workers)
+        summary.rows.in_memory.standardiser = summary.standardiser()
+        emissions, warnings = structure.emissions.examined(summary)
+        structure, has_gaps = replace(structure, emissions=emissions), bool(summary.n_missing.any())
+        rows = structure.condensed(rows, lambda: summary)
+        structure = with_fixed(structure, rows, spec.options.get("fixed"))
+        model = structure.model_with_prior(rows, 1 / unit)
+        if settings.algorithm not in ("em", "online"):
+            model = replace(model, family=model.family.accelerated())
+        # With too few rows, every maximum is degenerate.
+        is_short = total / unit < model.n_components * model.family.rows_needed
+        is_unique = structure.has_one_maximum(has_gaps)
+        if settings.n_init is None and (is_short or is_unique):
+            settings = replace(settings, n_init=1, follow_up=not is_unique)
+        problem = Problem(model, rows, workers, keep_path=keep_path, journal=settings.journal())
+        result, statistics = solve(problem, settings, *_starts(structure, problem, settings, start))
+        result = replace(result, params=model.with_averages(result.params, statistics, rows))
+    if not (start.given or structure.emissions.fixed or counted.n_labelled):
+        result, statistics = structure.in_order(result, statistics)
+    structure = replace(structure, params=result.params)
+    if not result.log_likelihood > IMPOSSIBLE:
+        structure.refuse_impossible(counted)
+    if result.search.restarted:
+        warnings.append(
+            f"A {kind.noun} emptied or became a copy of another, and was restarted. "
+            "Check the start."
+        )
+    warnings += structure.fit_warnings(counted, statistics, total / unit)
+    pseudo_statistics, log_prior = problem.with_prior(result.params, {})
+    log_likelihood = unit * (result.log_likelihood - float(log_prior))
+    result = replace(result, log_likelihood=log_likelihood, history=unit * result.history)
+    of_a_row = tree.scaled(tree.add(statistics, tree.scaled(pseudo_statistics, -1)), unit / total)
+    return Fitted(
+        structure,
+        Fit(**vars(result), target=structure, data=inputs, log_prior=unit * float(log_prior)),
+        n_rows=inputs.n_rows,
+        total_weight=total,
+        n_missing=inputs.n_missing if has_gaps else 0,
+        n_labelled=counted.n_labelled,
+        degeneracy_penalty=unit * structure.degeneracy_penalty(rows),
+        warnings=tuple(warnings),
+        stream=Stream(of_a_row, of_a_row, total),
+    )
+
+
+def _starts(
+    structure: FamilyStructure[Any], problem: Problem[Any], settings: Settings, start: Start
+) -> tuple[Tree | None, Tree | None]:
+    """The one start to climb from, if any, and a stack that joins the search."""
+    model, first, hints = problem.model, None, None
+    if start.given:
+        first = structure.completed(start.given, problem, settings)
+    if known := start.resume:
+        first = known.params
+        if known.n_components < structure.n_components:
+            first = model.grown_from(known.model, known.params, first_sample(problem).block())
+    if start.neighbours:
+        fits = [(other.model, other.params) for other in start.neighbours]
+        hints = model.starts_from(fits, first_sample(problem), settings.policy)
+    return first, hints

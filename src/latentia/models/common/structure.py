@@ -1,0 +1,386 @@
+"""A structure whose rows come from families: its plan, its batches and its answers for any rows."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from latentia.core import tree
+from latentia.core.constraints import Constraint
+from latentia.core.errors import InputError
+from latentia.core.protocols import Prior
+from latentia.core.reduce import ALONE, Workers, open_workers
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import Batch, Role
+from latentia.data.chunked_rows import AnyRows, ChunkedRows
+from latentia.data.column_summary import ColumnSummary
+from latentia.data.inputs import Inputs
+from latentia.data.rows import Rows
+from latentia.data.sequence_rows import SequenceRows
+from latentia.data.stacking import stacked_inputs
+from latentia.data.table import Key, Level, Table, beside
+from latentia.engine.problem import Problem
+from latentia.engine.result import Result
+from latentia.engine.settings import Settings
+from latentia.families.base.catalogue import make_emission
+from latentia.families.base.design import Design
+from latentia.families.base.emission import Emission
+from latentia.models.common.completion import Completer
+from latentia.models.common.emissions import Emissions
+from latentia.models.common.limits import check_covariances
+from latentia.models.common.model import FamilyModel, pick
+from latentia.models.common.records import (
+    FamilyRecord,
+    design_from,
+    design_record,
+    emissions_from,
+    emissions_record,
+)
+from latentia.models.reading import read_again
+from latentia.models.structure import Completion, OwnFamilies, Spec, Structure
+
+FEW_CELLS, BLOCK_CELLS = 1 << 15, 1 << 19  # of all components, and of a pair of blocks
+IMPOSSIBLE = -1e99  # the kernels' stand-ins for log 0 are below this
+PRIOR_SAMPLE = 1000  # rows
+MOST_FOUND = 100_000  # rows
+ROLES: tuple[Role, ...] = "predictors", "covariates", "boundaries", "zeros", "noise", "labels"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FamilyStructure[M: FamilyModel](Structure):
+    """A subclass plans the emissions, and builds the model that the engine climbs."""
+
+    record_type = FamilyRecord
+
+    emissions: Emissions
+    covariates: Design | None = None
+    classes: tuple[Level, ...] = ()
+    """The labels of the first components, unless the labels were their numbers."""
+
+    @classmethod
+    @abstractmethod
+    def plan(cls, inputs: Inputs, spec: Spec) -> Self:
+        """One that can encode the rows. Its emissions have yet to examine them."""
+
+    @classmethod
+    def _planned(cls, inputs: Inputs, emissions: Emissions) -> Self:
+        for emission in emissions:
+            kind = emission.options.get("covariance_type", "diag")
+            check_covariances(kind, len(emission.columns), emissions.n_components)
+        table, covariates = inputs.table, inputs.covariates
+        return cls(
+            keys=tuple(table.keys),
+            emissions=emissions.learnt(inputs),
+            covariates=Design.of("covariate", covariates, table.weights) if covariates else None,
+            named=inputs.named,
+            library=inputs.features.library,
+        )
+
+    @abstractmethod
+    def build(self) -> M:
+        """With no prior."""
+
+    @cached_property
+    def model(self) -> M:
+        return self.build()
+
+    def model_with_prior(self, rows: AnyRows, strength: float = 1.0) -> M:
+        """The prior, if any, counts `strength` times."""
+        if (options := self.emissions.prior) is None:
+            return self.model
+        sample = rows.in_memory.sample(PRIOR_SAMPLE).block()
+        priors = list(self.emissions.priors(options, sample))
+        priors += [("", own) for own in self.model.priors(options.weight_concentration, sample)]
+        return replace(self.model, prior=partial(_summed, priors, strength))
+
+    @property
+    def n_components(self) -> int:
+        return self.emissions.n_components
+
+    @cached_property
+    def n_parameters(self) -> int:
+        return self.model.n_parameters
+
+    @property
+    def shares(self) -> Array:
+        """Each component's share of the fitted rows."""
+        return np.ones(1)
+
+    @property
+    def has_covariance_type(self) -> bool:
+        return any("covariance_type" in emission.options for emission in self.emissions)
+
+    @property
+    def covariate_keys(self) -> Sequence[Key]:
+        return self.covariates.keys if self.covariates else ()
+
+    @property
+    def levels(self) -> dict[Key, tuple[Level, ...]]:
+        owners: list[Emission | Design | None] = [*self.emissions]
+        owners += [self.emissions.first.design, self.covariates]
+        pairs = (pair for own in owners if own for pair in zip(own.keys, own.levels, strict=False))
+        return {key: levels for key, levels in pairs if levels}
+
+    # Hooks of `latentia.models.common.estimation`
+
+    def has_one_maximum(self, has_gaps: bool) -> bool:
+        return False
+
+    def condensed(self, rows: AnyRows, summary: Callable[[], ColumnSummary]) -> AnyRows:
+        """As few rows as give the same sums."""
+        return rows
+
+    def completed(self, given: Tree, problem: Problem[Any], settings: Settings) -> Tree:
+        """A start, from the part of one that the user gave."""
+        return given
+
+    def is_fixable(self, name: str) -> bool:
+        return True
+
+    def in_order(self, result: Result, statistics: Tree) -> tuple[Result, Tree]:
+        """With the components in an order that does not depend on the search."""
+        return result, statistics
+
+    def fit_warnings(self, inputs: Inputs, statistics: Tree, n_rows: float) -> Iterator[str]:
+        sums = self.emissions.branches(statistics)
+        for (emission, own), (_, its) in zip(
+            self.emissions.branches(self.params), sums, strict=True
+        ):
+            yield from emission.fit_warnings(own, its)
+
+    def degeneracy_penalty(self, rows: AnyRows) -> float:
+        return 0.0
+
+    # Batches
+
+    def roles(self, inputs: Inputs, known: dict[Role, Array]) -> dict[Role, Array]:
+        """All that stands beside the modelled cells, given what the emissions need."""
+        if self.covariates and inputs.covariates:
+            known["covariates"] = self.covariates.encode(inputs.covariates)
+        if self.unit == "sequence":
+            known["boundaries"] = inputs.marks()[None]
+        return known
+
+    def rows(self, inputs: Inputs, *, reused: bool = False, scale: float = 1.0) -> Rows:
+        """Each counts `scale` times its weight. Raises for a value that the model cannot take."""
+        tables, of_emissions = self.emissions.encode(inputs)
+        sides, places, end = self.roles(inputs, of_emissions), {}, self.emissions.runs[-1].stop
+        for role in filter(sides.__contains__, ROLES):
+            tables.append(Table((sides[role].T,)))
+            places[role] = range(end, end := end + len(sides[role]))
+        kind = SequenceRows if self.unit == "sequence" else Rows
+        length = partial(self.model.batch_rows, n_columns=end)
+        return kind(beside(tables).scaled(scale), length, places, reused=reused)
+
+    def all_rows(self, inputs: Inputs, scale: float = 1.0) -> AnyRows:
+        """Those that count, in memory or in chunks."""
+        in_memory = self.rows(inputs.counted(), reused=True, scale=scale)
+        if (whole := inputs.whole) is None:
+            return in_memory
+        in_memory.row_weight = 1.0 if whole.is_in_memory else in_memory.total / in_memory.n_rows
+        chunks = whole.chunks.map(lambda some: self.rows(some.counted(), scale=scale)).kept()
+        return ChunkedRows(chunks, in_memory, whole.is_in_memory, whole.n_counted, self.n_jobs)
+
+    def map(
+        self, job: Callable[[M], Callable[[Tree, Batch], Array]], inputs: Inputs, out: Array
+    ) -> Array:
+        """Fill `out` with what `job` of the model gives for each batch, as (…, rows)."""
+        sources, n_rows = self.emissions.sources, inputs.table.n_rows
+        wide = self.with_all_columns() if sources else self
+
+        def fill(some: Inputs, own: Array, workers: Workers) -> None:
+            rows = self.rows(some)
+
+            def of_batch(index: int) -> None:
+                batch = rows.batch(index)
+                result = job(self.model)(self.params, batch)
+                if sources:
+                    lacking = np.isnan(batch.values[sources, : batch.n_rows]).any(axis=0)
+                    if lacking.any():
+                        result = np.where(lacking, job(wide.model)(wide.params, batch), result)
+                own[rows.span(index)] = result.T
+
+            workers.map(of_batch, rows.n_batches)
+
+        n_cells = n_rows * sum(table.n_columns for table in inputs.tables)
+        if n_cells * self.emissions.size < FEW_CELLS and inputs.table.sparse is None:
+            fill(inputs, out, ALONE)
+            return out
+        # Checking and coding the cells is most of the work for many families, so it is shared too.
+        count = 2 * min(n_cells // BLOCK_CELLS, n_rows // 2) * (self.unit == "row") or 1
+        spans = [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
+        with open_workers(self.n_jobs) as workers:
+            if count > 1:
+                with suppress(InputError):  # new categories may be most of a span, and not of all
+                    workers.map(lambda i: fill(inputs.take(spans[i]), out[spans[i]], ALONE), count)
+                    return out
+            fill(inputs, out, workers)
+        return out
+
+    def with_all_columns(self) -> Self:
+        emissions, params = self.emissions.with_all_columns(self.params)
+        return replace(self, emissions=emissions, params=params)
+
+    def marginal(self) -> FamilyStructure[Any]:
+        """For a row with no covariates or neighbours, which has the average shares."""
+        return replace(self, covariates=None)
+
+    # Inference
+
+    @property
+    def constraints(self) -> dict[str, Constraint]:
+        return {n: c for emission in self.emissions for n, c in emission.constraints().items()}
+
+    def bind(self, data: Any, own: Any = None, by_row: bool = True) -> tuple[M, AnyRows]:
+        whole = rows = self.all_rows(read_again(self, data, own))
+        if not by_row:
+            rows = self.condensed(whole, lambda: self.emissions.summarise(whole, Workers()))
+        if self.emissions.prior:
+            rows.in_memory.standardiser = ColumnSummary.of(rows, Workers()).standardiser()
+        return self.model_with_prior(rows).over(rows), rows
+
+    def publish(self, params: Tree) -> Tree:
+        published = self.publish_hidden(params)
+        for emission, own in self.emissions.branches(params):
+            published |= emission.publish(own)
+        fixed = self.emissions.fixed
+        return published | {n: np.where(np.isnan(v), published[n], v) for n, v in fixed.items()}
+
+    def publish_hidden(self, params: Tree) -> Tree:
+        """The parameters of the hidden variable's own distribution."""
+        return {}
+
+    def pass_cost(self, n_rows: int, has_gaps: bool) -> float:
+        return n_rows * self.model.row_cost + 500_000 + 5 * self.model.step_cost
+
+    # New rows
+
+    def matched(self, inputs: Inputs) -> Inputs:
+        takes_sparse = len(self.emissions.each) == 1 and self.emissions.first.takes_sparse
+        if inputs.table.sparse is not None and not takes_sparse:
+            raise InputError("The data is sparse, and must be dense: pass X.toarray().")
+        return super().matched(inputs)
+
+    def score_rows(self, inputs: Inputs) -> Array:
+        scores = self.map(lambda model: model.score_rows, inputs, np.empty(inputs.table.n_rows))
+        if scores.min() > IMPOSSIBLE or not self.emissions.fixed:
+            return scores
+        return np.where(scores > IMPOSSIBLE, scores, -np.inf)
+
+    def probabilities(self, inputs: Inputs) -> Array:
+        """(rows, components)"""
+        out = np.empty((inputs.table.n_rows, self.emissions.size))
+        return self.map(lambda model: model.probabilities, inputs, out)
+
+    def drawn(self, inputs: Inputs, rng: np.random.Generator) -> Array:
+        """Each row's component, from the posterior."""
+        out, alone = np.empty(inputs.table.n_rows, np.int64), replace(self, n_jobs=1)
+        return alone.map(lambda model: partial(model.drawn, rng=rng), inputs, out)
+
+    def drawn_unseen(self, inputs: Inputs, rng: np.random.Generator) -> Array:
+        """Each row's component, as if none of its modelled cells were seen."""
+        return pick(
+            np.broadcast_to(self.shares[:, None], (len(self.shares), inputs.table.n_rows)), rng
+        )
+
+    def rows_where(self, test: Callable[[Inputs], Array], inputs: Inputs) -> Inputs:
+        """Of all the rows, and not only of a sample. At most `MOST_FOUND`."""
+
+        def first(some: Inputs, chosen: Array) -> Inputs:
+            return some.take(np.flatnonzero(chosen)[:MOST_FOUND])
+
+        def joined(*both: Inputs) -> Inputs:
+            some = stacked_inputs([own for own in both if own.table.n_rows] or both[:1])
+            return first(some, np.ones(some.table.n_rows))
+
+        return inputs.fold(lambda some: first(some, test(some)), joined, self.n_jobs)
+
+    def refuse_impossible(self, inputs: Inputs) -> NoReturn:
+        table = self.rows_where(lambda own: ~(self.score_rows(own) > IMPOSSIBLE), inputs).table
+        cause = "The fixed values give" if self.emissions.fixed else "Every component gives"
+        raise InputError(f"{cause} no probability to {table.name_rows(range(table.n_rows))}.")
+
+    def _completer(self, inputs: Inputs) -> Completer:
+        wide = self.with_all_columns()
+        return Completer(wide.emissions, wide.params, inputs, wide.rows(inputs), self.n_jobs)
+
+    def impute(self, inputs: Inputs, rng: np.random.Generator | None = None) -> Completion:
+        if rng is None:
+            return self.expected(inputs, self.probabilities(inputs))
+        components = self.drawn(inputs, rng)
+        return self._completer(inputs).with_draws(components, rng)
+
+    def expected(self, inputs: Inputs, chances: Array) -> Completion:
+        """The missing cells' means, where the components have these `chances`."""
+        posterior = np.broadcast_to(chances, (inputs.table.n_rows, self.emissions.size)).T
+        return self._completer(inputs).with_means(posterior)
+
+    def blank(self, n_rows: int, rng: np.random.Generator) -> Table:
+        return replace(self.emissions.blank(self.keys, n_rows, rng), library=self.library)
+
+    def sample(self, n_rows: int, rng: np.random.Generator, **sides: Any) -> tuple[Table, Array]:
+        """Rows that all have the same shares come in order of component."""
+        if self.unit == "sequence" or sides.get("covariates"):
+            return self.redraw(Inputs(self.blank(n_rows, rng), **sides), rng)
+        counts = rng.multinomial(n_rows, self.shares / self.shares.sum())
+        components = np.arange(len(counts)).repeat(counts)
+        return self.marginal()._cells(Inputs(self.blank(n_rows, rng)), components, rng), components
+
+    def redraw(self, inputs: Inputs, rng: np.random.Generator) -> tuple[Table, Array]:
+        components = self.drawn_unseen(inputs, rng)
+        return self._cells(inputs, components, rng), components
+
+    def _cells(self, inputs: Inputs, components: Array, rng: np.random.Generator) -> Table:
+        if self.emissions.first.width:
+            return self._completer(inputs).redrawn(components, rng)
+        sparse = self.emissions.first.draw_sparse(self.params, components, rng)
+        return Table((np.empty((len(components), 0)),), sparse=sparse)
+
+    def check_simulable(self) -> None:
+        for emission in self.emissions:
+            emission.check_simulable()
+
+    # Files
+
+    @staticmethod
+    def make_emission(family: str, **fields: Any) -> Emission:
+        return make_emission(family, **fields)
+
+    def to_record(self) -> dict[str, Any]:
+        return emissions_record(self.emissions) | {
+            "keys": self.keys,
+            "named": self.named,
+            "library": self.library,
+            "covariates": self.covariates and design_record(self.covariates),
+            "classes": self.classes,
+        }
+
+    @classmethod
+    def from_record(cls, record: FamilyRecord, params: Tree, own: OwnFamilies) -> Self:
+        structure = cls(
+            keys=record["keys"],
+            params=params,
+            named=record["named"],
+            library=record["library"],
+            emissions=emissions_from(record, cls.make_emission, own),
+            covariates=design_from(record["covariates"]) if record["covariates"] else None,
+            classes=record["classes"],
+        )
+        if tree.shapes(params) != structure.model.shapes() | structure.emissions.shapes():
+            raise ValueError("its parameters have the wrong shapes")
+        return structure
+
+
+def _summed(
+    priors: Sequence[tuple[str, Prior]], strength: float, params: Tree
+) -> tuple[Tree, Array]:
+    statistics, total = dict[str, Array](), np.zeros(())
+    for prefix, prior in priors:
+        pseudo_statistics, value = prior(tree.branch(params, prefix))
+        statistics |= tree.prefixed(tree.scaled(pseudo_statistics, strength), prefix)
+        total = total + strength * value
+    return statistics, total

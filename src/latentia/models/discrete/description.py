@@ -1,0 +1,122 @@
+"""What is said of a fit's components: their estimates, and what sets each apart."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from latentia.core import text
+from latentia.core.parameter_rows import ParameterRow
+from latentia.core.text import Grid
+from latentia.core.tree import Array, Tree
+from latentia.inference.uncertainty import Uncertainty
+from latentia.models.common.description import FamilyDescription
+from latentia.models.common.tables import emission_tables, error_headings
+from latentia.models.description import MOST_DESCRIBED, lowest_rows, rows_table
+from latentia.models.discrete.structure import DiscreteStructure
+from latentia.models.discrete.traits import Trait, about_averages, about_spread, traits_of
+
+SURE = 0.8
+MOST_PROFILED = 40
+
+
+class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
+    _row_noun, _verb = "row", "fall into"
+
+    @property
+    def _names(self) -> list[str]:
+        return self._structure.component_names
+
+    @abstractmethod
+    def _hidden_tables(self, cells: Tree, errors: Uncertainty | None) -> Iterator[Grid]: ...
+
+    def tables(self, errors: Uncertainty | None) -> Iterator[Grid]:
+        yield from self._hidden_tables(cells := self._cells(errors), errors)
+        for emission in self._emissions:
+            lines = list(emission.parameter_rows(cells, pairs=False))
+            yield from emission_tables(
+                lines, self._names, error_headings(errors), self._structure.noun
+            )
+
+    @cached_property
+    def _chances(self) -> Array:
+        assert self._counted is not None
+        return self._structure.probabilities(self._counted)
+
+    @cached_property
+    def _weights(self) -> Array:
+        assert self._counted is not None
+        table = self._counted.table
+        return np.ones(table.n_rows) if table.weights is None else table.weights
+
+    @cached_property
+    def _lines(self) -> list[ParameterRow]:
+        cells = self._cells(None)
+        return [line for own in self._emissions for line in own.parameter_rows(cells, pairs=False)]
+
+    @cached_property
+    def _traits(self) -> list[Trait]:
+        if not self._counted:
+            return []
+        return traits_of(self._counted, self._chances, self._weights, self._lines)
+
+    def _has_rows(self, k: int) -> bool:
+        return bool(self._structure.shares[k] * self._fit.n_rows >= 0.5)
+
+    def headline(self, ending: str = "") -> str:
+        k, noun = self._structure.n_components, self._structure.noun
+        rows = text.count(self._fit.n_rows, self._row_noun)
+        if self._emissions.size == 1:
+            return f"The {rows} are described as one {noun}."
+        words = {"zeros": " and a component of zeros", "noise": " and some outliers"}
+        others = enumerate(self._emissions.extras, k)
+        extras = "".join(words[name] for index, name in others if self._has_rows(index))
+        return f"The {rows} {self._verb} {text.count(k, noun)}{extras}{ending}."
+
+    def points(self) -> Iterator[str]:
+        if (size := self._emissions.size) == 1:
+            return
+        yield from (" ".join(self._about_component(k)) for k in range(min(size, MOST_DESCRIBED)))
+        if self._counted:
+            unsure = np.average(self._chances.max(axis=1) < SURE, weights=self._weights)
+            overlap = "overlap somewhat" if unsure < 0.2 else "overlap a good deal"
+            yield (
+                f"The {self._structure.noun}s {'are well apart' if unsure < 0.05 else overlap}: "
+                f"{int(100 * (1 - unsure))}% of the rows belong to one with a probability of at "
+                f"least {SURE:.0%}."
+            )
+
+    def _about_component(self, k: int) -> Iterator[str]:
+        shares, noun = self._structure.shares, self._structure.noun
+        share = f"{shares[k]:.{0 if 0.01 < shares[k] < 0.99 else 2}%}"
+        yield f"{noun.capitalize()} {self._names[k]} has {share} of the rows."
+        if self._has_rows(k):
+            yield from self._particulars(k)
+            yield from about_averages(self._traits, k)
+            yield from about_spread(self._lines, shares, k, noun)
+
+    def _particulars(self, k: int) -> Iterator[str]:
+        """What only this kind of model can say of a component."""
+        yield from ()
+
+    def profiles(self) -> Grid | None:
+        if self._emissions.size == 1 or not self._traits:
+            return None
+        order = np.argsort(
+            [-np.nanstd(trait.values) / trait.spread for trait in self._traits], kind="stable"
+        )
+        shown = [self._traits[i] for i in sorted(order[:MOST_PROFILED])]
+        top = ["average", *(f"{self._structure.noun} {name}" for name in self._names), "all"]
+        return [top, *([t.name, *map(t.shown, [*t.values, t.overall])] for t in shown)]
+
+    def uncertain(self) -> Grid | None:
+        if not self._counted or self._emissions.size == 1:
+            return None
+        rows = lowest_rows(best := self._chances.max(axis=1))
+        names, lines = self._names, []
+        for chances in self._chances[rows := rows[best[rows] < SURE]]:
+            lines.append([f"{names[k]}: {chances[k]:.0%}" for k in np.argsort(-chances)[:2]])
+        headings = [f"likeliest {self._structure.noun}", "next"]
+        return rows_table(self._counted.table, rows, headings, lines) if lines else None

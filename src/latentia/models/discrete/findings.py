@@ -1,0 +1,128 @@
+"""What the user must know about the fitted components, in words.
+
+Each message names the columns or rows, and says what to do. A healthy fit gives none.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from latentia.core.text import listing
+from latentia.core.tree import Array
+from latentia.data.inputs import Inputs
+from latentia.families.base.collapse import SMALL
+from latentia.models.common.structure import FamilyStructure
+
+MOST_NAMED = 5
+
+
+class Collapse(NamedTuple):
+    components: Array
+    """Those that are degenerate."""
+    is_small: Array
+    """Whether each component has few rows. A degenerate one with more lies on tied values."""
+    at_floor: Array
+    """(components, columns): whether the spread is no more than the rounding."""
+
+
+def collapse_of(structure: FamilyStructure[Any], n_rows: float) -> Collapse:
+    params, family, k = structure.params, structure.model.family, structure.n_components
+    counts = structure.shares * n_rows
+    gains = family.spurious_gain(params, structure.shares, counts)[:k]
+    components, at_floor = (
+        np.flatnonzero(~np.isnan(gains)),
+        np.zeros((k, len(structure.keys)), bool),
+    )
+    for emission, own in structure.emissions.branches(params) if components.size else ():
+        if (collapsed := emission.collapsed(own)) is not None:
+            at_floor[:, list(emission.columns[: collapsed.shape[1]])] = collapsed[:k]
+    return Collapse(components, counts < SMALL * family.rows_needed, at_floor)
+
+
+def about_size(structure: FamilyStructure[Any], inputs: Inputs, n_rows: float) -> Iterator[str]:
+    """If the model is too large for the data, nothing else is worth saying."""
+    emissions = structure.emissions
+    for emission in () if emissions.prior else emissions:
+        yield from emission.too_few_rows(n_rows, structure.n_components, structure.noun)
+    has_sides = structure.covariates or inputs.labels or structure.unit != "row"
+    n_outcomes = math.prod(emission.n_outcomes for emission in emissions)
+    if not has_sides and 0 < n_outcomes <= structure.n_parameters:
+        yield (
+            f"The model is not identified: it has {structure.n_parameters} parameters, and the "
+            f"columns have only {n_outcomes} combinations of values. Use fewer components, or "
+            "more columns."
+        )
+
+
+def about_components(
+    structure: FamilyStructure[Any], inputs: Inputs, n_rows: float
+) -> Iterator[str]:
+    if (collapse := collapse_of(structure, n_rows)).components.size:
+        yield from _about_collapse(structure, inputs, collapse)
+    if duplicates := sorted(structure.model.family.duplicates(structure.params)):
+        pairs, noun = "; ".join(f"{a} and {b}" for a, b in duplicates[:MOST_NAMED]), structure.noun
+        yield (
+            f"The fit has identical {noun}s ({pairs}), so the data supports fewer than "
+            f"{structure.n_components}. Use fewer {noun}s."
+        )
+
+
+def likeliest(structure: FamilyStructure[Any], inputs: Inputs) -> Array:
+    """Each row's most probable component."""
+    return structure.map(
+        lambda model: model.labels, inputs, np.empty(inputs.table.n_rows, np.int64)
+    )
+
+
+def _about_collapse(
+    structure: FamilyStructure[Any], inputs: Inputs, collapse: Collapse
+) -> Iterator[str]:
+    table, k, noun = inputs.table, structure.n_components, structure.noun
+    degenerate, small, at_floor = collapse
+    is_plain = (
+        inputs.n_rows <= 100_000
+        and not inputs.is_sample
+        and table.sparse is None
+        and not inputs.predictors
+    )
+    if is_plain and (n_distinct := np.unique(table.read(), axis=1).shape[1]) < k:
+        yield (
+            f"The data has only {n_distinct} distinct rows, fewer than the {k} {noun}s. "
+            f"Use fewer {noun}s."
+        )
+        return
+    by_place: dict[str, list[str]] = {}
+    if inputs.is_sample and structure.unit == "row":
+        inputs = structure.rows_where(
+            lambda own: np.isin(likeliest(structure, own), degenerate), inputs
+        )
+    table, labels = (
+        inputs.table,
+        likeliest(structure, inputs) if inputs.table.n_rows else np.empty(0),
+    )
+    for component in degenerate[:MOST_NAMED].tolist():
+        members = np.flatnonzero(labels == component)
+        if not members.size:
+            yield f"{noun.capitalize()} {component} is empty. Use fewer {noun}s, or another start."
+        elif small[component] or (table.read(members) == table.read(members[:1])).all():
+            why = "which are " + ("too few" if small[component] else "all the same, and so unable")
+            they, them = "they are errors or outliers", "them"
+            if members.size == 1:
+                why, they, them = "which is not enough", "it is an error or an outlier", "it"
+            yield (
+                f"{noun.capitalize()} {component} rests on {table.name_rows(members)}, {why} to "
+                f"give it a spread. If {they}, remove {them}; otherwise use fewer {noun}s."
+            )
+        else:
+            place = structure.name_columns(at_floor[component])
+            by_place.setdefault(place, []).append(str(component))
+    if len(degenerate) > MOST_NAMED:
+        yield f"In all, {len(degenerate)} of the {k} {noun}s are degenerate."
+    for place, components in by_place.items():
+        yield (
+            f"In {place}, the spread of {listing(noun, components)} is no more than the "
+            "data's rounding, and is held at that. The values may be tied or coarsely rounded. "
+            f"Use finer data or fewer {noun}s, and do not trust this spread."
+        )

@@ -1,0 +1,93 @@
+"""Probabilities that follow covariates, by a multinomial logit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from latentia.core import tree
+from latentia.core.protocols import Prior
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import Batch
+from latentia.families.base.linear import Linear, LinearParameterisation, safe_length
+
+
+@dataclass(frozen=True)
+class MultinomialLogit:
+    """Its parameter is "coefficients", (…, outcomes, 1 + covariates).
+
+    The M-step takes each outcome's Newton step alone. Twice its own curvature bounds the whole
+    matrix, so the steps together still go up.
+    """
+
+    linear: Linear
+
+    def probabilities(self, coefficients: Array, x: Array) -> tuple[Array, Array]:
+        """Their logarithms, and then themselves, both (…, outcomes, rows)."""
+        logs = self.linear.predict(coefficients, x)
+        logs -= logs.max(axis=-2, keepdims=True)
+        shares = np.exp(np.maximum(logs, -600))
+        mass = shares.sum(axis=-2, keepdims=True)
+        return np.subtract(logs, np.log(mass), out=logs), np.divide(shares, mass, out=shares)
+
+    def statistics(self, x: Array, counts: Array, probabilities: Array) -> Tree:
+        """From the expected `counts` of each outcome in each row."""
+        expected = probabilities * counts.sum(axis=-2, keepdims=True)
+        return self.linear.moments(x, counts - expected, 2 * expected * (1 + 1e-15 - probabilities))
+
+    def stepped(self, statistics: Tree, coefficients: Array) -> Array:
+        step = self.linear.step(statistics)
+        # Only differences between outcomes matter, and a remote one must not slow the others.
+        step *= np.minimum(1, 10 / (np.abs(step).max(axis=-1, keepdims=True) + 1e-300))
+        change = self.linear.largest_change(step)
+        length = safe_length(np.sort(change)[..., -2:].sum(axis=-1))
+        return np.asarray(coefficients + length[..., None, None] * step)
+
+    def constant(self, probabilities: Array) -> Array:
+        """The coefficients that give about these probabilities in every row."""
+        coefficients = np.zeros((*probabilities.shape, self.linear.size))
+        coefficients[..., 0] = np.log(np.maximum(probabilities, 1e-6))
+        return coefficients
+
+    def prior(self, n_rows: float, sample: Batch, prefix: str) -> Prior:
+        """For each outcome, `n_rows` of its own whose covariates are spread like `sample`'s."""
+        weights, x = sample.weights[0] * (n_rows / sample.weights.sum()), sample.covariates
+
+        def prior(params: Tree) -> tuple[Tree, Array]:
+            logs, shares = self.probabilities(params[prefix + "coefficients"], x)
+            statistics = self.statistics(x, 0 * logs + weights, shares)
+            values = ((logs + np.log(logs.shape[-2])) @ weights).sum(axis=-1)
+            return tree.prefixed(statistics, prefix), values
+
+        return prior
+
+
+class LogitParameterisation:
+    """Coefficients less those of a reference outcome: one for each logit, if there are several."""
+
+    def __init__(self, linear: Linear, origin: Array, reference: Array) -> None:
+        self._shape, self._reference = (
+            origin.shape,
+            np.reshape(reference, (*origin.shape[:-2], 1, 1)),
+        )
+        is_free = np.arange(origin.shape[-2]) != self._reference[..., 0]
+        bases = is_free.reshape(-1, 1, 1) * np.eye(linear.size)
+        self._lines = LinearParameterisation(
+            Linear(linear.reach, bases=bases), self._relative(origin), "coefficients"
+        )
+        self.unit_free = self._lines.unit_free
+
+    def _relative(self, coefficients: Array) -> Array:
+        relative = coefficients - np.take_along_axis(coefficients, self._reference, axis=-2)
+        return np.asarray(relative.reshape(-1, self._shape[-1]))
+
+    def free(self, params: Tree) -> Array:
+        return self._lines.free({"coefficients": self._relative(params["coefficients"])})
+
+    def params(self, free: Array, near: Array | None = None) -> Tree:
+        return {"coefficients": self._lines.params(free)["coefficients"].reshape(self._shape)}
+
+    def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:
+        rank = len(self._shape) - 1
+        return self._lines.slope(
+            {}, {n: v.reshape(-1, *v.shape[rank:]) for n, v in statistics.items()}
+        )

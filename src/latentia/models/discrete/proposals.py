@@ -1,0 +1,230 @@
+"""Proposals for a better maximum: a component is dropped, and a new one takes its place.
+
+The new one is fitted to a row's nearest neighbours, or is half of another, or is borrowed from
+another fit. A proposal only edits the rows' log p(x, z), so it suits any family.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import chain
+from typing import Protocol
+
+import numpy as np
+
+from latentia.core.policy import Policy
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import Batch, aligned, stack_slices
+from latentia.data.rows import Rows
+from latentia.families.base.family import Family
+from latentia.kernels import neighbours
+from latentia.models.discrete.posterior import (
+    bayes,
+    component_size,
+    degeneracy_penalties,
+    normalise,
+)
+
+LEAST_LOG = -1e100  # stands in for log 0, so that sums and differences are never NaN
+CELL_WIDTH, CELL_ROWS = 3.5, 4  # deviations that hold most rows, and rows in a usual cell
+
+
+class Proposer(Protocol):
+    """What proposals need of a `DiscreteModel`."""
+
+    @property
+    def family(self) -> Family: ...
+
+    @property
+    def n_components(self) -> int: ...
+
+    def log_memberships(self, params: Tree, batch: Batch) -> Array: ...
+
+    def geometries(self, block: Batch) -> list[Array]: ...
+
+    def built(self, block: Batch, stacks: Iterable[Array]) -> Tree: ...
+
+
+class ComponentProposals:
+    """From a stack of parents, best first. See `latentia.core.protocols.Proposals`."""
+
+    def __init__(
+        self, model: Proposer, parents: Tree, sample: Rows, policy: Policy, rng: np.random.Generator
+    ) -> None:
+        self._model, self._parents, self._policy, self._rng = model, parents, policy, rng
+        self._family, self._k, self._block = (
+            model.family.unfixed(),
+            model.n_components,
+            sample.block(),
+        )
+        self._weights, self._seen = (
+            self._block.weights[0],
+            self._block.times_seen(sample.row_weight),
+        )
+        self._logs = np.maximum(model.log_memberships(parents, self._block), LEAST_LOG)
+        self._members, self._scores = bayes(self._logs.copy(), np.ones(self._logs.shape[:2]))
+        self._row_weight = sample.row_weight
+        # What the luckiest of many new components gains on rows that need no more.
+        self._chance = sample.row_weight * (self._family.n_parameters(1) / 2 + policy.luck)
+
+    @property
+    def is_strained(self) -> bool:
+        return bool(self._screened[1][0].max() > self._chance)
+
+    @property
+    def has_weak_part(self) -> bool:
+        return bool(self._merge_costs[0].min() < 2 * self._chance)
+
+    @cached_property
+    def _points(self) -> Array:
+        geometries = self._block.derived(self._model.geometries, "geometries")
+        return geometries[self._rng.integers(len(geometries))]
+
+    def swapped(self, count: int) -> Tree:
+        rng, k, n_shifted = self._rng, self._k, round(self._policy.shifted * count)
+        count -= n_shifted
+        parents = rng.integers(len(self._logs), size=count)
+        costs = self._merge_costs + self._row_weight * component_size(self._family)
+        dropped = (rng.gumbel(size=(count, k)) - np.log(costs[parents])).argmax(axis=1)
+        divided = (dropped + rng.integers(1, k, count)) % k
+        stacks = self._filled(self._logs, parents, dropped, divided), self._shifted(n_shifted)
+        return self._model.built(self._block, chain(*stacks))
+
+    def _shifted(self, count: int) -> Iterator[Array]:
+        """The best parent with its fringes handed on, for maxima that differ in a few rows."""
+        offsets = self._rng.normal(0, self._policy.shift, (count, len(self._logs[0]), 1))
+        offsets[1::2] = -offsets[: count // 2 * 2 : 2]  # each border moves both ways
+        for run in stack_slices(count, self._logs[0].size):
+            yield self._responsibilities(self._logs[0] + offsets[run])
+
+    def grown(self, count: int) -> Iterator[Array]:
+        """Stacks of weighted responsibilities, for the best parent with one more component."""
+        logs = np.insert(self._logs, self._k, LEAST_LOG, axis=1)
+        divided = np.resize(self._rng.permutation(self._k), count)
+        return self._filled(logs, np.zeros(count, int), np.full(count, self._k), divided)
+
+    def shrunk(self, count: int) -> Iterator[Array]:
+        """The same with one fewer, for the `count` that it would miss least."""
+        for dropped in np.argsort(self._merge_costs[0], stable=True)[:count]:
+            yield self._responsibilities(np.delete(self._logs[:1], dropped, axis=1))
+
+    def _filled(
+        self, logs: Array, parents: Array, places: Array, divided: Array
+    ) -> Iterator[Array]:
+        """With a new component in each of `places`. A split takes it from the one in `divided`."""
+        count, policy = len(parents), self._policy
+        n_local = round(policy.local * count)
+        n_whole = n_local + round(policy.borrowed * count) * (len(logs) > 1)
+        halves, others = self._halves(parents[n_whole:], divided[n_whole:])
+        new = self._local(parents[:n_local]), self._borrowed(parents[n_local:n_whole]), halves
+        kept = logs[parents[:n_whole], divided[:n_whole]], others
+        new_lines, divided_lines = np.concatenate(new), np.concatenate(kept)
+        for run in stack_slices(count, logs[0].size):
+            children, each = logs[parents[run]], np.arange(run.stop - run.start)
+            children[each, places[run]] = new_lines[run]
+            children[each, divided[run]] = divided_lines[run]
+            yield self._responsibilities(children)
+
+    def _responsibilities(self, logs: Array) -> Array:
+        normalise(logs, np.ones(logs.shape[:2]), self._block.weights)
+        return logs
+
+    def _fitted_alone(self, weights: Array) -> tuple[Tree, Array]:
+        """One component fitted to each line of `weights`, and its log-densities."""
+        params = self._family.estimate(self._block, weights[:, None])
+        return params, np.maximum(self._family.log_density(params, self._block)[:, 0], LEAST_LOG)
+
+    @cached_property
+    def _merge_costs(self) -> Array:
+        """The nats that each parent loses if each component joins the one that it overlaps most.
+
+        One that has collapsed is worth nothing.
+        """
+        members, k = self._members[:, : self._k], self._k
+        overlaps = (members * self._weights) @ members.swapaxes(1, 2)
+        partners = np.where(np.eye(k, dtype=bool), -1, overlaps).argmax(axis=2).ravel()
+        parents, own = np.divmod(np.arange(partners.size), k)
+        costs = np.empty(partners.size)
+        for run in stack_slices(partners.size, len(self._weights)):
+            both = members[parents[run], own[run]] + members[parents[run], partners[run]]
+            weighted = both * self._weights
+            shares = weighted.sum(axis=1, keepdims=True) / self._weights.sum() + 1e-300
+            apart = np.log(both / shares + 1e-300) + self._scores[parents[run]]
+            costs[run] = np.vecdot(weighted, apart - self._fitted_alone(weighted)[1])
+        counts = self._members @ self._seen, self._members @ self._weights
+        forfeits = degeneracy_penalties(self._model.family, self._parents, *counts)[:, :k]
+        return np.asarray(np.where(forfeits > 0, 0, np.maximum(costs, 0).reshape(-1, k)))
+
+    @cached_property
+    def _screened(self) -> tuple[Array, Array]:
+        """Components on random rows' nearest neighbours: log p(x, z), and each parent's gains."""
+        policy, rng, seen, weights = self._policy, self._rng, self._seen, self._weights
+        count, n_rows = policy.n_screened * max(self._k, 4), self._block.n_rows
+        least = policy.least_local * self._family.rows_needed
+        sizes = least * max(seen.sum() / (self._k + 1) / least, 1) ** rng.random(count)
+        places = (rng.permutation(count) + rng.random(count)) * (seen.sum() / count)
+        centres = np.minimum(seen.cumsum().searchsorted(places), n_rows - 1)
+        # Some go to the rows that fit worst, which is how a rare group gets a component.
+        ranks = (n_rows * rng.random(count // 4) ** 4).astype(np.intp)
+        centres[: len(ranks)] = np.argsort(self._scores[0, :n_rows], stable=True)[ranks]
+        crowded = self._crowded_rows(round(policy.crowded * count))
+        centres[count - len(crowded) :] = crowded
+        # Unequal stretches also find groups that are narrow in only some columns.
+        spreads = policy.stretch * rng.random((count, 1))
+        stretches = np.exp(spreads * rng.normal(size=(count, len(self._points))))
+        lines, gains = np.empty((count, len(seen))), np.full((len(self._logs), count), -np.inf)
+        parents = np.arange(count) % (len(self._logs) + 1) % len(self._logs)
+        for run in stack_slices(count, 2 * len(seen)):
+            near = aligned(run.stop - run.start, len(seen))
+            neighbours.nearest(
+                self._points, seen[None], centres[run], stretches[run], sizes[run], near
+            )
+            near *= weights
+            shares = np.clip(near.sum(axis=1) / weights.sum() / 2, 1e-12, 0.5)
+            fitted, densities = self._fitted_alone(near)
+            ones = np.ones((len(near), 1))
+            is_sound = np.isnan(self._family.spurious_gain(fitted, ones, ones * np.inf))[:, 0]
+            pairs = np.stack([densities, self._scores[parents[run]]], axis=1)
+            heights = normalise(pairs, np.c_[shares, 1 - shares], self._block.weights)
+            gains[parents[run], np.arange(count)[run]] = np.where(is_sound, heights, LEAST_LOG)
+            shares = pairs[:, 0].sum(axis=1, keepdims=True) / weights.sum() + 1e-12
+            lines[run] = densities + np.log(shares)
+        return lines, gains - (self._scores @ weights)[:, None]
+
+    def _crowded_rows(self, count: int) -> Array:
+        """Drawn from cells of a random grid, by each cell's Poisson deviance under the best fit."""
+        rng, n_rows = self._rng, self._block.n_rows
+        points, seen = self._points[:, :n_rows], self._seen[:n_rows]
+        width = CELL_WIDTH * (CELL_ROWS / n_rows) ** (1 / len(points))
+        signs = np.sign(points.sum(axis=1, keepdims=True) + 1e-9)  # so that units do not matter
+        corners = np.floor(points * signs / width + rng.random((len(points), 1)))
+        cells = (rng.random(len(points)) @ corners % 1 * (16 * n_rows - 1)).astype(np.intp)
+        others = np.bincount(cells, seen)[cells] - seen
+        densities = np.exp(self._scores[0, :n_rows] - self._scores[0, :n_rows].max())
+        expected = densities * (others @ seen) / (densities @ seen + 1e-300) + 1
+        surprise = others * np.log(others / expected + 1e-300) - others + expected
+        chances = np.cumsum(surprise**2 * (others > expected) + 1e-9)
+        return np.asarray(chances.searchsorted(rng.random(count) * chances[-1]))
+
+    def _local(self, parents: Array) -> Array:
+        """For each parent, the next best of those that were screened for it."""
+        lines, gains = self._screened
+        turns = np.tril(parents[:, None] == parents, -1).sum(axis=1)
+        return np.asarray(lines[np.argsort(-gains, stable=True)[parents, turns]])
+
+    def _borrowed(self, parents: Array) -> Array:
+        n_parents, count = len(self._logs), len(parents)
+        donors = (parents + self._rng.integers(1, max(n_parents, 2), count)) % n_parents
+        return np.asarray(self._logs[donors, self._rng.integers(self._k, size=count)])
+
+    def _halves(self, parents: Array, divided: Array) -> tuple[Array, Array]:
+        """Cut across the line between two random rows, or every third between core and tails."""
+        whole, points = self._logs[parents, divided], self._points
+        ends = points.T[self._rng.integers(self._block.n_rows, size=(2, len(parents)))]
+        along = (ends[0] - ends[1]) @ points
+        along[2::3] = np.maximum(whole - whole.max(axis=1, keepdims=True), -1e3)[2::3]
+        shares = self._members[parents, divided] * self._weights + 1e-200
+        shares /= shares.sum(axis=1, keepdims=True)
+        along -= np.vecdot(shares, along)[:, None]
+        along *= 2 / np.sqrt(np.vecdot(shares, along**2) + 1e-20)[:, None]
+        whole -= np.log1p(np.exp(-np.abs(along)))  # so that the halves add up to it
+        return whole + np.minimum(along, 0), whole - np.maximum(along, 0)

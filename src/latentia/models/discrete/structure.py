@@ -1,0 +1,184 @@
+"""What a mixture and a chain share as structures: components with shares, names and labels."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import ClassVar, Self
+
+import numpy as np
+
+from latentia.core.errors import InputError
+from latentia.core.text import listing
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import Role
+from latentia.data.chunked_rows import AnyRows
+from latentia.data.inputs import Inputs, without_unknown
+from latentia.data.levels import array_of, codes_of, levels_of
+from latentia.data.table import Level, Table
+from latentia.engine.result import Result
+from latentia.engine.settings import Settings, check_choice
+from latentia.families.base.assign import assign
+from latentia.families.base.emission import Emission
+from latentia.families.base.priors import PriorOptions
+from latentia.families.gaussian.covariances import COVARIANCE_TYPES
+from latentia.models.common.emissions import Emissions
+from latentia.models.common.estimation import fit_families
+from latentia.models.common.limits import check_size
+from latentia.models.common.structure import FamilyStructure
+from latentia.models.discrete import findings
+from latentia.models.discrete.model import DiscreteModel
+from latentia.models.discrete.posterior import degeneracy_penalties
+from latentia.models.structure import Coded, Fitted, Spec, Start, weighted_total
+
+N_OFFSETS = 16  # within a rounding interval
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
+    label_heading: ClassVar[str] = "group"
+    """Of the column of components that the command writes."""
+    takes_text = can_grow = True
+
+    @classmethod
+    def fit(
+        cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start, keep_path: bool
+    ) -> Fitted[Self]:
+        return fit_families(cls, inputs, spec, settings, start, keep_path)
+
+    @classmethod
+    def plan(cls, inputs: Inputs, spec: Spec) -> Self:
+        check_size(inputs.table.n_rows, spec["n_components"])
+        emissions = Emissions(
+            cls._assign(inputs.table, spec),
+            int(spec["n_components"]),
+            bool(spec.options.get("zero_inflated")),
+            bool(spec.options.get("noise")),
+            prior=PriorOptions.of(spec["prior"]),
+        )
+        return replace(cls._planned(inputs, emissions), classes=_classes(inputs, emissions))
+
+    @classmethod
+    def _assign(cls, table: Table, spec: Spec) -> tuple[Emission, ...]:
+        check_choice("covariance_type", spec["covariance_type"], COVARIANCE_TYPES)
+        return assign(table, spec.options.get("families", "gaussian"), spec["covariance_type"])
+
+    @property
+    def shares(self) -> Array:
+        return self.params["weights"]
+
+    @property
+    def component_labels(self) -> list[Level]:
+        """The classes, then labels like them for the components that had none."""
+        classes, n_classes = self.classes, len(self.classes)
+        if classes and isinstance(classes[0], str):
+            unnamed = (f"component {k}" for k in range(n_classes, self.n_components))
+            return [*classes, *unnamed, *self.emissions.extras]
+        first = int(max(classes, default=-1)) + 1
+        return [*classes, *range(first, first + self.emissions.size - n_classes)]
+
+    @property
+    def component_names(self) -> list[str]:
+        return [*map(str, self.component_labels[: self.n_components]), *self.emissions.extras]
+
+    def known_components(self, inputs: Inputs) -> Array | None:
+        if inputs.labels is None:
+            return None
+        return codes_of(without_unknown(inputs.labels), 0, self.component_labels)
+
+    def roles(self, inputs: Inputs, known: dict[Role, Array]) -> dict[Role, Array]:
+        if (labels := self.known_components(inputs)) is not None:
+            zeros = known.get("labels", labels[None])
+            known["labels"] = np.where(np.isnan(zeros), labels, zeros)
+        return super().roles(inputs, known)
+
+    def in_order(self, result: Result, statistics: Tree) -> tuple[Result, Tree]:
+        """By the mean of the first column, and then of the next."""
+        branches, k = self.emissions.branches(result.params), self.n_components
+        keys = np.hstack([emission.sort_keys(own)[:k] for emission, own in branches])
+        reordered = partial(self.model.reordered, order=np.lexsort(keys.T[::-1]))
+        path = tuple(map(reordered, result.path))
+        return replace(result, params=reordered(result.params), path=path), reordered(statistics)
+
+    def fit_warnings(self, inputs: Inputs, statistics: Tree, n_rows: float) -> Iterator[str]:
+        if too_large := list(findings.about_size(self, inputs, n_rows)):
+            yield from too_large
+            return
+        if self.emissions.size > 1:
+            yield from self._hidden_warnings(inputs, statistics)
+        yield from findings.about_components(self, inputs, n_rows)
+        yield from super().fit_warnings(inputs, statistics, n_rows)
+
+    @abstractmethod
+    def _hidden_warnings(self, inputs: Inputs, statistics: Tree) -> Iterator[str]:
+        """About the hidden variable's own distribution."""
+
+    def degeneracy_penalty(self, rows: AnyRows) -> float:
+        counts = self.model.counts(self.params, rows, "weights" not in self.emissions.fixed)
+        return float(degeneracy_penalties(self.model.family, self.params, *counts).sum())
+
+    @cached_property
+    def has_duplicates(self) -> bool:
+        return bool(self.model.family.duplicates(self.params))
+
+    def ties(self, n_rows: int) -> list[tuple[float, Array]]:
+        components, is_small, at_floor = findings.collapse_of(self, n_rows)
+        return [(self.shares[k], at_floor[k]) for k in components if not is_small[k]]
+
+    def log_certainty(self, inputs: Inputs) -> float:
+        return weighted_total(np.log(self.probabilities(inputs).max(axis=1)), inputs)
+
+    def rounding_credit(self, inputs: Inputs) -> float:
+        """A component that is as narrow as the rounding gives far too little density to the next
+        value along. Without this credit, another component on that value would seem to be needed.
+        """
+        branches = self.emissions.branches(self.params)
+        steps = np.concatenate([emission.coarse_steps(own) for emission, own in branches])
+        if not steps.any():
+            return 0.0
+        evenly = np.tile((np.arange(N_OFFSETS) + 0.5) / N_OFFSETS - 0.5, (len(steps), 1))
+        offsets = steps[:, None] * np.random.default_rng(0).permuted(evenly, axis=1)
+        rows, credit = self.rows(inputs.counted()), 0.0
+        for batch in map(rows.batch, range(rows.n_batches)):
+            moved = (replace(batch, values=batch.values + by[:, None], memo={}) for by in offsets.T)
+            scores = [self.model.posterior(self.params, each)[1] for each in (batch, *moved)]
+            averaged = np.logaddexp.reduce(scores[1:]) - np.log(N_OFFSETS)
+            credit += np.maximum(averaged - scores[0], 0) @ batch.weights[0]
+        return float(credit)
+
+    def labels(self, inputs: Inputs) -> Array:
+        return findings.likeliest(self, inputs)
+
+    def by_name(self, components: Array) -> Array:
+        """As the classes, if the labels had names."""
+        return (
+            np.asarray(array_of(self.component_labels)[components]) if self.classes else components
+        )
+
+    def named_labels(self, inputs: Inputs) -> Array:
+        return self.by_name(self.labels(inputs))
+
+    def hidden_columns(self, components: Array) -> dict[str, Array | Coded]:
+        names = self.component_names if self.emissions.extras else self.component_labels
+        return {self.label_heading: Coded(names, components)}
+
+    def posterior_columns(self, inputs: Inputs) -> dict[str, Array | Coded]:
+        posterior = self.probabilities(inputs)
+        labels = posterior.argmax(axis=1) if self.unit == "row" else self.labels(inputs)
+        chances = zip(self.component_names, posterior.T, strict=True)
+        return self.hidden_columns(labels) | {f"probability_{name}": own for name, own in chances}
+
+
+def _classes(inputs: Inputs, emissions: Emissions) -> tuple[Level, ...]:
+    if inputs.labels is None:
+        return ()
+    k, seen = emissions.n_components, levels_of(without_unknown(inputs.labels), 0)
+    classes = tuple(label for label in seen if label not in emissions.extras)
+    if seen and not classes:
+        return ("component 0",)  # so that the extra components are known by name
+    if len(classes) > k:
+        raise InputError(
+            f"The labels have the {listing('value', list(map(repr, classes)))}, which is more "
+            f"than the {k} components."
+        )
+    return () if all(type(label) is int and 0 <= label < k for label in classes) else classes

@@ -1,0 +1,1 @@
+"""Factor analysis and PPCA: each row has a few Gaussian factors."""

@@ -1,0 +1,116 @@
+"""What is said of a fitted factor model."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+lazy from matplotlib.figure import Figure
+
+from latentia.core import text
+from latentia.core.text import Grid
+from latentia.core.tree import Array
+from latentia.families.factors.family import total_variances
+from latentia.inference.uncertainty import Uncertainty
+from latentia.models.common.description import FamilyDescription
+from latentia.models.common.structure import FamilyStructure
+from latentia.models.description import MOST_DESCRIBED, largest
+from latentia.models.factor.model import FactorModel
+lazy from latentia.core.plotting import draw_matrix
+
+MOST_IN_TABLE, MOST_IN_PICTURE = 60, 40  # columns
+
+
+class FactorDescription(FamilyDescription[FamilyStructure[FactorModel]]):
+    @property
+    def _is_pooled(self) -> bool:
+        return bool(self._emissions.first.options["shared_noise"])
+
+    @cached_property
+    def _units(self) -> Array:
+        """What the loadings are divided by to show them."""
+        variances = total_variances(self._structure.params)[0]
+        return np.asarray(
+            np.sqrt(variances.mean() + 0 * variances if self._is_pooled else variances)
+        )
+
+    @property
+    def _loading_label(self) -> str:
+        return "loading, in pooled deviations" if self._is_pooled else "loading, standardised"
+
+    @cached_property
+    def _explained(self) -> Array:
+        """Of each column's variance, in those units."""
+        loadings = self._structure.params["loadings"][0] / self._units[:, None]
+        return np.asarray(np.vecdot(loadings, loadings))
+
+    def _best_explained(self, most: int) -> Array:
+        """Some columns, in their order."""
+        return np.sort(np.argsort(-self._explained, kind="stable")[:most])
+
+    def title(self) -> str:
+        name = "Probabilistic PCA" if self._is_pooled else "Factor analysis"
+        rotation = self._emissions.first.options["rotation"]
+        return f"{name}: {self._size}" + f", {rotation} rotation" * bool(rotation)
+
+    def tables(self, errors: Uncertainty | None) -> Iterator[Grid]:
+        cells, headings = self._cells(errors), self._emissions.first.headings
+        shown, loadings = (
+            self._best_explained(MOST_IN_TABLE),
+            cells["components"] / self._units[:, None],
+        )
+        factors = [f"factor {f}" for f in range(len(loadings))]
+        grid = [[self._loading_label, *factors, "communality"]]
+        grid += [
+            [headings[j], *map(text.with_error, [*loadings[:, j], cells["communalities"][j]])]
+            for j in shown
+        ]
+        if len(shown) < len(headings):
+            grid.append([f"and {len(headings) - len(shown):,} more", *[""] * (len(factors) + 1)])
+        correlations = cells.get("factor_correlations", np.eye(len(factors))[..., None])
+        products = loadings[..., 0] @ loadings[..., 0].T
+        shares = (correlations[..., 0] * products).sum(axis=1) / len(headings)
+        yield [
+            *grid,
+            ["variance explained", *(f"{share:.1%}" for share in (*shares, shares.sum()))],
+        ]
+        if "factor_correlations" in cells:
+            lines = zip(factors, correlations, strict=True)
+            yield [["correlation", *factors]] + [
+                [name, *map(text.with_error, line)] for name, line in lines
+            ]
+
+    def headline(self) -> str:
+        columns = text.count(len(self._explained), "column")
+        return (
+            f"{self._size} can explain {self._explained.mean():.0%} of the variation in {columns}."
+        )
+
+    def points(self) -> Iterator[str]:
+        factors, headings = (
+            self._estimates["components"] / self._units,
+            self._emissions.first.headings,
+        )
+        if (shares := (factors**2).sum(axis=0) / len(headings)).max() > 0.9:
+            yield (
+                f"Nearly all the variation is in {headings[shares.argmax()]}, as PPCA depends on "
+                "the columns' units. Factor analysis does not."
+            )
+        for f, loadings in enumerate(factors[:MOST_DESCRIBED]):
+            sizes = np.abs(loadings)
+            top = [j for j in largest(sizes, 5) if sizes[j] > 0.5 * sizes.max()]
+            named = [f"{headings[j]} ({loadings[j]:+.2f})" for j in top]
+            yield f"Factor {f} goes with {text.series(named or ['no column'])}."
+
+    def draw(self, figure: Figure) -> Figure:
+        shown, headings = self._best_explained(MOST_IN_PICTURE), self._emissions.first.headings
+        loadings = (self._estimates["components"] / self._units)[:MOST_DESCRIBED, shown].T
+        figure.set_size_inches(
+            max(6, 3.5 + 0.7 * loadings.shape[1]), max(3.5, 1.6 + 0.26 * len(shown))
+        )
+        axes, reach = figure.add_subplot(xlabel="factor"), max(1, np.abs(loadings).max())
+        factors = [str(f) for f in range(loadings.shape[1])]
+        draw_matrix(axes, loadings, [headings[j] for j in shown], factors, "RdBu", (-reach, reach))
+        figure.colorbar(axes.images[0], label=self._loading_label)
+        some = f"\nThe {len(shown)} of {len(headings):,} columns that they explain best"
+        figure.suptitle(self.title() + some * (len(shown) < len(headings)))
+        return figure

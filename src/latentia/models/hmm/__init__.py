@@ -1,0 +1,1 @@
+"""Hidden Markov models: initial + transition + emission."""

@@ -1,0 +1,86 @@
+"""A chain's own distributions: of its first state, and of its transitions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import Batch
+from latentia.data.sequences import FIRST
+from latentia.families.base.simplexes import unstuck
+from latentia.models.discrete.hidden import Probabilities
+
+LEAST_PROBABILITY = 1e-30
+
+
+@dataclass(frozen=True)
+class _ChainProbabilities(Probabilities):
+    least = LEAST_PROBABILITY
+
+    def guessed_counts(self, batch: Batch, responsibilities: Array) -> Array:
+        raise NotImplementedError
+
+    def m_step(self, statistics: Tree, params: Tree) -> Tree:
+        totals = (counts := statistics[self.counted]).sum(axis=-1, keepdims=True)
+        return {
+            self.name: self.simplex.from_counts(unstuck(counts, totals * params[self.name], totals))
+        }
+
+    def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
+        """With a little of every outcome, since EM is slow to leave a probability of 0."""
+        counts = self.guessed_counts(batch, responsibilities) + batch.weights.max()
+        return {self.name: self.simplex.from_counts(counts)}
+
+    def log_allowed(self) -> Array:
+        """The logs of rough probabilities that know only the fixed ones."""
+        return np.asarray(
+            np.log(self.simplex.from_counts(np.ones((self.size,) * self.rank)) + 1e-3)
+        )
+
+
+@dataclass(frozen=True)
+class Initial(_ChainProbabilities):
+    name, counted = "startprob", "start_counts"
+
+    def weigh(self, params: Tree, batch: Batch, log_densities: Array) -> Callable[[Array], Tree]:
+        """Add its log-probabilities, and return what counts the posterior's first states.
+
+        A run that was cut from a sequence may begin in any state.
+        """
+        steps, is_first = batch.derived(_beginnings)
+        logs = log_of(params["startprob"])
+        log_densities[..., steps] += np.where(is_first, logs[..., None], -np.log(self.size))
+        return lambda r: {self.counted: r[..., steps] @ is_first}
+
+    def guessed_counts(self, batch: Batch, responsibilities: Array) -> Array:
+        return np.asarray(responsibilities @ (batch.boundaries == FIRST))
+
+
+@dataclass(frozen=True)
+class Transition(_ChainProbabilities):
+    """From the state of each line to that of each column."""
+
+    name, counted, rank = "transmat", "transition_counts", 2
+
+    def guessed_counts(self, batch: Batch, responsibilities: Array) -> Array:
+        goes_on = (batch.boundaries[1:] == 0) / np.maximum(batch.weights[0, 1:], 1e-300)
+        later = responsibilities[..., 1:] * goes_on
+        return np.asarray(responsibilities[..., :-1] @ later.swapaxes(-1, -2))
+
+
+def _beginnings(batch: Batch) -> tuple[Array, Array]:
+    """The steps with none before them, and which of those begin a sequence."""
+    steps = np.flatnonzero(batch.boundaries != 0)
+    return steps, batch.boundaries[steps] == FIRST
+
+
+def times(batch: Batch) -> Array:
+    """Each step's place in its sequence."""
+    steps = np.arange(batch.values.shape[1])
+    return np.asarray(steps - np.maximum.accumulate(steps * (batch.boundaries > 0)))
+
+
+def log_of(probabilities: Array) -> Array:
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(probabilities))

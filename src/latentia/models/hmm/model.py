@@ -1,0 +1,210 @@
+"""A hidden Markov model of any family: forward-backward between the family's two halves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from latentia.core import tree
+from latentia.core.protocols import Data
+from latentia.core.reduce import plus
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import Batch, aligned
+from latentia.data.rows import Rows
+from latentia.kernels import markov, paths
+from latentia.kernels.simd import SHORT
+from latentia.models.discrete import partitions
+from latentia.models.discrete.hidden import HiddenDistribution
+from latentia.models.discrete.model import DiscreteModel
+from latentia.models.discrete.posterior import bayes, shares_of
+from latentia.models.hmm.chain import Initial, Transition, log_of, times
+
+SPANS = (8, 60, 400)  # steps
+LEAST_SCALED = 1e-40  # with a rarer transition, the recursions must work in logarithms
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChainModel(DiscreteModel):
+    """Its `family` is the emission. A row's score is its log-density given the steps before it."""
+
+    initial: Initial
+    transition: Transition
+
+    @property
+    def hidden(self) -> Sequence[HiddenDistribution]:
+        return self.initial, self.transition
+
+    @cached_property
+    def row_cost(self) -> float:
+        fixed = self.transition.fixed
+        in_logs = fixed is not None and (fixed < LEAST_SCALED).any()
+        return 3 + self.size * (1.5 + self.family.cell_cost + self.size / 10 + 15 * in_logs)
+
+    @property
+    def sample_size(self) -> int:
+        return max(2 * super().sample_size, 5000)
+
+    def _recurse(
+        self, params: Tree, batch: Batch, *, counts: bool, look_ahead: bool = True
+    ) -> tuple[Array, Array, Tree]:
+        """Posteriors and scores in the order of time, or if it `counts`, sums and statistics."""
+        transitions = params["transmat"].reshape(-1, self.size, self.size)
+        weights = batch.weights if counts else batch.weights[:0]
+        if is_dealt := transitions.min() >= LEAST_SCALED:
+            (batch, marks), weights = batch.derived(_dealt), _dealt_weights(weights)
+        r, accumulate, base = self.family.evaluate(params, batch)
+        of_starts = self.initial.weigh(params, batch, r)
+        self._apply_labels(batch, r)
+        stacked = r.reshape(-1, *r.shape[-2:])
+        if is_dealt:
+            of_each_alone = bayes(stacked, np.ones(stacked.shape[:2]))[1]
+            scores, transition_counts = markov.forward_backward(
+                stacked, transitions, marks, weights, look_ahead
+            )
+            np.add(np.log(scores, out=scores), of_each_alone, out=scores)
+        else:
+            chain = log_of(transitions), batch.boundaries
+            each = weights[0] if counts else np.ones(r.shape[-1])
+            scores, transition_counts = paths.forward_backward_in_logs(
+                stacked, *chain, each, look_ahead
+            )
+        scores = (scores if base is None else scores + base).reshape(*r.shape[:-2], -1)
+        if counts:
+            transition_counts = transition_counts.reshape(params["transmat"].shape)
+            return (
+                r,
+                scores @ weights[0],
+                {**accumulate(r), **of_starts(r), "transition_counts": transition_counts},
+            )
+        return (
+            (markov.dealt(r, True), markov.dealt(scores, True), {}) if is_dealt else (r, scores, {})
+        )
+
+    def e_step(self, params: Tree, batch: Batch) -> tuple[Tree, Array]:
+        _, log_likelihood, statistics = self._recurse(params, batch, counts=True)
+        return statistics, log_likelihood
+
+    def posterior(self, params: Tree, batch: Batch) -> tuple[Array, Array]:
+        return self._recurse(params, batch, counts=False)[:2]
+
+    def _log_terms(self, params: Tree, batch: Batch) -> tuple[Array, Array, Array | None]:
+        """Without the transitions."""
+        densities, _, base = self.family.evaluate(params, batch)
+        self.initial.weigh(params, batch, densities)
+        self._apply_labels(batch, densities)
+        return densities, np.ones(densities.shape[:-1]), base
+
+    def log_memberships(self, params: Tree, batch: Batch) -> Array:
+        """Each step's density if it were taken alone, shared among states as in the chain."""
+        alone, scores = bayes(self.family.log_density(params, batch), params["weights"])
+        return np.asarray(
+            log_of(self.posterior(params, batch)[0] + 1e-9 * alone) + scores[..., None, :]
+        )
+
+    def score_rows(self, params: Tree, batch: Batch) -> Array:
+        return self._recurse(params, batch, counts=False, look_ahead=False)[1][..., : batch.n_rows]
+
+    def filtered(self, params: Tree, batch: Batch) -> Array:
+        """p(z | the steps so far), as (states, rows)."""
+        return np.asarray(np.exp(self._log_filtered(params, batch)))
+
+    def _log_filtered(self, params: Tree, batch: Batch) -> Array:
+        found = self._recurse(params, batch, counts=False, look_ahead=False)[0][:, : batch.n_rows]
+        return log_of(found) if params["transmat"].min() >= LEAST_SCALED else found
+
+    def labels(self, params: Tree, batch: Batch) -> Array:
+        """The most probable path."""
+        logs, chain = (
+            self._log_terms(params, batch)[0],
+            (log_of(params["transmat"]), batch.boundaries),
+        )
+        merits = paths.best_so_far(logs, *chain, np.empty(logs.size + SHORT))
+        return paths.trace_back(merits, *chain)[: batch.n_rows]
+
+    def drawn(self, params: Tree, batch: Batch, rng: np.random.Generator) -> Array:
+        """A path from the posterior, drawn backwards. With Gumbel's noise, the best is a draw."""
+        logs = self._log_filtered(params, batch).T
+        merits = np.add(rng.gumbel(size=logs.shape), logs, order="C")
+        return paths.trace_back(merits, log_of(params["transmat"]), batch.boundaries)
+
+    def q(self, params: Tree, statistics: Tree, anchor: Tree, data: Rows) -> float:
+        transition_counts = data.fold(
+            lambda batch: self.e_step(anchor, batch)[0]["transition_counts"], plus
+        )
+        of_transitions = np.vdot(
+            transition_counts, np.where(transition_counts > 0, log_of(params["transmat"]), 0)
+        )
+        return super().q(params, statistics, anchor, data) + float(of_transitions)
+
+    def with_averages(self, params: Tree, statistics: Tree, data: Data) -> Tree:
+        return params | {"weights": shares_of(statistics["count"])}
+
+    def reordered(self, leaves: Tree, order: Array) -> Tree:
+        moved, square = super().reordered(leaves, order), {Transition.name, Transition.counted}
+        return moved | {name: moved[name].take(order, axis=1) for name in moved.keys() & square}
+
+    def starts(
+        self, block: Batch, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
+    ) -> Tree:
+        """A search also gets a few from time itself, for states that single steps hardly show."""
+        usual = super().starts(block, count, kinds, rng)
+        if count == 1 or self.size == 1:
+            return usual
+        x = next(self.family.coordinates(block))
+        sizes = np.abs(x - x[:, : block.n_rows].mean(axis=1, keepdims=True))
+        smoothed = [*(_running_means(x, span) for span in SPANS), _running_means(sizes, SPANS[1])]
+        guesses = [*partitions.draw(smoothed, block, self.size, len(smoothed), ["kmeans"], 1, rng)]
+        phases = times(block) % self.size == np.arange(self.size)[:, None]
+        guesses.append((phases + 1e-3)[None] * block.weights)
+        return tree.concatenate([usual, self.built(block, guesses)])
+
+    def _pairing(self, block: Batch, responsibilities: Array, gains: Array) -> Array:
+        """Fixed probabilities also tell the states apart, so pairs are swapped to suit them."""
+        order = super()._pairing(block, responsibilities, gains)
+        if self.initial.fixed is None and self.transition.fixed is None:
+            return order
+        starts, steps = (
+            own.guessed_counts(block, responsibilities) for own in (self.initial, self.transition)
+        )
+        of_starts, of_steps = self.initial.log_allowed(), self.transition.log_allowed()
+
+        def merit(groups: Array) -> float:
+            own = gains[np.arange(self.size), groups].sum() + of_starts @ starts[groups]
+            return float(own + np.vdot(of_steps, steps[groups][:, groups]))
+
+        mean_times = responsibilities @ times(block) / (responsibilities.sum(axis=1) + 1e-300)
+        order, pairs = (
+            max(order, np.argsort(mean_times), key=merit),
+            list(combinations(range(self.size), 2)),
+        )
+        for _ in range(self.size):
+            swaps = [order.copy() for _ in pairs]
+            for swapped, (i, j) in zip(swaps, pairs, strict=True):
+                swapped[[i, j]] = order[[j, i]]
+            if (best := max(order, *swaps, key=merit)) is order:
+                break
+            order = best
+        return order
+
+
+def _dealt(batch: Batch) -> tuple[Batch, Array]:
+    """The batch in the kernels' order, but for its weights, and its first and last steps."""
+    marks, values = batch.boundaries, aligned(*batch.values.shape)
+    values[:] = markov.dealt(batch.values)
+    if (sparse := batch.sparse) is not None:
+        sparse = sparse[np.minimum(markov.dealt(np.arange(len(marks))), batch.n_rows - 1)]
+    roles = {role: markov.dealt(lines) for role, lines in batch.roles.items()}
+    dealt = Batch(values, batch.weights, len(marks), batch.complete, sparse, roles=roles)
+    return dealt, markov.dealt(np.stack([marks, np.roll(marks, -1)]))
+
+
+def _running_means(x: Array, span: int) -> Array:
+    sums, steps = np.pad(x.cumsum(axis=1), ((0, 0), (1, 0))), np.arange(x.shape[1])
+    low, high = np.maximum(steps - span // 2, 0), np.minimum(steps + span // 2 + 1, len(steps))
+    return np.ascontiguousarray((sums[:, high] - sums[:, low]) / (high - low))
+
+
+def _dealt_weights(weights: Array) -> Array:
+    return markov.dealt(weights) if len(weights) else weights

@@ -1,0 +1,100 @@
+"""The structure of a hidden Markov model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from latentia.core.constraints import Constraint, simplex
+from latentia.core.text import listing
+from latentia.core.tree import Array, Tree
+from latentia.data.inputs import Inputs
+from latentia.models.description import Description
+from latentia.models.discrete.structure import DiscreteStructure
+from latentia.models.hmm.chain import Initial, Transition
+from latentia.models.hmm.description import ChainDescription
+from latentia.models.hmm.model import ChainModel
+from latentia.models.mixture.structure import MixtureStructure
+from latentia.models.structure import Completion, Fitted
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ChainStructure(DiscreteStructure[ChainModel]):
+    name, command_name = "HiddenMarkovModel", "hmm"
+    noun = label_heading = "state"
+    unit = "sequence"
+    options = {
+        "n_components": 1,
+        "families": "auto",
+        "covariance_type": "full",
+        "fixed": None,
+        "prior": None,
+    }
+    accepts = frozenset({"sample_weight", "labels", "sequences", "checkpoint"})
+
+    def build(self) -> ChainModel:
+        k, fixed = self.n_components, self.emissions.fixed
+        return ChainModel(
+            initial=Initial(k, fixed.get("startprob")),
+            transition=Transition(k, fixed.get("transmat")),
+            family=self.emissions.family,
+            n_components=k,
+            has_fixed=bool(fixed),
+        )
+
+    @property
+    def constraints(self) -> dict[str, Constraint]:
+        return {"startprob": simplex, "transmat": simplex} | super().constraints
+
+    def publish_hidden(self, params: Tree) -> Tree:
+        return {name: params[name] for name in ("startprob", "transmat")}
+
+    def _hidden_warnings(self, inputs: Inputs, statistics: Tree) -> Iterator[str]:
+        if inputs.marks().all():
+            yield (
+                "Every sequence has one step, so transitions cannot be estimated. The fit is a "
+                "mixture's."
+            )
+            return
+        others, names = ~np.eye(self.n_components, dtype=bool), self.component_names
+        may_leave = (others & (self.emissions.fixed.get("transmat", np.nan) != 0)).any(axis=1)
+        is_visited = statistics["count"] >= 0.5
+        never_left = (
+            is_visited
+            & may_leave
+            & (statistics["transition_counts"].sum(axis=1, where=others) < 0.5)
+        )
+        for states, what in (~is_visited, "visits"), (never_left, "leaves"):
+            if states.any():
+                named = listing("state", [names[k] for k in np.flatnonzero(states)])
+                yield f"The data never {what} {named}, so it does not tell what comes after."
+
+    def marginal(self) -> MixtureStructure:
+        own = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(MixtureStructure(**own), covariates=None)
+
+    def filtered(self, inputs: Inputs) -> Array:
+        """The states' probabilities, given the steps so far."""
+        out = np.empty((inputs.table.n_rows, self.n_components))
+        return self.map(lambda model: model.filtered, inputs, out)
+
+    def forecast(self, inputs: Inputs, n_steps: int) -> tuple[Array, Completion]:
+        """The states and the columns, for `n_steps` after the end of each sequence."""
+        ahead = [self.filtered(inputs)[np.roll(inputs.marks() > 0, -1)]]
+        for _ in range(n_steps):
+            ahead.append(ahead[-1] @ self.params["transmat"])
+        chances = np.stack(ahead[1:], axis=1).reshape(-1, self.n_components)
+        each = tuple(
+            replace(own, options={**own.options, "sparse": False}) for own in self.emissions
+        )
+        dense = replace(self.marginal(), emissions=replace(self.emissions, each=each))
+        unseen = Inputs(dense.blank(len(chances), np.random.default_rng(0)))
+        return chances, dense.expected(unseen, chances)
+
+    def drawn_unseen(self, inputs: Inputs, rng: np.random.Generator) -> Array:
+        """With nothing seen, the posterior is the chain itself."""
+        return self.drawn(replace(inputs, table=self.blank(inputs.table.n_rows, rng)), rng)
+
+    def describe(self, fit: Fitted[Self], inputs: Inputs | None) -> Description:
+        return ChainDescription(fit, inputs)

@@ -1,0 +1,1 @@
+"""Finite mixtures: each row has a component of its own."""

@@ -1,0 +1,100 @@
+"""What is said of a fitted mixture."""
+
+from collections.abc import Iterator
+from typing import Any, cast
+
+import numpy as np
+lazy from matplotlib.figure import Figure
+
+from latentia.core import text
+from latentia.core.parameter_rows import ParameterRow
+from latentia.core.text import Grid
+from latentia.core.tree import Tree
+from latentia.families.gaussian.emission import GaussianEmission
+from latentia.inference.uncertainty import Uncertainty
+from latentia.models.common.tables import coefficient_table, error_headings
+from latentia.models.discrete.description import DiscreteDescription
+lazy from latentia.models.mixture.plots import draw_mixture
+
+
+class MixtureDescription(DiscreteDescription):
+    def title(self) -> str:
+        return f"Mixture: {self._size}"
+
+    def _hidden_tables(self, cells: Tree, errors: Uncertainty | None) -> Iterator[Grid]:
+        names, more = self._names, error_headings(errors)
+        yield [["component", "rows", "share, %", *more]] + [
+            [name, f"{share[0] * self._fit.total_weight:,.0f}", *text.estimate(100 * share, 10)]
+            for name, share in zip(names, cells["weights"], strict=True)
+        ]
+        if lines := [line._replace(cells=line.cells[1:]) for line in self._log_odds(cells)]:
+            yield coefficient_table(lines, names[1:], [f"log-odds on {names[0]}", *more])
+
+    def _log_odds(self, cells: Tree) -> Iterator[ParameterRow]:
+        """The coefficients of any covariates, against the first component."""
+        if design := self._structure.covariates:
+            yield from design.parameter_rows(
+                "log-odds", cells["share_intercept"], cells["share_coef"]
+            )
+
+    def _hidden_rows(self, cells: Tree) -> Iterator[ParameterRow]:
+        yield ParameterRow("", "share", cells["weights"])
+        yield from self._log_odds(cells)
+
+    def _is_reference(self, component: int, line: ParameterRow) -> bool:
+        return component == 0 and line.parameter == "log-odds"
+
+    def record(self) -> dict[str, Any]:
+        design = self._structure.covariates
+        return super().record() | ({"share_terms": design.names} if design else {})
+
+    def draw(self, figure: Figure) -> Figure:
+        return draw_mixture(figure, self._structure, self._counted, self.title())
+
+
+class GaussianMixtureDescription(MixtureDescription):
+    @property
+    def _gaussian(self) -> GaussianEmission:
+        return cast(GaussianEmission, self._emissions.first)
+
+    def title(self) -> str:
+        return f"Gaussian mixture: {self._size}, {self._gaussian.covariance_type} covariance"
+
+    def _columns_record(self) -> dict[str, Any]:
+        return {
+            "covariance_type": self._gaussian.covariance_type,
+            "standard_deviations": np.sqrt(self._gaussian.variances(self._structure.params)),
+        }
+
+
+class RegressionDescription(MixtureDescription):
+    def title(self) -> str:
+        return f"Mixture of {self._emissions.first.options['response']} regressions: {self._size}"
+
+    def _about_families(self) -> Iterator[str]:
+        if outcomes := self._emissions.first.levels[0]:
+            yield f"A success is {outcomes[1]!r}."
+
+    def headline(self, ending: str = "") -> str:
+        return super().headline(
+            f", each with its own relation to {self._emissions.first.headings[0]}"
+        )
+
+    def _particulars(self, k: int) -> Iterator[str]:
+        """The slope that matters most over its predictor's own spread."""
+        emission = self._emissions.first
+        if k >= self._structure.n_components or not (design := emission.design):
+            return
+        slopes, y, response = (
+            self._estimates["coef"][k],
+            emission.headings[0],
+            emission.options["response"],
+        )
+        spreads = np.linalg.norm(np.linalg.inv(design.facts["whitener"]), axis=1)
+        column, level = design.terms[j := int(np.abs(slopes * spreads).argmax())]
+        change = f"One more of {column}" if level is None else f"{column} = {level}"
+        if response == "gaussian":
+            yield f"{change} goes with {slopes[j]:+.3g} in {y}."
+        else:
+            what = "odds" if response == "binomial" else "mean"
+            yield f"{change} multiplies the {what} of {y} by {np.exp(min(slopes[j], 700)):.3g}."

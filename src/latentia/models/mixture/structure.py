@@ -1,0 +1,126 @@
+"""The structures of a mixture: of any families, and of Gaussians alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from latentia.core.constraints import Constraint, simplex
+from latentia.core.errors import InputError
+from latentia.core.text import listing
+from latentia.core.tree import Array, Tree
+from latentia.data.inputs import Inputs
+from latentia.data.table import Table
+from latentia.engine.problem import Problem
+from latentia.engine.settings import Settings, check_number
+from latentia.families.base.assign import has_two_values
+from latentia.families.base.emission import Emission
+from latentia.models.common.model import pick
+from latentia.models.description import Description
+from latentia.models.discrete.logit import MultinomialLogit
+from latentia.models.discrete.structure import DiscreteStructure
+from latentia.models.mixture import given_start
+from latentia.models.mixture.description import GaussianMixtureDescription, MixtureDescription
+from latentia.models.mixture.model import MixtureModel
+from latentia.models.mixture.shares import GATE, ConstantShares, CovariateShares
+from latentia.models.structure import Fitted, Spec, Start
+
+COMMON_OPTIONS = {"n_components": 1, "noise": False, "fixed": None, "prior": None}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MixtureStructure(DiscreteStructure[MixtureModel]):
+    name, command_name = "Mixture", "mixture"
+    options = COMMON_OPTIONS | {
+        "families": "auto",
+        "covariance_type": "full",
+        "zero_inflated": False,
+    }
+    accepts = frozenset({"sample_weight", "labels", "covariates", "checkpoint"})
+
+    def build(self) -> MixtureModel:
+        size, fixed = self.emissions.size, self.emissions.fixed
+        return MixtureModel(
+            family=self.emissions.family,
+            n_components=self.n_components,
+            has_fixed=bool(fixed),
+            shares=CovariateShares(size, MultinomialLogit(self.covariates.linear()))
+            if self.covariates
+            else ConstantShares(size, fixed.get("weights")),
+        )
+
+    @property
+    def constraints(self) -> dict[str, Constraint]:
+        return {"weights": simplex} | super().constraints
+
+    def publish_hidden(self, params: Tree) -> Tree:
+        return {"weights": params["weights"]}
+
+    def publish(self, params: Tree) -> Tree:
+        if not self.covariates:
+            return super().publish(params)
+        coefficients = params[GATE + "coefficients"]
+        intercepts, slopes = self.covariates.publish(coefficients - coefficients[0])
+        return super().publish(params) | {"share_intercept": intercepts, "share_coef": slopes}
+
+    def is_fixable(self, name: str) -> bool:
+        return not (self.covariates and name.startswith(("weights", "share_")))
+
+    def _hidden_warnings(self, inputs: Inputs, statistics: Tree) -> Iterator[str]:
+        if not self.covariates:
+            return
+        if components := self.covariates.linear().unbounded(statistics[GATE + "information"]):
+            yield (
+                f"The covariates separate {listing('component', components)} from the rest, so "
+                "their coefficients have no finite best value. Use "
+                "prior={'weight_concentration': 2}."
+            )
+
+    def drawn_unseen(self, inputs: Inputs, rng: np.random.Generator) -> Array:
+        shares, labels = self.model.shares, self.known_components(inputs)
+        if isinstance(shares, CovariateShares) and self.covariates and inputs.covariates:
+            drawn = pick(
+                shares.of_rows(self.params, self.covariates.encode(inputs.covariates))[1], rng
+            )
+        else:
+            drawn = super().drawn_unseen(inputs, rng)
+        return (
+            drawn if labels is None else np.where(np.isnan(labels), drawn, labels).astype(np.intp)
+        )
+
+    def describe(self, fit: Fitted[Self], inputs: Inputs | None) -> Description:
+        return MixtureDescription(fit, inputs)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GaussianMixtureStructure(MixtureStructure):
+    name, command_name = "GaussianMixture", "gaussian"
+    options = COMMON_OPTIONS | {"covariance_type": "full", "reg_covar": 0.0}
+    takes_text = False
+
+    @classmethod
+    def suits(cls, table: Table) -> bool:
+        columns = map(table.column, range(table.n_columns))
+        return not (table.levels or any(map(has_two_values, columns)))
+
+    @classmethod
+    def fit(
+        cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start, keep_path: bool
+    ) -> Fitted[Self]:
+        if spec["reg_covar"] and settings.algorithm == "gradient":
+            raise InputError("reg_covar changes the M-step, so algorithm='gradient' cannot use it.")
+        return super().fit(inputs, spec, settings, start, keep_path)
+
+    @classmethod
+    def _assign(cls, table: Table, spec: Spec) -> tuple[Emission, ...]:
+        (gaussian,) = super()._assign(table, spec)
+        check_number("reg_covar", spec["reg_covar"], 0.0)
+        options = {**gaussian.options, "ridge": float(spec["reg_covar"])}
+        return (replace(gaussian, title="", options=options),)
+
+    def completed(self, given: Tree, problem: Problem[Any], settings: Settings) -> Tree:
+        return given_start.completed(given, self.emissions, problem, settings)
+
+    def describe(self, fit: Fitted[Self], inputs: Inputs | None) -> Description:
+        return GaussianMixtureDescription(fit, inputs)

@@ -1,0 +1,127 @@
+"""New rows for a fitted structure, from whatever the user passes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from latentia.core.errors import InputError
+from latentia.data.chunked_inputs import chunked_inputs
+from latentia.data.chunks import Chunks, chunks_of
+from latentia.data.first_pass import sampled_inputs
+from latentia.data.frames import as_table, matching
+from latentia.data.inputs import SIDES, Inputs, gather, is_naming, without
+from latentia.data.table import Key, Table
+from latentia.models.structure import Structure
+
+
+def read(structure: Structure, X: Any, y: Any = None, **sides: Any) -> Inputs:
+    """Covariates and sequences that were columns of X are looked for there."""
+    takes_y, named = "y" in structure.accepts, structure.named
+    mixed = structure.takes_text or bool(named) or any(v is not None for v in sides.values())
+    table = as_table(X, mixed=mixed, only=used_columns(structure, y=y, **sides))
+    for side in {"covariates", "sequences"} & named.keys():
+        names, given = list(named[side]), sides.get(side)
+        is_by_name = given is None or (isinstance(given, str | list) and given in (names, names[0]))
+        if is_by_name and set(names) <= set(table.keys) and sides.get("lengths") is None:
+            sides[side] = table.select([table.keys.index(name) for name in names])
+    inputs = gather(table, y if takes_y else None, **sides)
+    if spare := _spare(structure) & set(inputs.features.keys):
+        rest = without(inputs.features, spare)
+        inputs = (
+            replace(inputs, predictors=rest) if inputs.predictors else replace(inputs, table=rest)
+        )
+    if takes_y and y is None:
+        blank = Table(
+            (np.full((table.n_rows, 1), np.nan),),
+            tuple(structure.keys[:1]),
+            weights=inputs.table.weights,
+        )
+        inputs = replace(inputs, table=blank, predictors=inputs.table)
+    if (inputs.covariates is None) == bool(structure.covariate_keys):
+        raise InputError(
+            "The model was fitted with covariates, so it needs them here."
+            if structure.covariate_keys
+            else "The model was fitted without covariates, so it needs none here."
+        )
+    structure.check_sides(inputs)
+    return structure.matched(inputs)
+
+
+def read_sample(structure: Structure, X: Any, **sides: Any) -> Inputs:
+    """As `read`, but X may be in chunks."""
+    if (chunks := chunks_of(X)) is None:
+        return read(structure, X, **sides)
+    return sampled_inputs(
+        chunks, partial(read, structure), _with_sequences(structure, sides),
+        is_chain=structure.unit == "sequence", has_codes=False, n_jobs=structure.n_jobs,
+    )  # fmt: skip
+
+
+def read_chunks(structure: Structure, X: Chunks, **sides: Any) -> Chunks:
+    sides = _with_sequences(structure, sides)
+    return chunked_inputs(X, partial(read, structure), sides, structure.unit == "sequence")
+
+
+def read_again(structure: Structure, data: Any, own: Inputs | None) -> Inputs:
+    """The `data=` of errors and bounds: X, or a dict of the arguments of `fit`.
+
+    If X is that of `own`, the rows that were fitted, all else is as it was then.
+    """
+    if isinstance(data, Inputs):
+        return data
+    if isinstance(data, Mapping) and "X" in data and data.keys() <= {"X", "y", *SIDES}:
+        return read_sample(structure, **data)
+    named = {
+        side: names if side == "y" else names[0]
+        for side, names in structure.named.items()
+        if side != "covariates"
+    }
+    if chunks := chunks_of(data):
+        return read_sample(structure, chunks, **named)
+    if own is not None and not own.is_sample and _is_same(_features(structure, data), own.features):
+        return own
+    table = as_table(data, mixed=True)
+    named = {side: names for side, names in named.items() if structure.named[side][0] in table.keys}
+    if "y" in structure.accepts and "y" not in named:
+        raise InputError("A regression needs its response too. Pass the data as {'X': X, 'y': y}.")
+    return read(structure, table, **named)
+
+
+def used_columns(structure: Structure, **sides: Any) -> set[Key]:
+    """Those of X that the model or `sides` name. None, if the model goes by position."""
+    if not isinstance(structure.features[0], str):
+        return set()
+    named = [own for side, own in sides.items() if is_naming(side, own)]
+    lists = [[own] if isinstance(own, str) else own for own in named]
+    return set(structure.features).union(*lists, *structure.named.values())
+
+
+def _with_sequences(structure: Structure, sides: dict[str, Any]) -> dict[str, Any]:
+    is_given = any(sides.get(side) is not None for side in ("lengths", "sequences"))
+    names = None if is_given else structure.named.get("sequences")
+    return sides | {"sequences": names[0]} if names else sides
+
+
+def _spare(structure: Structure) -> set[str]:
+    """The columns of X that stood beside the model."""
+    return {name for names in structure.named.values() for name in names} - set(structure.features)
+
+
+def _features(structure: Structure, data: Any) -> Table:
+    table = as_table(data, mixed=True)
+    return matching(
+        without(table, spare) if (spare := _spare(structure)) else table,
+        structure.features,
+        "the fit",
+    )
+
+
+def _is_same(one: Table, other: Table) -> bool:
+    if one.sparse is not None and other.sparse is not None:
+        return bool(
+            one.sparse.shape == other.sparse.shape and (one.sparse != other.sparse).nnz == 0
+        )
+    return one.levels == other.levels and np.array_equal(one.read(), other.read(), equal_nan=True)

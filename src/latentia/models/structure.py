@@ -1,0 +1,353 @@
+"""`Structure`: what the library asks of one kind of hidden variable, and `Fitted`: its answer."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+
+from latentia.core.constraints import Constraint
+from latentia.core.errors import InputError
+from latentia.core.text import listing
+from latentia.core.tree import Array, Tree
+from latentia.data.frames import matching
+from latentia.data.inputs import Inputs
+from latentia.data.table import LEAST_TOTAL, Key, Level, Table
+from latentia.engine.online import Stream
+from latentia.engine.settings import DEFAULT_TOL, Settings
+from latentia.inference.coordinates import MOST_PARAMETERS
+from latentia.inference.fit import Fit
+from latentia.inference.posterior import Posterior
+from latentia.inference.uncertainty import Uncertainty
+from latentia.models.description import Description
+
+QUICK_COST = 1e9  # of errors that are computed unasked. See `SearchableModel.row_cost`.
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What the user asks for, not yet checked."""
+
+    kind: type[Structure]
+    options: Mapping[str, Any]
+    """A value for each of `kind.options`."""
+
+    def __getitem__(self, name: str) -> Any:
+        return self.options[name]
+
+    def changed(self, **options: Any) -> Spec:
+        """Any option that the structure lacks is ignored."""
+        return Spec(self.kind, {n: options.get(n, value) for n, value in self.options.items()})
+
+
+class Start(NamedTuple):
+    """What a fit may begin from. With none of these, it searches afresh."""
+
+    given: Tree | None = None
+    """The user's start, or part of one."""
+    neighbours: Sequence[Any] = ()
+    """Structures fitted to the same rows with as many components, or one more or fewer."""
+    resume: Any = None
+    """A fitted structure to climb on from, with as many components or fewer."""
+    planned: Any = None
+    """A structure whose families and categories are kept."""
+
+
+class Completion(NamedTuple):
+    """A table with its missing cells filled."""
+
+    table: Table
+    changed: Array
+    """(columns, rows)"""
+    variances: Array
+
+
+class Coded(NamedTuple):
+    """A column of categories."""
+
+    levels: Sequence[Level]
+    codes: Array
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Structure(ABC):
+    """The class is a kind of hidden variable. An instance is a model of some columns.
+
+    Once it has `params`, an instance can score, label and fill any rows.
+    """
+
+    name: ClassVar[str]
+    """That of its estimator, by which a saved file knows it."""
+    command_name: ClassVar[str] = ""
+    """For `--model`."""
+    noun: ClassVar[str] = "component"
+    """What `n_components` counts."""
+    unit: ClassVar[Literal["row", "sequence"]] = "row"
+    """What is independent."""
+    objective: ClassVar[Literal["likelihood", "loss"]] = "likelihood"
+    options: ClassVar[Mapping[str, Any]]
+    """The estimator's arguments that shape the model, with their defaults."""
+    accepts: ClassVar[frozenset[str]] = frozenset()
+    """The keywords of `fit` that it takes. One that takes "y" requires it."""
+    takes_text: ClassVar[bool] = False
+    needs_memory: ClassVar[bool] = False
+    """Whether it must have all the rows at once."""
+    can_grow: ClassVar[bool] = False
+    """Whether it can resume from a fit with fewer components."""
+    default_tol: ClassVar[float] = DEFAULT_TOL
+    result_type: ClassVar[type[Fit]] = Fit
+    record_type: ClassVar[type]
+    """A `TypedDict`: what `to_record` gives, against which a file is checked."""
+
+    keys: Sequence[Key] = ()
+    """Of the modelled columns."""
+    params: Tree = field(default_factory=dict)
+    named: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """See `Inputs.named`."""
+    library: str | None = None
+    """That of the user's frame, in which results go back."""
+    n_jobs: int | None = None
+
+    # Fitting
+
+    @classmethod
+    @abstractmethod
+    def fit(
+        cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start, keep_path: bool
+    ) -> Fitted[Self]:
+        """Call it through `latentia.fitting.fit`."""
+
+    @classmethod
+    def takes(cls, names: Collection[str]) -> bool:
+        """Whether any of them is one of its options, or a keyword that it accepts."""
+        return any(name in cls.options or name in cls.accepts for name in names)
+
+    @classmethod
+    def suits(cls, table: Table) -> bool:
+        """Whether it is a sound default for these columns."""
+        return True
+
+    @classmethod
+    def check_sides(cls, inputs: Inputs) -> None:
+        for side in "sequences", "covariates", "labels":
+            if getattr(inputs, side) is not None and side not in cls.accepts:
+                raise InputError(
+                    f"{cls.name} takes no {'lengths or ' * (side == 'sequences')}{side}."
+                )
+        if cls.unit == "sequence" and (weights := inputs.table.weights) is not None:
+            changes = np.flatnonzero((np.diff(weights) != 0) & (inputs.marks()[1:] == 0))
+            if changes.size:
+                raise InputError(
+                    "A weight counts a whole sequence, and changes within one at "
+                    f"{inputs.table.name_rows(changes[:1] + 1)}."
+                )
+
+    # Inference. See `latentia.inference.target`.
+
+    @property
+    def constraints(self) -> Mapping[str, Constraint]:
+        return {}
+
+    @abstractmethod
+    def bind(self, data: Any, own: Any = None, by_row: bool = True) -> tuple[Any, Any]: ...
+
+    def publish(self, params: Tree) -> Tree:
+        return params
+
+    def joint_posterior(self, params: Tree, data: Any) -> Posterior:
+        raise InputError("Only a JointModel has this. An estimator has predict_proba.")
+
+    def pass_cost(self, n_rows: int, has_gaps: bool) -> float:
+        """Of the passes that errors take. See `SearchableModel.row_cost`."""
+        return math.inf
+
+    # Choosing a size
+
+    @property
+    @abstractmethod
+    def n_parameters(self) -> int: ...
+
+    @property
+    def n_components(self) -> int:
+        raise NotImplementedError
+
+    @classmethod
+    def most_components(cls, n_columns: int) -> float:
+        """More would have nothing left to explain, or would not be identified."""
+        return math.inf
+
+    @classmethod
+    def cross_validation(
+        cls, inputs: Inputs, rng: np.random.Generator
+    ) -> Callable[[Spec, Settings], float]:
+        """For an objective that is a loss: from a candidate to its loss on held-out cells."""
+        raise NotImplementedError
+
+    @property
+    def has_covariance_type(self) -> bool:
+        """Whether that option changes anything, for these columns."""
+        return False
+
+    @property
+    def has_duplicates(self) -> bool:
+        """Whether two components are all but identical."""
+        return False
+
+    def log_certainty(self, inputs: Inputs) -> float:
+        """The sum of the log-probabilities of the rows' likeliest components, for ICL."""
+        return 0.0
+
+    def rounding_credit(self, inputs: Inputs) -> float:
+        """The nats that a degenerate fit gains if its rows are taken as rounding intervals."""
+        return 0.0
+
+    def ties(self, n_rows: int) -> list[tuple[float, Array]]:
+        """The share and the flat columns of each large component that lies on tied values."""
+        return []
+
+    # New rows
+
+    @property
+    def features(self) -> Sequence[Key]:
+        """The columns of the user's X."""
+        return self.keys
+
+    @property
+    def covariate_keys(self) -> Sequence[Key]:
+        return ()
+
+    @property
+    def levels(self) -> dict[Key, tuple[Level, ...]]:
+        """Of every categorical column that it reads."""
+        return {}
+
+    def name_columns(self, chosen: Array) -> str:
+        named = [repr(self.keys[j]) for j in np.flatnonzero(chosen).tolist()]
+        return listing("column", named) if named else "a combination of the columns"
+
+    def matched(self, inputs: Inputs) -> Inputs:
+        """With the columns in the order in which they were fitted."""
+        return replace(inputs, table=matching(inputs.table, self.keys, self.name))
+
+    def score_rows(self, inputs: Inputs) -> Array:
+        """Each row's log-density."""
+        raise NotImplementedError
+
+    def log_likelihood(self, inputs: Inputs) -> float:
+        return weighted_total(self.score_rows(inputs), inputs)
+
+    def posterior_columns(self, inputs: Inputs) -> dict[str, Array | Coded]:
+        """What the command adds to each row of a file."""
+        raise NotImplementedError
+
+    def impute(self, inputs: Inputs, rng: np.random.Generator | None = None) -> Completion:
+        """Conditional means, or with `rng` draws."""
+        raise NotImplementedError
+
+    def sample(self, n_rows: int, rng: np.random.Generator, **sides: Any) -> tuple[Table, Array]:
+        """New rows and their components. `sides` are fields of `Inputs`."""
+        raise self._has_no_density()
+
+    def redraw(self, inputs: Inputs, rng: np.random.Generator) -> tuple[Table, Array]:
+        """The same, for the rows' own predictors, covariates, trials and labels."""
+        raise self._has_no_density()
+
+    def _has_no_density(self) -> InputError:
+        return InputError(
+            f"{self.name} says nothing of where new rows come from. Use latentia predict."
+        )
+
+    def check_simulable(self) -> None:
+        """Raise unless `redraw` gives rows like those that were fitted."""
+        return
+
+    def hidden_columns(self, components: Array) -> dict[str, Array | Coded]:
+        """What the command adds to each row that it has drawn."""
+        return {}
+
+    # Reports and files
+
+    def describe(self, fit: Fitted[Self], inputs: Inputs | None) -> Description:
+        raise NotImplementedError
+
+    def to_record(self) -> Mapping[str, Any]:
+        """All that a file must hold besides `params`."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_record(cls, record: Any, params: Tree, own: OwnFamilies) -> Self:
+        """Raises if they do not fit together, since kernels trust the shapes that they get."""
+        raise NotImplementedError
+
+
+type OwnFamilies = Callable[[str], Any]
+"""From its name to a user's own `Distribution`."""
+
+
+@dataclass(frozen=True)
+class Fitted[S: Structure]:
+    """The outcome of fitting any structure."""
+
+    structure: S
+    result: Fit
+    n_rows: int
+    total_weight: float
+    n_missing: int = 0
+    n_labelled: int = 0
+    degeneracy_penalty: float = 0.0
+    """What it forfeits when fits are ranked, in nats. 0 unless a component has collapsed."""
+    warnings: tuple[str, ...] = ()
+    """What the user must know, apart from a failure to converge."""
+    stream: Stream | None = None
+    """What it needs to go on learning."""
+
+    @property
+    def n_parameters(self) -> int:
+        return self.structure.n_parameters
+
+    @property
+    def has_counts(self) -> bool:
+        """Whether its weights give a number of rows, without which it has no errors or criteria."""
+        return self.total_weight >= LEAST_TOTAL
+
+    @property
+    def bic(self) -> float:
+        value = bic(self.result.log_likelihood, self.n_parameters, self.total_weight)
+        return value if self.has_counts else math.nan
+
+    @property
+    def aic(self) -> float:
+        return aic(self.result.log_likelihood, self.n_parameters) if self.has_counts else math.nan
+
+    @property
+    def all_warnings(self) -> list[str]:
+        return [*self.warnings, *self.result.about_convergence()]
+
+    def describe(self, inputs: Inputs | None = None) -> Description:
+        return self.structure.describe(self, inputs)
+
+    def quick_errors(self) -> Uncertainty | None:
+        """The standard errors, unless two passes for each parameter would keep the user waiting."""
+        result, size = self.result, self.n_parameters
+        if not self.has_counts:
+            return None
+        if ("information", 0.95) in result.assessed:
+            return result.uncertainty()
+        cost = 2 * size * self.structure.pass_cost(self.n_rows, self.n_missing > 0)
+        is_quick = 0 < cost < QUICK_COST and size <= MOST_PARAMETERS
+        return result.uncertainty() if result.converged and is_quick and result.is_current else None
+
+
+def bic(log_likelihood: float, n_parameters: int, n_rows: float) -> float:
+    return n_parameters * math.log(n_rows) - 2 * log_likelihood
+
+
+def aic(log_likelihood: float, n_parameters: int) -> float:
+    return 2 * n_parameters - 2 * log_likelihood
+
+
+def weighted_total(values: Array, inputs: Inputs) -> float:
+    weights = inputs.table.weights
+    return float(values.sum() if weights is None else values[weights > 0] @ weights[weights > 0])
