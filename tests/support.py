@@ -95,3 +95,9 @@ def fit_and_listen(x, k, **settings):
         warnings.simplefilter("always", lt.FitWarning)
         model = lt.GaussianMixture(k, **settings).fit(x)
     return model, " ".join(str(warning.message) for warning in caught)
+
+
+def mostly_zeros():
+    rng = np.random.default_rng(0)
+    spent = rng.normal(3, 3, 600) * (rng.random(600) < 0.4)
+    return {"age": rng.normal(size=600), "spent": spent}

@@ -8,6 +8,7 @@ from unittest.mock import Mock
 import numpy as np
 import polars as pl
 import pytest
+from command import run
 from polars.testing import assert_frame_equal
 from tables import survey
 from typer.testing import CliRunner
@@ -19,12 +20,6 @@ from latentia.files import pieces
 from latentia.files.listing import files_of
 from latentia.files.sheet import Layout
 from latentia.files.spool import Spool
-
-
-def run(*arguments):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.stderr
-    return result
 
 
 def written(folder, form):

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from examples import ROOT
 from sklearn.base import clone
 from tables import CASES, START, JointPair, Pair, survey
 
@@ -71,9 +72,9 @@ lt.fit(Pair(), survey()["a"].to_numpy(), START, "em", 0, 20, callback=die, check
 """
 
 
-def test_a_killed_process_resumes_but_not_on_other_rows(tmp_path, monkeypatch, request):
+def test_a_killed_process_resumes_but_not_on_other_rows(tmp_path, monkeypatch):
     x, path = survey()["a"].to_numpy(), tmp_path / "passes"
-    subprocess.run([sys.executable, "-c", KILLED, path], cwd=request.path.parent, check=False)
+    subprocess.run([sys.executable, "-c", KILLED, path], cwd=ROOT / "tests", check=False)
     left = path.read_bytes()
     damaged = left.replace(b"NUMPY", b"LUMPY")
     for rows, kept, most in (

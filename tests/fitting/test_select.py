@@ -5,17 +5,11 @@ import pytest
 from cases import Task
 from matplotlib import pyplot
 from sklearn.datasets import load_iris
-from support import groups, three_groups
+from support import groups, mostly_zeros, three_groups
 
 import latentia as lt
 
 X = three_groups()[0]
-
-
-def mostly_zeros():
-    rng = np.random.default_rng(0)
-    spent = rng.normal(3, 3, 600) * (rng.random(600) < 0.4)
-    return {"age": rng.normal(size=600), "spent": spent}
 
 
 def test_iris_gives_mclusts_choice():

@@ -13,11 +13,10 @@ import polars as pl
 import pytest
 import xlwt
 from cases import Task
-from typer.testing import CliRunner
+from command import run
 
 import latentia as lt
 from latentia.cli.io import read
-from latentia.cli.main import app
 from latentia.files import copies, delimited
 from latentia.files.columns import table_of
 from latentia.files.formats import read_sheet
@@ -25,12 +24,6 @@ from latentia.files.sheet import Layout
 
 ROWS = Task("mixed", ["missing"], n=60).rows.dropna(how="all").round(3)
 NUMBERS = ROWS[["a", "b"]].dropna(how="all")
-
-
-def run(*arguments, code=0, **options):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
-    assert result.exit_code == code, result.stderr
-    return result
 
 
 def workbook(path, rows, *other_sheets):

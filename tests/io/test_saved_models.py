@@ -1,4 +1,4 @@
-"""The file format. Round trips of every family are in test_families.py."""
+"""The file format. Round trips of every family are in families/test_every_family.py."""
 
 import io
 import json
@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import latentia as lt
 
-FIXTURES = Path(__file__).with_name("saved")
+FIXTURES = Path(__file__).parents[1] / "saved"
 MIXED = (FIXTURES / "version-1-mixture.latentia").read_bytes()
 
 

@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import FEATURES, Task
+from command import run
 from matplotlib import pyplot
-from support import groups
-from test_formats import run
-from test_select import mostly_zeros
+from support import groups, mostly_zeros
 
 import latentia as lt
 from latentia import text
