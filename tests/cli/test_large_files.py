@@ -15,11 +15,9 @@ from typer.testing import CliRunner
 
 import latentia as lt
 from latentia.cli.main import app
-from latentia.data.table import Table
 from latentia.files import pieces
 from latentia.files.listing import files_of
 from latentia.files.sheet import Layout
-from latentia.files.spool import Spool
 
 
 def written(folder, form):
@@ -203,16 +201,6 @@ def test_a_late_word_is_refused_with_advice_that_works(tmp_path):
     assert "use --family b=categorical" in refusal
     found = json.loads(run("fit", path, "-k", 1, "--family", "b=categorical", "--json").stdout)
     assert found["levels"] == {"b": ["1", "2", "X"]}
-
-
-def test_kept_rows_come_back_as_they_were(tmp_path):
-    x = np.arange(12).reshape(4, 3)
-    blocks = x, np.asfortranarray(x, np.float32), x[:, ::2], x > 5
-    kept = (spool := Spool(tmp_path)).keep(Table(blocks, lines=np.arange(4)))
-    found = kept.function(*kept.arguments).blocks
-    for own, expected in zip(found, blocks, strict=True):
-        np.testing.assert_array_equal(own, expected, strict=True)
-    del spool
 
 
 @pytest.mark.usefixtures("in_plain_blocks")

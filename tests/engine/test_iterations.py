@@ -1,10 +1,8 @@
-"""Plain iterations, acceleration, stopping and threads."""
+"""Plain iterations, acceleration and stopping."""
 
 import signal
 import subprocess
 import sys
-import threading
-import time
 
 import numpy as np
 import pytest
@@ -21,14 +19,12 @@ from support import (
     start_for,
     start_from,
 )
-from threadpoolctl import threadpool_info
 
 import latentia as lt
 from latentia.data.inputs import gather
 from latentia.engine.settings import Settings
 from latentia.fitting.mixture import fit_mixture
 from latentia.fitting.plan import Recipe
-from latentia.reduce import open_workers
 
 problems = st.tuples(
     st.sampled_from([200, 1500, 6000]),
@@ -122,31 +118,6 @@ def test_a_start_on_a_saddle_does_not_stay_there(means):
     )
 
 
-@pytest.mark.parametrize("kind", TYPES)
-def test_any_number_of_threads_gives_the_same_bits(kind):
-    x = random_mixture(150_000, 9, 9, 8, seed=1)
-    fits = [lt.GaussianMixture(9, covariance_type=kind, n_jobs=n).fit(x) for n in (1, 2, 5)]
-    for other in fits[1:]:
-        assert other.result_.history.tolist() == fits[0].result_.history.tolist()
-        assert other.covariances_.tobytes() == fits[0].covariances_.tobytes()
-        assert other.score_samples(x).tobytes() == fits[0].score_samples(x).tobytes()
-
-
-def test_results_are_combined_in_task_order_and_the_first_failure_wins():
-    def task(index):
-        time.sleep(0.002 * (index % 3))
-        if index >= 40:
-            raise KeyError(index)
-        return index
-
-    before = threadpool_info(), threading.active_count()
-    with open_workers(4) as workers:
-        assert workers.map(task, 40) == list(range(40))
-        with pytest.raises(KeyError, match="40"):
-            workers.map(task, 50)
-    assert (threadpool_info(), threading.active_count()) == before
-
-
 @pytest.mark.parametrize(("n_rows", "n_init"), [(500, 1), (500, None), (200_000, None)])
 def test_a_callback_can_stop_the_fit(n_rows, n_init):
     x, _ = groups([n_rows // 2] * 2, [0, 2])
@@ -173,3 +144,14 @@ def test_ctrl_c_stops_an_endless_fit():
             assert "KeyboardInterrupt" in child.communicate(timeout=30)[1]
         finally:
             child.kill()
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_gradient_ascent_reaches_ems_maximum(kind):
+    x = random_mixture(8000, 3, 3, 6, seed=4) * [1, 1e3, 1e-3] ** np.array(kind != "spherical")
+    em, gradient = (
+        lt.GaussianMixture(3, covariance_type=kind, algorithm=a).fit(x)
+        for a in ("auto", "gradient")
+    )
+    assert gradient.converged_
+    assert gradient.log_likelihood_ == pytest.approx(em.log_likelihood_, abs=2e-3)

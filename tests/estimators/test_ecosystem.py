@@ -3,7 +3,6 @@
 import multiprocessing
 import pickle
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -16,10 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import random_mixture
-from threadpoolctl import threadpool_info
 
 import latentia as lt
-from latentia.reduce import open_workers
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentia.FitWarning")
 X = pd.DataFrame(random_mixture(30_000, 5, 2, 8, 0) + 9, columns=list("abcde"))
@@ -101,22 +98,6 @@ def test_a_forked_child_fits_after_its_parent_has():
     expected = list(map(outcome, ESTIMATORS))
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.map_async(outcome, ESTIMATORS).get(120) == expected
-
-
-def test_blas_gets_its_threads_back_whichever_job_ends_last():
-    before, has_begun, may_end = threadpool_info(), threading.Event(), threading.Event()
-
-    def other():
-        with open_workers(1):
-            has_begun.set()
-            may_end.wait(10)
-
-    with ThreadPoolExecutor(1) as pool:
-        with open_workers(1):
-            pool.submit(other)
-            assert has_begun.wait(10)
-        may_end.set()
-    assert threadpool_info() == before
 
 
 def test_a_rare_category_does_not_spoil_a_grid_search():

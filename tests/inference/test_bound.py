@@ -115,14 +115,3 @@ def test_a_joint_model_and_the_estimator_agree():
         lt.decompose(fit, current, x)
     with pytest.raises(lt.InputError, match="keep_path"):
         replace(fit, path=()).half_steps()
-
-
-@pytest.mark.parametrize("kind", TYPES)
-def test_gradient_ascent_reaches_ems_maximum(kind):
-    x = random_mixture(8000, 3, 3, 6, seed=4) * [1, 1e3, 1e-3] ** np.array(kind != "spherical")
-    em, gradient = (
-        lt.GaussianMixture(3, covariance_type=kind, algorithm=a).fit(x)
-        for a in ("auto", "gradient")
-    )
-    assert gradient.converged_
-    assert gradient.log_likelihood_ == pytest.approx(em.log_likelihood_, abs=2e-3)

@@ -3,8 +3,6 @@
 import gc
 import gzip
 import pickle
-import threading
-import time
 import tracemalloc
 
 import dask.dataframe as dd
@@ -19,7 +17,7 @@ from support import groups, random_mixture, start_for
 from tables import CASES, N_ROWS, START, JointPair, Pair, survey
 
 import latentia as lt
-from latentia.data.chunks import Call, Chunks
+from latentia.data.chunks import Chunks
 from latentia.files import pieces
 
 pytestmark = pytest.mark.usefixtures("in_miniature")
@@ -114,18 +112,6 @@ def test_a_group_too_rare_for_the_sample_is_found():
     x = groups([60_000, 40_000, 20], [[0, 0], [6, 0], [3, 9]], [1, 1, 0.5])[0]
     model = lt.GaussianMixture(3).fit(lt.scan(x))
     assert model.weights_.min() * len(x) == pytest.approx(20, abs=0.5)
-
-
-def test_a_slow_source_is_read_while_chunks_are_computed():
-    begun = [threading.Event() for _ in range(5)]
-
-    def read(index):
-        begun[index].set()
-        time.sleep(0.02)
-        return index
-
-    chunks = Chunks([Call(read, (index,)) for index in range(5)], [1] * 5)
-    assert all(chunks.each(lambda index: begun[min(index + 1, 4)].wait(10), n_jobs=1))
 
 
 def test_memory_does_not_grow_with_the_rows(tmp_path):

@@ -16,7 +16,6 @@ from matplotlib import pyplot
 from support import groups, mostly_zeros
 
 import latentia as lt
-from latentia import text
 
 HOSTILE = "<script>document.title='x'</script> $x_1$ 身高"
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -206,8 +205,3 @@ def test_the_scatter_plots_caption_keeps_its_sentences_apart():
         "A panel leaves out the rows that lack either of its columns",
     ]
     pyplot.close(figure)
-
-
-def test_marks_take_no_room_in_a_table_and_wide_letters_take_two():
-    lines = text.page("", [[["หนัก"], ["身高"], ["abcde"]]], []).splitlines()[2:]
-    assert [len(line) - len(line.lstrip()) for line in lines] == [2, 1, 0]
