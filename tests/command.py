@@ -5,7 +5,11 @@ from typer.testing import CliRunner
 from latentia.cli.main import app
 
 
+def invoke(*arguments, **options):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
+
+
 def run(*arguments, code=0, **options):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False, **options)
+    result = invoke(*arguments, **options)
     assert result.exit_code == code, result.stderr
     return result

@@ -4,11 +4,10 @@ import re
 import shlex
 
 import pytest
+from command import invoke
 from examples import ROOT, run_page
-from typer.testing import CliRunner
 
 import latentia as lt
-from latentia.cli.main import app
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMANDS = {
@@ -27,7 +26,7 @@ def test_commands(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for command in COMMANDS[page]:
         arguments = [str(ROOT / w) if w.startswith("src/") else w for w in shlex.split(command)]
-        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        result = invoke(*arguments)
         assert result.exit_code == 0, (command, result.stderr)
 
 

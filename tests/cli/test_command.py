@@ -11,19 +11,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import CASES, Task
+from command import invoke
 from matplotlib.image import imread
 from support import groups
-from typer.testing import CliRunner
 
 import latentia as lt
-from latentia.cli.main import app
 
 HEIGHTS, FAITHFUL = (str(files("latentia.datasets") / f"{n}.csv") for n in ("heights", "faithful"))
 COMMAND = str(Path(sys.executable).with_name("latentia"))
 
 
 def run(*arguments):
-    return CliRunner().invoke(app, ["fit", *map(str, arguments)], catch_exceptions=False)
+    return invoke("fit", *arguments)
 
 
 def test_the_table_of_heights():

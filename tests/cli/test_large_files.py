@@ -8,13 +8,11 @@ from unittest.mock import Mock
 import numpy as np
 import polars as pl
 import pytest
-from command import run
+from command import invoke, run
 from polars.testing import assert_frame_equal
 from tables import survey
-from typer.testing import CliRunner
 
 import latentia as lt
-from latentia.cli.main import app
 from latentia.files import pieces
 from latentia.files.listing import files_of
 from latentia.files.sheet import Layout
@@ -108,9 +106,9 @@ def test_a_folder_is_fitted_labelled_and_checkpointed(tmp_path):
     np.testing.assert_allclose(found["means"][0][0], expected["means"][0][0], atol=1e-3)
     assert pl.read_csv(out)[frame.columns].equals(frame)
     assert {path.name for path in tmp_path.iterdir()} == {"rows", "out.csv", "one.parquet"}
-    refused = CliRunner().invoke(app, ["fit", str(folder / "*.csv"), "-o", str(folder / "2.csv")])
+    refused = invoke("fit", folder / "*.csv", "-o", folder / "2.csv")
     assert "would overwrite the input" in refused.stderr
-    refused = CliRunner().invoke(app, ["fit", str(folder), "--checkpoint", str(folder / "passes")])
+    refused = invoke("fit", folder, "--checkpoint", folder / "passes")
     assert "would be scanned" in refused.stderr
 
 
@@ -130,9 +128,7 @@ def test_a_late_bad_cell_leaves_no_half_copy(tmp_path):
     path, saved = written(tmp_path, "csv"), tmp_path / "model"
     run("fit", path, "-k", 2, "--columns", "a", "--save", saved)
     path.write_bytes(path.read_bytes() + b"oops,1,red,p1,1,1,1\n")
-    result = CliRunner().invoke(
-        app, ["predict", str(saved), str(path), "-o", str(tmp_path / "o.csv")]
-    )
+    result = invoke("predict", saved, path, "-o", tmp_path / "o.csv")
     assert "'oops' in column 'a', line 12002" in result.stderr
     assert set(tmp_path.iterdir()) == {path, saved}
 
@@ -190,13 +186,13 @@ def test_a_column_that_is_half_debits_is_not_taken_for_words(spelling, tmp_path)
     message = f"'{spelling}' in column 'b', line 3 is not a number. If it is a negative one"
     with pytest.raises(lt.InputError, match=re.escape(message)):
         lt.scan(path)
-    assert message in CliRunner().invoke(app, ["fit", str(path)]).stderr
+    assert message in invoke("fit", path).stderr
 
 
 @pytest.mark.usefixtures("in_plain_blocks")
 def test_a_late_word_is_refused_with_advice_that_works(tmp_path):
     (path := tmp_path / "rows.csv").write_text("a,b\n" + "1.5,1\n2.5,2\n0.5,2\n" * 9000 + "1,X\n")
-    refusal = CliRunner().invoke(app, ["fit", str(path)]).stderr
+    refusal = invoke("fit", path).stderr
     assert "'X' in column 'b', line 27002 is not a number" in refusal
     assert "use --family b=categorical" in refusal
     found = json.loads(run("fit", path, "-k", 1, "--family", "b=categorical", "--json").stdout)

@@ -3,12 +3,11 @@
 import threading
 import time
 
-from latentia.data import census
+import polars as pl
+import pytest
+
+import latentia as lt
 from latentia.data.chunks import Call, Chunks
-from latentia.data.frames import as_table
-from latentia.data.inputs import Inputs
-from latentia.data.levels import levels_of
-from latentia.data.stacking import stacked
 
 LONG = 2**60
 
@@ -25,8 +24,10 @@ def test_a_slow_source_is_read_while_chunks_are_computed():
     assert all(chunks.each(lambda index: begun[min(index + 1, 4)].wait(10), n_jobs=1))
 
 
-def test_a_sample_of_chunks_has_every_long_integer():
-    ids = [[LONG + 1, LONG + 2, LONG + 3], [None, 7, 7], [LONG + 1, None, LONG + 4]]
-    chunks = [as_table(own).take(slice(None)) for own in ids]
-    witnesses = census._witnesses(Inputs(stacked(chunks)), has_codes=True)
-    assert levels_of(witnesses.table, 0) == (7, LONG + 1, LONG + 2, LONG + 3, LONG + 4)
+@pytest.mark.usefixtures("in_miniature")
+def test_a_sample_of_chunks_has_every_long_integer(tmp_path):
+    ids = [7] * 50_000
+    ids[20_001:20_010] = LONG + 1, LONG + 2, LONG + 3, None, 7, 7, LONG + 1, None, LONG + 4
+    pl.DataFrame({"id": ids}).write_parquet(path := tmp_path / "ids.parquet", row_group_size=4000)
+    model = lt.Mixture(1, "categorical").fit(lt.scan(path))
+    assert model.levels_ == {"id": [7, LONG + 1, LONG + 2, LONG + 3, LONG + 4]}

@@ -11,14 +11,13 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 import tables
+from command import invoke
 from distributed import Client, get_task_stream
 from sklearn.base import clone
 from support import start_for
 from tables import CASES, START, JointPair, Pair, survey
-from typer.testing import CliRunner
 
 import latentia as lt
-from latentia.cli.main import app
 
 pytestmark = [
     pytest.mark.usefixtures("in_miniature"),
@@ -117,7 +116,7 @@ def test_the_command_uses_a_running_cluster(client, ending, tmp_path):
     frame.write_parquet(path, row_group_size=3000) if ending == "parquet" else frame.write_csv(path)
     arguments = ["fit", str(path), "-k", "2", "--json", "--errors", "none"]
     with get_task_stream(client) as stream:
-        result = CliRunner().invoke(app, [*arguments, "--scheduler", client.scheduler.address])
+        result = invoke(*arguments, "--scheduler", client.scheduler.address)
     assert len(stream.data) > 20
     expected = lt.GaussianMixture(2).fit(frame).log_likelihood_
     assert json.loads(result.stdout)["log_likelihood"] == pytest.approx(expected, abs=0.01)

@@ -12,8 +12,6 @@ from scipy import sparse
 from support import groups
 
 import latentia as lt
-from latentia.data.frames import as_table
-from latentia.data.inputs import gather
 
 ROWS = Task("mixed", ["missing"]).rows
 MODEL = lt.Mixture(2, {"visits": "poisson"}).fit(ROWS)
@@ -160,6 +158,8 @@ def test_stray_arguments_are_refused():
 
 
 LONG = 2**60
+# Its states last, so that a score tells where the sequences were cut.
+CHAIN = lt.HiddenMarkovModel(2).fit(np.random.default_rng(0).normal(np.repeat([0, 9, 0, 9], 25)))
 HOLDERS = {
     "list": list,
     "list with NaN": lambda cells: [np.nan if c is None else c for c in cells],
@@ -188,8 +188,8 @@ def test_long_integers_stay_apart(hold, gap, tmp_path):
     x = np.resize([0, 9, 9, 18], len(cells)) + np.random.default_rng(0).normal(size=len(cells))
     lt.GaussianMixture(3).fit(x, labels=column).save(tmp_path / "classes")
     assert lt.load(tmp_path / "classes").predict([0, 9, 9, 18]).tolist() == ids
-    runs = gather(x[:4], sequences=hold(ids)).sequences
-    assert runs.tolist() == [0, 1, 1, 2]
+    steps = [0.0, 9, 0, 9]
+    assert CHAIN.score(steps, sequences=hold(ids)) == CHAIN.score(steps, lengths=[1, 2, 1])
 
 
 @pytest.mark.parametrize("first", [LONG, -LONG, 2**63])
@@ -266,11 +266,14 @@ def test_identifiers_are_refused_unless_their_family_is_named(n_rows, n_names):
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
 @pytest.mark.parametrize("columns", [["b", "a"], list(ROWS)])
 def test_short_and_long_frames_are_read_alike(convert, columns, monkeypatch):
-    short = as_table(convert(ROWS[columns]), mixed=True)
+    def outcome():
+        model = lt.Mixture(1).fit(frame := convert(ROWS[columns]))
+        names, scores = list(model.feature_names_in_), model.score_samples(frame).tobytes()
+        return names, model.levels_, type(model.table()), model.log_likelihood_, scores
+
+    short = outcome()
     monkeypatch.setattr("latentia.data.frames.FEW_ROWS", 0)
-    long = as_table(convert(ROWS[columns]), mixed=True)
-    assert (short.names, short.levels, short.library) == (long.names, long.levels, long.library)
-    np.testing.assert_array_equal(short.read(), long.read())
+    assert outcome() == short
 
 
 def test_a_scan_gives_back_long_integers_with_their_gaps(tmp_path):

@@ -1,13 +1,14 @@
+"""The page that `latentia explain` writes, and the numbers behind it."""
+
 import base64
 import re
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
+from command import invoke
 
 import latentia as lt
-from latentia.cli.main import app
 from latentia.data.frames import as_table
 from latentia.fitting.lesson import prepare_lesson
 
@@ -31,7 +32,7 @@ def test_the_page_stands_alone_and_keeps_a_name_as_text(tmp_path):
     name = "<b>身高 $x^$"
     (source := tmp_path / "rows.csv").write_text("\n".join([name, *map(str, HEIGHTS)]), "utf-8")
     arguments = ["explain", str(source), "--report", str(tmp_path / "em.html")]
-    assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0
+    assert invoke(*arguments).exit_code == 0
     page = (tmp_path / "em.html").read_text("utf-8")
     assert "<b>" not in page
     assert "&lt;b&gt;身高 $x^$" in page
@@ -42,6 +43,8 @@ def test_the_page_stands_alone_and_keeps_a_name_as_text(tmp_path):
     assert name in "".join(ElementTree.fromstring(pictures[0]).itertext())
 
 
-def test_it_takes_one_column():
-    with pytest.raises(lt.InputError, match="--columns"):
-        prepare_lesson(as_table(lt.datasets.faithful()), 2)
+def test_it_takes_one_column(tmp_path):
+    lt.datasets.faithful().write_csv(source := tmp_path / "rows.csv")
+    result = invoke("explain", source, "--report", tmp_path / "em.html")
+    assert result.exit_code == 2
+    assert "Choose one with --columns" in result.stderr

@@ -97,10 +97,13 @@ def test_sparse_batches_and_labels_that_come_and_go():
     rng = np.random.default_rng(0)
     chances = np.array([[0.5, 0.4, 0.1, 0], [0, 0.1, 0.4, 0.5]])
     z, model = rng.integers(2, size=(4, 100)), lt.Mixture(2, "multinomial")
-    for i, own in enumerate(z):
-        batch = sparse.csr_array(rng.multinomial(9, chances[own]))
-        model.partial_fit(batch, labels=own if i == 1 else None)
-    assert model._memory.n_searched == 400
+    batches = [sparse.csr_array(rng.multinomial(9, chances[own])) for own in z]
+    for i, batch in enumerate(batches):
+        model.partial_fit(batch, labels=z[i] if i == 1 else None)
+    # Only a fresh search on all the rows comes this close to their maximum.
+    labels = np.where(np.arange(4)[:, None] == 1, z, -1).ravel()
+    for name, best in clone(model).fit(sparse.vstack(batches), labels=labels).params_.items():
+        np.testing.assert_allclose(model.params_[name], best, atol=1e-5)
     assert model.params_["multinomial.probabilities"] == pytest.approx(chances, abs=0.04)
 
 

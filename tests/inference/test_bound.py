@@ -61,8 +61,7 @@ def test_the_bound_holds_and_is_tight_at_the_posterior_where_r_is_largest(case):
 def test_the_bound_holds_for_any_q_at_all(case):
     x, model, _ = two_models(*case)
     q = np.random.default_rng(case[-1]).dirichlet(np.ones(case[1]), len(x))
-    params, (mixture, rows) = model.result_.params, model.result_.subject.bind(x)
-    expected = np.vdot(q.T, mixture.log_joint(params, rows.block())[:, : len(x)])
+    expected = np.vdot(q, np.log(model.predict_proba(x)) + model.score_samples(x)[:, None])
     assert expected == pytest.approx((q * joint_of(model, x)).sum())
     assert expected - (q * np.log(q)).sum() < model.score(x) * len(x)
 
