@@ -1,7 +1,12 @@
-"""Whatever the table and the options, a fit is a valid finite model or an `InputError`."""
+"""Valid input gives a finite model, and any other a refusal that names the cause.
+
+The `faults_of_` functions judge the input with NumPy alone. For each fault they yield a pattern
+for the message that names it.
+"""
 
 import io
 import json
+import re
 import zipfile
 from contextlib import suppress
 from functools import cache
@@ -11,10 +16,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
+from support import TYPES
 from tables import CASES, survey
 
 import latentia as lt
-from latentia.families.structures import COVARIANCE_TYPES
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentia.FitWarning")
 COLUMNS = {
@@ -34,6 +39,10 @@ SUITED = {
     "auto": "flags", "factors": "groups",
 }  # fmt: skip
 CONTINUOUS = ["groups", "positive", "heavy"]
+COVARIANCE_TYPES = [
+    *TYPES, "EII", "VII", "EEI", "VEI", "EVI", "VVI",
+    "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV", "E", "V",
+]  # fmt: skip
 
 
 @st.composite
@@ -65,18 +74,130 @@ def options(**own):
 
 
 STRUCTURES, PRIORS = (
-    st.sampled_from(list(COVARIANCE_TYPES)),
+    st.sampled_from(COVARIANCE_TYPES),
     st.sampled_from([None, None, "default"]),
 )
 RARELY = st.sampled_from([False, False, False, True])
 
 
-def check(model, x, *more, weighed=False):
+def counted(x, weighed):
+    """The rows that have any weight."""
+    return x[np.arange(len(x)) % 3 > 0 if weighed else slice(None)].astype(float)
+
+
+def spans(x):
+    """NaN for a column with no value."""
+    return np.fmax.reduce(x) - np.fmin.reduce(x)
+
+
+def naming(is_faulty):
+    """Any of these columns."""
+    return rf"columns? ({'|'.join(map(str, np.flatnonzero(is_faulty)))})\b"
+
+
+class Arguable(str):
+    """A fault on the edge, where a fit and a refusal that names it are both right."""
+
+
+def collinearity(x, pattern):
+    """A fault if a column follows from the others and a constant. Rounding blurs the edge."""
+    moved = x - x[0]
+    moved = (moved - moved.mean(axis=0)) / moved.std(axis=0)
+    if np.linalg.matrix_rank(moved, rtol=1e-12) < x.shape[1]:
+        yield pattern
+    elif np.linalg.matrix_rank(moved, rtol=1e-6) < x.shape[1]:
+        yield Arguable(pattern)
+
+
+def faults_of_table(x, k):
+    if len(x) < 2:
+        yield "at least 2 rows"
+    if len(x) < k:
+        yield f"{k} components need at least as many rows, not {len(x)}"
+    if (empty := np.isnan(x).all(axis=0)).any():
+        yield f"Every value is missing( or 0)? in {naming(empty)}"
+
+
+def faults_of_gaussians(x, covariance_type="full", noise=False):
+    if len(covariance_type) == 1 and x.shape[1] > 1:
+        yield f"'{covariance_type}' is for one column"
+    if (spans(x) == 0).all():
+        yield "Every row is the same"
+    elif noise and covariance_type not in ("spherical", "EII", "VII"):
+        cause = "noise component needs columns that are neither constant nor collinear"
+        whole = x[:, ~np.isnan(x).any(axis=0)]
+        is_correlated = covariance_type != "diag" and not covariance_type.endswith("I")
+        if (spans(x) == 0).any():
+            yield cause
+        elif is_correlated and len(x) > x.shape[1] and whole.size:
+            # Beside missing cells, too few whole rows may be left to show it.
+            yield from collinearity(whole, cause if whole.shape == x.shape else Arguable(cause))
+
+
+def faults_of_family(x, family, noise, zero_inflated):
+    has_hurdle = zero_inflated and family in ("gamma", "exponential", "lognormal", "beta")
+    if zero_inflated and family in ("von_mises", "categorical", "student_t", "auto", "factors"):
+        yield "zero component needs a family of counts or of positive numbers"
+    if zero_inflated and family == "multinomial":
+        yield "zero component"  # given its total, a row of zeros is certain in every component
+    outside = {"gamma": x <= 0, "lognormal": x <= 0, "beta": (x <= 0) | (x >= 1)}.get(family)
+    if has_hurdle:
+        outside = (x == 0) & (x > 0).any(axis=1, keepdims=True)
+        x = np.where(x == 0, np.nan, x)
+        yield from faults_of_table(x, 1)
+    if outside is not None and outside.any():
+        yield rf"in {naming(outside.any(axis=0))}, row \d+ is outside the {family} family"
+    constant = spans(x) == 0
+    match family:
+        case "multinomial" if x.shape[1] < 2:
+            yield "two or more columns"
+        case "multinomial" if noise:
+            yield "noise component has no range"
+        case "gamma" | "exponential" | "beta" | "von_mises" if constant.any():
+            yield f"same value in {naming(constant)}"
+        case "student_t":
+            yield from faults_of_gaussians(x, noise=noise)
+        case "lognormal" if not (x <= 0).any():
+            yield from faults_of_gaussians(np.log(x), noise=noise)
+        case "factors" if constant.all():
+            yield "Every row is the same"
+
+
+def faults_of_regression(x, y):
+    if (spans(x) == 0).any():
+        yield f"same value in the predictors? '{naming(spans(x) == 0)}"
+    else:
+        yield from collinearity(x, r"predictor 'column \d' follows from")
+    if np.ptp(y) == 0:
+        yield "response is the same in every row"
+
+
+def faults_of_factors(x, k, shares_noise):
+    if k > x.shape[1]:
+        yield f"{k} factors need at least as many columns, not {x.shape[1]}"
+    if not (varying := spans(x) > 0).any():
+        yield "Every row is the same"
+    elif shares_noise and np.ptp(np.log10(np.nanstd(x[:, varying], axis=0))) > 10:
+        yield r"spreads of columns \d and \d differ"
+
+
+def faults_of_nmf(x, beta_loss):
+    if not (x > 0).any():
+        yield "Every value is 0 or missing"
+    if beta_loss == 0 and (x == 0).any():
+        yield rf"{naming((x == 0).any(axis=0))}, row \d+ is 0, where this loss is infinite"
+
+
+def check(model, faults, x, *more, weighed=False):
     weights = np.arange(len(x)) % 3 if weighed else None
+    sides = {"sample_weight": weights} if weighed else {}
     try:
-        model.fit(x, *more, **{"sample_weight": weights} if weighed else {})
-    except lt.InputError:
-        return
+        model.fit(x, *more, **sides)
+    except lt.InputError as error:
+        if any(re.search(fault, str(error)) for fault in faults):
+            return
+        raise
+    assert not [fault for fault in faults if not isinstance(fault, Arguable)]
     assert np.isfinite(model.log_likelihood_)
     assert all(np.isfinite(leaf).all() for leaf in model.result_.params.values())
     assert model.summary()
@@ -90,8 +211,7 @@ def check(model, x, *more, weighed=False):
     if not (weighed or isinstance(model, lt.NMF)):
         total = model.score_samples(x, *more).sum()
         assert total == pytest.approx(model.log_likelihood_, rel=1e-3, abs=1e-3 * x.size)
-        with suppress(lt.InputError):
-            assert np.isfinite(model.partial_fit(x, *more).log_likelihood_)
+        assert np.isfinite(model.partial_fit(x, *more).log_likelihood_)
 
 
 @given(tables(), options(covariance_type=STRUCTURES, prior=PRIORS, noise=RARELY), RARELY)
@@ -101,7 +221,12 @@ def check(model, x, *more, weighed=False):
     False,
 )
 def test_gaussian_mixtures(x, chosen, weighed):
-    check(lt.GaussianMixture(**chosen), x, weighed=weighed)
+    model, rows = lt.GaussianMixture(**chosen), counted(x, weighed)
+    faults = [
+        *faults_of_table(rows, model.n_components),
+        *faults_of_gaussians(rows, model.covariance_type, model.noise),
+    ]
+    check(model, faults, x, weighed=weighed)
 
 
 @given(
@@ -112,12 +237,23 @@ def test_gaussian_mixtures(x, chosen, weighed):
 )
 def test_families(data, family, chosen, weighed):
     x = data.draw(tables([SUITED[family]], scaled=SUITED[family] in CONTINUOUS))
-    check(lt.Mixture(families=family, **chosen), x, weighed=weighed)
+    model, rows = lt.Mixture(families=family, **chosen), counted(x, weighed)
+    faults = [
+        *faults_of_table(rows, model.n_components),
+        *faults_of_family(rows, family, model.noise, model.zero_inflated),
+    ]
+    check(model, faults, x, weighed=weighed)
 
 
 @given(tables(), options(covariance_type=STRUCTURES, prior=PRIORS))
 def test_chains(x, chosen):
-    check(lt.HiddenMarkovModel(**chosen), x)
+    model, rows = lt.HiddenMarkovModel(**chosen), x.astype(float)
+    # A chain takes a column of two values or fewer as categories.
+    numbers = rows[:, [len(np.unique(own[~np.isnan(own)])) > 2 for own in rows.T]]
+    faults = [*faults_of_table(rows, model.n_components)]
+    if numbers.size:
+        faults += faults_of_gaussians(numbers, model.covariance_type)
+    check(model, faults, x)
 
 
 @given(
@@ -129,7 +265,13 @@ def test_chains(x, chosen):
 def test_regressions(x, family, chosen, weighed):
     kind = {"gaussian": "groups", "poisson": "counts", "binomial": "flags"}[family]
     y = COLUMNS[kind](np.random.default_rng(0), len(x)).astype(float)
-    check(lt.RegressionMixture(family=family, **chosen), np.nan_to_num(x), y, weighed=weighed)
+    model, x = lt.RegressionMixture(family=family, **chosen), np.nan_to_num(x)
+    rows = counted(x, weighed)
+    faults = [
+        *faults_of_table(rows, model.n_components),
+        *faults_of_regression(rows, counted(y, weighed)),
+    ]
+    check(model, faults, x, y, weighed=weighed)
 
 
 @given(
@@ -139,7 +281,9 @@ def test_regressions(x, family, chosen, weighed):
     RARELY,
 )
 def test_factors(x, kind, chosen, weighed):
-    check(kind(**chosen), x, weighed=weighed)
+    rows, k = counted(x, weighed), chosen["n_components"]
+    faults = [*faults_of_table(rows, k), *faults_of_factors(rows, k, kind is lt.PPCA)]
+    check(kind(**chosen), faults, x, weighed=weighed)
 
 
 @given(
@@ -151,7 +295,14 @@ def test_factors(x, kind, chosen, weighed):
     ),
 )
 def test_nmf(x, chosen):
-    check(lt.NMF(**chosen), np.abs(x))
+    x = np.abs(x)
+    check(lt.NMF(**chosen), list(faults_of_nmf(x, chosen["beta_loss"])), x)
+
+
+def use(model, rows, sides):
+    assert model.summary()
+    assert model.score_samples(rows, **sides).shape == (rows.height,)
+    model.partial_fit(rows, **sides)
 
 
 @cache
@@ -159,6 +310,8 @@ def archive_of(case, folder):
     estimator, columns, sides = CASES[case]
     model = clone(estimator).fit(rows := survey()[columns].gather_every(20), **sides)
     model.save(path := folder / f"{case}.latentia")
+    # Unaltered, it must do all that an altered one may refuse.
+    use(lt.load(path), rows, sides)
     with zipfile.ZipFile(path) as archive:
         return {name: archive.read(name) for name in archive.namelist()}, rows, sides
 
@@ -214,7 +367,4 @@ def test_an_altered_model_is_refused_or_usable(tmp_path_factory, case, data):
         for name, content in altered(members, data).items():
             archive.writestr(name, content)
     with suppress(lt.InputError):
-        model = lt.load(path)
-        assert model.summary()
-        assert model.score_samples(rows, **sides).shape == (rows.height,)
-        model.partial_fit(rows, **sides)
+        use(lt.load(path), rows, sides)

@@ -138,18 +138,19 @@ def test_subtotals_and_flags(tmp_path):
     ]
 
 
+BAD_ENDINGS = ["1,#DIV/0!,x\n", "1,2,x,9\n", '"1,5",2,x\n']
+
+
 @pytest.mark.parametrize(
     "ending",
     [
+        *BAD_ENDINGS,
         "",
         "1,2,x\n",
         "\n\n3,4,y",
         "NA,,z\n",
         "5,nan,\n",
-        "1,#DIV/0!,x\n",
-        "1,2,x,9\n",
         '1,2,12" pie\n3,4,x\n5,6,9" pie\n',
-        '"1,5",2,x\n',
         "7\n",
         ",9,Total\n",
         " 3 , 4 ,é\n",
@@ -170,6 +171,7 @@ def test_the_quick_way_reads_what_the_careful_way_does(ending, tmp_path, monkeyp
         body.encode() + (ending if isinstance(ending, bytes) else ending.encode())
     )
     quick = outcome()
+    assert "line 50004" in quick.lower() if ending in BAD_ENDINGS else isinstance(quick, tuple)
     assert ending or read(path, Layout(), None)[1].cells[0].dtype == pl.Float64
     monkeypatch.setattr(delimited, "read_plain", lambda *_: None)
     assert quick == outcome()

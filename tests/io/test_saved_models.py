@@ -16,6 +16,7 @@ import latentia as lt
 
 FIXTURES = Path(__file__).parents[1] / "saved"
 MIXED = (FIXTURES / "version-1-mixture.latentia").read_bytes()
+INTACT = lt.load(FIXTURES / "version-1-mixture.latentia").summary()
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.latentia")), ids=lambda path: path.stem)
@@ -69,15 +70,12 @@ def test_a_newer_or_altered_file_is_refused(tmp_path, change, message):
 @given(place=st.integers(0, len(MIXED) - 1), cut=st.booleans())
 def test_damage_is_noticed_or_harmless(tmp_path, place, cut):
     rest = b"" if cut else bytes([MIXED[place] ^ 0x10]) + MIXED[place + 1 :]
-    (tmp_path / "damaged").write_bytes(MIXED[:place] + rest)
+    (tmp_path / "model").write_bytes(MIXED[:place] + rest)
     try:
-        outcome = lt.load(tmp_path / "damaged").summary()
+        outcome = lt.load(tmp_path / "model").summary()
     except lt.InputError as error:
         outcome = str(error)
-    assert (
-        "damaged" in outcome
-        or outcome == lt.load(FIXTURES / "version-1-mixture.latentia").summary()
-    )
+    assert "is damaged" in outcome or outcome == INTACT
 
 
 def test_other_files_are_named(tmp_path):
