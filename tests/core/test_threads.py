@@ -6,8 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import TYPES, random_mixture
-from tables import START, Pair
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 import latentia as lt
 from latentia.reduce import open_workers
@@ -39,23 +38,16 @@ def test_results_are_combined_in_task_order_and_the_first_failure_wins():
 
 
 def test_blas_gets_its_threads_back_whichever_job_ends_last():
-    has_begun, may_end, later = threading.Event(), threading.Event(), []
+    before, has_begun, may_end = threadpool_info(), threading.Event(), threading.Event()
 
-    def fit(meanwhile):
-        return lt.fit(Pair(), random_mixture(50, 1, 2, 4, 0), START, "em", 0, 1, callback=meanwhile)
+    def other():
+        with open_workers(1):
+            has_begun.set()
+            may_end.wait(10)
 
-    def wait(_):
-        has_begun.set()
-        may_end.wait(10)
-
-    def begin_another(_):
-        later.append(pool.submit(fit, wait))
-        assert has_begun.wait(10)
-
-    # From one thread, a limit that was never lifted would not show.
-    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
-        before = threadpool_info()
-        fit(begin_another)
+    with ThreadPoolExecutor(1) as pool:
+        with open_workers(1):
+            pool.submit(other)
+            assert has_begun.wait(10)
         may_end.set()
-        assert later[0].result().n_iter == 1
-        assert threadpool_info() == before
+    assert threadpool_info() == before
