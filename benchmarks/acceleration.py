@@ -13,8 +13,9 @@ from latentia.engine.driver import Climb
 from latentia.engine.problem import Problem
 from latentia.engine.rules import PlainEM
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
-from latentia.models.common.estimation import fit_mixture
-from latentia.fitting.plan import Recipe
+from latentia.fitting.fit import fit_spec
+from latentia.models.mixture.structure import GaussianMixtureStructure
+from latentia.models.structure import Spec
 
 RULES = {
     "quasi-Newton": partial(make_rule, "auto"),
@@ -34,10 +35,12 @@ def rules() -> None:
         lower = dict.fromkeys(RULES, 0)
         for seed in SEEDS:
             inputs = gather(mixture(Shape(20_000, d, n_groups), OVERLAPPING, seed))
-            start = fit_mixture(
-                inputs, Recipe("GaussianMixture", k), Settings(n_init=1, max_iter=0)
+            start = fit_spec(
+                inputs,
+                Spec.of(GaussianMixtureStructure, n_components=k),
+                Settings(n_init=1, max_iter=0),
             )
-            (model, rows), ends = start.result.subject.bind(inputs), {}
+            (model, rows), ends = start.result.target.bind(inputs), {}
             for name, rule in RULES.items():
                 problem = Problem(model, rows)
                 climb = Climb(problem, rule(model), start.result.params)

@@ -92,7 +92,7 @@ def to_the_maximum() -> None:
 
 
 def time_of_pass(model: lt.GaussianMixture, data: object) -> float:
-    engine, rows = model.result_.subject.bind(data)
+    engine, rows = model.result_.target.bind(data)
     with open_workers(model.n_jobs) as workers:
         problem = Problem(engine, rows, workers)
         problem.evaluate(model.result_.params)

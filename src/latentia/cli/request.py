@@ -137,7 +137,7 @@ class Request:
             "rotation": self.rotation and self.rotation.lower(),
             "beta_loss": loss and LOSSES.get(loss, loss),
         }
-        return Spec(kind, kind.options).changed(**{n: v for n, v in given.items() if v is not None})
+        return Spec.of(kind, **{n: v for n, v in given.items() if v is not None})
 
     @property
     def spelt_criterion(self) -> str | None:

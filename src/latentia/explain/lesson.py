@@ -69,8 +69,7 @@ def prepare_lesson(table: Table, k: int) -> Lesson:
     if not 2 <= k <= MOST_COMPONENTS:
         raise InputError(f"The explanation needs from 2 to {MOST_COMPONENTS} groups, not {k}.")
     table = table.numbers().take(np.flatnonzero(~np.isnan(table.column(0))))  # these tell nothing
-    inputs, kind = Inputs(table), GaussianMixtureStructure
-    spec = Spec(kind, kind.options).changed(n_components=k)
+    inputs, spec = Inputs(table), Spec.of(GaussianMixtureStructure, n_components=k)
     best, start = fit_spec(inputs, spec, Settings()), _poor_start(table, k)
 
     def run(algorithm: str, max_iter: int = MOST_ITERATIONS) -> Fit:

@@ -34,6 +34,11 @@ class Spec:
     options: Mapping[str, Any]
     """A value for each of `kind.options`."""
 
+    @classmethod
+    def of(cls, kind: type[Structure], **options: Any) -> Spec:
+        """With defaults for the rest."""
+        return cls(kind, kind.options).changed(**options)
+
     def __getitem__(self, name: str) -> Any:
         return self.options[name]
 

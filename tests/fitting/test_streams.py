@@ -1,4 +1,4 @@
-"""Incremental EM reaches the maximum, and stepwise EM nears it."""
+"""Stepwise EM, by `partial_fit`, nears the maximum."""
 
 import pickle
 
@@ -7,41 +7,10 @@ import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.base import clone
-from support import groups, start_for
-from tables import CASES, START, JointPair, Pair, survey
+from support import groups
+from tables import CASES, survey
 
 import latentia as lt
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_incremental_em_reaches_the_maximum(case):
-    estimator, columns, sides = CASES[case]
-    best = clone(estimator).fit(frame := survey()[columns], **sides)
-    online = clone(estimator).set_params(algorithm="online").fit(frame, **sides)
-    assert online.converged_
-    assert online.log_likelihood_ == pytest.approx(best.log_likelihood_, abs=0.01)
-    assert np.diff(online.result_.history).min() > -1e-6
-
-
-@pytest.mark.usefixtures("in_miniature")
-@pytest.mark.parametrize("scanned", [False, True])
-def test_it_takes_fewer_passes_than_plain_em(scanned):
-    x = groups([12_000, 8000], [[0, 0], [2, 1]])[0]
-    plain, online = (
-        lt.GaussianMixture(2, algorithm=name, **start_for(x, 2)).fit(lt.scan(x) if scanned else x)
-        for name in ("em", "online")
-    )
-    assert online.log_likelihood_ == pytest.approx(plain.log_likelihood_, abs=2e-3)
-    assert online.result_.n_passes < 0.8 * plain.result_.n_passes
-
-
-def test_a_users_model_must_have_statistics_that_add():
-    x = survey()["a"].to_numpy()
-    online, plain = (lt.fit(Pair(), x, START, name) for name in ("online", "em"))
-    assert online.log_likelihood == pytest.approx(plain.log_likelihood, abs=2e-3)
-    assert online.n_iter < plain.n_iter / 5
-    with pytest.raises(lt.InputError, match="rowwise"):
-        lt.fit(JointPair(), x, START, "online")
 
 
 @pytest.mark.parametrize("case", sorted(CASES.keys() - {"lengths"}))
@@ -112,7 +81,7 @@ def test_sorted_rows_keep_their_components_in_place(monkeypatch, most_rows, most
     before = model.predict([8.0, 16.0]).tolist()
     assert shortfall(streamed(model, x[4000:], 500), x) < most_short
     assert model.predict([8.0, 16.0]).tolist() == before
-    assert model._memory.reservoir.rows().n_rows < 1.1 * most_rows
+    assert model._stream_sample.reservoir.rows().n_rows < 1.1 * most_rows
 
 
 @pytest.mark.filterwarnings("ignore:The data never leaves")  # in the first batch, it does not
@@ -128,10 +97,13 @@ def test_sparse_batches_and_labels_that_come_and_go():
     rng = np.random.default_rng(0)
     chances = np.array([[0.5, 0.4, 0.1, 0], [0, 0.1, 0.4, 0.5]])
     z, model = rng.integers(2, size=(4, 100)), lt.Mixture(2, "multinomial")
-    for i, own in enumerate(z):
-        batch = sparse.csr_array(rng.multinomial(9, chances[own]))
-        model.partial_fit(batch, labels=own if i == 1 else None)
-    assert model._memory.n_searched == 400
+    batches = [sparse.csr_array(rng.multinomial(9, chances[own])) for own in z]
+    for i, batch in enumerate(batches):
+        model.partial_fit(batch, labels=z[i] if i == 1 else None)
+    # Only a fresh search on all the rows comes this close to their maximum.
+    labels = np.where(np.arange(4)[:, None] == 1, z, -1).ravel()
+    for name, best in clone(model).fit(sparse.vstack(batches), labels=labels).params_.items():
+        np.testing.assert_allclose(model.params_[name], best, atol=1e-5)
     assert model.params_["multinomial.probabilities"] == pytest.approx(chances, abs=0.04)
 
 

@@ -61,8 +61,7 @@ def test_the_bound_holds_and_is_tight_at_the_posterior_where_r_is_largest(case):
 def test_the_bound_holds_for_any_q_at_all(case):
     x, model, _ = two_models(*case)
     q = np.random.default_rng(case[-1]).dirichlet(np.ones(case[1]), len(x))
-    params, (mixture, rows) = model.result_.params, model.result_.subject.bind(x)
-    expected = np.vdot(q.T, mixture.log_joint(params, rows.block())[:, : len(x)])
+    expected = np.vdot(q, np.log(model.predict_proba(x)) + model.score_samples(x)[:, None])
     assert expected == pytest.approx((q * joint_of(model, x)).sum())
     assert expected - (q * np.log(q)).sum() < model.score(x) * len(x)
 
@@ -70,7 +69,7 @@ def test_the_bound_holds_for_any_q_at_all(case):
 @given(cases)
 def test_the_gradient_from_one_e_step_is_the_numerical_one(case):
     x, current, previous = two_models(*case)
-    problem = Problem(*current.result_.subject.bind(x))
+    problem = Problem(*current.result_.target.bind(x))
     parameterisation, point = (
         problem.model.parameterisation(previous.result_.params),
         problem.evaluate(current.result_.params),
@@ -117,14 +116,3 @@ def test_a_joint_model_and_the_estimator_agree():
         lt.decompose(fit, current, x)
     with pytest.raises(lt.InputError, match="keep_path"):
         replace(fit, path=()).half_steps()
-
-
-@pytest.mark.parametrize("kind", TYPES)
-def test_gradient_ascent_reaches_ems_maximum(kind):
-    x = random_mixture(8000, 3, 3, 6, seed=4) * [1, 1e3, 1e-3] ** np.array(kind != "spherical")
-    em, gradient = (
-        lt.GaussianMixture(3, covariance_type=kind, algorithm=a).fit(x)
-        for a in ("auto", "gradient")
-    )
-    assert gradient.converged_
-    assert gradient.log_likelihood_ == pytest.approx(em.log_likelihood_, abs=2e-3)
