@@ -15,6 +15,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/python .ci/check-names
 
 docs: $(VENV)/.installed-docs
 	$(BIN)/mkdocs build --strict -q
