@@ -16,14 +16,12 @@ lazy from latentia.estimators.nmf import NMF
 lazy from latentia.estimators.regression_mixture import RegressionMixture
 lazy from latentia.estimators.selection import bootstrap_test, select
 lazy from latentia.families.base.distribution import Distribution
-lazy from latentia.families.base.options import (
-    Binomial,
-    Censored,
-    Factors,
-    Gaussian,
-    LogNormal,
-    StudentT,
-)
+lazy from latentia.families.binomial import Binomial
+lazy from latentia.families.censored import Censored
+lazy from latentia.families.factors.emission import Factors
+lazy from latentia.families.gaussian.emission import Gaussian
+lazy from latentia.families.lognormal import LogNormal
+lazy from latentia.families.student_t import StudentT
 lazy from latentia.inference.fit import Fit, decompose
 lazy from latentia.io.files.scans import scan
 lazy from latentia.models.latents import Continuous, Discrete

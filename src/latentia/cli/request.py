@@ -15,7 +15,7 @@ from latentia.data.inputs import Inputs, gather, without
 from latentia.data.table import Table
 from latentia.engine.settings import check_choice
 from latentia.families.base.assign import has_two_values
-from latentia.families.base.options import FAMILY_OPTIONS
+from latentia.families.base.catalogue import options_class
 from latentia.families.gaussian.covariances import COVARIANCE_TYPES, all_structures
 from latentia.fitting.nmf_recipe import NMFRecipe
 from latentia.fitting.plan import Recipe, check_components, check_covariances
@@ -281,12 +281,12 @@ def _parsed(text: str) -> tuple[list[str], Any]:
     name = re.sub("[ -]", "_", found["name"].strip().lower())
     if not found["options"]:
         return between_commas(found["columns"]), name
-    check_choice("A family with options", name, FAMILY_OPTIONS)
+    kind = options_class(name)
     pairs = re.findall(_OPTION, found["options"])
     if stray := re.sub(_OPTION, "", found["options"]).strip(", "):
         raise InputError(f"In --family {text!r}, {stray!r} needs a name, as in trials=10.")
     try:
-        family = FAMILY_OPTIONS[name](**{option: _value(value.strip()) for option, value in pairs})
+        family = kind(**{option: _value(value.strip()) for option, value in pairs})
     except TypeError as error:
         raise InputError(f"In --family {text!r}: {error}") from None
     return between_commas(found["columns"]), family

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latentia.core.errors import InputError, InputTypeError
-from latentia.data.chunks import Chunks, chunks_of
+from latentia.data.chunks import Chunks
+from latentia.data.cluster import chunks_of
 from latentia.data.frames import as_table
 from latentia.data.inputs import Inputs, NoWeightError, is_naming
 from latentia.data.sequences import checked_lengths, ids_begun, refuse_ended
@@ -103,8 +104,8 @@ def _by_lengths(tables: Chunks, lengths: Any) -> tuple[Chunks, list[Any]]:
     return tables, np.split(lengths, bounds.searchsorted(tables.starts[1:-1]))
 
 
-class _Ends(NamedTuple):
-    """Of a chunk's sequences."""
+class _ChunkSequences(NamedTuple):
+    """The ids of a chunk's first and last sequences, and some of those that begin in it."""
 
     first: Any
     first_length: int
@@ -121,7 +122,7 @@ def _by_ids(tables: Chunks, given: Any) -> Chunks:
     else:
         ids = replace(tables, items=_beside(tables, "sequences", given))
     count, edges, seen, last = max(MOST_IDS // len(ids.items), 100), [], set[Any](), None
-    each = ids.each(partial(_ends, count))
+    each = ids.each(partial(_sequences_of, count))
     for ends, (start, stop) in zip(each, pairwise(tables.starts), strict=True):
         if ends is None:
             continue
@@ -137,10 +138,10 @@ def _by_ids(tables: Chunks, given: Any) -> Chunks:
     return _cut_at(tables, edges)
 
 
-def _ends(count: int, table: Table) -> _Ends:
+def _sequences_of(count: int, table: Table) -> _ChunkSequences:
     firsts, levels = np.flatnonzero(ids_begun(table)), table.levels.get(0)
     keys = table.as_stored(0)[firsts].tolist()
     keys = [levels[int(code)] for code in keys] if levels else keys
     lowest = sorted(zip(keys, firsts.tolist(), strict=True))[:count]
     begun = [(key, f"{key!r:.60} in {table.place(0, row)}") for key, row in lowest]
-    return _Ends(keys[0], int(np.r_[firsts, table.n_rows][1]), keys[-1], begun)
+    return _ChunkSequences(keys[0], int(np.r_[firsts, table.n_rows][1]), keys[-1], begun)

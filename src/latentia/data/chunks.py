@@ -1,6 +1,5 @@
 """Rows that are not in memory, as chunks that are made when a pass asks for them."""
 
-import sys
 import threading
 import time
 from bisect import bisect_left, bisect_right
@@ -191,14 +190,3 @@ def sampled_share(n_rows: int) -> Callable[[int], float]:
 def strata(total: float, size: int, rng: np.random.Generator) -> Array:
     """A random point in each of `size` equal stretches, so a sorted file gives a better sample."""
     return (np.arange(size) + rng.random(size)) * (total / size)
-
-
-def chunks_of(data: Any) -> Chunks | None:
-    """None unless `data` is a scan or a Dask collection."""
-    if isinstance(data, Chunks):
-        return data
-    if "dask" in sys.modules and hasattr(type(data), "to_delayed"):
-        from latentia.data.cluster import partitions_of  # noqa: PLC0415 - Dask is an extra
-
-        return partitions_of(data)
-    return None

@@ -1,14 +1,16 @@
 """Chunks that Dask makes: parameters go out to them, and statistics come back through a tree."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, Self
 
-import dask
 import numpy as np
-from dask.base import get_scheduler
-from dask.delayed import Delayed
+lazy import dask
+lazy import dask.array as da
+lazy from dask.base import get_scheduler
+lazy from dask.delayed import Delayed
 
 from latentia.core.errors import InputError
 from latentia.core.reduce import Combine
@@ -46,8 +48,6 @@ class Partitions(Chunks):
 
     def array(self, example: Array, n_jobs: int | None) -> Any:
         """A Dask array, with a chunk for each of these, none of which is computed yet."""
-        import dask.array as da  # noqa: PLC0415 - slow to load
-
         empty = example[:0].copy()
         sizes: list[float] = [*(self.known_sizes or [0])]
         if 0 in sizes:  # Dask would drop it, and the rest would no longer match a frame's
@@ -105,3 +105,12 @@ def _checked(names: list[Any] | None, partition: Any, index: int) -> Any:
 
 def _or_else(chunk: Array | None, empty: Array) -> Array:
     return empty if chunk is None else chunk
+
+
+def chunks_of(data: Any) -> Chunks | None:
+    """None unless `data` is a scan or a Dask collection."""
+    if isinstance(data, Chunks):
+        return data
+    if "dask" in sys.modules and hasattr(type(data), "to_delayed"):
+        return partitions_of(data)
+    return None

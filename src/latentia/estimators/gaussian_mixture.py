@@ -15,8 +15,8 @@ from latentia.data.inputs import Inputs
 from latentia.data.table import Key, Table
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, check_number
 from latentia.estimators.density import DensityEstimator
-from latentia.families.base.assign import check_covariance_type
 from latentia.families.gaussian import shapes
+from latentia.families.gaussian.covariances import check_covariance_type
 from latentia.families.gaussian.emission import GaussianEmission
 from latentia.fitting.density import Density
 from latentia.fitting.plan import Recipe

@@ -10,7 +10,7 @@ from latentia.core.errors import InputError
 from latentia.core.text import Summary
 from latentia.core.tree import Array, Tree
 from latentia.data.chunked_inputs import Reader
-from latentia.data.chunks import chunks_of
+from latentia.data.cluster import chunks_of
 from latentia.data.inputs import Inputs, gather
 from latentia.data.outputs import as_frame
 from latentia.data.table import require_counts

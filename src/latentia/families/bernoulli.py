@@ -1,6 +1,7 @@
-"""Columns of 0 and 1."""
+"""The Bernoulli family: columns of 0 and 1, fitted as categories and reported as binomial."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -21,6 +22,9 @@ class BernoulliEmission(BinomialEmission):
     @property
     def width(self) -> int:
         return self.d
+
+    def as_requested(self, table: Table, covariance_type: str) -> Self:
+        return self.with_options(trials=1)
 
     def _trials_in(self, batch: Batch) -> Array:
         return np.ones(batch.values.shape)

@@ -1,4 +1,4 @@
-"""Columns of successes in trials."""
+"""The binomial family: columns of successes, in a fixed or a varying number of trials."""
 
 import math
 from collections.abc import Iterator
@@ -15,11 +15,43 @@ from latentia.data.column_summary import ColumnSummary
 from latentia.data.entries import Entries
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
+from latentia.engine.settings import check_number
 from latentia.families.base.cells import COUNTS, finite, is_count, require
 from latentia.families.base.counts import CountsEmission, CountsFamily, quantiles
+from latentia.families.base.options import FamilyOptions
 from latentia.families.base.product import BoundFamily
 from latentia.families.base.simplexes import Simplexes
 from latentia.families.base.special import log_choose
+
+
+@dataclass(frozen=True)
+class Binomial(FamilyOptions):
+    """Columns that each count the successes in some trials.
+
+    Parameters
+    ----------
+    trials : int, str or None
+        Their number, or the name of the column that holds it. With None, each column's largest
+        count is taken, with a warning.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> tosses = {"heads": [3, 8, 1, 4], "tosses": [10, 20, 5, 5]}
+    >>> lt.Mixture(1, lt.Binomial("tosses")).fit(tosses).params_["heads.probability"]
+    array([0.4])
+    """
+
+    trials: int | str | None = None
+    name = "binomial"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.trials, str | None):
+            check_number("trials", self.trials, 1)
+
+    @property
+    def extra_columns(self) -> tuple[str, ...]:
+        return (self.trials,) if isinstance(self.trials, str) else ()
 
 
 @dataclass(frozen=True)
@@ -58,6 +90,10 @@ class BinomialEmission(CountsEmission):
     @property
     def _names(self) -> list[str]:
         return [f"{key}.probability" for key in self.keys[: self.d]]
+
+    def as_requested(self, table: Table, covariance_type: str) -> Self:
+        is_named = isinstance(self.options.get("trials"), str)
+        return self.with_options(trials="column") if is_named else self
 
     def learn(self, inputs: Inputs) -> Self:
         if self.options.get("trials") == "column":
@@ -155,3 +191,4 @@ class BinomialEmission(CountsEmission):
 
 
 FAMILY = BinomialEmission
+OPTIONS = Binomial

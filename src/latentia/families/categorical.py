@@ -1,4 +1,4 @@
-"""Columns of categories."""
+"""The categorical family: independent columns, each with a probability for every level."""
 
 import math
 import warnings
@@ -48,6 +48,10 @@ class CategoricalEmission(CountsEmission):
     @property
     def n_outcomes(self) -> int:
         return math.prod(map(len, self.levels))
+
+    def as_requested(self, table: Table, covariance_type: str) -> Self:
+        """Columns that the user has called categorical are not refused as identifiers."""
+        return self.with_options(asked=True)
 
     def learn(self, inputs: Inputs) -> Self:
         return replace(self, levels=tuple(levels_of(inputs.table, j) for j in self.columns))

@@ -1,11 +1,13 @@
-"""A one-column Gaussian whose values are known only to lie between two ends.
+"""The censored family: one Gaussian measurement that is known only to lie between two ends.
 
 A batch's columns are the lower end, the upper end, and a point that stands for them in starts. An
 open end is NaN, and equal ends are an exact value.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -17,14 +19,69 @@ from latentia.data.batches import Batch
 from latentia.data.column_summary import ColumnSummary
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
+from latentia.engine.settings import check_number
 from latentia.families.base.cells import finite, require
 from latentia.families.base.family import Evaluation
+from latentia.families.base.options import FamilyOptions
 from latentia.families.gaussian.emission import GaussianEmission
 from latentia.families.gaussian.family import GaussianFamily, statistics_of
 from latentia.kernels.gaussian import HALF_LOG_TWO_PI
 
 POINT = range(2, 3)
 NARROW, REMOTE = 1e-5, 1e7  # standard deviations
+
+
+@dataclass(frozen=True)
+class Censored(FamilyOptions):
+    """One Gaussian measurement that is known only to lie in an interval.
+
+    It takes two columns, the lower and upper ends, with NaN or infinity for an open one. Or it
+    takes one column, whose intervals are given by these options.
+
+    Parameters
+    ----------
+    lower, upper : float or None
+        Detection limits. A value at or beyond one is censored there.
+    width : float or None
+        Each value is the middle of a bin this wide.
+    edges : sequence of float, of shape (n_bins + 1,), or None
+        Each value stands for the bin between the edges around it. The outer two may be infinite.
+    covariance_type : str or None
+        "E" for one variance in all components, or "V" for one each. None is the estimator's.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import latentia as lt
+    >>> doses = np.random.default_rng(0).normal(0, 1, 5000).clip(min=0.5)
+    >>> model = lt.Mixture(1, lt.Censored(lower=0.5)).fit(doses)
+    >>> model.params_["censored.covariances"].round(1)
+    array([[[1.]]])
+    """
+
+    lower: float | None = None
+    upper: float | None = None
+    width: float | None = None
+    edges: Sequence[float] | None = None
+    covariance_type: str | None = None
+    name = "censored"
+
+    def __post_init__(self) -> None:
+        for name, least in ("lower", -1e100), ("upper", -1e100), ("width", 1e-100):
+            if (value := getattr(self, name)) is not None:
+                check_number(name, value, least)
+        if (-math.inf if self.lower is None else self.lower) >= (
+            math.inf if self.upper is None else self.upper
+        ):
+            raise InputError(f"lower must be below upper, not {self.lower} and {self.upper}.")
+        if self.edges is not None:
+            object.__setattr__(self, "edges", edges := tuple(map(float, self.edges)))
+            if len(edges) < 3 or not all(a < b for a, b in pairwise(edges)):
+                raise InputError(f"edges must be at least three rising numbers, not {edges}.")
+            if (self.lower, self.upper, self.width) != (None, None, None):
+                raise InputError(
+                    "edges go alone. For an open bin, make the first or the last infinite."
+                )
 
 
 @dataclass(frozen=True)
@@ -55,7 +112,7 @@ class CensoredFamily(GaussianFamily):
         def accumulate(r: Array) -> Tree:
             sums = np.vecdot(r, first)[..., None] / params["whiteners"]
             scatter = np.vecdot(r, second)[..., None] * params["covariances"]
-            return statistics_of(r.sum(axis=-1), sums, self.pool(scatter))
+            return statistics_of(r.sum(axis=-1), sums, self.structure.pool(scatter))
 
         return Evaluation(logs, accumulate)
 
@@ -121,6 +178,16 @@ class CensoredEmission(GaussianEmission):
     @property
     def headings(self) -> list[str]:
         return [" to ".join(super().headings)]
+
+    def as_requested(self, table: Table, covariance_type: str) -> Self:
+        requested = super().as_requested(table, covariance_type)
+        if len(self.columns) != (1 if self.options.keys() - {"covariance_type"} else 2):
+            raise InputError(
+                "A censored family takes two columns, the lower and upper ends, or one column with "
+                "lt.Censored(lower=, upper=, width= or edges=). It was given "
+                f"{table.name_columns(self.columns)}."
+            )
+        return requested
 
     def values(self, inputs: Inputs) -> Table:
         values = super().values(inputs)
@@ -238,3 +305,4 @@ class CensoredEmission(GaussianEmission):
 
 
 FAMILY = CensoredEmission
+OPTIONS = Censored

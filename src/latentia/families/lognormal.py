@@ -1,4 +1,4 @@
-"""Columns whose logarithms are jointly Gaussian."""
+"""The log-normal family: the Gaussian one on the logarithms, with their Jacobian."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,8 +11,23 @@ from latentia.data.batches import Batch
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.families.base.cells import finite, require
+from latentia.families.base.options import FamilyOptions
 from latentia.families.base.product import BoundFamily
 from latentia.families.gaussian.emission import GaussianEmission
+
+
+@dataclass(frozen=True)
+class LogNormal(FamilyOptions):
+    """Positive columns whose logarithms are jointly Gaussian within a component.
+
+    Parameters
+    ----------
+    covariance_type : str or None
+        "full", "tied", "diag", "spherical", or one of mclust's codes. None is the estimator's.
+    """
+
+    covariance_type: str | None = None
+    name = "lognormal"
 
 
 @dataclass(frozen=True)
@@ -51,3 +66,4 @@ def _with_jacobian(columns: range, base: Callable[[Batch], Array] | None, batch:
 
 
 FAMILY = LogNormalEmission
+OPTIONS = LogNormal

@@ -1,4 +1,4 @@
-"""Columns of counts that share a total."""
+"""The multinomial family: columns of counts that share a total, dense or sparse."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -73,6 +73,13 @@ class MultinomialEmission(CountsEmission):
     @property
     def width(self) -> int:
         return 0 if self.options.get("sparse") else len(self.columns)
+
+    def as_requested(self, table: Table, covariance_type: str) -> Self:
+        if len(self.columns) < 2:
+            raise InputError(
+                "A multinomial family takes two or more columns of counts, as a tuple."
+            )
+        return self
 
     def learn(self, inputs: Inputs) -> Self:
         values = self.encode(self.values(inputs), inputs)

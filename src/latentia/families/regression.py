@@ -1,4 +1,4 @@
-"""A response whose mean follows predictors: Gaussian, Poisson with a log link, or logistic.
+"""Regression as a family: a Gaussian, Poisson or logistic response, given its predictors.
 
 A batch's first column is the response, and its second is 1 or the number of trials, or 0 where the
 response is missing. The parameters are "coefficients", and for a Gaussian
@@ -38,7 +38,6 @@ from latentia.families.base.product import BoundFamily
 from latentia.families.base.special import log_choose, log_factorial
 from latentia.families.gaussian.covariances import CovarianceStructure
 from latentia.families.gaussian.family import GaussianFamily
-from latentia.families.gaussian.parameterisations import TriangularParameterisation
 
 LARGEST_LOG_MEAN = 200.0
 
@@ -144,7 +143,7 @@ class GaussianRegression(RegressionFamily):
             **moments,
             "count": rows if seen is r else r.sum(axis=-1),
             "rows": rows,
-            "scatter": self.noise.pool(scatter),
+            "scatter": self.noise.structure.pool(scatter),
         }
 
     def evaluate(self, params: Tree, batch: Batch) -> Evaluation:
@@ -159,10 +158,12 @@ class GaussianRegression(RegressionFamily):
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         step, rows = (
             self.linear.step(statistics),
-            self.noise.pool(statistics["rows"][..., None]) + LEAST_COUNT,
+            self.noise.structure.pool(statistics["rows"][..., None]) + LEAST_COUNT,
         )
         back = (statistics["information"] @ step[..., None])[..., 0]
-        explained = self.noise.pool(np.vecdot(step, 2 * statistics["gradient"] - back)[..., None])
+        explained = self.noise.structure.pool(
+            np.vecdot(step, 2 * statistics["gradient"] - back)[..., None]
+        )
         before = statistics["scatter"] / rows
         variances = np.maximum(before - explained / rows, 0)
         return {"coefficients": params["coefficients"] + step, **self.noise.clip(variances, before)}
@@ -183,7 +184,7 @@ class GaussianRegression(RegressionFamily):
             self.linear, params["coefficients"], "coefficients", 1 / params["whiteners"]
         )
         return JointParameterisation(
-            [("", lines), ("", TriangularParameterisation(self.noise, params))]
+            [("", lines), ("", self.noise.covariance_parameterisation(params))]
         )
 
     def spurious_gain(self, params: Tree, shares: Array, n_rows: Array) -> Array:
@@ -299,8 +300,8 @@ class RegressionEmission(Emission):
                 f"{listing('value', [repr(o) for o in outcomes])}."
             )
         design = Design.of("predictor", inputs.features, table.weights)
-        options = {**self.options, "predictors": list(design.keys)}
-        return replace(self, options=options, levels=(outcomes, *design.levels), facts=design.facts)
+        learnt = replace(self, levels=(outcomes, *design.levels), facts=design.facts)
+        return learnt.with_options(predictors=list(design.keys))
 
     def values(self, inputs: Inputs) -> Table:
         table = inputs.table.select([0])

@@ -16,7 +16,9 @@ from latentia.core.parameter_rows import ParameterRow
 from latentia.core.protocols import Parameterisation
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
+from latentia.engine.settings import check_number
 from latentia.families.base.family import LEAST_COUNT, Evaluation
+from latentia.families.base.options import FamilyOptions
 from latentia.families.base.parameterisations import JointParameterisation, scattered, within_stride
 from latentia.families.base.special import log_rising_excess
 from latentia.families.gaussian.emission import GaussianEmission
@@ -25,6 +27,34 @@ from latentia.families.gaussian.missing import Gaps
 
 FIRST_DF, LEAST_DF, MOST_DF = 5.0, 0.1, 1e6
 TRIM = 0.03
+
+
+@dataclass(frozen=True)
+class StudentT(FamilyOptions):
+    """Columns that are jointly Student-t within a component, which resists outliers.
+
+    Parameters
+    ----------
+    covariance_type : str or None
+        "full", "tied", "diag", "spherical", or one of mclust's codes. None is the estimator's.
+    df : float or None
+        The degrees of freedom of every component. With None, each one's is estimated.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> masses = lt.datasets.penguins().select("body_mass_g")
+    >>> lt.Mixture(2, lt.StudentT(df=4)).fit(masses).params_["student_t.df"]
+    array([4., 4.])
+    """
+
+    covariance_type: str | None = None
+    df: float | None = None
+    name = "student_t"
+
+    def __post_init__(self) -> None:
+        if self.df is not None:
+            check_number("df", self.df, 1e-3)
 
 
 @dataclass(frozen=True)
@@ -220,3 +250,4 @@ class StudentEmission(GaussianEmission):
 
 
 FAMILY = StudentEmission
+OPTIONS = StudentT

@@ -15,7 +15,8 @@ from latentia.core.reduce import Workers
 from latentia.core.tree import Array, Tree
 from latentia.data.chunked_inputs import chunked_inputs
 from latentia.data.chunked_rows import AnyRows, ChunkedRows
-from latentia.data.chunks import Chunks, chunks_of
+from latentia.data.chunks import Chunks
+from latentia.data.cluster import chunks_of
 from latentia.data.column_summary import ColumnSummary
 from latentia.data.first_pass import sampled_inputs
 from latentia.data.frames import as_table, matching

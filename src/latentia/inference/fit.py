@@ -12,7 +12,7 @@ from latentia.core import text
 from latentia.core.errors import InputError, InputTypeError
 from latentia.core.reduce import open_workers
 from latentia.core.tree import Tree
-from latentia.data.chunks import chunks_of
+from latentia.data.cluster import chunks_of
 from latentia.data.table import require_counts
 from latentia.engine.problem import Problem
 from latentia.engine.result import OtherMaximum, Result

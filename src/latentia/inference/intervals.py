@@ -43,7 +43,7 @@ def checked(
 ) -> Uncertainty:
     """With the ends of the profile likelihood where Wald's are wrong, if that is affordable."""
     budget = np.inf if wald.method == "profile" else BUDGET
-    ends, visit_cost = _Ends(local, quadratic), _visit_cost(local)
+    ends, visit_cost = _IntervalEnds(local, quadratic), _visit_cost(local)
     bounds = np.array([local.flat(wald.lower), local.flat(wald.upper)])
     # Those that lose most to the hidden variable come first, as the likeliest to fail.
     hidden = quadratic.reach / np.linalg.norm(quadratic.jacobian, axis=1)
@@ -96,7 +96,7 @@ def _visit_cost(local: LocalCoordinates) -> float:
     return (2 * local.size + 2) * (CALL_COST / 2 + n_rows * (1000 if model.is_approximate else 30))
 
 
-class _Ends:
+class _IntervalEnds:
     """Numbers that move together, such as two shares, have their ends at the same points."""
 
     def __init__(self, local: LocalCoordinates, quadratic: Quadratic) -> None:

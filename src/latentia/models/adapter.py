@@ -14,7 +14,7 @@ from latentia.core.constraints import Constraint, real
 from latentia.core.errors import Infeasible, InputError, InputTypeError, ModelError
 from latentia.core.protocols import Prior, Route
 from latentia.core.tree import Array, Tree
-from latentia.data.chunks import chunks_of
+from latentia.data.cluster import chunks_of
 from latentia.data.user_chunks import UserChunks
 from latentia.data.whole import UserData, count_rows, take_rows
 from latentia.engine.algorithms import make_rule

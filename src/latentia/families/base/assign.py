@@ -1,7 +1,7 @@
-"""From the user's `families` to parts: which columns go together, and under which family."""
+"""From the user's `families` to emissions: which columns go together, and under which family."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -12,65 +12,39 @@ from latentia.core.text import listing
 from latentia.data.levels import refuse_numbers_as_text
 from latentia.data.table import Table
 from latentia.engine.settings import check_choice
-from latentia.families.base.catalogue import FAMILIES, make_emission
+from latentia.families.base.catalogue import FAMILIES, is_joint, make_emission
 from latentia.families.base.distribution import Distribution
 from latentia.families.base.emission import Emission
 from latentia.families.base.options import FamilyOptions
-from latentia.families.gaussian.covariances import COVARIANCE_TYPES
-
-_WITH_COVARIANCE = ("gaussian", "student_t", "lognormal", "censored")
-_JOINT = (*_WITH_COVARIANCE, "multinomial", "factors")
 
 type _Request = tuple[Any, list[int]]
 """A family as the user gave it, and its columns."""
 
 
 def assign(table: Table, families: Any, covariance_type: str) -> tuple[Emission, ...]:
-    """In the order of their first columns. Those that `families` leaves out are automatic."""
+    """The emissions, by their first columns. A column that `families` leaves out is "auto"."""
     if table.sparse is not None:
         if families not in ("auto", "multinomial"):
             raise InputTypeError(
                 "Sparse data is taken as multinomial counts. For another family, pass X.toarray()."
             )
-        everything = tuple(range(table.n_features))
-        return (
-            make_emission(
-                "multinomial",
-                columns=everything,
-                keys=everything,
-                options={"sparse": True},
-                title="multinomial.",
-            ),
-        )
+        return _titled([_emission(table, "multinomial", range(table.n_features), sparse=True)])
     if isinstance(families, Mapping):
         requests = [(family, _positions(table, key)) for key, family in families.items()]
     else:
-        trials = getattr(families, "trials", None)
-        requests = [
-            (
-                families,
-                [
-                    j
-                    for j, key in enumerate(table.keys)
-                    if not isinstance(trials, str) or key != trials
-                ],
-            )
-        ]
+        extra = _extra_columns(families)
+        requests = [(families, [j for j, key in enumerate(table.keys) if key not in extra])]
     claimed = Counter(j for _, columns in requests for j in columns)
     if twice := [j for j, n in claimed.items() if n > 1]:
         raise InputError(f"families gives more than one family to {table.name_columns(twice)}.")
-    parts = [
-        _part(table, *request, covariance_type)
-        for request in _merged(requests)
-        if request[0] != "auto"
-    ]
-    parts = [replace(p, options={"asked": True}) if p.family == "categorical" else p for p in parts]
-    used = {j for part in parts for j in part.columns}
-    rest = [j for j in range(table.n_columns) if j not in used]
-    parts += [
-        _part(table, *request, covariance_type) for request in _automatic(table, rest) if request[1]
-    ]
-    return _titled(sorted(parts, key=lambda part: min(part.columns)))
+    emissions = [_requested(table, *request, covariance_type) for request in _merged(requests)]
+    used = {j for emission in emissions for j in emission.columns}
+    emissions += _automatic(table, sorted(set(range(table.n_columns)) - used), covariance_type)
+    return _titled(sorted(emissions, key=lambda emission: min(emission.columns)))
+
+
+def _extra_columns(family: Any) -> tuple[str, ...]:
+    return family.extra_columns if isinstance(family, FamilyOptions) else ()
 
 
 def _positions(table: Table, key: Any) -> list[int]:
@@ -91,88 +65,76 @@ def _positions(table: Table, key: Any) -> list[int]:
 
 
 def _merged(requests: list[_Request]) -> list[_Request]:
-    """Independent columns of one family are quicker together."""
+    """Without "auto", and with the independent columns of one family together, which is quicker."""
     merged: list[_Request] = []
     for family, columns in requests:
-        if not isinstance(family, str | FamilyOptions | Distribution):
-            raise InputTypeError(
-                "A family is a name, or an object such as lt.StudentT() or an lt.Distribution, "
-                f"not {family!r:.60}."
-            )
-        is_joint = (
-            not isinstance(family, Distribution) and getattr(family, "name", family) in _JOINT
-        )
-        if not is_joint and (same := next((own for other, own in merged if other == family), None)):
+        _check_family(family)
+        if family == "auto":
+            continue
+        same = next((own for other, own in merged if other == family), None)
+        if same and (isinstance(family, Distribution) or not is_joint(_name_of(family))):
             same += columns
         else:
             merged.append((family, list(columns)))
     return merged
 
 
-def _automatic(table: Table, columns: list[int]) -> list[_Request]:
+def _check_family(family: Any) -> None:
+    if not isinstance(family, str | FamilyOptions | Distribution):
+        raise InputTypeError(
+            "A family is a name, or an object such as lt.StudentT() or an lt.Distribution, "
+            f"not {family!r:.60}."
+        )
+    if not isinstance(family, Distribution):
+        check_choice("Each family", _name_of(family), ("auto", *FAMILIES))
+
+
+def _name_of(family: str | FamilyOptions | Distribution) -> str:
+    return family if isinstance(family, str) else family.name
+
+
+def _automatic(table: Table, columns: list[int], covariance_type: str) -> Iterator[Emission]:
     categorical = []
     for j in columns:
         refuse_numbers_as_text(table, j)
         if j in table.levels or has_two_values(table.column(j)):
             categorical.append(j)
-    return [("categorical", categorical), ("gaussian", sorted(set(columns) - set(categorical)))]
+    if categorical:
+        yield _emission(table, "categorical", categorical)
+    if numeric := sorted(set(columns) - set(categorical)):
+        yield _requested(table, "gaussian", numeric, covariance_type)
 
 
 def has_two_values(values: Any) -> bool:
-    """Or fewer."""
+    """Whether there are at most two distinct values."""
     for some in (values[:100], values):
         if ((some > np.fmin.reduce(some)) & (some < np.fmax.reduce(some))).any():
             return False
     return True
 
 
-def _part(table: Table, family: Any, columns: list[int], covariance_type: str) -> Emission:
-    options = (
-        {n: v for n, v in asdict(family).items() if v is not None}
-        if isinstance(family, FamilyOptions)
-        else {}
+def _requested(table: Table, family: Any, columns: list[int], covariance_type: str) -> Emission:
+    given = asdict(family) if isinstance(family, FamilyOptions) else {}
+    options = {name: value for name, value in given.items() if value is not None}
+    extra = [j for key in _extra_columns(family) for j in _positions(table, key)]
+    emission = _emission(table, family, columns + extra, **options)
+    return emission.as_requested(table, covariance_type)
+
+
+def _emission(table: Table, family: Any, columns: Sequence[int], /, **options: Any) -> Emission:
+    return make_emission(
+        _name_of(family),
+        family if isinstance(family, Distribution) else None,
+        columns=tuple(columns),
+        keys=tuple(table.keys[j] for j in columns),
+        options=options,
     )
-    name, distribution = getattr(family, "name", family), None
-    if isinstance(family, Distribution):
-        distribution = family
-    else:
-        check_choice("Each family", name, ("auto", *FAMILIES))
-        if name in _WITH_COVARIANCE:
-            kind = options.setdefault("covariance_type", covariance_type)
-            check_covariance_type(kind, 1 if name == "censored" else len(columns))
-        if name == "censored" and len(columns) != (1 if len(options) > 1 else 2):
-            raise InputError(
-                "A censored family takes two columns, the lower and upper ends, or one column with "
-                "lt.Censored(lower=, upper=, width= or edges=). It was given "
-                f"{table.name_columns(columns)}."
-            )
-        if name == "multinomial" and len(columns) < 2:
-            raise InputError(
-                "A multinomial family takes two or more columns of counts, as a tuple."
-            )
-        if name == "factors":
-            options.setdefault("n_factors", 1)
-        if name == "bernoulli":
-            options["trials"] = 1
-        if isinstance(options.get("trials"), str):
-            columns, options["trials"] = columns + _positions(table, options["trials"]), "column"
-    keys = tuple(table.keys[j] for j in columns)
-    return make_emission(name, distribution, columns=tuple(columns), keys=keys, options=options)
 
 
-def check_covariance_type(covariance_type: Any, n_columns: int) -> None:
-    check_choice("covariance_type", covariance_type, COVARIANCE_TYPES)
-    if len(covariance_type) == 1 and n_columns > 1:
-        raise InputError(
-            f"covariance_type {covariance_type!r} is for one column, and there are {n_columns}. "
-            f"Use {covariance_type * 3!r}."
-        )
-
-
-def _titled(parts: list[Emission]) -> tuple[Emission, ...]:
+def _titled(emissions: list[Emission]) -> tuple[Emission, ...]:
     """Joint parameters go by their family, or by their first column where a family is repeated."""
-    uses = Counter(part.family for part in parts)
+    uses = Counter(emission.family for emission in emissions)
     return tuple(
-        replace(part, title=f"{part.family if uses[part.family] == 1 else part.keys[0]}.")
-        for part in parts
+        replace(own, title=f"{own.family if uses[own.family] == 1 else own.keys[0]}.")
+        for own in emissions
     )

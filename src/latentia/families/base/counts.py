@@ -1,4 +1,4 @@
-"""Families that count outcomes: categorical, Bernoulli, binomial and multinomial.
+"""What the categorical, Bernoulli, binomial and multinomial families share: a family and emission.
 
 Each has "probabilities", in groups that add up to 1, and differs only in how a row is read.
 """

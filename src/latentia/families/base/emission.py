@@ -79,6 +79,16 @@ class Emission(ABC):
     def with_facts(self, **facts: Any) -> Self:
         return replace(self, facts=self.facts | {n: np.asarray(v) for n, v in facts.items()})
 
+    def with_options(self, **options: Any) -> Self:
+        return replace(self, options={**self.options, **options})
+
+    def as_requested(self, table: Table, covariance_type: str) -> Self:
+        """Check a user's request for this family, and fill in its default options.
+
+        `covariance_type` is the estimator's.
+        """
+        return self
+
     def learn(self, inputs: Inputs) -> Self:
         """Whatever `encode` needs."""
         return self

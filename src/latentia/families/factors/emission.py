@@ -1,4 +1,4 @@
-"""Columns that a few hidden factors explain, apart from each one's own noise."""
+"""Binds the low-rank Gaussian family to columns, in a mixture or as a factor analysis."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,8 +14,11 @@ from latentia.core.text import count, listing
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.data.column_summary import ColumnSummary
+from latentia.data.table import Table
+from latentia.engine.settings import check_number
 from latentia.families.base.collapse import rounding_variance
 from latentia.families.base.emission import Emission
+from latentia.families.base.options import FamilyOptions
 from latentia.families.base.product import BoundFamily
 from latentia.families.factors.family import LowRankFamily, total_variances, unexplained_variances
 from latentia.families.factors.rotations import rotation
@@ -24,6 +27,26 @@ LEAST_NOISE = 1e-9  # of a column's variance
 VANISHED = 0.01  # of the variance that the other columns leave unexplained
 WIDEST_RATIO = 1e10
 MOST_CELLS = 50_000_000  # columns × factors², where cells are missing
+
+
+@dataclass(frozen=True)
+class Factors(FamilyOptions):
+    """Many jointly Gaussian columns, whose covariance is that of a few hidden factors plus noise.
+
+    Parameters
+    ----------
+    n_factors : int
+        In each component. The loadings have the shape (n_components, n_columns, n_factors).
+    shared_noise : bool
+        Whether a component has one noise variance for all its columns, as in probabilistic PCA.
+    """
+
+    n_factors: int = 1
+    shared_noise: bool = False
+    name = "factors"
+
+    def __post_init__(self) -> None:
+        check_number("n_factors", self.n_factors, 1)
 
 
 @dataclass(frozen=True)
@@ -39,6 +62,9 @@ class FactorEmission(Emission):
     @property
     def shared_noise(self) -> bool:
         return bool(self.options.get("shared_noise"))
+
+    def as_requested(self, table: Table, covariance_type: str) -> Self:
+        return self.with_options(n_factors=self.options.get("n_factors", Factors.n_factors))
 
     def _floor(self, summary: ColumnSummary) -> Array:
         """With several components, rounding limits it as it does a Gaussian's variance."""

@@ -5,10 +5,14 @@ variable, and I for round or along the columns.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from latentia.core.errors import InputError
 from latentia.core.tree import Array, Tree
+from latentia.engine.settings import check_choice
 from latentia.families.base.forms import Diagonal, Form, Matrix
 from latentia.kernels import spectral
 
@@ -19,6 +23,15 @@ CODES = (
 NAMES = {"full": "VVV", "tied": "EEE", "diag": "VVI", "spherical": "VII"}
 COVARIANCE_TYPES = (*NAMES, *CODES, "E", "V")
 _NO_AXES = np.empty((0, 0, 0, 0))
+
+
+def check_covariance_type(covariance_type: Any, n_columns: int) -> None:
+    check_choice("covariance_type", covariance_type, COVARIANCE_TYPES)
+    if len(covariance_type) == 1 and n_columns > 1:
+        raise InputError(
+            f"covariance_type {covariance_type!r} is for one column, and there are {n_columns}. "
+            f"Use {covariance_type * 3!r}."
+        )
 
 
 def all_structures(n_columns: int) -> list[str]:
@@ -46,7 +59,7 @@ class CovarianceStructure:
         mixed = "E" in code and "V" in code
         return cls(code, code[2] != "I", "V" not in code, code[1] == "I", mixed)
 
-    @property
+    @cached_property
     def form(self) -> Form:
         return Matrix() if self.correlated else Diagonal()
 
@@ -69,6 +82,10 @@ class CovarianceStructure:
     def n_parameters(self, n_components: int, d: int) -> int:
         volumes, shapes, axes = self.copies(n_components)
         return volumes + shapes * (d - 1) + axes * d * (d - 1) // 2
+
+    def pool(self, values: Array) -> Array:
+        """Sum, over the components that share a covariance, anything shaped like one."""
+        return values.sum(-1 - self.form.rank, keepdims=True) if self.tied else values
 
     def rows_needed(self, d: int) -> int:
         if self.tied:

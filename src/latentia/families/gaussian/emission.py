@@ -1,4 +1,4 @@
-"""Columns that are jointly Gaussian, log-normal or Student-t."""
+"""Binds the Gaussian family to columns. Log-normal, Student-t and censored ones build on it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,18 +17,42 @@ from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.data.column_summary import ColumnSummary
 from latentia.data.inputs import Inputs
+from latentia.data.table import Table
 from latentia.families.base.collapse import flat_directions, rounding_variance
 from latentia.families.base.emission import Emission
 from latentia.families.base.family import Family
+from latentia.families.base.options import FamilyOptions
 from latentia.families.base.priors import PriorOptions
 from latentia.families.base.product import BoundFamily
 from latentia.families.gaussian import column_findings, shapes
-from latentia.families.gaussian.covariances import CovarianceStructure
+from latentia.families.gaussian.covariances import CovarianceStructure, check_covariance_type
 from latentia.families.gaussian.family import GaussianFamily
 from latentia.families.gaussian.prior import normal_inverse_wishart
 from latentia.families.gaussian.subspace import Subspace, find_subspace, restrict
 
 _SUBSPACE = ("kept", "dropped", "centre", "slopes", "variances")
+
+
+@dataclass(frozen=True)
+class Gaussian(FamilyOptions):
+    """Columns that are jointly Gaussian within a component.
+
+    Parameters
+    ----------
+    covariance_type : str or None
+        "full", "tied", "diag", "spherical", or one of mclust's codes. None is the estimator's.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> birds = lt.datasets.penguins().select("flipper_length_mm", "body_mass_g")
+    >>> model = lt.Mixture(2, lt.Gaussian("tied")).fit(birds)
+    >>> model.params_["gaussian.covariances"].shape
+    (2, 2)
+    """
+
+    covariance_type: str | None = None
+    name = "gaussian"
 
 
 @dataclass(frozen=True)
@@ -55,6 +79,11 @@ class GaussianEmission(Emission):
     @property
     def kept(self) -> Array:
         return self.space.kept if self.space else np.arange(self.d)
+
+    def as_requested(self, table: Table, covariance_type: str) -> Self:
+        covariance_type = self.options.get("covariance_type", covariance_type)
+        check_covariance_type(covariance_type, self.d)
+        return self.with_options(covariance_type=covariance_type)
 
     def needs_covariance(self, n_rows: int) -> bool:
         return CovarianceStructure.of(self.covariance_type, self.d).correlated

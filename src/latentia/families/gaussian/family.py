@@ -8,7 +8,7 @@ second. Both are the "count", except under a prior or heavy tails.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -51,7 +51,7 @@ class GaussianFamily(Family):
     fixed: Tree = field(default_factory=dict)
     """Fixed parameters, with NaN where they are free."""
 
-    @cached_property
+    @property
     def form(self) -> Form:
         return self.structure.form
 
@@ -141,7 +141,7 @@ class GaussianFamily(Family):
             mass.reshape(r.shape[:-1]),
         )
         count = mass if masses is None else r.sum(axis=-1)
-        return statistics_of(count, sums.reshape(means.shape), self.pool(scatter), mass)
+        return statistics_of(count, sums.reshape(means.shape), self.structure.pool(scatter), mass)
 
     def _common_centre(self, params: Tree) -> Array | None:
         """A point near all the means, where one tied matrix makes working about it cheaper."""
@@ -174,10 +174,6 @@ class GaussianFamily(Family):
 
         return Evaluation(out, accumulate)
 
-    def pool(self, values: Array) -> Array:
-        """Sum, over the components that share a covariance, anything shaped like one."""
-        return values.sum(-1 - self.form.rank, keepdims=True) if self.structure.tied else values
-
     def _recentred(self, scatter: Array, mass: Array, sums: Array, offset: Array) -> Array:
         """The scatter once each centre has moved by -`offset`."""
         d = offset.shape[-1]
@@ -201,7 +197,7 @@ class GaussianFamily(Family):
         if "means" in self.fixed:
             means = self._given_fixed_means(means, params)
             shift = means - params["means"]
-        divisor = self.pool(form.spread(rows))
+        divisor = self.structure.pool(form.spread(rows))
         spreads = self._recentred(statistics["scatter"], mass, sums, -shift) / divisor
         if self.ridge:
             spreads += form.from_diagonal(np.full(self.n_columns, self.ridge))
@@ -254,10 +250,14 @@ class GaussianFamily(Family):
         return {"means": means, "whiteners": now + self.form.spread(shares) * (now - then)}
 
     def parameterisation(self, params: Tree) -> Parameterisation:
-        kind = SpectralParameterisation if self.structure.spectral else TriangularParameterisation
-        return JointParameterisation(
-            [("", MeanParameterisation(self, params)), ("", kind(self, params))]
-        )
+        means = MeanParameterisation(self.form, self.fixed.get("means"), params)
+        return JointParameterisation([("", means), ("", self.covariance_parameterisation(params))])
+
+    def covariance_parameterisation(self, params: Tree) -> Parameterisation:
+        if self.structure.spectral:
+            return SpectralParameterisation(self.structure, self.scale, self.floor, params)
+        fixed = self.fixed.get("covariances")
+        return TriangularParameterisation(self.structure, fixed, self.clip, params)
 
     def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
         lines, origin = responsibilities.reshape(-1, batch.values.shape[1]), _typical_row(batch)

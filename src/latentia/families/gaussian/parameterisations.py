@@ -1,17 +1,15 @@
 """Unconstrained coordinates for Gaussians, in the units of one set of them: the origin."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 import numpy as np
 
 from latentia.core.errors import Infeasible
 from latentia.core.tree import Array, Tree
 from latentia.families.base.family import LEAST_COUNT
+from latentia.families.base.forms import Form
 from latentia.families.base.parameterisations import scattered
-from latentia.families.gaussian.covariances import compose
-
-if TYPE_CHECKING:
-    from latentia.families.gaussian.family import GaussianFamily
+from latentia.families.gaussian.covariances import CovarianceStructure, compose
 
 WIDEST_TURN = 0.5  # the cosine between an axis and the origin's
 
@@ -19,11 +17,11 @@ WIDEST_TURN = 0.5  # the cosine between an axis and the origin's
 class MeanParameterisation:
     """A mean is μ₀ + W₀⁻¹a. If any cell is fixed, W₀ is diagonal, so that each moves alone."""
 
-    def __init__(self, family: GaussianFamily, origin: Tree) -> None:
-        self._form, self._means, self._units = family.form, origin["means"], origin["whiteners"]
+    def __init__(self, form: Form, fixed: Array | None, origin: Tree) -> None:
+        self._form, self._means, self._units = form, origin["means"], origin["whiteners"]
         self._is_free = np.ones(self._means.shape, bool)
-        if "means" in family.fixed:
-            self._is_free = np.isnan(family.fixed["means"])
+        if fixed is not None:
+            self._is_free = np.isnan(fixed)
             if self._form.rank == 2:
                 self._units = self._form.from_diagonal(np.linalg.norm(self._units, axis=-2))
         self._factors = self._form.inverse(self._units)
@@ -51,27 +49,33 @@ class MeanParameterisation:
 class TriangularParameterisation:
     """A whitener is B W₀. The coordinates are the log of B's diagonal, and the cells below it."""
 
-    def __init__(self, family: GaussianFamily, origin: Tree) -> None:
-        self._family, self._form, d = family, family.form, family.n_columns
+    def __init__(
+        self,
+        structure: CovarianceStructure,
+        fixed: Array | None,
+        clip: Callable[[Array, Array], Tree],
+        origin: Tree,
+    ) -> None:
+        """`clip` is the family's, which keeps covariances on or above the floor."""
+        self._structure, self._form, self._clip = structure, structure.form, clip
         self._whiteners = origin["whiteners"]
+        d = self._whiteners.shape[-1]
         self._factors = self._form.inverse(self._whiteners)
         self._on_diagonal = self._form.from_diagonal(np.ones(d)) > 0
         used = np.tri(d, dtype=bool) if self._form.rank == 2 else np.ones(d, bool)
-        is_free = used & np.isnan(family.fixed.get("covariances", self._whiteners * np.nan))
-        self._is_free = is_free[:, :1] if family.structure.spherical else is_free
+        is_free = used & np.isnan(self._whiteners * np.nan if fixed is None else fixed)
+        self._is_free = is_free[:, :1] if structure.spherical else is_free
         self.unit_free = np.ones(self._is_free.sum(), bool)
 
     def _pack(self, cells: Array) -> Array:
         """One variance for all columns has one coordinate, which sums theirs."""
-        spherical = self._family.structure.spherical
+        spherical = self._structure.spherical
         return np.asarray((cells.sum(axis=1, keepdims=True) if spherical else cells)[self._is_free])
 
     def free(self, params: Tree) -> Array:
         relative = self._form.product(params["whiteners"], self._factors)
         np.log(relative, out=relative, where=self._on_diagonal)
-        return self._pack(relative) / (
-            self._family.n_columns if self._family.structure.spherical else 1
-        )
+        return self._pack(relative) / (relative.shape[-1] if self._structure.spherical else 1)
 
     def params(self, free: Array, near: Array | None = None) -> Tree:
         form, relative = (
@@ -86,13 +90,13 @@ class TriangularParameterisation:
         except np.linalg.LinAlgError:
             raise Infeasible("a covariance out of all proportion") from None
         covariances = form.product(factors, form.transpose(factors))
-        return self._family.clip(covariances, form.diagonal(covariances))
+        return self._clip(covariances, form.diagonal(covariances))
 
     def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:
         """Q is rows × log |B| - ½ tr(B C Bᵀ), where C is the scatter in the origin's units."""
         form = self._form
         relative = form.product(params["whiteners"], self._factors)
-        rows = self._family.pool(form.spread(statistics["rows"] + LEAST_COUNT))
+        rows = self._structure.pool(form.spread(statistics["rows"] + LEAST_COUNT))
         scatter = form.sandwich(self._whiteners, statistics["scatter"])
         pull = form.product(relative, scatter)
         gradient = np.where(self._on_diagonal, rows - pull * relative, -pull)
@@ -104,16 +108,18 @@ class TriangularParameterisation:
 class SpectralParameterisation:
     """Log-volumes, log-shapes, and turns of the axes by Cayley's map of a skew matrix."""
 
-    def __init__(self, family: GaussianFamily, origin: Tree) -> None:
-        self._structure, self._scale, self._origin = family.structure, family.scale, origin
-        self._floor = family.floor / family.scale**2
+    def __init__(
+        self, structure: CovarianceStructure, scale: Array, floor: Array, origin: Tree
+    ) -> None:
+        self._structure, self._scale, self._origin = structure, scale, origin
+        self._floor = floor / scale**2
         k, d = origin["lengths"].shape
-        self._n_volumes, self._n_shapes, _ = family.structure.copies(k)
-        self._upper = np.triu_indices(d if family.structure.correlated else 0, 1)
+        self._n_volumes, self._n_shapes, _ = structure.copies(k)
+        self._upper = np.triu_indices(d if structure.correlated else 0, 1)
         mirror = np.full(d, d**-0.5)
         mirror[0] -= 1
         self._mirror = mirror / np.linalg.norm(mirror)
-        self.unit_free = np.ones(family.structure.n_parameters(k, d), bool)
+        self.unit_free = np.ones(structure.n_parameters(k, d), bool)
 
     def _reflect(self, logs: Array) -> Array:
         """Swaps the first axis with the direction of equal logs, which is that of the volume."""

@@ -27,7 +27,7 @@ def normal_inverse_wishart(
 
     def prior(params: Tree) -> tuple[Tree, Array]:
         offset = mean - params["means"]
-        scatter = scale + family.pool(shrinkage * form.outer(offset, offset))
+        scatter = scale + family.structure.pool(shrinkage * form.outer(offset, offset))
         misfit = form.diagonal(form.sandwich(params["whiteners"], scatter)).sum(axis=(-2, -1))
         value = (family.log_peak(params) * rows).sum(axis=-1) - misfit / 2 - at_mode
         statistics = {"rows": rows, "mass": np.full(k, shrinkage), "sum": shrinkage * offset}

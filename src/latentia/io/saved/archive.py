@@ -17,8 +17,9 @@ from latentia.core.errors import InputError, InputTypeError
 from latentia.core.writing import write_whole
 from latentia.engine.result import OtherMaximum, Result, SearchReport
 from latentia.engine.stopping import Reason
+from latentia.families.base.catalogue import options_class
 from latentia.families.base.distribution import Distribution
-from latentia.families.base.options import FAMILY_OPTIONS, FamilyOptions
+from latentia.families.base.options import FamilyOptions
 
 FORMAT, VERSION, DOCUMENT = "latentia model", 1, "model.json"
 
@@ -158,7 +159,7 @@ def _decoder(
         "$dict": dict,
         "$tuple": tuple,
         "$array": array,
-        "$family": lambda pair: FAMILY_OPTIONS[pair[0]](**pair[1]),
+        "$family": lambda pair: options_class(pair[0])(**pair[1]),
         "$own_family": lambda name: own_family(name, own),
     }
 
