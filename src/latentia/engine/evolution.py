@@ -6,6 +6,7 @@ import numpy as np
 
 from latentia.core.policy import Policy
 from latentia.core.protocols import Data, Proposals, SearchableModel
+from latentia.engine.maxima import disagree
 from latentia.engine.population import Population
 from latentia.engine.problem import Problem
 
@@ -19,7 +20,7 @@ class Evolution:
         model, in_memory = problem.model, problem.data.in_memory
         self._model, self._policy, self._rng = model, policy, rng
         self._is_small = in_memory.n_rows <= policy.small_table * model.sample_size
-        self._has_moves = model.n_movable > 1 and not policy.is_quick
+        self.has_proposals = model.n_movable > 1 and not policy.is_quick
         self.is_open = True
         """Whether moves are still worth trying, on more rows than they have had."""
         self._budget = max(policy.budget, policy.budget_passes * self._cost(in_memory))
@@ -32,14 +33,15 @@ class Evolution:
         self._late_gain = 0.0
         """The nats gained after a first generation."""
 
-    def calls_for_another(self, n_rounds: int, is_agreed: bool, sample: Data) -> bool:
-        """Whether this first round asks for one more. Without moves, only more starts can help."""
-        policy = self._policy
-        if self._has_moves:  # large gains that come late show deep traps
-            is_rugged = self.is_strained and self._late_gain >= policy.rugged_gain
-            return is_rugged and n_rounds == 1 and 2 * self._spent <= self._budget
-        affordable = self._budget / (math.prod(self.opening(sample)) * self._cost(sample))
-        return not is_agreed and n_rounds < min(policy.most_rounds, affordable)
+    @property
+    def is_worth_repeating(self) -> bool:
+        """Large gains that come late show deep traps, which new starts may avoid."""
+        is_rugged = self.is_strained and self._late_gain >= self._policy.rugged_gain
+        return is_rugged and 2 * self._spent <= self._budget
+
+    def affordable_openings(self, rows: Data) -> float:
+        """How many times the budget would pay for the short runs of `opening`."""
+        return self._budget / (math.prod(self.opening(rows)) * self._cost(rows))
 
     def _cost(self, rows: Data) -> float:
         return rows.n_rows * self._model.row_cost + self._model.step_cost
@@ -64,7 +66,7 @@ class Evolution:
         return self._is_small if rows.row_weight == 1 else rows.row_weight >= self._policy.growth
 
     def can_run_on(self, rows: Data) -> bool:
-        is_wanted = self._has_moves and (self.is_open or self._is_always_screened(rows))
+        is_wanted = self.has_proposals and (self.is_open or self._is_always_screened(rows))
         fits = rows.is_in_memory and rows.n_rows <= self._model.largest_block
         return is_wanted and fits and self._spent + self._generation_cost(rows) <= self._budget
 
@@ -105,7 +107,7 @@ class Evolution:
         is_first, self._is_first = self._is_first, False
         rows, is_few = population.problem.data, self._is_small or not has_enough_rows
         is_doubtful = (
-            (has_enough_rows and (is_first or len(population.members) > 1))
+            (has_enough_rows and (is_first or disagree(population.members)))
             or (is_few and len(population.best.starts) < 2)
             or moves.has_weak_part
         )

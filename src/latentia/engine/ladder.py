@@ -7,7 +7,7 @@ import numpy as np
 from latentia.core.protocols import Data, SampleableData, SearchableModel
 from latentia.core.tree import Array
 from latentia.engine.driver import Climb
-from latentia.engine.maxima import Climber, Maxima, Maximum
+from latentia.engine.maxima import Climber, Maxima, Maximum, disagree
 from latentia.engine.population import Population, score_rows
 from latentia.engine.problem import Problem
 from latentia.engine.result import OtherMaximum
@@ -62,13 +62,23 @@ class Ladder:
         return self._levels[-1].best
 
     @property
+    def n_reached(self) -> int:
+        """How many starts ended on the best maximum."""
+        return len(self._starts_of(self.best))
+
+    def _starts_of(self, maximum: Maximum) -> set[int]:
+        """With those that reached it on a smaller sample, after it had been carried up."""
+        below = (lower for lower, higher in self._onward.items() if higher is maximum)
+        return maximum.starts.union(*map(self._starts_of, below))
+
+    @property
     def has_rivals(self) -> bool:
         """Whether climbs on the same rows have ended on different maxima."""
-        return any(len(maxima.ranked) > 1 for maxima in self._levels)
+        return any(disagree(maxima.ranked) for maxima in self._levels)
 
     @property
     def is_agreed(self) -> bool:
-        return not self.has_rivals and self.tally()[0] >= self._policy.n_agreeing
+        return not self.has_rivals and self.n_reached >= self._policy.n_agreeing
 
     def finish(self, level: int, population: Population) -> list[Maximum]:
         """Climb the few members that could win, or at which several starts have met."""
@@ -115,14 +125,11 @@ class Ladder:
             found = self.carry(higher, found)
         return found
 
-    def tally(self) -> tuple[int, tuple[OtherMaximum, ...]]:
-        """How many starts ended on the best maximum, and the other maxima, nearest first."""
+    def other_maxima(self) -> tuple[OtherMaximum, ...]:
+        """All but the best, nearest first."""
         levels, best = self._levels, self.best
-        for maxima in levels:
-            for maximum in filter(self._onward.get, maxima.ranked):
-                self._onward[maximum].starts |= maximum.starts
         others: list[OtherMaximum] = []
-        counted = set(best.starts)  # a start that was climbed twice counts where it ended higher
+        counted = self._starts_of(best)  # a start climbed twice counts where it ended higher
         behind = 0.0  # how far the best of a sample ended below the best of all
         for maxima, higher in zip(levels[::-1], [None, *levels[:0:-1]], strict=True):
             if higher and maxima.best in self._onward:
@@ -130,6 +137,7 @@ class Ladder:
             for other in maxima.ranked:
                 if other is not best and other not in self._onward:
                     height = maxima.best.log_likelihood + behind
-                    others.append(other.seen_from(height, bool(higher), other.starts - counted))
-                    counted |= other.starts
-        return len(best.starts), tuple(sorted(others, key=lambda other: other.shortfall))
+                    starts = self._starts_of(other) - counted
+                    others.append(other.seen_from(height, bool(higher), starts))
+                    counted |= starts
+        return tuple(sorted(others, key=lambda other: other.shortfall))

@@ -1,6 +1,7 @@
 """The finished climbs on one set of rows, for any model: which maxima, and which is highest."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,6 +16,11 @@ from latentia.engine.settings import Settings
 from latentia.engine.stopping import Reason
 
 PACE_STEPS = 5  # since accelerated steps gain unevenly
+
+
+def disagree(ends: Iterable[object]) -> bool:
+    """Whether some climbs or short runs ended in different places."""
+    return len(set(ends)) > 1
 
 
 class Climber:

@@ -11,7 +11,7 @@ from latentia.core.tree import Tree
 from latentia.engine.driver import Climb
 from latentia.engine.evolution import Evolution
 from latentia.engine.ladder import Ladder, PenalisedClimber
-from latentia.engine.maxima import Maximum
+from latentia.engine.maxima import Maximum, disagree
 from latentia.engine.population import Member, Population
 from latentia.engine.problem import Problem
 from latentia.engine.result import SearchReport
@@ -36,17 +36,15 @@ class Search:
         return self._ladder.best
 
     def report(self) -> SearchReport:
-        n_reached, others = self._ladder.tally()
         n_moves = sum(evolution.n_gains for evolution in self._rounds)
-        return SearchReport(len(self._starts), n_reached, n_moves, others)
+        ladder = self._ladder
+        return SearchReport(len(self._starts), ladder.n_reached, n_moves, ladder.other_maxima())
 
     def run(self, first: Tree, climb_first: Callable[[], Climb], hints: Tree | None) -> None:
         """`first` is the start of a fit with `n_init=1`, and `climb_first` makes that fit."""
         self._climb_first = climb_first
         self._add_round(first, hints)
-        while not self._climber.stopped and self._rounds[0].calls_for_another(
-            len(self._rounds), self._ladder.is_agreed, self._climber.sample
-        ):
+        while not self._climber.stopped and self._needs_another_round():
             self._add_round()
         if self._settings.n_init or self._is_contested():
             self._enter_first()
@@ -58,6 +56,14 @@ class Search:
                 self._add_round()
             self._ladder.enter(self._climber.begin(on_first, self._starts[number]), number)
         self._polish()
+
+    def _needs_another_round(self) -> bool:
+        first, n_rounds = self._rounds[0], len(self._rounds)
+        if first.has_proposals:
+            return n_rounds == 1 and first.is_worth_repeating
+        # Without proposals, only more starts can help.
+        most = min(self._policy.most_rounds, first.affordable_openings(self._climber.sample))
+        return n_rounds < most and not self._ladder.is_agreed
 
     def _is_contested(self) -> bool:
         """Whether a single start might end higher than the search, or costs too little to skip."""
@@ -79,19 +85,25 @@ class Search:
 
     def _add_round(self, first: Tree | None = None, hints: Tree | None = None) -> None:
         model, sample = self._problem.model, self._climber.sample
-        count, _ = Evolution(self._problem, self._policy, self._rng).opening(sample)
+        evolution = Evolution(self._problem, self._policy, self._rng)
+        count, _ = evolution.opening(sample)
         given, kinds = [tree.stack([first])] if first else [], self._settings.start_kinds
         drawn = model.starts(sample.block(), count - len(given), kinds, self._rng)
         stack = tree.concatenate([*given, drawn, *([hints] if hints else [])])
         self._starts += [tree.take(stack, i) for i in range(count)]
-        self.improve(stack, range(len(self._starts) - count, len(self._starts)))
+        self._run_round(evolution, stack, range(len(self._starts) - count, len(self._starts)))
 
-    def improve(self, stack: Tree, numbers: range) -> None:
+    def improve(self, params: Tree) -> None:
+        """Search from these parameters alone, with no new starts."""
+        evolution = Evolution(self._problem, self._policy, self._rng)
+        self._run_round(evolution, tree.stack([params]), range(0))
+
+    def _run_round(self, evolution: Evolution, stack: Tree, numbers: range) -> None:
         """One round: from a stack of starts, by moves on growing samples, to maxima of all rows."""
         problem, policy, sample = self._problem, self._policy, self._climber.sample
-        self._rounds.append(Evolution(problem, policy, self._rng))
+        self._rounds.append(evolution)
         population = Population(problem.on(sample), policy)
-        _, n_steps = self._rounds[-1].opening(sample)
+        _, n_steps = evolution.opening(sample)
         population.advance(stack, ({number} for number in numbers), n_steps)
         if len(self._rounds) == 1:
             self._screens, samples = larger_samples(problem, sample, population.best.params, policy)
@@ -119,7 +131,7 @@ class Search:
             if level or population.problem.data.n_rows < rows.n_rows:
                 found = ladder.carry(level, found) if level else ladder.finish(0, population)
                 population = Population(self._problem.on(rows), self._policy)
-                evolution.is_open |= len(set(found)) > 1
+                evolution.is_open |= disagree(found)
             if evolution.can_run_on(rows) and not self._climber.stopped:
                 if rows.row_weight == 1 and not population.members:  # in an order of their own
                     in_order = self._problem.on(cast(SampleableData, rows).sample(rows.n_rows))

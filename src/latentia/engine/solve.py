@@ -93,7 +93,7 @@ def _single(
         return best, reason, restarted
     if model.has_dead_parts(best.point.params, problem.data.n_rows):
         search = Search(problem.on(problem.data.in_memory), climber, rng)
-        search.improve(tree.stack([best.point.params]), range(0))
+        search.improve(best.point.params)
         restarted = try_from(search.best.params)
     # A user's start can sit exactly on a symmetry of the data, which no EM step will ever break.
     if is_given and settings.algorithm == "auto":
