@@ -153,10 +153,10 @@ def full_moments(
                 count = count + load(r, k, start + i)
             counts[k] += total(count)
             for j in range(d):
-                first, mean, bound = wide(0.0), means[k, j], (j - head) % 4
+                first, mean, line = wide(0.0), means[k, j], (j - head) % 4
                 for i in range(0, rows, WIDE):
                     product = load(r, k, start + i) * (load(x, j, start + i) - mean)
-                    store(weighted, bound, i, product)
+                    store(weighted, line, i, product)
                     first = first + product
                 sums[k, j] += total(first)
                 if j < head:  # the shortest rows of the triangle, one cell at a time
@@ -164,9 +164,9 @@ def full_moments(
                         second, mean = wide(0.0), means[k, m]
                         for i in range(0, rows, WIDE):
                             centred = load(x, m, start + i) - mean
-                            second = second + load(weighted, bound, i) * centred
+                            second = second + load(weighted, line, i) * centred
                         scatters[k, j, m] += total(second)
-                elif bound == 3:  # then blocks of four rows by two columns
+                elif line == 3:  # then blocks of four rows by two columns
                     for m in range(0, j + 1, 2):
                         beside = min(m + 1, j)
                         mean, mean_beside = means[k, m], means[k, beside]

@@ -57,8 +57,8 @@ def seed(x: Array, weights: Array, draws: Array) -> Array:
 
 
 @kernel
-def lloyd(x: Array, weights: Array, centres: Array, n_moves: int, members: Array) -> None:
-    """Move `centres` up to `n_moves` times, then write who belongs to whom.
+def lloyd(x: Array, weights: Array, centres: Array, n_iterations: int, members: Array) -> None:
+    """Update `centres` up to `n_iterations` times, then assign each row to the nearest.
 
     `members` is (runs × centres, rows), and gets each row's weight under its nearest centre.
     """
@@ -66,7 +66,7 @@ def lloyd(x: Array, weights: Array, centres: Array, n_moves: int, members: Array
     n_runs, n_centres, _ = centres.shape
     for run in range(n_runs):
         first, previous = run * n_centres, np.inf
-        for move in range(n_moves + 1):
+        for iteration in range(n_iterations + 1):
             inertia = wide(0.0)
             for i in range(0, n, WIDE):
                 least, label = wide(np.inf), wide(0.0)
@@ -85,7 +85,7 @@ def lloyd(x: Array, weights: Array, centres: Array, n_moves: int, members: Array
                     store(
                         members, first + k, i, if_greater(gap * gap, wide(0.5), wide(0.0), weight)
                     )
-            if move == n_moves or total(inertia) >= previous * (1 - 1e-4):
+            if iteration == n_iterations or total(inertia) >= previous * (1 - 1e-4):
                 break
             previous = total(inertia)
             for k in range(n_centres):

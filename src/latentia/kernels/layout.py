@@ -1,4 +1,4 @@
-"""From the user's layout to the batches'."""
+"""Transposes the user's (rows, columns) into a batch's (columns, rows)."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ STRIP = 32
 
 @kernel
 def transpose(rows: Array, out: Array) -> None:
-    """Into the first cells of each line of `out`. NumPy would read `rows` once for each column."""
+    """Fill the start of each line of `out`. NumPy would read `rows` once for each column."""
     n, d = rows.shape
     for start in range(0, n, STRIP):
         for j in range(d):

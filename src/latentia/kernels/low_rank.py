@@ -37,7 +37,7 @@ def project(x: Array, means: Array, loadings: Array, out: Array) -> None:
 def _residuals(
     x: Array, j: int, start: int, mean: float, loadings: Array, factors: Array, out: Array
 ) -> None:
-    """Of one component, in a strip of one column."""
+    """Write one component's residuals in a strip of column `j` to `out`."""
     for i in range(start, min(start + STRIP, x.shape[1]), WIDE):
         residual = load(x, j, i) - mean
         for f in range(len(factors)):

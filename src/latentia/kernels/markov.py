@@ -1,6 +1,6 @@
 """Forward-backward, on one stretch of the steps in each lane of a vector.
 
-The steps are dealt: the first of every stretch comes first, then the second of each, and so on.
+The steps are interleaved: the first of every stretch, then the second of each, and so on.
 `marks` has a line that is not 0 at each sequence's first step, and one for its last. A first
 step's likelihoods already include the starting probabilities.
 
@@ -16,7 +16,7 @@ from latentia.kernels.jit import inlined, kernel
 from latentia.kernels.simd import NARROW, if_greater, load_narrow, narrow, store, total
 
 LANES = NARROW
-TINY, MET = 1e-300, 1e-14
+TINY, SAME = 1e-300, 1e-14
 
 
 def dealt(lines: Array, is_back: bool = False) -> Array:
@@ -28,7 +28,7 @@ def dealt(lines: Array, is_back: bool = False) -> Array:
 
 @inlined
 def _times(source: Array, matrix: Array, out: Array) -> None:
-    """For a matrix with a spare column, so that each load can serve two."""
+    """`out` = matrixᵀ × source. The matrix has a spare column, so that each load can serve two."""
     for j in range(0, len(matrix), 2):
         even = odd = narrow(0.0)
         for i in range(len(matrix)):
@@ -39,12 +39,12 @@ def _times(source: Array, matrix: Array, out: Array) -> None:
 
 
 @kernel
-def _forward(e: Array, moves: Array, marks: Array, alpha: Array, scales: Array) -> None:
+def _forward(e: Array, forwards: Array, marks: Array, alpha: Array, scales: Array) -> None:
     (k, n), zero, one = e.shape, narrow(0.0), narrow(1.0)
     before, joint = np.ones((k, LANES)), np.empty((k + 1, LANES))
     for run in range(LANES):
         for t in range(0, n, LANES):
-            _times(before, moves, joint)
+            _times(before, forwards, joint)
             mass, is_first, changes = narrow(TINY), load_narrow(marks, 0, t), zero
             for j in range(k):
                 term = if_greater(is_first, zero, one, load_narrow(joint, j, 0)) * load_narrow(
@@ -58,7 +58,7 @@ def _forward(e: Array, moves: Array, marks: Array, alpha: Array, scales: Array) 
                 new = load_narrow(joint, j, 0) * inverse
                 if run:
                     gap = (new - load_narrow(alpha, j, t)) / (new + TINY)
-                    changes = if_greater(gap * gap, narrow(MET * MET), one, changes)
+                    changes = if_greater(gap * gap, narrow(SAME * SAME), one, changes)
                 store(alpha, j, t, new)
                 store(before, j, 0, new)
             if run and total(changes) == 0:
@@ -69,7 +69,7 @@ def _forward(e: Array, moves: Array, marks: Array, alpha: Array, scales: Array) 
 
 
 @inlined
-def _surprises(e: Array, scales: Array, beta: Array, t: int, out: Array) -> None:
+def _smoothing_ratios(e: Array, scales: Array, beta: Array, t: int, out: Array) -> None:
     """A step's smoothed probabilities, over those that the step before predicts for it."""
     inverse = 1.0 / load_narrow(scales, 0, t)
     for j in range(len(e)):
@@ -78,7 +78,7 @@ def _surprises(e: Array, scales: Array, beta: Array, t: int, out: Array) -> None
 
 @inlined
 def _from_next_lanes(e: Array, scales: Array, beta: Array, out: Array) -> None:
-    _surprises(e, scales, beta, 0, out)
+    _smoothing_ratios(e, scales, beta, 0, out)
     for j in range(len(e)):
         for lane in range(1, LANES):
             out[j, lane - 1] = out[j, lane]
@@ -86,14 +86,14 @@ def _from_next_lanes(e: Array, scales: Array, beta: Array, out: Array) -> None:
 
 @kernel
 def _backward(
-    e: Array, back: Array, marks: Array, alpha: Array, scales: Array, beta: Array
+    e: Array, backwards: Array, marks: Array, alpha: Array, scales: Array, beta: Array
 ) -> None:
     """`alpha` × `beta` is the smoothed probability. Its sum is reset wherever a run begins."""
     (k, n), zero, one = e.shape, narrow(0.0), narrow(1.0)
-    surprises, factors = np.ones((k, LANES)), np.empty((k + 1, LANES))
+    ratios, factors = np.ones((k, LANES)), np.empty((k + 1, LANES))
     for run in range(LANES):
         for t in range(n - LANES, -1, -LANES):
-            _times(surprises, back, factors)
+            _times(ratios, backwards, factors)
             is_last, changes, scale = load_narrow(marks, 1, t), zero, one
             if t == n - LANES:
                 mass = narrow(TINY)
@@ -106,29 +106,29 @@ def _backward(
                     gap = (new - load_narrow(beta, i, t)) * load_narrow(alpha, i, t)
                     changes = changes + gap * gap
                 store(beta, i, t, new)
-            if run and total(changes) < MET * MET:
+            if run and total(changes) < SAME * SAME:
                 return
-            _surprises(e, scales, beta, t, surprises)
-        _from_next_lanes(e, scales, beta, surprises)
+            _smoothing_ratios(e, scales, beta, t, ratios)
+        _from_next_lanes(e, scales, beta, ratios)
 
 
 @kernel
 def _finish(
     e: Array, marks: Array, weights: Array, alpha: Array, scales: Array, beta: Array, out: Array
 ) -> None:
-    """Weighted posteriors take the place of `e`, and `out` gets the moves over their chances."""
+    """Weighted posteriors replace `e`, and `out` gets transition counts / probabilities."""
     (k, n), zero = e.shape, narrow(0.0)
-    sums, surprises = np.zeros((k * k, LANES)), np.empty((k, LANES))
-    _from_next_lanes(e, scales, beta, surprises)
+    sums, ratios = np.zeros((k * k, LANES)), np.empty((k, LANES))
+    _from_next_lanes(e, scales, beta, ratios)
     for t in range(n - LANES, -1, -LANES):
         weight = load_narrow(weights, 0, t) if len(weights) else narrow(1.0)
         going_on = if_greater(load_narrow(marks, 1, t), zero, zero, weight)
         for i in range(k if len(weights) else 0):
             share = load_narrow(alpha, i, t) * going_on
             for j in range(k):
-                term = share * load_narrow(surprises, j, 0)
+                term = share * load_narrow(ratios, j, 0)
                 store(sums, i * k + j, 0, load_narrow(sums, i * k + j, 0) + term)
-        _surprises(e, scales, beta, t, surprises)
+        _smoothing_ratios(e, scales, beta, t, ratios)
         for i in range(k):
             store(e, i, t, load_narrow(alpha, i, t) * load_narrow(beta, i, t) * weight)
     for i in range(k):
@@ -141,19 +141,19 @@ def forward_backward(
 ) -> tuple[Array, Array]:
     """Turn likelihoods (chains, states, steps) into posteriors, in place.
 
-    Returns each step's likelihood given those before it, and the expected moves. `weights` has
-    one line, or none if the moves are not wanted. Each step's likelihoods must add up to 1. What
-    underflows cannot matter later, as long as no transition is all but impossible.
+    Returns each step's likelihood given those before it, and the expected transition counts.
+    `weights` has one line, or none if the counts are not wanted. Each step's likelihoods must add
+    up to 1. What underflows cannot matter later, as long as no transition is all but impossible.
     """
     n_chains, k, n = e.shape
-    moves, back = padded = np.zeros((2, n_chains, k, k + 1))
+    forwards, backwards = padded = np.zeros((2, n_chains, k, k + 1))
     padded[..., :k] = transitions, transitions.swapaxes(1, 2)
     (alpha, beta), scales = np.empty((2, k, n)), np.empty((n_chains, 1, n))
     counts = np.zeros(transitions.shape)
     for s in range(n_chains):
-        _forward(e[s], moves[s], marks, alpha, scales[s])
+        _forward(e[s], forwards[s], marks, alpha, scales[s])
         if look_ahead:
-            _backward(e[s], back[s], marks, alpha, scales[s], beta)
+            _backward(e[s], backwards[s], marks, alpha, scales[s], beta)
             _finish(e[s], marks, weights, alpha, scales[s], beta, counts[s])
         else:
             e[s] = alpha

@@ -1,6 +1,6 @@
 """A hidden Markov chain in logarithms: the best path, and forward-backward with no underflow.
 
-`fresh` is as in `latentia.kernels.markov`.
+`begins` is not 0 at each sequence's first step.
 """
 
 import math
@@ -16,8 +16,8 @@ LOWEST = -1e300
 
 
 @kernel
-def _across(matrix: Array, filler: float) -> Array:
-    """With whole vectors along each line."""
+def _padded(matrix: Array, filler: float) -> Array:
+    """A square matrix, with each line padded by `filler` to a multiple of `SHORT`."""
     k = len(matrix)
     out = np.full((k, -(-k // SHORT) * SHORT), filler)
     for i in range(k):
@@ -39,9 +39,9 @@ def _log_sum(terms: Array) -> float:
 
 @kernel
 def forward_backward_in_logs(
-    logs: Array, log_transitions: Array, fresh: Array, weights: Array, look_ahead: bool
+    logs: Array, log_transitions: Array, begins: Array, weights: Array, look_ahead: bool
 ) -> tuple[Array, Array]:
-    """Like `markov.forward_backward`, but from log-likelihoods and to their like.
+    """Like `markov.forward_backward`, but it takes and returns log-likelihoods.
 
     Where transitions are forbidden, a state that has become 1e-400 times as probable as another
     may later be the only way on. So without `look_ahead`, the posteriors stay logarithms too.
@@ -53,7 +53,7 @@ def forward_backward_in_logs(
         for t in range(n):
             for j in range(k):
                 predicted[t, j] = 0.0
-                if fresh[t] == 0:
+                if begins[t] == 0:
                     for i in range(k):
                         terms[i] = filtered[t - 1, i] + log_transitions[s, i, j]
                     predicted[t, j] = _log_sum(terms)
@@ -63,7 +63,7 @@ def forward_backward_in_logs(
                 filtered[t, j] -= scores[s, t]
         for t in range(n - 1, -1, -1):
             for i in range(k):
-                if t == n - 1 or fresh[t + 1] != 0 or not look_ahead:
+                if t == n - 1 or begins[t + 1] != 0 or not look_ahead:
                     own = filtered[t, i]
                     logs[s, i, t] = weights[t] * math.exp(own) if look_ahead else own
                     continue
@@ -71,20 +71,20 @@ def forward_backward_in_logs(
                 for j in range(k):
                     share = filtered[t, i] + log_transitions[s, i, j] - predicted[t + 1, j]
                     if share > -600 and logs[s, j, t + 1] > 1e-40:
-                        move = logs[s, j, t + 1] * math.exp(share)
-                        logs[s, i, t] += move
-                        counts[s, i, j] += move
+                        count = logs[s, j, t + 1] * math.exp(share)
+                        logs[s, i, t] += count
+                        counts[s, i, j] += count
     return scores, counts
 
 
 @kernel
-def best_so_far(logs: Array, log_transitions: Array, fresh: Array, room: Array) -> Array:
+def best_so_far(logs: Array, log_transitions: Array, begins: Array, room: Array) -> Array:
     """Viterbi's log-probability of the best path to each state, up to a constant for each step.
 
     `room` has `SHORT` more cells than `logs`.
     """
-    (k, n), moves = logs.shape, _across(log_transitions, -np.inf)
-    best, strip = room.reshape(1, -1), np.zeros((STRIP, moves.shape[1]))
+    (k, n), transitions = logs.shape, _padded(log_transitions, -np.inf)
+    best, strip = room.reshape(1, -1), np.zeros((STRIP, transitions.shape[1]))
     tops = np.empty(STRIP)
     for start in range(0, n, STRIP):
         for i in range(STRIP):
@@ -96,25 +96,25 @@ def best_so_far(logs: Array, log_transitions: Array, fresh: Array, room: Array) 
         for i in range(STRIP):
             t = start + i
             for lane in range(0, k, SHORT):
-                top = short(0.0 if fresh[t] else -np.inf)
-                for j in range(0 if fresh[t] else k):
-                    way = best[0, np.uint64((t - 1) * k + j)] + load_short(moves, j, lane)
+                top = short(0.0 if begins[t] else -np.inf)
+                for j in range(0 if begins[t] else k):
+                    way = best[0, np.uint64((t - 1) * k + j)] + load_short(transitions, j, lane)
                     top = if_greater(way, top, way, top)
                 store(best, 0, t * k + lane, top + (load_short(strip, i, lane) - tops[i]))
     return best[0, : n * k].reshape(n, k)
 
 
 @kernel
-def trace_back(merits: Array, log_transitions: Array, fresh: Array) -> Array:
-    """From the last step back, the state whose merit (steps, states) and next move are best."""
-    n, k = merits.shape
+def trace_back(scores: Array, log_transitions: Array, begins: Array) -> Array:
+    """From the last step back, the state with the best score (steps, states) plus transition."""
+    n, k = scores.shape
     path, later = np.empty(n, np.int64), np.uint64(0)
     for t in range(n - 1, -1, -1):
-        is_last, top, state = t == n - 1 or fresh[t + 1] != 0, -np.inf, 0
+        is_last, top, state = t == n - 1 or begins[t + 1] != 0, -np.inf, 0
         for i in range(k):
-            merit = merits[t, i] + (0.0 if is_last else log_transitions[i, later])
-            if merit > top:
-                top, state = merit, i
+            score = scores[t, i] + (0.0 if is_last else log_transitions[i, later])
+            if score > top:
+                top, state = score, i
         path[t] = state
         later = np.uint64(state)
     return path

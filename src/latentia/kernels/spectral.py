@@ -2,6 +2,9 @@
 
 A covariance is its axes and its variances along them (Celeux and Govaert, 1995). Each round fits
 the variances to the axes, then turns each pair of axes to its best angle, so Q never falls.
+
+Jacobi's turns also diagonalise a single matrix. Up to about ten columns that is no slower than
+`np.linalg.eigh`, and it keeps the small variances exact where the columns' units differ widely.
 """
 
 import math
@@ -44,7 +47,7 @@ def _equal_volumes(spreads: Array, floors: Array, shares: Array, out: Array) -> 
 
 @kernel
 def _equal_shapes(spreads: Array, floors: Array, shares: Array, volumes: Array, out: Array) -> None:
-    """One shape for the given volumes."""
+    """Fill `out` with the best variances that have one shape and the given volumes."""
     for j in range(spreads.shape[1]):
         mean, least = 0.0, 0.0
         for k in range(len(spreads)):
@@ -116,7 +119,7 @@ def _sweep(
 
 @kernel
 def _sort(turned: Array, axes: Array) -> None:
-    """Longest first, for a scatter that is already diagonal."""
+    """Order the axes by falling variance, for a scatter that is already diagonal."""
     for i in range(len(axes)):
         for j in range(i + 1, len(axes)):
             if turned[j, j] > turned[i, i]:
