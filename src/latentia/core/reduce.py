@@ -1,18 +1,19 @@
 """The one reduction: work spread over threads, and summed in a fixed order."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
-from itertools import islice
+from contextlib import closing, contextmanager
+from functools import cache, cached_property
+from itertools import repeat, takewhile
 from typing import Any, Self
 
 from threadpoolctl import ThreadpoolController
+lazy from joblib import cpu_count
 
 type Combine[Result] = Callable[[Result, Result], Result]
 _LIMITING = threading.Lock()
+_END: Any = sentinel("_END")
 
 
 def plus(left: Any, right: Any) -> Any:
@@ -20,10 +21,10 @@ def plus(left: Any, right: Any) -> Any:
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """None and -1 mean every core that the process may use, -2 all but one, and so on."""
+    """None and -1 mean every core within the process's affinity and quota, -2 all but one, etc."""
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
-    return max(1, (os.process_cpu_count() or 1) + 1 + (n_jobs or -1))
+    return max(1, int(cpu_count()) + 1 + (n_jobs or -1))
 
 
 class _Fold[Result]:
@@ -59,10 +60,25 @@ class _Fold[Result]:
 
 
 class Workers:
-    """The calling thread and its helpers."""
+    """The calling thread and its helpers.
 
-    def __init__(self, pool: ThreadPoolExecutor | None = None, n_helpers: int = 0) -> None:
-        self._pool, self._n_helpers = pool, n_helpers
+    Cores are counted only once there is work to share, which spares a small fit joblib's import.
+    """
+
+    def __init__(self, n_jobs: int | None = 1) -> None:
+        self._n_jobs = n_jobs
+
+    @cached_property
+    def _n_helpers(self) -> int:
+        return count_threads(self._n_jobs) - 1
+
+    @cached_property
+    def _pool(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(self._n_helpers, "latentia")
+
+    def close(self) -> None:
+        if "_pool" in vars(self):
+            self._pool.shutdown()
 
     def fold[Result](
         self, task: Callable[[int], Result], count: int, combine: Combine[Result]
@@ -70,10 +86,10 @@ class Workers:
         """Combine task(0), task(1), … from left to right, so any threads give the same bits."""
         if count == 1:
             return task(0)
-        fold, pool = _Fold(task, count, combine), self._pool
+        fold = _Fold(task, count, combine)
         try:
             n_helpers = min(self._n_helpers, count - 1)
-            helpers = [pool.submit(fold.work) for _ in range(n_helpers)] if pool else []
+            helpers = [self._pool.submit(fold.work) for _ in range(n_helpers)]
             fold.work()
         finally:
             fold.stop()  # on Ctrl-C, helpers finish the batch in hand and no more
@@ -113,18 +129,15 @@ class Batched:
 def ahead[Result](items: Iterator[Result]) -> Iterator[Result]:
     """The same items, of which the next is made on another thread while this one is in use."""
     with ThreadPoolExecutor(1, "latentia-ahead") as helper:
-        coming = helper.submit(list, islice(items, 1))
-        while made := coming.result():
-            coming = helper.submit(list, islice(items, 1))
-            yield made.pop()
+        made = helper.map(next, repeat(items), repeat(_END), buffersize=1)
+        yield from takewhile(lambda item: item is not _END, made)
 
 
 @contextmanager
 def open_workers(n_jobs: int | None) -> Iterator[Workers]:
     """Threads for one job. A pool that outlived it would hang in a forked child."""
-    n_helpers = count_threads(n_jobs) - 1
-    with _single_threaded_blas(), ThreadPoolExecutor(max(n_helpers, 1), "latentia") as pool:
-        yield Workers(pool, n_helpers)
+    with _single_threaded_blas(), closing(Workers(n_jobs)) as workers:
+        yield workers
 
 
 @contextmanager

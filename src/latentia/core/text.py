@@ -5,6 +5,8 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+lazy from rich.cells import cell_len
+
 WIDTH = 100
 
 type Grid = list[list[str]]
@@ -89,6 +91,4 @@ def _table(lines: list[list[str]]) -> str:
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    from rich.cells import cell_len  # noqa: PLC0415 - slow to load
-
     return cell_len(text)

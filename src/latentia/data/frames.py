@@ -8,6 +8,9 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+lazy import narwhals as nw
+lazy import pandas as pd
+lazy from scipy.sparse import csr_array, issparse
 
 from latentia.core.errors import InputError, InputTypeError
 from latentia.core.text import listing
@@ -29,8 +32,8 @@ def as_table(data: Any, *, mixed: bool = False, only: Collection[Key] = ()) -> T
         return data.select(_wanted(data.keys, only)) if only else data
     if isinstance(data, Chunks):
         raise InputTypeError("This needs rows in memory. Loop over the scan, a chunk at a time.")
-    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].Categorical):
-        data = sys.modules["pandas"].Series(data)
+    if "pandas" in sys.modules and isinstance(data, pd.Categorical):
+        data = pd.Series(data)
     if isinstance(data, np.ndarray | list | tuple) or _is_sparse(data):
         table = _from_array(data, mixed)
     elif isinstance(data, Mapping):
@@ -70,8 +73,6 @@ def _wanted(keys: Sequence[Key], only: Collection[Key]) -> Sequence[int]:
 
 
 def _from_frame(data: Any, mixed: bool, only: Collection[Key]) -> Table | None:
-    import narwhals as nw  # noqa: PLC0415
-
     try:
         frame = nw.from_native(data, allow_series=True, pass_through=True)
     except nw.exceptions.DuplicateError as error:
@@ -112,8 +113,6 @@ def _chosen(
 
 def _read_column(column: Any, mixed: bool) -> tuple[Array, tuple[Level, ...]]:
     """Numbers, or codes with their levels, or objects that are still to be read."""
-    import narwhals as nw  # noqa: PLC0415
-
     dtype = column.dtype
     if dtype.is_float():
         return column.to_numpy(), ()
@@ -153,8 +152,6 @@ def labels_of(names: Sequence[Any]) -> tuple[str, ...] | None:
 
 def _coded(column: Any) -> tuple[Array, tuple[Level, ...]] | None:
     """Codes and levels, unless the column mixes text with other things."""
-    import narwhals as nw  # noqa: PLC0415
-
     if column.dtype == nw.Boolean:
         return column.cast(nw.Float64).to_numpy(), (False, True)
     if column.implementation.is_pandas() and column.dtype != nw.String:
@@ -198,7 +195,7 @@ def _as_array(data: Any) -> Array:
 
 
 def _is_sparse(data: Any) -> bool:
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data)
+    return "scipy.sparse" in sys.modules and issparse(data)
 
 
 def _from_array(data: Any, mixed: bool) -> Table:
@@ -219,7 +216,7 @@ def _from_array(data: Any, mixed: bool) -> Table:
 
 
 def _canonical(data: Any) -> Any:
-    matrix = sys.modules["scipy.sparse"].csr_array(data)
+    matrix = csr_array(data)
     if matrix.has_canonical_format and matrix.data.all():
         return matrix
     matrix = matrix.copy()
@@ -293,5 +290,4 @@ def _is_whole(cell: Any) -> bool:
 def _is_missing(cell: Any) -> bool:
     if isinstance(cell, float | np.floating):
         return bool(cell != cell)
-    pandas = sys.modules.get("pandas")
-    return cell is None or (pandas is not None and (cell is pandas.NA or cell is pandas.NaT))
+    return cell is None or ("pandas" in sys.modules and (cell is pd.NA or cell is pd.NaT))

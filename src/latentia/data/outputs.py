@@ -5,6 +5,8 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+lazy import narwhals as nw
+lazy import pandas as pd
 
 from latentia.core.tree import Array
 from latentia.data.frames import as_table, labels_of
@@ -14,8 +16,6 @@ from latentia.data.table import Table, is_long, joinable
 
 def as_frame(columns: Mapping[str, Any], library: str | None) -> Any:
     """A frame of the user's library, or else of Polars."""
-    import narwhals as nw  # noqa: PLC0415 - arrays need not pay for this import
-
     plain = {
         name: _listed(column) if getattr(column, "dtype", None) == np.dtype(object) else column
         for name, column in columns.items()
@@ -67,8 +67,6 @@ def overwritten(data: Any, table: Table, changed: Array) -> Any:
         return {**data, **{keys[key]: values for key, values in filled.items()}}
     if is_array:
         return np.column_stack(joinable(list(filled.values()))).reshape(np.shape(data))
-    import narwhals as nw  # noqa: PLC0415
-
     source = nw.from_native(data, allow_series=True)
     frame = source.to_frame() if isinstance(source, nw.Series) else source
     labels = labels_of(frame.columns) if isinstance(table.keys[0], str) else None
@@ -99,8 +97,6 @@ def filled_column(table: Table, column: int, changed: Array, given: Callable[[],
 
 
 def _for_pandas(values: Array, dtype: Any) -> Any:
-    import pandas as pd  # noqa: PLC0415 - the user has
-
     if isinstance(dtype, pd.CategoricalDtype):
         own = {str(level): level for level in dtype.categories} | {v: v for v in dtype.categories}
         values_as_declared = [own.get(value, value) for value in values.tolist()]
@@ -111,8 +107,6 @@ def _for_pandas(values: Array, dtype: Any) -> Any:
 
 
 def _like(old: Any, values: Array) -> Any:
-    import narwhals as nw  # noqa: PLC0415
-
     is_text = values.dtype == object
     new = nw.new_series(
         old.name, values.tolist() if is_text else values, backend=old.implementation

@@ -1,10 +1,10 @@
 """Tables of the same columns, one under another."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy.sparse import vstack
 
 from latentia.core.errors import InputError
 from latentia.core.tree import Array
@@ -25,7 +25,7 @@ def stacked(tables: Sequence[Table]) -> Table:
         tables[0],
         blocks=tuple(values[:, None] for values, _ in columns)
         or (np.empty((sum(table.n_rows for table in tables), 0)),),
-        sparse=sys.modules["scipy.sparse"].vstack(sparse, "csr") if sparse else None,
+        sparse=vstack(sparse, "csr") if sparse else None,
         levels={j: levels for j, (_, levels) in enumerate(columns) if levels},
         lines=np.concatenate([_as_array(table.lines) for table in tables]),
         files=tuple(sorted({file for table in tables for file in table.files})),

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+lazy import narwhals as nw
 
 from latentia.core.reduce import ALONE, Combine, Workers
 from latentia.core.tree import Array
@@ -36,8 +37,6 @@ class UserChunks:
         parts = drawn.fold(lambda part: [part], list.__add__, self.n_jobs)
         if isinstance(parts[0], np.ndarray):
             return np.concatenate(parts)
-        import narwhals as nw  # noqa: PLC0415 - arrays need not pay for this import
-
         frames = [nw.from_native(part, allow_series=True) for part in parts]
         if isinstance(frames[0], nw.Series):
             return nw.concat([series.to_frame() for series in frames])[:, 0].to_native()

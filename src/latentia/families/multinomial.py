@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from latentia.core.constraints import Constraint, simplex
 from latentia.core.errors import InputError
@@ -96,8 +97,6 @@ class MultinomialEmission(CountsEmission):
     def values(self, inputs: Inputs) -> Table:
         values = super().values(inputs)
         if self.options.get("sparse") and values.sparse is None:
-            from scipy.sparse import csr_array  # noqa: PLC0415 - slow to load
-
             return replace(
                 values, blocks=(np.empty((values.n_rows, 0)),), sparse=csr_array(finite(values).T)
             )
@@ -173,8 +172,6 @@ class MultinomialEmission(CountsEmission):
         return np.asarray(np.where(blank, whole.T, rest) if blank.any() else rest, float)
 
     def draw_sparse(self, params: Tree, components: Array, rng: np.random.Generator) -> Any:
-        from scipy.sparse import csr_array  # noqa: PLC0415 - slow to load
-
         rows = np.arange(len(components)).repeat(
             rng.choice(self.facts["totals"], len(components)).astype(int)
         )

@@ -15,7 +15,8 @@ from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 
 LEAST_COUNT = 1e-290
-Pairs = set[tuple[int, int]]
+
+type Pairs = set[tuple[int, int]]
 
 
 class Evaluation(NamedTuple):

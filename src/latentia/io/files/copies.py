@@ -20,6 +20,7 @@ from latentia.io.files.columns import as_numbers
 from latentia.io.files.missing import says_missing
 from latentia.io.files.sheet import Sheet
 from latentia.io.files.writers import AS_SPELT, TEXT_ENDINGS, ending_of, write_bytes, write_frames
+lazy from latentia.io.files.workbooks import amend_workbook
 
 ROWS_AT_ONCE = 1 << 17
 
@@ -46,8 +47,6 @@ def write_copy(pieces: Iterable[tuple[Sheet, Changes]], path: Path | None) -> No
     each, ending = chain([first], named), ending_of(path)
     form = None if sheet.file or not sheet.source else sheet.form
     if path and form == "workbook" and ending == ".xlsx":
-        from latentia.io.files.workbooks import amend_workbook  # noqa: PLC0415 - slow to load
-
         write_whole(path, partial(amend_workbook, sheet, _cells(sheet, changes)))
     elif form == "records" and ending == ".jsonl":
         write_bytes([_amended_records(sheet, changes)], path)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+lazy import chardet
 
 from latentia.core.errors import InputError
 from latentia.core.tree import Array
@@ -80,8 +81,6 @@ def _encoding_of(content: bytes) -> str | None:
     # Lines of digits would drown the few letters that tell one encoding from another.
     if not (telling := b"\n".join(s for s in content.split(b"\n") if not s.isascii() or 0 in s)):
         return "ascii"
-    import chardet  # noqa: PLC0415 - slow to load
-
     return chardet.detect(telling, max_bytes=len(telling) + 1)["encoding"]
 
 

@@ -15,6 +15,7 @@ import polars as pl
 from latentia.core.errors import InputError
 from latentia.io.files.delimited import HEAD_BYTES, read_delimited
 from latentia.io.files.sheet import Layout, Sheet, Source, about_empty
+lazy from latentia.io.files.workbooks import read_workbook
 
 PARQUET, NUMPY, _WORKBOOKS = b"PAR1", b"\x93NUMPY", (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
@@ -35,8 +36,6 @@ def read_source(source: Source, layout: Layout) -> Sheet:
     head = source.head
     try:
         if head.startswith(_WORKBOOKS):
-            from latentia.io.files.workbooks import read_workbook  # noqa: PLC0415 - slow to load
-
             return read_workbook(source, layout)
         if layout.sheet is not None:
             raise InputError(f"--sheet is for workbooks, and {source.name} is none.")

@@ -8,6 +8,8 @@ from itertools import filterfalse
 from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
 
+lazy from fsspec.core import url_to_fs
+
 from latentia.core.errors import InputError, InputTypeError
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -65,8 +67,6 @@ def shown(source: str) -> str:
 
 
 def _found(source: str, storage_options: Mapping[str, Any]) -> list[File]:
-    from fsspec.core import url_to_fs  # noqa: PLC0415 - slow to load
-
     with naming(name := shown(source)):
         system, root = url_to_fs(source, **storage_options)
         if system.isfile(root):

@@ -24,6 +24,7 @@ from latentia.io.files.delimited import (
 from latentia.io.files.formats import NUMPY, PARQUET, from_array, is_delimited, read_source, typed
 from latentia.io.files.listing import File
 from latentia.io.files.sheet import Layout, Sheet, Source
+lazy from latentia.io.files.parquet import Dataset
 
 BLOCK_BYTES = 1 << 24
 LONGEST_CELL, NEAR = 1000, 1 << 16  # lines, and bytes
@@ -71,8 +72,6 @@ def sheets_of(files: Sequence[File], layout: Layout) -> Iterator[tuple[File, She
 
 
 def _of_parquet(files: Sequence[File], layout: Layout) -> Iterator[tuple[File, Sheet]]:
-    from latentia.io.files.parquet import Dataset  # noqa: PLC0415 - slow to load
-
     for piece in Dataset(files).pieces():
         frame, size = piece.read(), chunks.CHUNK_CELLS // 4
         for first in range(0, frame.height, size):

@@ -24,8 +24,9 @@ from latentia.io.files.pieces import sheets_of, spans_of
 from latentia.io.files.reading import Reading
 from latentia.io.files.sheet import Layout, Sheet, about_empty
 from latentia.io.files.spool import Spool
+lazy from latentia.io.files.parquet import Dataset
 
-Folder = str | os.PathLike[str] | None
+type Folder = str | os.PathLike[str] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -135,8 +136,6 @@ def of_parquet(
     folder: Folder,
 ) -> Scan:
     """`convert` takes a frame, and the number of rows before it in its file."""
-    from latentia.io.files.parquet import Dataset  # noqa: PLC0415 - slow to load
-
     builder = _Builder(files, folder)
     dataset = Dataset(files)
     for file, first, n_rows, read, is_lasting in dataset.pieces(columns or dataset.without_index()):

@@ -13,10 +13,12 @@ from typing import IO
 
 import numpy as np
 import polars as pl
+lazy from pyarrow import parquet
 
 from latentia.core.errors import InputError
 from latentia.core.reduce import ahead
 from latentia.core.writing import write_whole
+lazy from latentia.io.files.workbooks import write_workbook
 
 TEXT_ENDINGS = (".csv", ".tsv", ".txt")
 ENDINGS = (*TEXT_ENDINGS, ".xlsx", ".parquet", ".jsonl", ".npy")
@@ -39,8 +41,6 @@ def write_frames(frames: Iterable[pl.DataFrame], path: Path | None) -> None:
             if ending in (*TEXT_ENDINGS, ".jsonl") or path is None:
                 write_bytes((_as_text(f, ending, not i) for i, f in enumerate(alike)), path)
             elif ending == ".xlsx":
-                from latentia.io.files.workbooks import write_workbook  # noqa: PLC0415 - slow to load
-
                 write_whole(path, partial(write_workbook, alike))
             else:
                 _write(
@@ -129,8 +129,6 @@ def _npy(n_rows: int, frames: Iterator[pl.DataFrame], stream: IO[bytes]) -> None
 
 
 def _parquet(frames: Iterator[pl.DataFrame], stream: IO[bytes]) -> None:
-    from pyarrow import parquet  # noqa: PLC0415 - slow to load
-
     first = next(tables := (frame.to_arrow() for frame in frames))
     words = [field.name for field in first.schema if "string" in str(field.type)]
     with parquet.ParquetWriter(stream, first.schema, use_dictionary=words) as writer:
