@@ -1,7 +1,7 @@
 """Special functions where SciPy's would be slow, or lost to cancellation."""
 
 import numpy as np
-from scipy.special import gammaln
+lazy from scipy.special import gammaln
 
 from latentia.core.tree import Array
 
