@@ -94,6 +94,35 @@ class _UnitInterval(Constraint):
         return np.asarray((value > 1 - 1e-12) & (self is unit_interval or value.shape[-1] > 1))
 
 
+class Interval(Constraint):
+    """Between two ends, by the logit of the position between them."""
+
+    def __init__(self, low: float, high: float) -> None:
+        self._low, self._width = low, high - low
+
+    def __repr__(self) -> str:
+        return f"a number from {self._low:.4g} to {self._low + self._width:.4g}"
+
+    def _position(self, value: Array) -> Array:
+        return (value - self._low) / self._width
+
+    def holds(self, value: Array) -> bool:
+        return unit_interval.holds(self._position(value))
+
+    def to_free(self, value: Array) -> Array:
+        return unit_interval.to_free(self._position(value))
+
+    def from_free(self, free: Array, shape: tuple[int, ...]) -> Array:
+        return self._low + self._width * unit_interval.from_free(free, shape)
+
+    def link_errors(self, value: Array, error: Array) -> Array:
+        return unit_interval.link_errors(self._position(value), error / self._width)
+
+    def reach(self, value: Array, distance: Array) -> Array:
+        position = unit_interval.reach(self._position(value), distance / self._width)
+        return self._low + self._width * position
+
+
 class _Simplex(_UnitInterval):
     """Shares that add up to 1 along the last axis."""
 

@@ -59,6 +59,10 @@ class Columnwise(Family):
         free = np.full((n_components, len(self.floor)), np.nan)
         return np.stack([np.isnan(self.fixed.get(name, free)) for name in self.names], axis=-1)
 
+    def is_log(self) -> Array:
+        """For each parameter, whether its free coordinate has no units, as a log or a logit."""
+        return np.array([c is not real for c in self.distribution.constraints.values()])
+
     def own(self, params: Tree) -> Tree:
         return {name: params[name] for name in self.names}
 
@@ -300,7 +304,7 @@ class Scoring(Columnwise):
             statistics["information"],
             params["units"],
         )
-        free, is_log = self.to_free(params), self._is_log()
+        free, is_log = self.to_free(params), self.is_log()
         blocked = self.to_free(
             self.settled(self.from_free(free + 1e-6 * units * np.sign(gradient)))
         )
@@ -329,9 +333,6 @@ class Scoring(Columnwise):
         nearest = {name: c.beside(params[name], anchor[name]) for name, c in pairs}
         return moved_quadratic(statistics, self.to_free(nearest) - self.to_free(params))
 
-    def _is_log(self) -> Array:
-        return np.array([c is not real for c in self.distribution.constraints.values()])
-
     def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
         origin = batch.filled()[:, batch.n_rows // 2]
         x = batch.values - origin[:, None]
@@ -352,7 +353,7 @@ class Scoring(Columnwise):
             params = {name: guessed[name] + np.zeros(seen.shape) for name in self.names}
         return {
             **self.settled(params),
-            "units": np.where(self._is_log(), 1.0, np.sqrt(variance)[..., None]),
+            "units": np.where(self.is_log(), 1.0, np.sqrt(variance)[..., None]),
         }
 
     def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:
@@ -366,11 +367,10 @@ class _ColumnParameterisation:
     def __init__(self, family: Columnwise, origin: Tree) -> None:
         self._family, self._origin, self._centre = family, origin, family.to_free(origin)
         self._is_free = family.is_free(len(self._centre))
-        is_real = [c is real for c in family.distribution.constraints.values()]
-        self._units = np.where(is_real, origin.get("units", 1.0), np.ones(self._centre.shape))[
-            self._is_free
-        ]
-        self.unit_free = np.ones(len(self._units), bool)
+        is_log = np.broadcast_to(family.is_log(), self._centre.shape)
+        self._units = np.where(is_log, 1.0, origin.get("units", 1.0))[self._is_free]
+        # A real parameter's unit dates from the last plain M-step, and may be far too small.
+        self.unit_free = is_log[self._is_free]
 
     def free(self, params: Tree) -> Array:
         pairs = self._family.distribution.constraints.items()

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from latentia.core.constraints import Constraint, angle, positive, real, unit_interval
+from latentia.core.constraints import Constraint, Interval, angle, positive, real, unit_interval
 from latentia.core.errors import InputError, ModelError
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.tree import Array, Tree
@@ -52,7 +52,8 @@ class ColumnwiseEmission(Emission):
         if not (law.defines("guess") or isinstance(law, ExponentialDistribution)):
             raise ModelError(f"{law.name} needs a guess, from which to start.")
         for name, constraint in law.constraints.items():
-            if name in RESERVED or constraint not in (real, positive, unit_interval, angle):
+            is_scalar = constraint in (real, positive, unit_interval, angle)
+            if name in RESERVED or not (is_scalar or isinstance(constraint, Interval)):
                 raise ModelError(
                     f"{law.name}'s parameter {name!r} must be lt.real, lt.positive or "
                     f"lt.unit_interval, and not be called one of {sorted(RESERVED)}."
@@ -109,12 +110,13 @@ class ColumnwiseEmission(Emission):
             self.facts.get(name, np.ones(self.width)) for name in ("least", "most", "step")
         )
         fixed_values = {}
-        for name in self.law.constraints:
+        for name, constraint in self.law.constraints.items():
             given = [fixed.get(self._name(j, name)) for j in range(self.width)]
             if known := [values for values in given if values is not None]:
-                fixed_values[name] = np.column_stack(
-                    [known[0] * np.nan if v is None else v for v in given]
-                )
+                values = np.column_stack([known[0] * np.nan if v is None else v for v in given])
+                if not constraint.holds(values[~np.isnan(values)]):
+                    raise InputError(f"A fixed {name} must be {constraint}.")
+                fixed_values[name] = values
         shared = self.law, rounding_variance(step), self.law.limits(low, high, step)
         if isinstance(self.law, ExponentialDistribution) and not fixed_values:
             return BoundFamily(ClosedForm(self.law, *shared[1:]), columns)
