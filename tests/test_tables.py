@@ -353,7 +353,7 @@ def test_impute_keeps_long_integers_as_they_were_seen(library, family, first):
 def test_a_sample_of_chunks_has_every_long_integer():
     ids = [[LONG + 1, LONG + 2, LONG + 3], [None, 7, 7], [LONG + 1, None, LONG + 4]]
     chunks = [as_table(own).take(slice(None)) for own in ids]
-    witnesses = first_pass._witnesses(Inputs(stacked(chunks)), has_codes=True)
+    witnesses = first_pass._covering_rows(Inputs(stacked(chunks)), has_codes=True)
     assert levels_of(witnesses.table, 0) == (7, LONG + 1, LONG + 2, LONG + 3, LONG + 4)
 
 

@@ -1,4 +1,4 @@
-"""Where a parameter may lie, and coordinates in which it may lie anywhere."""
+"""Constraints on parameters, each with its map to and from unconstrained coordinates."""
 
 import numpy as np
 
@@ -33,11 +33,11 @@ class Constraint:
         return np.zeros(value.shape)
 
     def is_certain(self, value: Array, _: Array) -> Array:
-        """Probabilities that have been rounded to 1, so that no step shows their edge."""
+        """Which are probabilities of 1 to rounding, a boundary that differences cannot show."""
         return np.zeros(value.shape, bool)
 
     def beside(self, value: Array, other: Array) -> Array:
-        """`other`, in the form that is nearest to `value`."""
+        """`other`, or for an angle its equivalent that is nearest to `value`."""
         return other
 
     def reach(self, value: Array, distance: Array) -> Array:

@@ -2,15 +2,25 @@
 
 
 class InputError(ValueError):
-    """The data or a setting cannot be used. The message names the cause."""
+    """The data or a setting cannot be used. It is a `ValueError`, whose message names the cause.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> try:
+    ...     lt.StudentT(df=-1)
+    ... except lt.InputError as error:
+    ...     print(error)
+    df must be a number of at least 0.001, not -1.
+    """
 
 
 class InputTypeError(InputError, TypeError):
-    """A cell or a setting is of the wrong type."""
+    """An `InputError` that is also a `TypeError`: a cell or a setting is of the wrong type."""
 
 
 class ModelError(Exception):
-    """A step of a user's own model is wrong. The message names it."""
+    """A user's own `Model`, `JointModel` or `Distribution` is wrong. The message says where."""
 
 
 class Infeasible(ArithmeticError):  # noqa: N818
@@ -18,4 +28,14 @@ class Infeasible(ArithmeticError):  # noqa: N818
 
 
 class FitWarning(UserWarning):
-    """Something that the user must know before trusting a fit."""
+    """Something to know before trusting a fit, such as a collapsed component or no convergence.
+
+    Examples
+    --------
+    To make every such warning an error:
+
+    >>> import warnings
+    >>> import latentia as lt
+    >>> with warnings.catch_warnings(action="error", category=lt.FitWarning):
+    ...     model = lt.GaussianMixture(2).fit(lt.datasets.penguins().select("body_mass_g"))
+    """

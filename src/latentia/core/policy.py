@@ -8,44 +8,44 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Policy:
-    # Short runs of a stack of starts or moves
+    # Short runs of a stack of starts or proposals
     n_starts: int = 8
     n_steps: int = 18
     n_steps_on_few: int = 5
-    """On a sample too small to climb on, where more would fit its noise."""
+    """The steps on a sample too small to climb on, where more would fit its noise."""
     momentum: float = 0.95
     stack_cost: float = 400_000
-    """Of one step of a stack of moves, which sets its size between the next two."""
+    """The cost to aim at for one step of a stack of proposals, within the next two sizes."""
     least_stack: int = 12
     most_stack: int = 24
     horizon: float = 5
-    """A candidate is heading for its score plus this many times its last gain."""
+    """A candidate's projected score is its score plus this many times its last gain."""
     at_rest: float = 0.2
     """A candidate whose steps gain fewer nats takes no more short runs."""
     same: float = 4.0
-    """Candidates are one if their rows' log-densities differ by less, in summed squares."""
+    """Candidates are duplicates if their rows' log-densities differ by less, in summed squares."""
     n_parents: int = 4
 
-    # Moves
+    # Proposals: changes to a good fit that may lead to a higher maximum
     shifted: float = 0.17
-    """The share of the moves that only shift boundaries. The others bring a new component."""
+    """The share of proposals that only shift boundaries. The others bring a new component."""
     shift: float = 6
-    """The deviation, in nats, of what they add to each component's claim on every row."""
+    """The standard deviation of what they add to each component's log-responsibilities."""
     local: float = 0.65
     borrowed: float = 0.15
     """With `local`, shares of the new components. The rest are splits."""
     n_screened: int = 14
-    """For each component, local ones of which the most promising become moves."""
+    """Local components that are screened for each fitted one. The best become proposals."""
     crowded: float = 0.25
     """The share of those that are centred where rows lie closer than the best fit expects."""
     least_local: float = 3
-    """The rows of the smallest, over those that a component needs."""
+    """The rows of the smallest local component, as a multiple of those that it needs."""
     stretch: float = 2.0
     """The most deviation in the logs of the columns' weights, in a distance between rows."""
 
     # Effort
     patience: float = 0.5
-    """Scales the generations of moves that may fail in a row."""
+    """Scales the generations of proposals that may fail in a row."""
     trust: float = 0.5
     """The power of the number of agreeing starts by which patience falls."""
     patience_if_large: float = 0.2
@@ -56,14 +56,14 @@ class Policy:
     rugged_gain: float = 20
     """Nats gained by later generations, past which the search begins once more."""
     small_table: float = 35
-    """Times the first sample: rows that are all inspected, whatever the samples showed."""
+    """A table of up to this many times the first sample is always screened on all its rows."""
     budget: float = 2e9
     budget_passes: float = 100
-    """Moves end at a cost of `budget`, or of this many passes over all the rows if that is more."""
+    """Proposals stop at a cost of `budget`, or of this many full passes if that is more."""
     noise_budget: float = 3e7
-    """For moves on rows that show no structure beyond the model's."""
+    """The budget for proposals on rows that show no structure beyond the model's."""
     short_budget: float = 2e6
-    """For a table with too few rows for the model, whose every maximum is mostly noise."""
+    """The budget where rows are too few for the model, so that every maximum is mostly noise."""
 
     # Climbs
     n_finalists: int = 3
@@ -73,18 +73,18 @@ class Policy:
     """The most maxima that go on from a sample to more rows."""
     sample_max_iter: int = 50
     cheap_cost: float = 125_000
-    """Of a pass, below which climbs are also run only to confirm or to polish the best."""
+    """The cost of a pass below which extra climbs are run, to confirm or to polish the best."""
     n_polish_steps: int = 20
-    """Past `tol`, so that rows on a boundary do not turn on the path."""
+    """Steps past `tol`, so that the labels of borderline rows do not depend on the path."""
 
-    # Models that have no moves
+    # Models that have no proposals
     n_agreeing: int = 5
     most_rounds: int = 16
-    """Of new starts, which go on unless that many have ended on one maximum, and none elsewhere."""
+    """Rounds of new starts. They stop once `n_agreeing` end on one maximum, and none elsewhere."""
     n_user_starts: int = 10
     nmf_starts: int = 8
     nmf_cost: float = 8e6
-    """Of a pass from every start, in cells × components, past which NMF has fewer."""
+    """The cells × components × starts past which NMF takes fewer starts."""
     nmf_rough_tol: float = 1e-2
 
     # Samples
@@ -92,7 +92,7 @@ class Policy:
     """On fewer, the highest maximum of overlapping groups is one of noise."""
     growth: float = 8
     free_cost: float = 50_000
-    """Of a pass that takes less time than the Python around it."""
+    """The cost of a pass that takes less time than the Python around it."""
 
     @property
     def is_quick(self) -> bool:
@@ -109,4 +109,4 @@ QUICK = Policy(
     n_polish_steps=0,
     most_rounds=1,
 )
-"""For one of many fits that also start from their neighbours: no moves, and one climb."""
+"""For one of many fits that also start from their neighbours: no proposals, and one climb."""

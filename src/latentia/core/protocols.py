@@ -30,7 +30,7 @@ class Data(Protocol):
 
     @property
     def is_in_memory(self) -> bool:
-        """Whether those are all of them."""
+        """Whether `in_memory` has all the rows."""
 
     def fold[Result](
         self, task: Callable[[Any], Result], combine: Combine[Result], workers: Workers = ALONE
@@ -51,7 +51,7 @@ class SampleableData(Data, Protocol):
     def in_memory(self) -> SampleableData: ...
 
     def worst_rows(self, score: Callable[[Any], Array], count: int, workers: Workers) -> Array:
-        """Hold about `count` rows of the lowest scores, and give their places among those held."""
+        """Bring about `count` rows of the lowest scores into `in_memory`. Returns their places."""
 
     def block(self) -> Any:
         """All the rows as one batch. Only asked of small samples."""
@@ -65,7 +65,7 @@ class ResamplableData(Data, Protocol):
         """As many rows, drawn with replacement."""
 
     def products(self) -> Callable[[Any, Array], Array]:
-        """From a batch and each row's gradient, the sum of its independent units' squared."""
+        """A function from a batch and its rows' scores to Σ s sᵀ over its independent units."""
 
 
 class Parameterisation(Protocol):
@@ -76,7 +76,7 @@ class Parameterisation(Protocol):
         """For each coordinate, or for all: whether 10 is a large change, whatever the data."""
 
     def free(self, params: Tree) -> Array:
-        """Raises `Infeasible` if they are too far away for this chart."""
+        """Raises `Infeasible` if they are too far from this parameterisation's origin."""
 
     def params(self, free: Array, near: Array | None = None) -> Tree:
         """May raise `Infeasible`. `near` is a point that is known to be feasible."""
@@ -97,7 +97,7 @@ class Route(Enum):
     GRADIENT = auto()
     """The parameters, with no M-step."""
     MOMENTUM = auto()
-    """The parameters, along their last move, for a `CoastingModel`."""
+    """The parameters, along their last move, for a `MomentumModel`."""
 
 
 class EMModel(Protocol):
@@ -130,7 +130,7 @@ class EMModel(Protocol):
         """Coordinates that suit the neighbourhood of `params`, and Q's shape there if given."""
 
 
-class CoastingModel(EMModel, Protocol):
+class MomentumModel(EMModel, Protocol):
     def extrapolated(self, params: Tree, previous: Tree, share: float) -> Tree:
         """Feasible parameters beyond `params`, by about `share` of the move from `previous`."""
 
@@ -165,21 +165,21 @@ class ExponentialModel(InferableModel, OnlineModel, Protocol):
 
 
 class Proposals(Protocol):
-    """The jumps from a few fits on one sample, and what that sample says of the best fit."""
+    """Changes to a few fits that may lead higher, and what one sample says of the best fit."""
 
     @property
     def is_strained(self) -> bool:
-        """Whether one more part would gain more than chance, which makes for many maxima."""
+        """Whether one more component would gain more than chance, which makes for many maxima."""
 
     @property
     def has_weak_part(self) -> bool:
-        """Whether some part gains no more than chance would."""
+        """Whether some component gains no more than chance would."""
 
     def swapped(self, count: int) -> Tree:
-        """A stack of random jumps, in each of which one part is new."""
+        """A stack of `count` random proposals, most of which replace one component."""
 
 
-class SearchableModel(InferableModel, CoastingModel, Protocol):
+class SearchableModel(InferableModel, MomentumModel, Protocol):
     """A model with many maxima, which knows where to look for them.
 
     Its steps also take a stack of parameter sets, with one more leading axis on every leaf, so
@@ -195,15 +195,15 @@ class SearchableModel(InferableModel, CoastingModel, Protocol):
 
     @property
     def n_movable(self) -> int:
-        """Its parts that a move can replace. With fewer than two, it has no moves."""
+        """The components that a proposal can replace. With fewer than two, there are none."""
 
     @property
     def rows_needed(self) -> int:
-        """On fewer, every maximum is mostly noise."""
+        """The rows below which every maximum is mostly noise."""
 
     @property
     def largest_block(self) -> int:
-        """The most rows on which `moves` fit in memory."""
+        """The most rows on which `proposals` fit in memory."""
 
     @property
     def row_cost(self) -> float:
@@ -221,7 +221,7 @@ class SearchableModel(InferableModel, CoastingModel, Protocol):
     def proposals(
         self, parents: Tree, sample: Any, policy: Policy, rng: np.random.Generator
     ) -> Proposals:
-        """From a stack of fits, of which the first is the best."""
+        """`parents` is a stack of fits, of which the first is the best."""
 
     def nudge(self, params: Tree, rng: np.random.Generator) -> Tree:
         """Parameters nearby, with any symmetry broken."""
@@ -230,4 +230,4 @@ class SearchableModel(InferableModel, CoastingModel, Protocol):
         """The part of the log-likelihood that is spurious: 0 unless the fit is degenerate."""
 
     def has_dead_parts(self, params: Tree, n_rows: int) -> bool:
-        """Whether a part explains no rows, or copies another, so that EM cannot put it to use."""
+        """Whether a component is empty or a duplicate, so that EM cannot put it to use."""

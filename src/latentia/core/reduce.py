@@ -1,4 +1,4 @@
-"""The one reduction: work spread over threads, and summed in a fixed order."""
+"""Map and reduce: work spread over threads, and summed in a fixed order."""
 
 import threading
 from collections.abc import Callable, Iterator

@@ -9,7 +9,7 @@ from latentia.core.errors import InputError
 
 
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:
-    """`write` fills a draft with the same ending, which then takes the place of `path`."""
+    """`write` fills a temporary file with the same suffix, which then replaces `path`."""
     target = path.resolve()  # a link stays a link
     draft = target.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:

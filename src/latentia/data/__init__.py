@@ -1,1 +1,1 @@
-"""From anything that a user holds to batches."""
+"""Turns arrays, frames, scans and Dask collections into batches of rows."""

@@ -47,7 +47,7 @@ class Batch:
     roles: Mapping[Role, Array] = field(default_factory=dict)
     """What stands beside the modelled cells, each (columns, padded rows)."""
     buffer: Array | None = None
-    """All of those together, if there is any role."""
+    """The values and the roles together, if there is any role."""
 
     @property
     def predictors(self) -> Array:
@@ -70,7 +70,7 @@ class Batch:
         return self.roles["labels"][0] if "labels" in self.roles else None
 
     def with_roles(self, roles: Roles) -> Batch:
-        """With some of its last columns set apart."""
+        """The same batch, with its last columns moved from `values` to `roles`."""
         if not roles:
             return self
         values = self.values[: min(run.start for run in roles.values())]
@@ -129,7 +129,7 @@ def aligned(lines: int, length: int) -> Array:
 
 
 def _recycled(size: int) -> Array:
-    """Dask tells its workers' allocator to give all room back at once, and fresh pages are slow."""
+    """A reused buffer. Dask's workers return freed memory at once, and fresh pages are slow."""
     spare = vars(_SPARE).setdefault("buffers", deque(maxlen=N_SPARE))
     for _ in range(len(spare)):
         if size <= len(buffer := spare.popleft()) < 1.25 * size:
@@ -143,7 +143,7 @@ def _recycled(size: int) -> Array:
 
 
 def padded(n_rows: int) -> int:
-    """An odd multiple, so that a batch's columns do not compete for the same cache sets."""
+    """Up to an odd multiple of `ROW_MULTIPLE`, so that columns do not share cache sets."""
     return (-(-n_rows // ROW_MULTIPLE) | 1) * ROW_MULTIPLE
 
 

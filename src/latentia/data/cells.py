@@ -41,7 +41,7 @@ class DenseBlock:
         return np.asarray(factors @ (cells.T if by_row else cells))
 
     def over_seen(self, factors: Array, by_row: bool) -> Array:
-        """The same for cells of 1 where seen. If all are, it has one column for all."""
+        """As `times`, for cells of 1 where seen. If all are seen, the result has one column."""
         if self.seen is None:
             return np.asarray(factors.sum(axis=1, keepdims=True))
         return self.times(self.seen, factors, by_row)
@@ -75,10 +75,10 @@ class SparseBlock:
     def _sum(self, entries: Entries, factors: Array, by_row: bool) -> Array:
         n_rows = self.span.stop - self.span.start
         if by_row:
-            return np.ascontiguousarray(entries.add_up(factors)[:, :n_rows])
+            return np.ascontiguousarray(entries.sum_by_row(factors)[:, :n_rows])
         lines = np.zeros((len(factors), len(entries.bounds) - 1))
         lines[:, :n_rows] = factors
-        return entries.tally(lines, self.n_columns)
+        return entries.sum_by_index(lines, self.n_columns)
 
     def over_seen(self, factors: Array, by_row: bool) -> Array:
         totals: Array = factors.sum(axis=1, keepdims=True)
@@ -138,7 +138,7 @@ class Cells(Batched):
         return float(sum(block.values.sum() for block in self.blocks)) / max(self.n_seen, 1)
 
     def totals(self) -> tuple[Array, Array]:
-        """Of each row, and of each column."""
+        """The sum of each row, and the sum of each column."""
         across, down = np.ones((1, self.n_columns)), np.ones((1, self.n_rows))
         of_rows = np.hstack([block.times(block.values, across, True) for block in self.blocks])
         of_columns = [
@@ -152,7 +152,7 @@ class Cells(Batched):
         return np.asarray(sum(each, np.zeros(self.n_columns)))
 
     def over_seen(self, of_columns: Array) -> Array:
-        """For each row, the sum of the numbers of the columns in which it is seen."""
+        """For each row, the sum of `of_columns` over its cells that are not missing."""
         sums = np.empty(self.n_rows)
         for block in self.blocks:
             sums[block.span] = block.over_seen(of_columns[None], True)[0]

@@ -17,12 +17,12 @@ from latentia.data.sequences import checked_lengths, ids_begun, refuse_ended
 from latentia.data.stacking import joined
 from latentia.data.table import Table
 
-LONGEST_SEQUENCE = 50_000_000  # steps, since each is held whole
+LONGEST_SEQUENCE = 50_000_000  # steps, since each must fit in memory
 MOST_IDS = 1_000_000  # that are remembered, to see whether a sequence comes back
 PARTITION_ROWS = 1 << 40  # more than any has
 
 type Reader = Callable[..., Inputs]
-"""From X, and `y` and the sides as keywords."""
+"""Makes `Inputs` from X, with `y` and the side arguments as keywords."""
 
 
 def chunked_inputs(X: Chunks, read: Reader, sides: Mapping[str, Any], is_chain: bool) -> Chunks:
@@ -72,7 +72,7 @@ def _numbered(chunk: Any, index: int, first: int | None) -> Table:
 
 
 def _beside(tables: Chunks, name: str, side: Any) -> Sequence[Any]:
-    """Its part for each of `tables`."""
+    """A side argument, such as the weights, cut into one piece for each of `tables`."""
     starts, chunks = tables.starts, chunks_of(side)
     if chunks is None or (tables.is_local and not chunks.is_local):
         table = as_table(side, mixed=True)

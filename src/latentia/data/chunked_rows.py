@@ -1,4 +1,4 @@
-"""Chunks as the engine sees them: the same passes as over `Rows`, and a sample at hand."""
+"""Chunks as the engine sees them: the same passes as over `Rows`, and a sample in memory."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ type _Scored = tuple[Array, Table]
 @dataclass(eq=False)
 class ChunkedRows:
     chunks: Chunks
-    """Of `Rows`."""
+    """Each is a `Rows`."""
     in_memory: Rows
     is_in_memory: bool
     n_rows: int
@@ -30,7 +30,7 @@ class ChunkedRows:
 
     @property
     def table(self) -> Table:
-        """It has the columns and the total weight of the whole."""
+        """The sample's table, which has the columns and the total weight of all the rows."""
         return self.in_memory.table
 
     def __reduce__(self) -> Any:
@@ -46,7 +46,7 @@ class ChunkedRows:
         return [replace(self, chunks=part, n_rows=sum(part.sizes)) for part in parts]
 
     def worst_rows(self, score: Callable[[Batch], Array], count: int, workers: Workers) -> Array:
-        """They take the place of the sample's rows that are as bad, which stand for many."""
+        """The worst of all the rows replace the sample's rows that score as badly."""
         in_memory = self.in_memory
         scores, worst = self.chunks.fold(
             partial(_worst_of, score, count), partial(_worst_of_both, count), self.n_jobs

@@ -18,7 +18,7 @@ from latentia.core.tree import Array
 
 CHUNK_CELLS = 1 << 20
 LEAST_WAIT = 0.002  # seconds
-SAMPLE_ROWS, SAMPLE_CELLS = 1 << 20, 1 << 24  # at most, of what is held
+SAMPLE_ROWS, SAMPLE_CELLS = 1 << 20, 1 << 24  # the most that are kept in memory
 
 
 class Call(NamedTuple):
@@ -34,12 +34,12 @@ def made(item: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Chunks:
-    """These are made on this process's threads. A chunk with no rows is None, and is skipped."""
+    """Chunks that are made on this process's threads. One with no rows is None, and is skipped."""
 
     items: Sequence[Any] = field(repr=False)
     known_sizes: Sequence[int] | None = field(repr=False)
     owner: Any = field(default=None, repr=False)
-    """What must live for as long as they can be made."""
+    """Anything that must outlive the chunks, such as their temporary files."""
     is_local = True
 
     @cached_property
@@ -91,11 +91,11 @@ class Chunks:
         return replace(self, items=items, known_sizes=sizes)
 
     def adopted(self, other: Chunks) -> Chunks:
-        """`other`, made where these are."""
+        """`other`, to be computed in the same place as these chunks."""
         return other
 
     def kept(self) -> Self:
-        """Ready for many passes."""
+        """The same chunks, cached for many passes if they are on a cluster."""
         return self
 
     def fold[Result](
@@ -125,7 +125,7 @@ class Chunks:
             return workers.fold(lambda index: task(ahead.take(index)), len(self.items), combine)
 
     def array(self, example: Array, n_jobs: int | None) -> Any:
-        """Chunks that are arrays like `example`, as one."""
+        """Concatenate chunks that are arrays with the type and columns of `example`."""
         out = np.empty((self.starts[-1], *example.shape[1:]), example.dtype)
         spans = list(map(slice, self.starts, self.starts[1:], strict=False))
         self.map(lambda chunk, span: out.__setitem__(span, chunk), spans).each(id, n_jobs)
@@ -182,7 +182,7 @@ def _nothing() -> None:
 
 
 def sampled_share(n_rows: int) -> Callable[[int], float]:
-    """From the number of columns."""
+    """A function from the number of columns to the share of the rows to keep in memory."""
     most_rows = SAMPLE_ROWS
     return lambda n_columns: min(most_rows, SAMPLE_CELLS / n_columns) / n_rows
 

@@ -35,7 +35,7 @@ class Partitions(Chunks):
         return dask.delayed(task, pure=False)(*lazy.values())
 
     def kept(self) -> Self:
-        """On a cluster's workers. It makes again any that a dead worker held."""
+        """Persist the chunks on a cluster's workers. Dask remakes those of a worker that dies."""
         is_cluster = hasattr(getattr(get_scheduler(), "__self__", None), "scheduler")
         return replace(self, items=dask.persist(*self.items)) if is_cluster else self
 

@@ -1,4 +1,4 @@
-"""A first look at every column: its distinct values, its moments and its missing cells."""
+"""A summary of every column: its distinct values, its moments and its missing cells."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,14 +14,14 @@ from latentia.data.profile import ColumnProfile, Sketch, profile, profile_of
 from latentia.data.table import Table
 from latentia.kernels.gaussian import diagonal_moments, full_moments
 
-type _Look = tuple[Tree, Sketch | None]
+type _Totals = tuple[Tree, Sketch | None]
 
 
 @dataclass(frozen=True)
 class ColumnSummary:
     rows: AnyRows
     columns: range
-    """Those of the rows that the other fields describe."""
+    """The columns of `rows` that the other fields describe."""
     profile: ColumnProfile
     mean: Array
     deviations: Array
@@ -31,19 +31,19 @@ class ColumnSummary:
 
     @classmethod
     def of(cls, rows: AnyRows, workers: Workers, joint: Sequence[range] = ()) -> ColumnSummary:
-        """In one pass, apart from one over the rows that are held."""
+        """It takes one pass over all the rows, and one over those in memory."""
         rows = rows.in_memory if rows.is_in_memory else rows
         columns, is_known = profile(rows.in_memory), rows.is_in_memory
         middle = np.nan_to_num(columns.middle)
 
-        def look(batch: Batch) -> _Look:
+        def of_batch(batch: Batch) -> _Totals:
             batch = batch.without_roles()
             sums = _moments(batch, middle)
             for index, run in enumerate(joint):
                 sums |= tree.prefixed(_joint_moments(batch.columns(run), middle[run]), f"{index}.")
             return sums, None if is_known else Sketch.of([batch], len(middle))
 
-        totals, sketch = rows.fold(look, _joined, workers)
+        totals, sketch = rows.fold(of_batch, _joined, workers)
         seen = np.maximum(totals["seen"], 1e-300)
         shift = totals["sum"] / seen
         deviations = np.sqrt(np.maximum(totals["squares"] / seen - shift**2, 0))
@@ -127,5 +127,5 @@ def _joint_moments(batch: Batch, centre: Array) -> Tree:
     return {"count": count[0], "sum": sums[0], "scatter": scatter[0], "rows": (weights > 0).sum()}
 
 
-def _joined(left: _Look, right: _Look) -> _Look:
+def _joined(left: _Totals, right: _Totals) -> _Totals:
     return tree.add(left[0], right[0]), left[1] and right[1] and left[1].merged(right[1])

@@ -36,21 +36,23 @@ class Entries(NamedTuple):
         bounds = np.pad(rows.indptr.astype(np.int64), (0, length - rows.shape[0]), "edge")
         return cls(bounds, rows.indices.astype(np.uint32), rows.data.astype(np.float64))
 
-    def add_up(self, table: Array, out: Array | None = None) -> Array:
+    def sum_by_row(self, table: Array, out: Array | None = None) -> Array:
         """For `table` (…, indices), each row's sum of amount × table, as (…, rows)."""
         length = len(self.bounds) - 1
         if out is None:
             out = aligned(table.size // table.shape[-1], length).reshape(*table.shape[:-1], length)
             out[:] = 0.0
-        kernels.add_up(*self, across(table.reshape(-1, table.shape[-1])), out.reshape(-1, length))
+        kernels.sum_by_row(
+            *self, across(table.reshape(-1, table.shape[-1])), out.reshape(-1, length)
+        )
         return out
 
-    def tally(self, r: Array, size: int) -> Array:
+    def sum_by_index(self, r: Array, size: int) -> Array:
         """For `r` (…, rows), each index's sum of amount × r, as (…, size)."""
         lines = r.reshape(-1, r.shape[-1])
         table = aligned(size, -(-len(lines) // SHORT) * SHORT)
         table[:] = 0.0
-        kernels.tally(*self, lines, table)
+        kernels.sum_by_index(*self, lines, table)
         return np.ascontiguousarray(table.T[: len(lines)]).reshape(*r.shape[:-1], size)
 
 

@@ -28,7 +28,7 @@ OF_EACH_CLASS = 30
 class _FirstPass(NamedTuple):
     counts: Tree
     samples: list[Inputs]
-    witnesses: Inputs | None
+    covering_rows: Inputs | None
 
 
 def sampled_inputs(
@@ -40,16 +40,16 @@ def sampled_inputs(
     has_codes: bool,
     n_jobs: int | None,
 ) -> Inputs:
-    """With `has_codes`, any column of numbers may be wanted as categories."""
+    """The sample, with the counts of all rows. With `has_codes`, numbers may be categories."""
     n_rows = sum(X.sizes)
     chunks = chunked_inputs(X, read, sides, is_chain)
     samples = chunks.map(
         partial(_of_chunk, sampled_share(n_rows), is_chain, has_codes), chunks.starts[:-1]
     )
     first_pass = samples.fold(lambda own: own, partial(_merged, has_codes), n_jobs)
-    rows = stacked_inputs([*first_pass.samples, *filter(None, [first_pass.witnesses])])
+    rows = stacked_inputs([*first_pass.samples, *filter(None, [first_pass.covering_rows])])
     counts = {name: value.item() for name, value in first_pass.counts.items()}
-    whole = Whole(chunks, n_rows, is_in_memory=first_pass.witnesses is None, **counts)
+    whole = Whole(chunks, n_rows, is_in_memory=first_pass.covering_rows is None, **counts)
     scale = 1 if whole.is_in_memory else whole.total / rows.table.total
     return replace(rows, table=rows.table.scaled(scale), whole=whole)
 
@@ -71,14 +71,16 @@ def _of_chunk(
     size, rng = math.ceil(share * inputs.table.n_rows), np.random.default_rng(first)
     sample = _runs(inputs, size, rng) if is_chain else _strata(inputs, size, rng)
     return _FirstPass(
-        {n: np.array(v) for n, v in counts.items()}, [sample], _witnesses(inputs, has_codes)
+        {n: np.array(v) for n, v in counts.items()}, [sample], _covering_rows(inputs, has_codes)
     )
 
 
 def _merged(has_codes: bool, left: _FirstPass, right: _FirstPass) -> _FirstPass:
-    both = [own for own in (left.witnesses, right.witnesses) if own]
-    witnesses = _witnesses(stacked_inputs(both), has_codes) if both else None
-    return _FirstPass(tree.add(left.counts, right.counts), left.samples + right.samples, witnesses)
+    both = [own for own in (left.covering_rows, right.covering_rows) if own]
+    covering_rows = _covering_rows(stacked_inputs(both), has_codes) if both else None
+    return _FirstPass(
+        tree.add(left.counts, right.counts), left.samples + right.samples, covering_rows
+    )
 
 
 def _strata(inputs: Inputs, size: int, rng: np.random.Generator) -> Inputs:
@@ -99,7 +101,8 @@ def _runs(inputs: Inputs, size: int, rng: np.random.Generator) -> Inputs:
     return replace(some, table=replace(some.table, weights=weights)).marked(marks)
 
 
-def _witnesses(inputs: Inputs, has_codes: bool) -> Inputs:
+def _covering_rows(inputs: Inputs, has_codes: bool) -> Inputs:
+    """A few rows that have each column's extremes and every category."""
     rows = [np.zeros(1, np.intp)]
     for table in inputs.tables:
         for j in range(table.n_columns):
@@ -131,7 +134,7 @@ def _extremes(values: Array) -> Array:
 
 
 def _of_each_value(values: Array, count: int) -> Array:
-    """The first places of each, or of enough to show that they are too many."""
+    """The first `count` places of each value, or of enough values to show there are too many."""
     seen = np.flatnonzero(~np.isnan(values))
     if len(np.unique(values[head := seen[: 2 * MOST_LEVELS]])) > MOST_LEVELS:
         seen = head

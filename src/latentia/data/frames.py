@@ -67,7 +67,7 @@ def matching(table: Table, keys: Sequence[Key], owner: str) -> Table:
 
 
 def _wanted(keys: Sequence[Key], only: Collection[Key]) -> Sequence[int]:
-    """All of them if none is wanted, so that `matching` can say what is wrong."""
+    """The places of the columns in `only`. If there are none, all, for `matching` to refuse."""
     names = {key for key in only if isinstance(key, str)}
     return [j for j, key in enumerate(keys) if key in names] or range(len(keys))
 
@@ -135,14 +135,14 @@ def _read_column(column: Any, mixed: bool) -> tuple[Array, tuple[Level, ...]]:
 
 
 def _is_floats(frame: Any, library: str) -> bool:
-    """Such columns are quicker to take at once. pandas even keeps them in one block."""
+    """Whether every column is of floats, and quicker to convert with the others at once."""
     if library == "polars":
         return len(frame) < FEW_ROWS and all(dtype.is_float() for dtype in frame.dtypes)
     return library == "pandas" and set(frame.dtypes.tolist()) == {np.dtype(float)}
 
 
 def labels_of(names: Sequence[Any]) -> tuple[str, ...] | None:
-    """As text, unless they are only the positions or a series' lack of a name."""
+    """Column names as text, or None if they are only positions or a series has no name."""
     if list(names) in (list(range(len(names))), [None], [""]):
         return None
     if len(labels := tuple(map(str, names))) > len(set(labels)):

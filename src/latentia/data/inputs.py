@@ -18,14 +18,14 @@ SIDES = ("sample_weight", "labels", "covariates", "sequences", "lengths")
 
 
 class NoWeightError(InputError):
-    """It is no fault in a chunk, if other chunks have some."""
+    """Every weight is zero. In a chunk that is allowed, if other chunks have weight."""
 
 
 class Whole(NamedTuple):
-    """Rows that are not in memory."""
+    """All the rows of a scan or a Dask collection, and their counts."""
 
     chunks: Chunks
-    """Of `Inputs`."""
+    """Each is an `Inputs`."""
     n_rows: int
     n_counted: int
     n_missing: int
@@ -49,7 +49,7 @@ class Inputs:
     is_cut: Array | None = None
     """In a sample, the rows that begin a run and not a sequence."""
     whole: Whole | None = None
-    """If these rows are a weighted sample, of which."""
+    """If these rows are a weighted sample, the data that it was drawn from."""
 
     @property
     def tables(self) -> list[Table]:
@@ -61,7 +61,7 @@ class Inputs:
 
     @property
     def n_rows(self) -> int:
-        """Of the whole, as are the next two."""
+        """In all the data, even if this is a sample. So are `n_missing` and `n_labelled`."""
         return (self.whole or self.table).n_rows
 
     @property
@@ -151,7 +151,7 @@ def without(table: Table, names: set[str]) -> Table:
 
 
 def _names(side: str, given: Any, table: Table) -> list[str]:
-    """A list of text is values if it has one for each row, and they are not all columns."""
+    """The columns that `given` names. Text with one item for each row may be values instead."""
     if isinstance(given, str):
         return [given]
     if not is_naming(side, given) or (side == "y" and len(given) > 2):
@@ -165,7 +165,7 @@ def is_naming(side: str, given: Any) -> bool:
 
 
 def without_unknown(labels: Table) -> Table:
-    """With -1 as a missing cell."""
+    """The labels, with -1 turned into a missing cell."""
     values, levels = exactly(labels.as_stored(0)), labels.levels.get(0)
     unknown = [-1] if levels is None else [c for c, own in enumerate(levels) if own in ("-1", "")]
     return replace(labels, blocks=(np.where(np.isin(values, unknown), np.nan, values)[:, None],))

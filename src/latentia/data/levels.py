@@ -44,7 +44,7 @@ def own_codes(table: Table, column: int) -> tuple[Sequence[Level], Array]:
 
 
 def array_of(levels: Sequence[Level | None]) -> Array:
-    """Of a type that holds each of them exactly."""
+    """An array of the levels, of a type that rounds none of them."""
     if not all(isinstance(level, Real) for level in levels):
         return np.array(levels, object)
     if (array := np.array(levels)).tolist() == list(levels):
@@ -54,7 +54,7 @@ def array_of(levels: Sequence[Level | None]) -> Array:
 
 
 def levels_of(table: Table, column: int) -> tuple[Level, ...]:
-    """Those that occur, in order."""
+    """The levels that occur in a column, in order."""
     candidates, codes = own_codes(table, column)
     seen = np.flatnonzero(np.bincount(codes)[: len(candidates)])
     if len(seen) > MOST_LEVELS:
@@ -74,7 +74,7 @@ def recoded(table: Table, column: int, levels: Sequence[Level], out: Array | Non
 
 
 def codes_of(table: Table, column: int, levels: Sequence[Level]) -> Array:
-    """The same, where no cell may be unseen."""
+    """As `recoded`, but it raises for a cell that is not among `levels`."""
     if (unseen := (codes := recoded(table, column, levels)) == UNSEEN).any():
         raise InputError(f"{name_unseen(table, column, unseen, levels)} Correct it.")
     return codes
@@ -88,7 +88,7 @@ def name_unseen(table: Table, column: int, unseen: Array, levels: Sequence[Level
 
 
 def refuse_numbers_as_text(table: Table, column: int) -> None:
-    """One stray word must not turn measurements into categories."""
+    """Raise for text that is mostly numbers, or one stray word would make them categories."""
     levels = table.levels.get(column, ())
     levels = levels if all(isinstance(level, str) for level in levels) else ()
     words = [code for code, level in enumerate(levels) if not is_number(level)]

@@ -82,7 +82,7 @@ def overwritten(data: Any, table: Table, changed: Array) -> Any:
 
 
 def filled_column(table: Table, column: int, changed: Array, given: Callable[[], Table]) -> Array:
-    """With the `given` cells that `table` could not hold."""
+    """A decoded column, with unseen categories and long integers restored from `given`."""
     values, is_coded = decoded(table, column), column in table.levels
     if not ((table.column(column) == UNSEEN).any() if is_coded else is_long(values)):
         return values

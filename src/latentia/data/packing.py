@@ -15,22 +15,24 @@ ROWS_PER_COMBINATION = 32  # on fewer, making the table costs more than it saves
 
 
 class Packed(NamedTuple):
-    """It has the two sums of `Entries`."""
+    """Rows of packed codes, with the same two sums as `Entries`."""
 
     rows: Entries
     """Each row's combination in each pack."""
     combinations: Entries
     """Each combination's codes."""
 
-    def add_up(self, table: Array) -> Array:
-        return self.rows.add_up(self.combinations.add_up(table))
+    def sum_by_row(self, table: Array) -> Array:
+        return self.rows.sum_by_row(self.combinations.sum_by_row(table))
 
-    def tally(self, r: Array, size: int) -> Array:
-        return self.combinations.tally(self.rows.tally(r, len(self.combinations.bounds) - 1), size)
+    def sum_by_index(self, r: Array, size: int) -> Array:
+        return self.combinations.sum_by_index(
+            self.rows.sum_by_index(r, len(self.combinations.bounds) - 1), size
+        )
 
 
 def packed(batch: Batch, sizes: Array) -> Entries | Packed:
-    """For a batch whose column j has `sizes[j]` codes."""
+    """A batch's entries, packed if that is quicker. Column j has `sizes[j]` codes."""
     most = min(MOST_COMBINATIONS, batch.n_rows // ROWS_PER_COMBINATION)
     runs, strides, counts, combinations = _packs(tuple(sizes.tolist()), batch.complete, most)
     if 1.5 * len(runs) > len(sizes):

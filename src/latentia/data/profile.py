@@ -63,7 +63,7 @@ class Sketch(NamedTuple):
 
 
 def profile(rows: Rows) -> ColumnProfile:
-    """Read every row once."""
+    """The profile of each column, from one pass over the rows."""
     if rows.n_rows <= sketch.CAPACITY:
         columns = profile_of(rows.block().without_roles().values[:, : rows.n_rows])
     else:
@@ -79,7 +79,7 @@ def profile(rows: Rows) -> ColumnProfile:
 
 
 def profile_of(values: Array) -> ColumnProfile:
-    """Of values held as (columns, rows). A column with none has NaN for its places."""
+    """`values` is (columns, rows). A column with none has NaN for its low, high and middle."""
     values, columns = np.sort(values), np.arange(len(values))
     if np.isnan(values[:, -1]).any():
         values = np.fmax.accumulate(values, axis=1)

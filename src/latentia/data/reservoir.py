@@ -47,7 +47,7 @@ class Reservoir:
     def _thinned(
         self, inputs: Inputs, share: float, rng: np.random.Generator
     ) -> tuple[Inputs, ...]:
-        """Empty if no row is left. Of sequences, it keeps runs of steps."""
+        """A random `share` of the rows, or of runs of steps in sequences. Empty if none is left."""
         runs = np.arange(inputs.n_rows) // (RUN_LENGTH if self.is_chain else 1)
         rows = np.flatnonzero(rng.random(runs[-1] + 1)[runs] < share)
         if not rows.size:

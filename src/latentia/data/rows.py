@@ -50,7 +50,7 @@ class Rows(Batched):
         self._ones[:] = 1.0
 
     def __sizeof__(self) -> int:
-        """By which Dask knows when a worker must move some to disk."""
+        """Dask uses this to decide when a worker must spill to disk."""
         return sum(block.nbytes for block in self.table.blocks)
 
     @property
@@ -89,7 +89,7 @@ class Rows(Batched):
         return np.concatenate(self.fold(lambda batch: [job(batch)], list.__iadd__, workers))
 
     def some(self, rows: Array, alone: bool = False) -> Table:
-        """With `alone`, even those that were neighbours are not taken to be."""
+        """A table of these rows. With `alone`, each step of a sequence becomes its own run."""
         return self.table.take(rows)
 
     def load(self, spread: Callable[[Callable[[int], Batch], int], object]) -> None:
@@ -148,7 +148,7 @@ class Rows(Batched):
 
     @property
     def n_units(self) -> float:
-        """The independent ones, each counted by its weight."""
+        """The number of independent rows or sequences, each counted by its weight."""
         return self.table.total
 
     def redrawn(self, count: int, rng: np.random.Generator) -> Rows:
@@ -162,7 +162,7 @@ class Rows(Batched):
 
     @cached_property
     def _of_each_class(self) -> Array:
-        """Every sample has some rows of each class that is known."""
+        """Some rows of each labelled class, which every sample includes."""
         if "labels" not in self.roles:
             return np.empty(0, np.intp)
         classes = self.table.column(self.roles["labels"][0])[self._order]

@@ -17,7 +17,7 @@ FEWEST_TO_RESAMPLE = 20
 
 
 class SequenceRows(Rows):
-    """They have the role "boundaries"."""
+    """Rows whose role "boundaries" marks where each sequence begins."""
 
     def __init__(
         self, table: Table, batch_rows: Callable[[int], int], roles: Roles, **options: Any

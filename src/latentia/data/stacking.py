@@ -13,7 +13,7 @@ from latentia.data.table import Level, Table, joinable
 
 
 def stacked(tables: Sequence[Table]) -> Table:
-    """Each has `lines`, and codes for its own levels."""
+    """Concatenate tables. Each must have `lines`, and may have levels of its own."""
     if len(tables) == 1:
         return tables[0]
     columns = [_column(tables, j) for j in range(tables[0].n_columns)]
@@ -65,7 +65,7 @@ def joined(spans: Sequence[slice], *tables: Table) -> Table:
 
 
 def stacked_inputs(parts: Sequence[Inputs]) -> Inputs:
-    """No sequence runs from one part into the next."""
+    """Concatenate inputs. No sequence runs from one into the next."""
     first, tables = parts[0], {}
     for name in ("table", "predictors", "covariates", "labels"):
         if getattr(first, name) is not None:

@@ -1,4 +1,4 @@
-"""A user's columns, named but not copied. Text is held as codes."""
+"""A user's columns, named but not copied. Text is stored as codes."""
 
 from bisect import bisect
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from latentia.core.tree import Array
 
 LARGEST_VALUE = 1e100  # squares, and sums of squares, must stay finite
 EXACT_INTEGERS = 2**53  # from here on, neighbours round to one float64
-LEAST_TOTAL = 2  # below it, BIC charges next to nothing for a parameter, or even pays for one
+LEAST_TOTAL = 2  # below it, BIC's penalty for a parameter is near 0, or negative
 
 type Key = str | int
 """A column's name, or its position in a table that has no names."""
@@ -37,7 +37,7 @@ class Table:
     sparse: Any = None
     """A CSR matrix that stands beside the blocks, and is not counted among their columns."""
     library: str | None = None
-    """That of the user's frame, in which results go back."""
+    """The library of the user's data frame, in which results are returned."""
     files: tuple[tuple[int, str], ...] = ()
     """If `lines` run on through several files, each one's name and what it adds to its own."""
 
@@ -165,7 +165,7 @@ class Table:
         return "row" if self.lines is None else self.line_noun
 
     def number(self, row: int) -> str:
-        """As the user knows the row."""
+        """The row's number in its source, with the file's name if there are several."""
         line = row if self.lines is None else self.lines[row]
         if not self.files:
             return str(line)
@@ -210,12 +210,12 @@ def exactly(values: Array) -> Array:
 
 
 def joinable(arrays: Sequence[Array]) -> Sequence[Array]:
-    """Such that NumPy's common type for them rounds no integer."""
+    """The arrays, converted if need be so that concatenating them rounds no integer."""
     return arrays if len({own.dtype for own in arrays}) == 1 else list(map(exactly, arrays))
 
 
 def require_counts(total: float, job: str) -> None:
-    """Weights that were scaled to shares give the right estimates, but no number of rows."""
+    """Raise if the weights are shares, which give the right estimates but no number of rows."""
     if total < LEAST_TOTAL:
         raise InputError(
             f"{job} needs the number of rows, and their weights, which are counts, add up to "
@@ -237,7 +237,7 @@ def beside(tables: Sequence[Table]) -> Table:
 
 
 def _number(level: Level) -> float:
-    """Infinite if it is not one."""
+    """The level as a number, or infinity if it is not one."""
     try:
         return float(level)
     except ValueError:

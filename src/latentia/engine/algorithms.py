@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from latentia.core.protocols import CoastingModel, EMModel, ExponentialModel, Route
+from latentia.core.protocols import EMModel, ExponentialModel, MomentumModel, Route
 from latentia.engine.anderson import Anderson
 from latentia.engine.momentum import Momentum
 from latentia.engine.online import Incremental
@@ -26,6 +26,6 @@ def make_rule(algorithm: str, model: EMModel) -> Rule:
         case Route.GRADIENT:
             return QuasiNewton(GradientSpace(model))
         case Route.MOMENTUM:
-            return Momentum(cast(CoastingModel, model))
+            return Momentum(cast(MomentumModel, model))
         case Route.STEPS:
             return Anderson(model)

@@ -33,9 +33,9 @@ class Anderson:
         self._positions: list[Array] = []
         self._steps: list[Array] = []
         self._horizon, self._gain = self.FIRST_HORIZON, math.inf
-        self._look(point)
+        self._record(point)
 
-    def _look(self, point: Point) -> None:
+    def _record(self, point: Point) -> None:
         self._point, self._plain = point, self._model.m_step(point.statistics, point.params)
         position = self._parameterisation.free(point.params)
         kept = min(self.MEMORY, len(position))
@@ -57,20 +57,20 @@ class Anderson:
         self._reach = self._horizon
         steps = np.array(self._steps)
         scales = np.sqrt((steps**2).sum(axis=0)) + 1e-300  # so that no parameter's units matter
-        moves, changes = np.diff(self._positions, axis=0) / scales, np.diff(steps, axis=0) / scales
-        lengths = np.linalg.norm(moves, axis=1, keepdims=True) + 1e-300
-        moves, changes = moves / lengths, changes / lengths
+        shifts, changes = np.diff(self._positions, axis=0) / scales, np.diff(steps, axis=0) / scales
+        lengths = np.linalg.norm(shifts, axis=1, keepdims=True) + 1e-300
+        shifts, changes = shifts / lengths, changes / lengths
         if not np.isfinite(changes).all():
             raise Infeasible
-        solver = np.linalg.pinv(moves.T, rcond=1e-6)
+        solver = np.linalg.pinv(shifts.T, rcond=1e-6)
         slowness, modes = np.linalg.eig(-solver @ changes.T)  # 1 - ρ of each mode
         amounts = np.linalg.solve(modes, solver @ (steps[-1] / scales))
         reaches = 1 / np.maximum(np.abs(slowness), 1 / self._horizon)
         self._reach = float(reaches.max())
-        return np.asarray((modes @ (reaches * amounts)).real @ (moves + changes) * scales)
+        return np.asarray((modes @ (reaches * amounts)).real @ (shifts + changes) * scales)
 
     def accept(self, point: Point) -> Outlook:
         gain = abs(point.log_likelihood - self._point.log_likelihood)
         pace, self._gain = max(gain, self._gain), gain
-        self._look(point)
+        self._record(point)
         return Outlook(pace, PATIENCE * pace)

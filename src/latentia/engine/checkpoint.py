@@ -52,19 +52,22 @@ class Checkpoint:
 
 
 class Journal:
-    """One fit's use of a checkpoint."""
+    """Looks up one fit's passes in a checkpoint, and records those that are new."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self._checkpoint, self._seals = checkpoint, dict[tuple[int, int], tuple[Any, bytes]]()
+        self._checkpoint, self._first_hashes = (
+            checkpoint,
+            dict[tuple[int, int], tuple[Any, bytes]](),
+        )
 
     def sums(self, model: Any, data: Any, params: Tree, compute: Callable[[], Sums]) -> Sums:
-        """The first pass is always made, and seals the rest: other rows or code match nothing."""
-        if (pair := (id(model), id(data))) not in self._seals:
+        """The first pass is always made. Its hash is in later keys, so other data matches none."""
+        if (pair := (id(model), id(data))) not in self._first_hashes:
             first = compute()
             if _are_numbers(first[0]):
-                self._seals[pair] = (model, data), hashlib.sha256(_packed(*first)).digest()
+                self._first_hashes[pair] = (model, data), hashlib.sha256(_packed(*first)).digest()
             return first
-        key = hashlib.sha256(self._seals[pair][1] + _packed(params, np.zeros(0))).digest()
+        key = hashlib.sha256(self._first_hashes[pair][1] + _packed(params, np.zeros(0))).digest()
         if (sums := self._checkpoint.recall(key)) is None:
             self._checkpoint.keep(key, sums := compute())
         return sums
@@ -88,7 +91,7 @@ def _packed(leaves: Tree, total: Array) -> bytes:
 
 @contextmanager
 def open_checkpoint(path: str | os.PathLike[str] | None) -> Iterator[Checkpoint | None]:
-    """The file is removed if the job ends without an error."""
+    """The file is deleted when the fit ends without an error."""
     if path is None:
         yield None
         return

@@ -1,4 +1,4 @@
-"""What a climb has learnt of how the surface bends."""
+"""An estimate of the log-likelihood's curvature, from the steps of a climb."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ class Curvature:
         self._capacity = min(self.MEMORY, max(4, self.MOST_CELLS // max(size, 1)))
         self._steps, self._gradients, self._em_steps = np.empty((3, self._capacity, size))
         self._diagonal, self._stretches = np.empty((2, self._capacity))
-        # The inverse of triu(steps @ gradients.T) in order of age, stored in order of slot.
+        # The inverse of triu(steps @ gradients.T) in order of age, stored in a ring.
         self._inverse = np.zeros((self._capacity, self._capacity))
         self.n_pairs = 0
 
@@ -25,11 +25,11 @@ class Curvature:
         self.n_pairs = 0
 
     def learn(self, step: Array, length: float, before: Slope, after: Slope) -> None:
-        """From a step that was `length` times the one proposed.
+        """Update the estimate by a step that was `length` times the one proposed.
 
-        Where the surface bends up, it learns that it is merely flatter: Powell's damping.
+        Where the surface is convex, it is taken to be only flatter: Powell's damping.
         """
-        expected, fall = length * float(step @ before.gradient), before.less(after)
+        expected, fall = length * float(step @ before.gradient), before.minus(after)
         if not expected > 0:
             return
         if (seen := float(step @ fall.gradient)) < self.LEAST * expected:
@@ -40,16 +40,16 @@ class Curvature:
 
     def _remember(self, step: Array, fall: Slope) -> None:
         """Remember that the slope fell by `fall` over `step`, in place of the oldest pair."""
-        bound = self.n_pairs % self._capacity
+        place = self.n_pairs % self._capacity
         self.n_pairs += 1
         used = slice(min(self.n_pairs, self._capacity))
-        self._steps[bound], self._gradients[bound], self._em_steps[bound] = step, *fall
+        self._steps[place], self._gradients[place], self._em_steps[place] = step, *fall
         products, inverse = self._steps[used] @ fall.gradient, self._inverse[used, used]
-        inverse[bound], inverse[:, bound] = 0.0, 0.0
-        inverse[:, bound] = inverse @ products / -products[bound]
-        inverse[bound, bound], self._diagonal[bound] = 1 / products[bound], products[bound]
-        self._stretches[bound] = products[bound] / max(
-            fall.gradient @ fall.em_step, products[bound] / 100
+        inverse[place], inverse[:, place] = 0.0, 0.0
+        inverse[:, place] = inverse @ products / -products[place]
+        inverse[place, place], self._diagonal[place] = 1 / products[place], products[place]
+        self._stretches[place] = products[place] / max(
+            fall.gradient @ fall.em_step, products[place] / 100
         )
 
     def newton_step(self, slope: Slope) -> Array:

@@ -1,4 +1,4 @@
-"""The one loop. It owns accepting, history, stopping and reporting progress."""
+"""The loop of every fit: it accepts steps, keeps the history, reports progress and stops."""
 
 import math
 from collections.abc import Callable

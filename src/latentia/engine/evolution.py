@@ -1,4 +1,4 @@
-"""Generations of moves from a population's best, for as long as the evidence asks for them."""
+"""Generations of proposals from a population's best candidates, for as long as they pay."""
 
 import math
 
@@ -12,7 +12,7 @@ from latentia.engine.problem import Problem
 
 
 class Evolution:
-    """One round's moves, on any of its samples, within one budget."""
+    """One round's proposals, on any of its samples, within one budget."""
 
     def __init__(
         self, problem: Problem[SearchableModel], policy: Policy, rng: np.random.Generator
@@ -22,13 +22,13 @@ class Evolution:
         self._is_small = in_memory.n_rows <= policy.small_table * model.sample_size
         self.has_proposals = model.n_movable > 1 and not policy.is_quick
         self.is_open = True
-        """Whether moves are still worth trying, on more rows than they have had."""
+        """Whether proposals are still worth trying, on more rows than they have had."""
         self._budget = max(policy.budget, policy.budget_passes * self._cost(in_memory))
         if in_memory.n_rows < model.rows_needed:
             self._budget = policy.short_budget
         self._spent, self._is_first = 0.0, True
         self.is_strained = False
-        """Whether the rows have shown more structure than the best fit holds."""
+        """Whether the rows have shown more structure than the best fit has."""
         self.n_gains = 0
         self._late_gain = 0.0
         """The nats gained after a first generation."""
@@ -39,9 +39,9 @@ class Evolution:
         is_rugged = self.is_strained and self._late_gain >= self._policy.rugged_gain
         return is_rugged and 2 * self._spent <= self._budget
 
-    def affordable_openings(self, rows: Data) -> float:
-        """How many times the budget would pay for the short runs of `opening`."""
-        return self._budget / (math.prod(self.opening(rows)) * self._cost(rows))
+    def affordable_rounds(self, rows: Data) -> float:
+        """How many times the budget would pay for a round's `first_runs`."""
+        return self._budget / (math.prod(self.first_runs(rows)) * self._cost(rows))
 
     def _cost(self, rows: Data) -> float:
         return rows.n_rows * self._model.row_cost + self._model.step_cost
@@ -54,7 +54,7 @@ class Evolution:
     def _generation_cost(self, rows: Data) -> float:
         return self._stack_size(rows) * self._policy.n_steps * self._cost(rows)
 
-    def opening(self, rows: Data) -> tuple[int, int]:
+    def first_runs(self, rows: Data) -> tuple[int, int]:
         """How many starts, and steps from each. They take up to a quarter of the budget."""
         policy, affordable = self._policy, self._budget / 4 / self._cost(rows)
         n_steps = policy.n_steps if rows.row_weight == 1 else policy.n_steps_on_few
@@ -72,47 +72,51 @@ class Evolution:
 
     def run(self, population: Population, has_enough_rows: bool) -> None:
         model, policy, rows = self._model, self._policy, population.problem.data
-        moves = model.proposals(population.parents, rows, policy, self._rng)
-        if not self._is_called_for(moves, population, has_enough_rows):
+        proposals = model.proposals(population.parents, rows, policy, self._rng)
+        if not self._is_called_for(proposals, population, has_enough_rows):
             return
         # On a sample, a gain may be only its noise: about half a nat for each parameter.
         chance = rows.row_weight * model.n_parameters / model.n_movable / 2
         least_gain = policy.least_gain if rows.row_weight == 1 else chance
-        size, record, peak = self._stack_size(rows), population.surest.score, population.best.score
+        size, record, peak = (
+            self._stack_size(rows),
+            population.best_at_rest.score,
+            population.best.score,
+        )
         generation = last_gain = 0
         while self.can_run_on(rows) and generation - last_gain < self._patience(population):
             if generation:
-                moves = model.proposals(population.parents, rows, policy, self._rng)
+                proposals = model.proposals(population.parents, rows, policy, self._rng)
             count = max(size - len(population.rising), size // 2)
-            population.advance(moves.swapped(count), (), policy.n_steps)
+            population.advance(proposals.swapped(count), (), policy.n_steps)
             self._spent += self._generation_cost(rows)
-            self.is_strained |= moves.is_strained
+            self.is_strained |= proposals.is_strained
             generation += 1
             if population.best.score > peak + 2 * least_gain:  # it gets time to come to rest
                 peak, last_gain = population.best.score, generation
-            if (surest := population.surest).score > record + least_gain:
-                self._late_gain += (surest.score - record) * (generation > 1)
-                self.n_gains += not surest.starts
-                record, last_gain = surest.score, generation
+            if (best_at_rest := population.best_at_rest).score > record + least_gain:
+                self._late_gain += (best_at_rest.score - record) * (generation > 1)
+                self.n_gains += not best_at_rest.starts
+                record, last_gain = best_at_rest.score, generation
                 self.is_strained = False  # until the new best is screened
 
     def _is_called_for(
-        self, moves: Proposals, population: Population, has_enough_rows: bool
+        self, proposals: Proposals, population: Population, has_enough_rows: bool
     ) -> bool:
-        """Without enough rows, moves would only fit their noise, unless they strain the model.
+        """Without enough rows, proposals only fit noise, unless one more component would gain.
 
-        Screening for strain takes dozens of passes, so on many rows it needs a reason: an earlier
-        strain, climbs that disagree, or a part so weak that a hidden group could take its place.
+        Testing that takes dozens of passes, so on many rows it needs a reason: an earlier sign of
+        it, climbs that disagree, or a component so weak that a hidden group could take its place.
         """
         is_first, self._is_first = self._is_first, False
         rows, is_few = population.problem.data, self._is_small or not has_enough_rows
         is_doubtful = (
-            (has_enough_rows and (is_first or disagree(population.members)))
+            (has_enough_rows and (is_first or disagree(population.candidates)))
             or (is_few and len(population.best.starts) < 2)
-            or moves.has_weak_part
+            or proposals.has_weak_part
         )
         if is_doubtful or is_few or self.is_strained or self._is_always_screened(rows):
-            self.is_strained |= moves.is_strained
+            self.is_strained |= proposals.is_strained
         self.is_open = is_doubtful or self.is_strained
         return self.is_strained or (is_doubtful and has_enough_rows)
 
@@ -120,7 +124,9 @@ class Evolution:
         """The generations that may fail in a row: more in a large model, fewer if starts agree."""
         model, policy, rows = self._model, self._policy, population.problem.data
         size = math.sqrt(model.n_movable) * (model.n_parameters * (1 + self.n_gains)) ** 0.25
-        patience = policy.patience * size / (1 + len(population.surest.starts)) ** policy.trust
+        patience = (
+            policy.patience * size / (1 + len(population.best_at_rest.starts)) ** policy.trust
+        )
         if rows.row_weight > 1 or not self._is_small:
             patience *= policy.patience_if_large
         if self.is_strained:

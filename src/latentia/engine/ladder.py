@@ -16,7 +16,7 @@ from latentia.engine.settings import Settings
 
 
 class PenalisedClimber(Climber):
-    """Charges a degenerate fit, and tells maxima apart by their densities on a few rows."""
+    """Penalises a degenerate fit, and tells maxima apart by their densities on a few rows."""
 
     def __init__(self, problem: Problem[SearchableModel], settings: Settings) -> None:
         super().__init__(settings)
@@ -43,7 +43,7 @@ class Ladder:
         self._problem, self._climber, self.samples = problem, climber, samples
         self._policy = climber.settings.policy
         self._levels = [Maxima(climber, *self._tolerances(rows)) for rows in samples]
-        self._onward: dict[Maximum, Maximum] = {}
+        self._carried_to: dict[Maximum, Maximum] = {}
         """What each maximum of a sample became on the next."""
 
     def _tolerances(self, rows: Data) -> tuple[float, float]:
@@ -68,7 +68,7 @@ class Ladder:
 
     def _starts_of(self, maximum: Maximum) -> set[int]:
         """With those that reached it on a smaller sample, after it had been carried up."""
-        below = (lower for lower, higher in self._onward.items() if higher is maximum)
+        below = (lower for lower, higher in self._carried_to.items() if higher is maximum)
         return maximum.starts.union(*map(self._starts_of, below))
 
     @property
@@ -81,41 +81,41 @@ class Ladder:
         return not self.has_rivals and self.n_reached >= self._policy.n_agreeing
 
     def finish(self, level: int, population: Population) -> list[Maximum]:
-        """Climb the few members that could win, or at which several starts have met."""
+        """Climb the few candidates that could win, or at which several starts have met."""
         rows, maxima, found = self.samples[level], self._levels[level], []
-        is_sample = population.problem.data.row_weight > 1 and bool(population.members)
-        members = population.contenders if is_sample else population.members
-        members = sorted(members, key=population.heading, reverse=True)
-        finalists = members[: self._policy.n_finalists]
-        for member in members:
+        is_sample = population.problem.data.row_weight > 1 and bool(population.candidates)
+        candidates = population.contenders if is_sample else population.candidates
+        candidates = sorted(candidates, key=population.projected_score, reverse=True)
+        finalists = candidates[: self._policy.n_finalists]
+        for candidate in candidates:
             # The others stand in for any that collapse on the way up.
-            is_stand_in = not is_sample and member in population.resting
-            if not (member in finalists or is_stand_in or maxima.best.degeneracy_penalty):
+            is_stand_in = not is_sample and candidate in population.resting
+            if not (candidate in finalists or is_stand_in or maxima.best.degeneracy_penalty):
                 continue
             best = max((maximum.score for maximum in maxima.ranked), default=-np.inf)
             bar = best - self._policy.rough_tol * rows.row_weight
-            could_win = is_sample or population.heading(member) >= bar
-            is_rival = len(member.starts) > 1 and member in finalists
-            if member.maximum:
-                member.maximum.starts |= member.starts
+            could_win = is_sample or population.projected_score(candidate) >= bar
+            is_rival = len(candidate.starts) > 1 and candidate in finalists
+            if candidate.maximum:
+                candidate.maximum.starts |= candidate.starts
             elif could_win or (is_rival and self._climber.is_cheap(rows)):
-                climb = self._climber.begin(self._problem.on(rows), member.params)
-                if maximum := maxima.enter(climb, member.starts, may_drop=could_win):
+                climb = self._climber.begin(self._problem.on(rows), candidate.params)
+                if maximum := maxima.enter(climb, candidate.starts, may_drop=could_win):
                     found.append(maximum)
                 if is_sample and found.count(maxima.best) > 1:  # two climbs agree
                     break
         return found
 
     def carry(self, level: int, found: list[Maximum]) -> list[Maximum]:
-        """Take those of `found` that could win up to `level`, with the curvature they know."""
+        """Climb on at `level` from those of `found` that could win, keeping their curvature."""
         below, above = self._levels[level - 1 : level + 1]
         for maximum in below.ranked[: self._policy.n_carried]:
-            if maximum in found and maximum not in self._onward and below.could_win(maximum):
+            if maximum in found and maximum not in self._carried_to and below.could_win(maximum):
                 problem = self._problem.on(self.samples[level])
                 climb = Climb(problem, maximum.climb.rule, maximum.params)
                 if reached := above.enter(climb, maximum.starts, may_drop=True):
-                    self._onward[maximum] = reached
-        return [self._onward[m] for m in dict.fromkeys(found) if m in self._onward]
+                    self._carried_to[maximum] = reached
+        return [self._carried_to[m] for m in dict.fromkeys(found) if m in self._carried_to]
 
     def enter(self, climb: Climb, start: int) -> list[Maximum]:
         """Finish a climb whatever its pace, and take it to more rows while it could win."""
@@ -132,12 +132,12 @@ class Ladder:
         counted = self._starts_of(best)  # a start climbed twice counts where it ended higher
         behind = 0.0  # how far the best of a sample ended below the best of all
         for maxima, higher in zip(levels[::-1], [None, *levels[:0:-1]], strict=True):
-            if higher and maxima.best in self._onward:
-                behind += higher.best.log_likelihood - self._onward[maxima.best].log_likelihood
+            if higher and maxima.best in self._carried_to:
+                behind += higher.best.log_likelihood - self._carried_to[maxima.best].log_likelihood
             for other in maxima.ranked:
-                if other is not best and other not in self._onward:
+                if other is not best and other not in self._carried_to:
                     height = maxima.best.log_likelihood + behind
                     starts = self._starts_of(other) - counted
-                    others.append(other.seen_from(height, bool(higher), starts))
+                    others.append(other.as_other(height, bool(higher), starts))
                     counted |= starts
         return tuple(sorted(others, key=lambda other: other.shortfall))

@@ -33,7 +33,7 @@ class Climber:
         return Climb(problem, make_rule(self.settings.algorithm, problem.model), start)
 
     def run(self, climb: Climb, tol: float, bar: float = -math.inf) -> tuple[Climb, Reason]:
-        """It is given up if, at its pace, it would not reach the height `bar`."""
+        """Run `climb`, and give it up if, at its pace, it would not reach the objective `bar`."""
         settings, row_weight = self.settings, climb.problem.data.row_weight
         is_rough = row_weight > 1 and tol > settings.policy.rough_tol
         max_iter = settings.policy.sample_max_iter if is_rough else settings.max_iter
@@ -41,10 +41,10 @@ class Climber:
         def should_stop(step: Step) -> bool:
             self.stopped = bool(settings.callback and settings.callback(step) is True)
             earlier = climb.history[max(step.iteration - PACE_STEPS, 0)]
-            heading = step.log_likelihood + settings.policy.horizon * (
+            projected_score = step.log_likelihood + settings.policy.horizon * (
                 step.log_likelihood - earlier
             )
-            return self.stopped or bool(step.iteration >= PACE_STEPS and heading < bar)
+            return self.stopped or bool(step.iteration >= PACE_STEPS and projected_score < bar)
 
         if self.stopped:
             return climb, Reason.CALLBACK
@@ -59,7 +59,7 @@ class Climber:
         return 0.0
 
     def row_scores(self, climb: Climb) -> Array | None:
-        """Of some rows that are always the same. Without them, maxima differ by height alone."""
+        """The log-densities of a fixed set of rows. With None, maxima differ by height alone."""
         return None
 
 
@@ -70,7 +70,7 @@ class Maximum:
     degeneracy_penalty: float
     row_scores: Array | None
     starts: set[int] = field(default_factory=set)
-    """The numbers of those that led here."""
+    """The numbers of the starts that led here."""
 
     @property
     def params(self) -> Tree:
@@ -84,7 +84,7 @@ class Maximum:
     def score(self) -> float:
         return self.log_likelihood - self.degeneracy_penalty
 
-    def seen_from(self, height: float, estimated: bool, starts: set[int]) -> OtherMaximum:
+    def as_other(self, height: float, estimated: bool, starts: set[int]) -> OtherMaximum:
         shortfall = height - self.log_likelihood
         return OtherMaximum(shortfall, len(starts), self.degeneracy_penalty > 0, estimated)
 
@@ -106,40 +106,49 @@ class Maxima:
 
     def enter(self, climb: Climb, starts: set[int], may_drop: bool = False) -> Maximum | None:
         """Finish `climb`, at a new maximum or a known one. With `may_drop`, only if it keeps up."""
-        bar = self.best.score - self._blur(self.best) if may_drop and self.ranked else -math.inf
+        bar = (
+            self.best.score - self._resolution(self.best) if may_drop and self.ranked else -math.inf
+        )
         found = self._assess(*self._climber.run(climb, self._rough_tol, bar))
         if found.reason is not Reason.CONVERGED and climb.problem.data.row_weight == 1:
             starts = set()  # they were not climbed to the end
-        twin = next((known for known in self.ranked if self._is_same(known, found)), None)
-        if twin is None and found.reason is Reason.CALLBACK and self.ranked and found.score < bar:
+        duplicate = next((known for known in self.ranked if self._is_same(known, found)), None)
+        if (
+            duplicate is None
+            and found.reason is Reason.CALLBACK
+            and self.ranked
+            and found.score < bar
+        ):
             return None
-        known_score = twin.score + self._climber.nats(self._tol, climb) if twin else -math.inf
-        if twin and found.row_scores is not None and found.score <= known_score:
-            twin.starts |= starts
-            return twin
+        known_score = (
+            duplicate.score + self._climber.nats(self._tol, climb) if duplicate else -math.inf
+        )
+        if duplicate and found.row_scores is not None and found.score <= known_score:
+            duplicate.starts |= starts
+            return duplicate
         if found.score > self._record:
             self._record = found.score
             if self._tol < self._rough_tol:
                 found = self._assess(*self._climber.run(found.climb, self._tol))
-        if twin is None:
-            self.ranked.append(twin := found)
-        elif found.score > twin.score:
-            vars(twin).update(vars(found), starts=twin.starts)
-        twin.starts |= starts
+        if duplicate is None:
+            self.ranked.append(duplicate := found)
+        elif found.score > duplicate.score:
+            vars(duplicate).update(vars(found), starts=duplicate.starts)
+        duplicate.starts |= starts
         self.ranked.sort(key=lambda maximum: -maximum.score)
-        return twin
+        return duplicate
 
     def _assess(self, climb: Climb, reason: Reason) -> Maximum:
         return Maximum(
             climb, reason, self._climber.degeneracy_penalty(climb), self._climber.row_scores(climb)
         )
 
-    def _blur(self, maximum: Maximum) -> float:
+    def _resolution(self, maximum: Maximum) -> float:
         """Two rough climbs to one maximum usually end within this many nats of each other."""
         return self._climber.nats(max(self._rough_tol, 1e-9) / 5, maximum.climb)
 
     def _is_same(self, one: Maximum, other: Maximum) -> bool:
-        return self._distance(one, other) < self._blur(one)
+        return self._distance(one, other) < self._resolution(one)
 
     def _distance(self, one: Maximum, other: Maximum) -> float:
         """The squared gaps in log-density, summed over all the rows: twice a KL divergence."""
@@ -154,10 +163,10 @@ class Maxima:
         """Whether more rows than this sample's, or more steps, could make it the best."""
         row_weight = maximum.climb.problem.data.row_weight
         noise = 2 * math.sqrt(self._distance(self.best, maximum) * row_weight)
-        return self.best.score - maximum.score <= self._blur(maximum) + noise
+        return self.best.score - maximum.score <= self._resolution(maximum) + noise
 
     def report(self, n_starts: int) -> SearchReport:
-        """Of a search that has climbed each of its starts here."""
+        """The report of a search that has climbed all its starts on these rows."""
         height = self.best.log_likelihood
-        others = tuple(m.seen_from(height, True, m.starts) for m in self.ranked[1:])
+        others = tuple(m.as_other(height, True, m.starts) for m in self.ranked[1:])
         return SearchReport(n_starts, len(self.best.starts), others=others)

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 
-from latentia.core.protocols import CoastingModel, EMModel
+from latentia.core.protocols import EMModel, MomentumModel
 from latentia.core.tree import Tree
 from latentia.engine.problem import Point, Problem
 from latentia.engine.rules import Outlook, Rule
@@ -18,7 +18,7 @@ class Momentum:
 
     FIRST_SHARE, APPROACH, CUT = 0.5, 0.1, 0.7
 
-    def __init__(self, model: CoastingModel) -> None:
+    def __init__(self, model: MomentumModel) -> None:
         self._model = model
 
     def start(self, point: Point, problem: Problem[EMModel]) -> None:

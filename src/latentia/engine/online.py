@@ -42,7 +42,7 @@ class Incremental(PlainEM):
         yield from super().propose()
 
     def _swept(self, start: Tree) -> Tree:
-        """Nothing is subtracted, so no count can be rounded below 0."""
+        """One sweep over the blocks. Nothing is subtracted, so no count can round to below 0."""
         problem, model, params, fresh = (
             self._problem,
             self._problem.model,
@@ -73,7 +73,7 @@ class Stream:
     """
 
     average: Tree
-    """Of `recent` over time, which removes most of its noise (Polyak and Juditsky, 1992)."""
+    """The mean of `recent` over time, which has less noise (Polyak and Juditsky, 1992)."""
     recent: Tree
     total_weight: float
     n_batches: int = 1
@@ -81,7 +81,7 @@ class Stream:
     def after(
         self, problem: Problem[OnlineModel], params: Tree, n_steps: int
     ) -> tuple[Stream, Tree]:
-        """With the problem's rows learnt, in up to `n_steps` blocks, and the new parameters."""
+        """The stream and the parameters after the problem's rows, in up to `n_steps` blocks."""
         model, average, recent, total = problem.model, self.average, self.recent, self.total_weight
 
         def m_step(statistics: Tree) -> Tree:

@@ -21,124 +21,127 @@ LOWEST = -1e290  # stands in for a height that is not finite, which would stop t
 
 
 @dataclass(eq=False)
-class Member:
+class Candidate:
     params: Tree
     starts: set[int]
-    """The numbers of those that have come together in it. A move has none."""
+    """The numbers of the starts that led to it. A proposal has none."""
     score: float
     gain: float
-    """Of its last step."""
+    """The nats gained by its last step."""
     maximum: Maximum | None = None
     """Where its climb ended, once it has had one."""
     row_scores: Array = field(init=False)
 
 
 class Population:
-    """Distinct members, best first: the parents, and any others that may yet overtake the best."""
+    """Distinct candidates, best first: the parents, and others that may yet overtake the best."""
 
     def __init__(self, problem: Problem[SearchableModel], policy: Policy) -> None:
         self.problem, self._policy = problem, policy
-        self.members: list[Member] = []
+        self.candidates: list[Candidate] = []
 
     @property
-    def best(self) -> Member:
-        return self.members[0]
+    def best(self) -> Candidate:
+        return self.candidates[0]
 
     @property
-    def surest(self) -> Member:
+    def best_at_rest(self) -> Candidate:
         """The best at rest, if any is. One that is still rising may be on its way to a collapse."""
-        return min(self.members, key=self._is_rising)
+        return min(self.candidates, key=self._is_rising)
 
-    def _is_rising(self, member: Member) -> bool:
-        return member.gain > self._policy.at_rest * self.problem.data.row_weight
+    def _is_rising(self, candidate: Candidate) -> bool:
+        return candidate.gain > self._policy.at_rest * self.problem.data.row_weight
 
     @property
     def parents(self) -> Tree:
-        return _stack_of(self.members[: self._policy.n_parents])
+        return _stack_of(self.candidates[: self._policy.n_parents])
 
     @property
-    def rising(self) -> list[Member]:
-        return list(filter(self._is_rising, self.members))
+    def rising(self) -> list[Candidate]:
+        return list(filter(self._is_rising, self.candidates))
 
     @property
-    def resting(self) -> list[Member]:
-        return list(filterfalse(self._is_rising, self.members))
+    def resting(self) -> list[Candidate]:
+        return list(filterfalse(self._is_rising, self.candidates))
 
-    def heading(self, member: Member) -> float:
-        return member.score + self._policy.horizon * member.gain
+    def projected_score(self, candidate: Candidate) -> float:
+        return candidate.score + self._policy.horizon * candidate.gain
 
     @property
-    def contenders(self) -> list[Member]:
-        """Those that could be the best on more rows, where no member fits this sample's noise."""
+    def contenders(self) -> list[Candidate]:
+        """The candidates that could be the best on more rows, allowing for this sample's noise."""
         row_weight, best = self.problem.data.row_weight, self.best
 
-        def reach(member: Member) -> float:
-            chance = 2 * float(np.linalg.norm(member.row_scores - best.row_scores))
-            return self.heading(member) + row_weight * (
+        def reach(candidate: Candidate) -> float:
+            chance = 2 * float(np.linalg.norm(candidate.row_scores - best.row_scores))
+            return self.projected_score(candidate) + row_weight * (
                 chance + self.problem.model.n_parameters / 2
             )
 
-        return [member for member in self.members if reach(member) >= best.score]
+        return [candidate for candidate in self.candidates if reach(candidate) >= best.score]
 
     def advance(self, newcomers: Tree, starts: Iterable[set[int]], n_steps: int) -> None:
-        """One short run, of a stack of newcomers and of the members that are still rising."""
+        """One short run, of a stack of newcomers and of the candidates still rising."""
         rising, policy = self.rising, self._policy
         stack = tree.concatenate([_stack_of(rising), newcomers]) if rising else newcomers
         stack, scores, gains = short_run(self.problem, stack, policy, n_steps)
-        origins = dict(enumerate([*(member.starts for member in rising), *starts]))
-        self.members = self.resting
-        bar = max((m.score for m in self.members[policy.n_parents - 1 :]), default=-np.inf)
+        origins = dict(enumerate([*(candidate.starts for candidate in rising), *starts]))
+        self.candidates = self.resting
+        bar = max((c.score for c in self.candidates[policy.n_parents - 1 :]), default=-np.inf)
+        hopeful = np.flatnonzero(scores + policy.horizon * gains >= bar).tolist()
         self.admit([
-            Member(tree.take(stack, i), set(origins.get(i, ())), float(scores[i]), float(gains[i]))
-            for i in np.flatnonzero(scores + policy.horizon * gains >= bar).tolist()
+            Candidate(tree.take(stack, i), set(origins.get(i, ())), scores.item(i), gains.item(i))
+            for i in hopeful
         ])  # fmt: skip
 
-    def admit(self, newcomers: list[Member]) -> None:
-        """Rows' log-densities tell members apart, whatever the order of their hidden states."""
+    def admit(self, newcomers: list[Candidate]) -> None:
+        """Keep the best distinct candidates. Duplicates give rows the same log-densities."""
         if not newcomers:
             return
         policy, stack = self._policy, _stack_of(newcomers)
-        for member, own in zip(newcomers, score_rows(self.problem, stack), strict=True):
-            member.row_scores = own
-        top = max(member.score for member in self.members + newcomers)
+        for candidate, own in zip(newcomers, score_rows(self.problem, stack), strict=True):
+            candidate.row_scores = own
+        top = max(candidate.score for candidate in self.candidates + newcomers)
         # Of those at one maximum, the first is kept, and not the one that rounding favours.
-        ranked = sorted(self.members + newcomers, key=lambda member: round(top - member.score, 4))
-        offsets = np.array([member.row_scores for member in ranked]) - ranked[0].row_scores
+        ranked = sorted(
+            self.candidates + newcomers, key=lambda candidate: round(top - candidate.score, 4)
+        )
+        offsets = np.array([candidate.row_scores for candidate in ranked]) - ranked[0].row_scores
         products = offsets @ offsets.T
         norms = products.diagonal()
         is_same = (norms[:, None] + norms - 2 * products < policy.same).tolist()
-        kept: dict[int, Member] = {}
+        kept: dict[int, Candidate] = {}
         n_resting, best_resting = 0, -np.inf
-        for rank, member in enumerate(ranked):
-            if twin := next((kept[other] for other in kept if is_same[rank][other]), None):
-                twin.starts |= member.starts
-                if twin.score < member.score + policy.rough_tol / 10:
-                    twin.maximum = twin.maximum or member.maximum
-            elif self._is_rising(member):
+        for rank, candidate in enumerate(ranked):
+            if duplicate := next((kept[other] for other in kept if is_same[rank][other]), None):
+                duplicate.starts |= candidate.starts
+                if duplicate.score < candidate.score + policy.rough_tol / 10:
+                    duplicate.maximum = duplicate.maximum or candidate.maximum
+            elif self._is_rising(candidate):
                 bar = best_resting if rank < policy.most_stack // 2 else top
-                if len(kept) < policy.n_parents or self.heading(member) > bar:
-                    kept[rank] = member
+                if len(kept) < policy.n_parents or self.projected_score(candidate) > bar:
+                    kept[rank] = candidate
             elif n_resting < policy.n_parents:
-                kept[rank], n_resting = member, n_resting + 1
-                best_resting = max(best_resting, member.score)
-        self.members = list(kept.values())
+                kept[rank], n_resting = candidate, n_resting + 1
+                best_resting = max(best_resting, candidate.score)
+        self.candidates = list(kept.values())
 
 
-def _stack_of(members: list[Member]) -> Tree:
-    return tree.stack([member.params for member in members])
+def _stack_of(candidates: list[Candidate]) -> Tree:
+    return tree.stack([candidate.params for candidate in candidates])
 
 
 def short_run(
     problem: Problem[SearchableModel], stack: Tree, policy: Policy, n_steps: int
 ) -> tuple[Tree, Array, Array]:
-    """The stack after a few steps, with each member's score and last gain."""
+    """The stack after a few steps, with each candidate's score and last gain."""
     model, data, count = problem.model, problem.data, tree.count(stack)
     n_groups = int(np.clip(count * data.n_rows * model.row_cost // policy.stack_cost, 1, count))
     bounds = [count * group // n_groups for group in range(n_groups + 1)]
 
     def run_group(group: int) -> tuple[Tree, Array, Array, int]:
         together = _Stacked(model, data, problem.workers if n_groups == 1 else Workers())
-        rule = _Coasting(model, policy, n_steps)
+        rule = _StackedMomentum(model, policy, n_steps)
         climb = Climb(together, rule, tree.take(stack, slice(*bounds[group : group + 2])))
         climb.run(0, n_steps, lambda _: rule.is_at_rest)
         params, statistics, _ = climb.point
@@ -151,8 +154,8 @@ def short_run(
     return tree.concatenate(stacks), np.concatenate(scores), np.concatenate(gains)
 
 
-class _Coasting:
-    """EM with momentum. No step is refused, as one member's fall says nothing of the others."""
+class _StackedMomentum:
+    """EM with momentum. No step is refused, as one candidate's fall says nothing of others."""
 
     N_PLAIN = 2  # last steps, so that the last gain is EM's own
 

@@ -43,8 +43,8 @@ class Problem[M: EMModel]:
         return replace(self, data=data)
 
     @property
-    def guide(self) -> Self | None:
-        """On the rows that are held, if a pass over them is far cheaper."""
+    def subsample(self) -> Self | None:
+        """The same problem on the rows in memory, if a pass over them is far cheaper."""
         in_memory = self.data.in_memory
         return self.on(in_memory) if CHEAPER * in_memory.n_rows <= self.data.n_rows else None
 

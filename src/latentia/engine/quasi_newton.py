@@ -34,10 +34,13 @@ class QuasiNewton:
 
     def start(self, point: Point, problem: Problem[EMModel]) -> None:
         position, self._here = self._here[0] if self._here else None, None
-        if (guide := problem.guide) is None:
-            self._space.look(point, None)
+        if (subsample := problem.subsample) is None:
+            self._space.slope_at(point, None)
             return
-        self._space, self._curvature = SubsampledNewton(self._space, guide, self._curvature), None
+        self._space, self._curvature = (
+            SubsampledNewton(self._space, subsample, self._curvature),
+            None,
+        )
         self._length, self._proposed = 1.0, position
         self.accept(point)
 
@@ -53,7 +56,7 @@ class QuasiNewton:
             yield params
 
     def accept(self, point: Point) -> Outlook:
-        before, self._here = self._here, self._space.look(point, self._proposed)
+        before, self._here = self._here, self._space.slope_at(point, self._proposed)
         if self._here is None:
             self._curvature = None
             return Outlook(math.inf, math.inf)

@@ -24,12 +24,12 @@ class OtherMaximum:
 class SearchReport:
     n_starts: int = 1
     n_reached: int = 1
-    """Those of `n_finished` that ended on the fit returned. 0 if only a move led to it."""
+    """Those of `n_finished` that ended on the fit returned. 0 if only a proposal led to it."""
     n_moves: int = 0
-    """The generations of moves that improved on the best so far."""
+    """The generations of proposals that improved on the best so far."""
     others: tuple[OtherMaximum, ...] = ()
     restarted: bool = False
-    """Whether part of the model was dead, and was started again."""
+    """Whether an empty or duplicate component was started again."""
 
     @property
     def n_finished(self) -> int:

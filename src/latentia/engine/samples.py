@@ -19,7 +19,7 @@ def first_sample(problem: Problem[SearchableModel]) -> SampleableData:
 def larger_samples(
     problem: Problem[SearchableModel], first: Data, params: Tree, policy: Policy
 ) -> tuple[list[Data], list[Data]]:
-    """Those that only tell starts from noise, and those to climb on, up to all the rows.
+    """The samples on which candidates are only screened, and those to climb on, up to all rows.
 
     The rows that `params` fit worst are in each, so that no rare group is missed.
     """

@@ -1,4 +1,4 @@
-"""From nothing to the best maximum: run starts, try moves, and grow the sample to all the rows."""
+"""The search for the best maximum: starts, then proposals, on samples that grow to all rows."""
 
 from collections.abc import Callable
 from typing import cast
@@ -12,7 +12,7 @@ from latentia.engine.driver import Climb
 from latentia.engine.evolution import Evolution
 from latentia.engine.ladder import Ladder, PenalisedClimber
 from latentia.engine.maxima import Maximum, disagree
-from latentia.engine.population import Member, Population
+from latentia.engine.population import Candidate, Population
 from latentia.engine.problem import Problem
 from latentia.engine.result import SearchReport
 from latentia.engine.samples import larger_samples
@@ -36,9 +36,9 @@ class Search:
         return self._ladder.best
 
     def report(self) -> SearchReport:
-        n_moves = sum(evolution.n_gains for evolution in self._rounds)
+        n_gains = sum(evolution.n_gains for evolution in self._rounds)
         ladder = self._ladder
-        return SearchReport(len(self._starts), ladder.n_reached, n_moves, ladder.other_maxima())
+        return SearchReport(len(self._starts), ladder.n_reached, n_gains, ladder.other_maxima())
 
     def run(self, first: Tree, climb_first: Callable[[], Climb], hints: Tree | None) -> None:
         """`first` is the start of a fit with `n_init=1`, and `climb_first` makes that fit."""
@@ -62,7 +62,7 @@ class Search:
         if first.has_proposals:
             return n_rounds == 1 and first.is_worth_repeating
         # Without proposals, only more starts can help.
-        most = min(self._policy.most_rounds, first.affordable_openings(self._climber.sample))
+        most = min(self._policy.most_rounds, first.affordable_rounds(self._climber.sample))
         return n_rounds < most and not self._ladder.is_agreed
 
     def _is_contested(self) -> bool:
@@ -72,7 +72,7 @@ class Search:
         return (is_cheap or is_in_doubt) and not self._policy.is_quick
 
     def _enter_first(self) -> list[Maximum]:
-        """The fit that `n_init=1` makes, once."""
+        """Add the fit that `n_init=1` would make, unless it has been added."""
         climb_first, self._climb_first = self._climb_first, None
         return self._ladder.enter(climb_first(), 0) if climb_first else []
 
@@ -86,7 +86,7 @@ class Search:
     def _add_round(self, first: Tree | None = None, hints: Tree | None = None) -> None:
         model, sample = self._problem.model, self._climber.sample
         evolution = Evolution(self._problem, self._policy, self._rng)
-        count, _ = evolution.opening(sample)
+        count, _ = evolution.first_runs(sample)
         given, kinds = [tree.stack([first])] if first else [], self._settings.start_kinds
         drawn = model.starts(sample.block(), count - len(given), kinds, self._rng)
         stack = tree.concatenate([*given, drawn, *([hints] if hints else [])])
@@ -99,11 +99,11 @@ class Search:
         self._run_round(evolution, tree.stack([params]), range(0))
 
     def _run_round(self, evolution: Evolution, stack: Tree, numbers: range) -> None:
-        """One round: from a stack of starts, by moves on growing samples, to maxima of all rows."""
+        """One round: from a stack of starts, by proposals on samples, to maxima of all rows."""
         problem, policy, sample = self._problem, self._policy, self._climber.sample
         self._rounds.append(evolution)
         population = Population(problem.on(sample), policy)
-        _, n_steps = evolution.opening(sample)
+        _, n_steps = evolution.first_runs(sample)
         population.advance(stack, ({number} for number in numbers), n_steps)
         if len(self._rounds) == 1:
             self._screens, samples = larger_samples(problem, sample, population.best.params, policy)
@@ -113,12 +113,12 @@ class Search:
         self._ascend(population)
 
     def _screened(self, population: Population, rows: Data) -> Population:
-        """Its contenders on new rows, where one that only fitted the last sample falls behind."""
-        kept = population.members = population.contenders
+        """Rerun the contenders on new rows, where one that only fitted noise falls behind."""
+        kept = population.candidates = population.contenders
         evolution = self._rounds[-1]
         if len(kept) > 1 or evolution.can_run_on(rows):
             population = Population(self._problem.on(rows), self._policy)
-            stack = tree.stack([member.params for member in kept])
+            stack = tree.stack([candidate.params for candidate in kept])
             population.advance(stack, (m.starts for m in kept), self._policy.n_steps_on_few)
         if evolution.can_run_on(rows):
             evolution.run(population, has_enough_rows=False)
@@ -133,12 +133,12 @@ class Search:
                 population = Population(self._problem.on(rows), self._policy)
                 evolution.is_open |= disagree(found)
             if evolution.can_run_on(rows) and not self._climber.stopped:
-                if rows.row_weight == 1 and not population.members:  # in an order of their own
+                if rows.row_weight == 1 and not population.candidates:  # in an order of their own
                     in_order = self._problem.on(cast(SampleableData, rows).sample(rows.n_rows))
                     population = Population(in_order, self._policy)
                 if rows is self._problem.data and self._is_contested():
                     found += self._enter_first()
-                population.admit([Member(m.params, m.starts, m.score, 0.0, m) for m in found])
-                if population.members:
+                population.admit([Candidate(m.params, m.starts, m.score, 0.0, m) for m in found])
+                if population.candidates:
                     evolution.run(population, has_enough_rows=True)
             found += ladder.finish(level, population)

@@ -30,7 +30,7 @@ class Settings:
     n_jobs: int | None = None
     callback: Callback | None = None
     follow_up: bool = True
-    """Whether a single climb that may have ended on a saddle, or with a dead part, is redone."""
+    """Whether one climb that may have ended on a saddle, or with an idle component, is redone."""
     policy: Policy = FULL
     checkpoint: Checkpoint | None = None
 
@@ -52,7 +52,7 @@ class Settings:
 
 
 def generator(random_state: Any) -> np.random.Generator:
-    """With no seed it is still repeatable."""
+    """A NumPy generator. None is the seed 0, so that every fit is repeatable."""
     if isinstance(random_state, np.random.RandomState):
         return np.random.default_rng(random_state.randint(2**31, size=4))
     if not isinstance(random_state, np.random.Generator | None):

@@ -1,4 +1,4 @@
-"""The engine's door: a model, data and settings go in, and a `Result` comes out."""
+"""The engine's entry point: a model, data and settings go in, and a `Result` comes out."""
 
 import numpy as np
 
@@ -29,16 +29,16 @@ def solve(
         PenalisedClimber(problem, settings),
         generator(settings.random_state),
     )
-    # The iterations that a user counts are on their rows. Others may be on those at hand.
+    # The iterations that a user counts are on their rows. Others may be on a sample.
     is_free = settings.algorithm == "auto" and settings.tol > 0 and not problem.keep_path
     if is_free and start is None and data.is_in_memory and climber.sample.n_rows == data.n_rows:
-        data = climber.sample  # the same rows, in an order that leaves rounding nothing to steer
+        data = climber.sample  # the same rows, in an order that does not depend on the user's
     problem = problem.on(data.in_memory if data.is_in_memory else data)
     first = start or _draw_one(problem, climber, rng)
     own_rng = np.random.default_rng(rng.integers(2**63))
     if start is None and settings.n_init != 1:
         search = Search(problem, climber, rng)
-        # A search adds to the rows that are held, so they are looked up late.
+        # A search adds to the rows in memory, so they are looked up late.
         search.run(
             first, lambda: _single(problem.on(data.in_memory), climber, first, own_rng)[0], hints
         )
@@ -74,7 +74,7 @@ def _single(
     rng: np.random.Generator,
     is_given: bool = False,
 ) -> tuple[Climb, Reason, bool]:
-    """One climb, and whether a dead part of it had to be started again."""
+    """One climb, and whether an empty or duplicate component had to be started again."""
     model, settings, restarted = problem.model, climber.settings, False
     best, reason = climber.run(climber.begin(problem, start), settings.tol)
 

@@ -27,12 +27,12 @@ class Slope(NamedTuple):
     def em_gain(self) -> float:
         return abs(float(self.gradient @ self.em_step))
 
-    def less(self, other: Slope, times: float = 1.0) -> Slope:
+    def minus(self, other: Slope, times: float = 1.0) -> Slope:
         return Slope(self.gradient - times * other.gradient, self.em_step - times * other.em_step)
 
 
 class Space(Protocol):
-    def look(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
+    def slope_at(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
         """Where `point` is, and the slope there. `position` is where it was proposed, if it was.
 
         None if there is no slope, or none that can be compared with those before.
@@ -44,7 +44,7 @@ class Space(Protocol):
     def safe_steps(self) -> Iterator[tuple[float, Array, Tree]]:
         """Lengths along the last `em_step`, with their positions and parameters."""
 
-    def strain(self, step: Array, params: Tree) -> Slope:
+    def complete_data_fall(self, step: Array, params: Tree) -> Slope:
         """How far the complete data's slope falls over `step`, from the last point to `params`."""
 
 
@@ -60,7 +60,7 @@ class StatisticsSpace:
         self._model = model
         self._anchor: Tree = {}
 
-    def look(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
+    def slope_at(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
         model, self._layout = self._model, point.statistics
         is_near = self._anchor and model.is_near(point.params, self._anchor)
         restated = is_near and model.restate(point.statistics, point.params, self._anchor)
@@ -76,7 +76,7 @@ class StatisticsSpace:
     def _natural_of(self, params: Tree) -> Array:
         return tree.flatten(self._model.natural(params, self._anchor))
 
-    def strain(self, step: Array, params: Tree) -> Slope:
+    def complete_data_fall(self, step: Array, params: Tree) -> Slope:
         return Slope(self._natural_of(params) - self._natural, step)
 
     def params(self, position: Array) -> Tree:
@@ -95,28 +95,28 @@ class GradientSpace:
         self._model = model
         self._parameterisation: Parameterisation | None = None
 
-    def look(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
+    def slope_at(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
         if self._parameterisation is not None:
             with suppress(Infeasible):
-                return self._look(self._parameterisation, point)
+                return self._slope_at(self._parameterisation, point)
         is_first, self._parameterisation = (
             not self._parameterisation,
             self._model.parameterisation(point.params, point.statistics),
         )
         try:
-            seen = self._look(self._parameterisation, point)
-        except Infeasible:  # EM's own step leaves the chart
+            seen = self._slope_at(self._parameterisation, point)
+        except Infeasible:  # EM's own step is out of the parameterisation's range
             self._step = np.zeros(len(self._position))
             return None
         return seen if is_first else None
 
-    def _look(self, parameterisation: Parameterisation, point: Point) -> tuple[Array, Slope]:
+    def _slope_at(self, parameterisation: Parameterisation, point: Point) -> tuple[Array, Slope]:
         self._position = parameterisation.free(point.params)
         gradient, self._curvature = parameterisation.slope(point.params, point.statistics)
         self._step = self._first_guess(parameterisation, point, gradient / self._curvature)
         return self._position, Slope(gradient, self._step)
 
-    def strain(self, step: Array, params: Tree) -> Slope:
+    def complete_data_fall(self, step: Array, params: Tree) -> Slope:
         return Slope(self._curvature * step, step)
 
     def _first_guess(
@@ -141,7 +141,7 @@ class GradientSpace:
 
 
 class ParameterSpace(GradientSpace):
-    """The same, with EM's step as the first guess (Jamshidian and Jennrich, 1997)."""
+    """Unconstrained coordinates, with EM's step as first guess (Jamshidian and Jennrich, 1997)."""
 
     def _first_guess(
         self, parameterisation: Parameterisation, point: Point, scaled_gradient: Array

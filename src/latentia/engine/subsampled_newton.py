@@ -1,4 +1,4 @@
-"""Steps that are worked out on a sample, for rows on which a pass is dear."""
+"""Subsampled Newton steps: the gradient is from all the rows, and the curvature from a sample."""
 
 import math
 from collections.abc import Iterator
@@ -15,84 +15,89 @@ from latentia.engine.spaces import Slope, Space
 from latentia.engine.stopping import PATIENCE
 
 MOST_STEPS = 60
-SLACKEN, TIGHTEN = 0.5, 4.0  # after a step that rose at the first try, and after any other
+LESS_DAMPING, MORE_DAMPING = (
+    0.5,
+    4.0,
+)  # after a step that rose at the first try, and after any other
 ENOUGH = 1e-4  # of EM's gain at the first step, and of all that has been gained
 
 
 class SubsampledNewton:
-    """Another space, whose first guess at a step is the way to the top of a tilted sample.
+    """Wraps a space, so that its first guess at a step goes to the maximum of a tilted sample.
 
-    The tilt gives the sample the slope that all the rows have here. So the sample lends only its
+    The tilt is a linear term that gives the sample the full gradient. So the sample sets only the
     curvature, and the climb still ends on the maximum of all the rows.
 
     That curvature is off by about 1/√rows of the complete data's. Where the surface is flatter
-    than that, the tilted sample has no top nearby, so a tether of that strength holds it back.
+    than that, the tilted sample has no maximum nearby, so a ridge penalty of that size is added.
     """
 
     def __init__(self, space: Space, sample: Problem[EMModel], curvature: Curvature | None) -> None:
         self._space, self._sample, self._curvature = space, sample, curvature
         self._step: Array | None = None
-        self._em_gain = self._unrehearsed = 0.0
-        self._tightness, self._n_tried = 1 / SLACKEN, 0
+        self._em_gain = self._em_gain_left = 0.0
+        self._damping, self._n_tried = 1 / LESS_DAMPING, 0
 
-    def look(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
-        if (seen := self._space.look(point, position)) is None:
+    def slope_at(self, point: Point, position: Array | None) -> tuple[Array, Slope] | None:
+        if (seen := self._space.slope_at(point, position)) is None:
             self._step = self._curvature = None
             return None
         self._position, slope = seen
-        self._tightness *= TIGHTEN if self._n_tried > 1 else SLACKEN
+        self._damping *= MORE_DAMPING if self._n_tried > 1 else LESS_DAMPING
         self._n_tried = 0
-        self._em_gain = self._unrehearsed = slope.em_gain
+        self._em_gain = self._em_gain_left = slope.em_gain
         self._step = slope.em_step
         with suppress(Infeasible):
-            self._step = self._way_up(point.params, slope)
+            self._step = self._step_on_sample(point.params, slope)
         return self._position, Slope(slope.gradient, self._step)
 
-    def _way_up(self, params: Tree, slope: Slope) -> Array:
-        tether = self._tightness / math.sqrt(self._sample.data.n_rows)
+    def _step_on_sample(self, params: Tree, slope: Slope) -> Array:
+        ridge = self._damping / math.sqrt(self._sample.data.n_rows)
 
         def on_sample(position: Array, params: Tree) -> Slope:
-            if (seen := copy(self._space).look(self._sample.evaluate(params), position)) is None:
+            if (
+                seen := copy(self._space).slope_at(self._sample.evaluate(params), position)
+            ) is None:
                 raise Infeasible("too far to compare")
-            return seen[1].less(self.strain(position - self._position, params), tether)
+            return seen[1].minus(self.complete_data_fall(position - self._position, params), ridge)
 
         self._curvature = curvature = self._curvature or Curvature(len(self._position))
-        here, offset = self._position, on_sample(self._position, params).less(slope)
+        here, offset = self._position, on_sample(self._position, params).minus(slope)
         length, gained = 1.0, 0.0
         for _ in range(MOST_STEPS):
             step = length * curvature.newton_step(slope)
-            if not (promise := slope.gradient @ step) > 0:
+            if not (expected_gain := slope.gradient @ step) > 0:
                 curvature.forget()
                 continue
-            if promise < ENOUGH * gained and slope.em_gain < ENOUGH * self._em_gain:
+            if expected_gain < ENOUGH * gained and slope.em_gain < ENOUGH * self._em_gain:
                 break
             try:
-                after = on_sample(here + step, self._space.params(here + step)).less(offset)
+                after = on_sample(here + step, self._space.params(here + step)).minus(offset)
             except Infeasible:
                 length *= 0.3
                 continue
             curvature.learn(step, length, slope, after)
             # Slopes alone say how much it rose, by the trapezoid rule.
-            if (rise := (promise + after.gradient @ step) / 2) > 0:
+            if (rise := (expected_gain + after.gradient @ step) / 2) > 0:
                 here, slope, length, gained = here + step, after, 1.0, gained + float(rise)
             else:
                 length *= 0.5
         if not gained:
             raise Infeasible("no way up")
-        self._unrehearsed = slope.em_gain
+        self._em_gain_left = slope.em_gain
         return here - self._position
 
     def outlook(self, newton_gain: float) -> Outlook:
         """Slow directions have been followed on the sample, so only what is left needs patience."""
-        unleashed = 3 * newton_gain * max(self._tightness, 1)
-        return Outlook(self._em_gain, max(PATIENCE * self._unrehearsed, unleashed))
+        undamped = 3 * newton_gain * max(self._damping, 1)
+        return Outlook(self._em_gain, max(PATIENCE * self._em_gain_left, undamped))
 
     def params(self, position: Array) -> Tree:
         self._n_tried += 1
         return self._space.params(position)
 
-    def strain(self, step: Array, params: Tree) -> Slope:
-        return self._space.strain(step, params)
+    def complete_data_fall(self, step: Array, params: Tree) -> Slope:
+        return self._space.complete_data_fall(step, params)
 
     def safe_steps(self) -> Iterator[tuple[float, Array, Tree]]:
         if (step := self._step) is not None:

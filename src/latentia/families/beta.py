@@ -11,7 +11,7 @@ from latentia.families.base.distribution import (
     LEAST_SHAPE,
     ExponentialDistribution,
     Limits,
-    sharpest,
+    most_precision,
 )
 
 
@@ -45,7 +45,7 @@ class Beta(ExponentialDistribution):
         return {"alpha": both[0].clip(*limits["alpha"]), "beta": both[1].clip(*limits["beta"])}
 
     def limits(self, low: Array, high: Array, step: Array) -> Limits:
-        return dict.fromkeys(self.constraints, (LEAST_SHAPE, sharpest(0.5, step)))
+        return dict.fromkeys(self.constraints, (LEAST_SHAPE, most_precision(0.5, step)))
 
     def moments(self, alpha: Array, beta: Array) -> tuple[Array, Array]:
         total = alpha + beta

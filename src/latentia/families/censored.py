@@ -117,7 +117,7 @@ class CensoredFamily(GaussianFamily):
         return Evaluation(logs, accumulate)
 
     def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
-        """A component among equal censored values needs some spread to get away from them."""
+        """Smoothed, since a component on equal censored values needs some spread to leave them."""
         smoothed = responsibilities + batch.weights.mean(axis=0) / batch.n_rows
         return super().estimate(batch.columns(POINT), smoothed)
 
@@ -252,11 +252,11 @@ class CensoredEmission(GaussianEmission):
         return np.zeros(self.width)
 
     @property
-    def _fears_outliers(self) -> bool:
+    def _warns_of_outliers(self) -> bool:
         return False
 
     def with_ranges(self, values: Table) -> Self:
-        """With a margin, so that an open interval has some of the noise."""
+        """The range has a margin, so that an open interval has some probability under noise."""
         ends = self._ends(values)
         low, high = np.nanmin(ends), np.nanmax(ends)
         return self.with_facts(low=[low - (high - low) / 20], high=[high + (high - low) / 20])

@@ -12,7 +12,7 @@ from latentia.families.base.distribution import (
     MOST_SHAPE,
     ExponentialDistribution,
     Limits,
-    sharpest,
+    most_precision,
 )
 
 
@@ -42,7 +42,7 @@ class Gamma(ExponentialDistribution):
         return {"mean": mean, "shape": np.where(rough > 1e4, rough, shape).clip(*limits["shape"])}
 
     def limits(self, low: Array, high: Array, step: Array) -> Limits:
-        return {"shape": (LEAST_SHAPE, sharpest(high, step))}
+        return {"shape": (LEAST_SHAPE, most_precision(high, step))}
 
     def moments(self, mean: Array, shape: Array) -> tuple[Array, Array]:
         return mean, mean**2 / shape

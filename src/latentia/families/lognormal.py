@@ -32,7 +32,7 @@ class LogNormal(FamilyOptions):
 
 @dataclass(frozen=True)
 class LogNormalEmission(GaussianEmission):
-    """A batch holds the logarithms."""
+    """A batch has the logarithms."""
 
     names = ("log_means", "log_covariances")
     words = ("mean of log", "sd of log", "covariance of logs")

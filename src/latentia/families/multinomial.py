@@ -36,12 +36,14 @@ class MultinomialFamily(CountsFamily):
         return Entries.of_sparse(batch.sparse, batch.values.shape[1])
 
     def totals(self, batch: Batch) -> Array:
-        return batch.derived(lambda _: self.entries(batch).add_up(np.ones(self.size)), "totals")
+        return batch.derived(lambda _: self.entries(batch).sum_by_row(np.ones(self.size)), "totals")
 
     def _base(self, batch: Batch) -> Array:
         entries = self.entries(batch)
         factorials = entries._replace(amounts=log_factorial(entries.amounts))
-        return np.asarray(log_factorial(self.totals(batch)) - factorials.add_up(np.ones(self.size)))
+        return np.asarray(
+            log_factorial(self.totals(batch)) - factorials.sum_by_row(np.ones(self.size))
+        )
 
     def _row_scales(self, batch: Batch) -> Array:
         return np.asarray(np.maximum(self.totals(batch), 1) ** -0.5)

@@ -84,7 +84,7 @@ class RegressionFamily(Family):
         """The mean and the variance of one trial."""
 
     def coordinates(self, batch: Batch) -> Iterator[Array]:
-        """What one regression leaves: alone, with the predictors, and times the predictors."""
+        """The residuals of one regression: times the predictors, alone, and beside them."""
         (y, trials), x = batch.values, batch.predictors
         pooled = self.unfixed().estimate(batch, batch.weights[:1])
         mean, variance = self.unit_moments(pooled, self.predictor(pooled, batch))
@@ -103,7 +103,7 @@ class RegressionFamily(Family):
 @dataclass(frozen=True)
 class GaussianRegression(RegressionFamily):
     noise: GaussianFamily
-    """Of one column, for the variance's floor, fixed values and chart."""
+    """The residual's Gaussian, which has the variance's floor, fixed values and coordinates."""
 
     @property
     def rows_needed(self) -> int:

@@ -19,14 +19,14 @@ from latentia.data.batches import Batch
 from latentia.engine.settings import check_number
 from latentia.families.base.family import LEAST_COUNT, Evaluation
 from latentia.families.base.options import FamilyOptions
-from latentia.families.base.parameterisations import JointParameterisation, scattered, within_stride
+from latentia.families.base.parameterisations import JointParameterisation, limited_jump, scattered
 from latentia.families.base.special import log_rising_excess
 from latentia.families.gaussian.emission import GaussianEmission
 from latentia.families.gaussian.family import GaussianFamily
 from latentia.families.gaussian.missing import Gaps
 
 FIRST_DF, LEAST_DF, MOST_DF = 5.0, 0.1, 1e6
-TRIM = 0.03
+TAIL_SHARE = 0.03
 
 
 @dataclass(frozen=True)
@@ -129,9 +129,9 @@ class StudentFamily(GaussianFamily):
         return np.where(np.isnan(fixed_values), df.clip(LEAST_DF, MOST_DF), fixed_values)
 
     def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
-        """One outlier must not set a scale, or the groups would have merged before it shrank."""
+        """From winsorised values, or one outlier would set a scale at which groups merge."""
         df = self.settled(np.full(responsibilities.shape[:-1], FIRST_DF))
-        params = super().estimate(_trimmed(batch), responsibilities) | {"df": df}
+        params = super().estimate(_winsorised(batch), responsibilities) | {"df": df}
         for _ in range(2):
             params |= super().m_step(
                 self.evaluate(params, batch).accumulate(responsibilities), params
@@ -139,7 +139,7 @@ class StudentFamily(GaussianFamily):
         return params
 
     def coordinates(self, batch: Batch) -> Iterator[Array]:
-        yield from super().coordinates(_trimmed(batch))
+        yield from super().coordinates(_winsorised(batch))
         yield next(super().coordinates(batch))
 
     def parameterisation(self, params: Tree) -> Parameterisation:
@@ -151,12 +151,12 @@ class StudentFamily(GaussianFamily):
         )
 
 
-def _trimmed(batch: Batch) -> Batch:
-    """With each column's most extreme values drawn in."""
+def _winsorised(batch: Batch) -> Batch:
+    """The batch, with each column winsorised."""
 
     def clipped(_: Batch) -> Array:
         ends = np.quantile(
-            batch.filled()[:, : batch.n_rows], [TRIM, 1 - TRIM], axis=1, keepdims=True
+            batch.filled()[:, : batch.n_rows], [TAIL_SHARE, 1 - TAIL_SHARE], axis=1, keepdims=True
         )
         return np.asarray(batch.values.clip(*ends))
 
@@ -180,7 +180,7 @@ class _TailParameterisation:
         return np.asarray(np.log(params["df"][self._is_free]))
 
     def params(self, free: Array, near: Array | None = None) -> Tree:
-        logs = scattered(within_stride(free, near), self._is_free)
+        logs = scattered(limited_jump(free, near), self._is_free)
         return {"df": self._family.settled(np.exp(np.minimum(logs, 50)))}
 
     def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:
@@ -196,7 +196,7 @@ class StudentEmission(GaussianEmission):
     words = ("location", "scale", "co-scale")
 
     @property
-    def _fears_outliers(self) -> bool:
+    def _warns_of_outliers(self) -> bool:
         return False
 
     def sources(self, columns: range) -> list[int]:
@@ -223,7 +223,7 @@ class StudentEmission(GaussianEmission):
         )
 
     def _given_seen(self, params: Tree, batch: Batch) -> tuple[Array, Array]:
-        """The hidden scale's posterior is a chi-square of the first over the second."""
+        """The ν and s for which each row's hidden precision is χ²(ν) / s, given its seen cells."""
         distances, seen, _ = self.build({}).distances(params, batch)
         return params["df"][:, None] + seen + 0 * distances, params["df"][:, None] + distances
 

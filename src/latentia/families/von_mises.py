@@ -12,7 +12,7 @@ from latentia.families.base.distribution import (
     MOST_SHAPE,
     ExponentialDistribution,
     Limits,
-    sharpest,
+    most_precision,
 )
 
 
@@ -41,7 +41,7 @@ class VonMises(ExponentialDistribution):
         return {"direction": direction, "concentration": kappa.clip(*limits["concentration"])}
 
     def limits(self, low: Array, high: Array, step: Array) -> Limits:
-        return {"concentration": (LEAST_SHAPE, sharpest(1.0, step))}
+        return {"concentration": (LEAST_SHAPE, most_precision(1.0, step))}
 
     def moments(self, direction: Array, concentration: Array) -> tuple[Array, Array]:
         """The variance is that of the wrapped Gaussian with the same mean resultant."""

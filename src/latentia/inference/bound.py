@@ -8,21 +8,41 @@ from latentia.engine.problem import Point, Problem
 
 @dataclass(frozen=True)
 class Decomposition:
-    """Totals in nats, for parameters θ and a posterior Q that was taken at other parameters.
+    """The log-likelihood at parameters θ, split by a posterior Q taken at other parameters.
 
-    If a model's `q` leaves out constants, `q`, `r` and `entropy` are off by them. The rest are not.
+    `lt.decompose` and `Fit.half_steps` return it. All are totals in nats. If a model's `q` leaves
+    out constants, `q`, `r` and `entropy` are off by them, and the rest are not.
+
+    Attributes
+    ----------
+    log_likelihood : float
+        At θ. It is `elbo + kl`, and also `q - r`.
+    elbo : float
+        The evidence lower bound.
+    q : float
+        The expected log p(x, z; θ) under Q.
+    log_prior : float
+        At θ. Under a prior, EM raises the sum of this and the bound.
+
+    Examples
+    --------
+    The bound touches the log-likelihood where Q is θ's own posterior:
+
+    >>> import latentia as lt
+    >>> masses = lt.datasets.penguins().select("body_mass_g")
+    >>> model = lt.GaussianMixture(2).fit(masses)
+    >>> lt.decompose(model, model, masses).kl
+    0.0
     """
 
     log_likelihood: float
     elbo: float
     q: float
-    """The expected log p(x, z; θ) under Q."""
     log_prior: float = 0.0
-    """At θ. Under a prior, EM raises the sum of this and the bound."""
 
     @property
     def kl(self) -> float:
-        """From Q to θ's own posterior: the gap between the bound and the log-likelihood."""
+        """The divergence from Q to θ's own posterior: the log-likelihood less the bound."""
         return self.log_likelihood - self.elbo
 
     @property
@@ -32,7 +52,7 @@ class Decomposition:
 
     @property
     def entropy(self) -> float:
-        """Of Q."""
+        """The entropy of Q."""
         return self.elbo - self.q
 
     def __repr__(self) -> str:

@@ -52,7 +52,7 @@ class LocalCoordinates:
         return point.log_likelihood, gradient * self._units
 
     def numbers(self, params: Tree) -> Array:
-        """All that is published, as one vector."""
+        """Every published estimate at `params`, as one vector."""
         return self._applied("beside", self._publish(params))
 
     def each(self, method: str, vector: Array) -> Array:

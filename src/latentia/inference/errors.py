@@ -15,7 +15,7 @@ from latentia.engine.problem import Problem
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, generator
 from latentia.engine.stopping import Reason
 from latentia.inference.coordinates import STEP, LocalCoordinates
-from latentia.inference.intervals import Quadratic, errors_to_an_end
+from latentia.inference.intervals import Quadratic, critical_value
 from latentia.inference.uncertainty import (
     BOUNDARY,
     RISING,
@@ -26,7 +26,7 @@ from latentia.inference.uncertainty import (
 )
 
 METHODS = ("information", "profile", "sandwich", "bootstrap")
-STILL_RISING = 0.01  # nats that a coordinate could gain alone, were it not held
+STILL_RISING = 0.01  # nats that a coordinate could gain alone, if no limit stopped it
 FLAT = 1e-5  # of the complete-data information
 EDGE, WIDE = 3.0, 1.0  # errors on the log or logit scale, with complete data and with the data
 UNCHECKED = "The intervals were not checked against the likelihood: that needs the data."
@@ -35,7 +35,7 @@ UNCHECKED = "The intervals were not checked against the likelihood: that needs t
 def assess(
     local: LocalCoordinates, method: str, level: float, n_resamples: int, random_state: Any
 ) -> tuple[Uncertainty, Quadratic | None]:
-    """Unless by the bootstrap, the intervals are Wald's, and come with what checks them."""
+    """Errors and intervals. Except for the bootstrap, they are Wald's, with their `Quadratic`."""
     if not local.size:
         raise InputError("Every parameter is fixed, so none has an error.")
     problem, each = local.problem, local.each
@@ -55,7 +55,7 @@ def assess(
 
     flags = np.full(len(complete), "", object)
     wide = each("link_errors", np.sqrt(covariance.diagonal())) > WIDE
-    flags[wide | _moves_with(covariance, wide & (each("link_errors", complete) < EDGE))] = WEAK
+    flags[wide | _correlated_with(covariance, wide & (each("link_errors", complete) < EDGE))] = WEAK
     flags[np.linalg.norm(loadings[:, ~known], axis=1) > 0.01 * complete] = UNIDENTIFIED
     flags[np.linalg.norm(jacobian[:, excluded], axis=1) > 0.1 * complete] = BOUNDARY
     if sloping.any() and _can_rise(local):
@@ -76,7 +76,7 @@ def assess(
         if method == "sandwich":
             bread = inverse_times @ axes[:, known].T
             covariance = bread @ _score_products(local)[np.ix_(~excluded, ~excluded)] @ bread.T
-        reach = errors_to_an_end(level) * np.sqrt(covariance.diagonal())
+        reach = critical_value(level) * np.sqrt(covariance.diagonal())
         lower, upper = each("reach", -reach), each("reach", reach)
         whitening = np.zeros((local.size, known.sum()))
         whitening[~excluded] = axes[:, known] / np.sqrt(strengths[known])
@@ -93,7 +93,7 @@ def assess(
 
 
 def _can_rise(local: LocalCoordinates) -> bool:
-    """Where the likelihood slopes and EM gains nothing, a limit holds the estimate."""
+    """Whether an EM step gains. If not, a likelihood that slopes is stopped by a limit."""
     problem, top = local.problem, local.top
     with suppress(ArithmeticError):
         stepped = problem.evaluate(problem.model.m_step(top.statistics, top.params))
@@ -101,7 +101,7 @@ def _can_rise(local: LocalCoordinates) -> bool:
     return False
 
 
-def _moves_with(covariance: Array, chosen: Array) -> Array:
+def _correlated_with(covariance: Array, chosen: Array) -> Array:
     variances = covariance.diagonal()
     return np.asarray(
         (covariance[chosen] ** 2 > 0.5 * np.outer(variances[chosen], variances)).any(0)
@@ -122,7 +122,7 @@ def _score_products(local: LocalCoordinates) -> Array:
 
 
 def _refits(problem: Problem[InferableModel], params: Tree, count: int, seed: Any) -> list[Tree]:
-    """Each is climbed to its maximum: one stopped early would stay near the estimate."""
+    """The bootstrap's refits. Each must converge, or it would stay too near the estimate."""
     model, data, refits = problem.model, cast(ResamplableData, problem.data), []
     for rng in generator(seed).spawn(count):
         resampled = problem.on(data.resample(rng))

@@ -13,7 +13,7 @@ from latentia.core import text
 from latentia.core.tree import Array
 from latentia.engine.result import OtherMaximum
 from latentia.inference.coordinates import STEP, LocalCoordinates
-from latentia.inference.profile import PRECISION, ProfileWalk, Spot
+from latentia.inference.profile import PRECISION, ProfilePoint, ProfileWalk
 from latentia.inference.uncertainty import WEAK, Uncertainty
 
 SLACK, FAR = 0.1, 5.0  # of an interval's half-width
@@ -23,18 +23,18 @@ VISITS, STAGES = 25, 5  # in a typical profile
 
 
 class Quadratic(NamedTuple):
-    """The likelihood as the observed information has it."""
+    """The quadratic approximation to the log-likelihood, from the observed information."""
 
     axes: Array
-    """From coordinates in which that is the identity, to the frame's."""
+    """Maps coordinates in which the information is the identity to the local coordinates."""
     jacobian: Array
-    """Of the published numbers, in the frame's coordinates."""
+    """The published estimates' derivatives along the local coordinates."""
     reach: Array
     """Half the width of each number's interval, to first order."""
 
 
-def errors_to_an_end(level: float) -> float:
-    """1.96 for 95%."""
+def critical_value(level: float) -> float:
+    """The normal quantile of a two-sided interval: 1.96 for 95%."""
     return NormalDist().inv_cdf((1 + level) / 2)
 
 
@@ -52,7 +52,7 @@ def checked(
     failed = sorted(i for i in tried if budget == np.inf or not ends.agree(i, bounds[:, i]))
 
     def cost(numbers: list[int]) -> float:
-        n_calls = STAGES * int(ends.moves[numbers].sum())
+        n_calls = STAGES * int(ends.depends_on[numbers].sum())
         return 2 * (len(numbers) * VISITS * visit_cost + n_calls * _call_cost(local))
 
     # A table is easier to read if all its intervals are of one kind.
@@ -74,7 +74,7 @@ def checked(
             f"{', and perhaps in others' * (len(tried) < len(given))}, so Wald's intervals are "
             f"doubtful there. Ask for the method {remedy}."
         )
-    loss = errors_to_an_end(wald.level) ** 2 / 2
+    loss = critical_value(wald.level) ** 2 / 2
     if given and any(other.shortfall < loss and not other.degenerate for other in others):
         remarks.append(
             "Another maximum fits nearly as well, and the intervals may leave out its values."
@@ -97,32 +97,32 @@ def _visit_cost(local: LocalCoordinates) -> float:
 
 
 class _IntervalEnds:
-    """Numbers that move together, such as two shares, have their ends at the same points."""
+    """Checks and profiles intervals' ends. Linked estimates, such as two shares, share the work."""
 
     def __init__(self, local: LocalCoordinates, quadratic: Quadratic) -> None:
         self._local, (self._axes, jacobian, self._reach) = local, quadratic
         self._loadings, self._estimates = jacobian @ self._axes, local.numbers(local.top.params)
-        self.moves = np.abs(jacobian) > 1e-7 * np.abs(jacobian).max(axis=1, keepdims=True)
-        self._known: dict[bytes, Spot | None] = {}
+        self.depends_on = np.abs(jacobian) > 1e-7 * np.abs(jacobian).max(axis=1, keepdims=True)
+        self._known: dict[bytes, ProfilePoint | None] = {}
         self.n_visits = 0
 
     def agree(self, i: int, wald: Array) -> bool:
         """Whether the likelihood and the number are as Wald has them at both of its ends."""
         for side, end in zip((-1, 1), wald, strict=True):
-            spot = self._visit(at := self._wald_end(i, side))
-            if not np.isfinite(spot.loss):
+            point = self._visit(at := self._wald_end(i, side))
+            if not np.isfinite(point.loss):
                 return False
             radius = np.linalg.norm(at)
-            aside = spot.slope - at * (spot.slope @ at) / radius**2
-            regained = spot._replace(loss=spot.loss - aside @ aside / 2)
-            misses = [own.root / radius - 1 for own in (spot, regained)]
+            aside = point.slope - at * (point.slope @ at) / radius**2
+            regained = point._replace(loss=point.loss - aside @ aside / 2)
+            misses = [own.root / radius - 1 for own in (point, regained)]
             misses.append((self._number(i, self._axes @ at) - end) / (end - self._estimates[i]))
             if not np.abs(misses).max() < SLACK:
                 return False
         return True
 
     def profiled(self, i: int, side: int) -> float:
-        """The limit of its range if the likelihood sets no end, and NaN if none was found."""
+        """One end of a profile interval: the range's limit if it is open, or NaN if not found."""
         key = ((start := self._wald_end(i, side)).round(3) + 0.0).tobytes()
         radius = float(np.linalg.norm(start))
         if key not in self._known:
@@ -130,11 +130,11 @@ class _IntervalEnds:
             with suppress(ArithmeticError, ValueError):
                 normal = partial(self._normal, i, side)
                 self._known[key] = ProfileWalk(self._visit, normal, len(start)).end(radius)
-        if (spot := self._known[key]) is None:
+        if (point := self._known[key]) is None:
             return np.nan
-        end = self._number(i, self._axes @ spot.at)
+        end = self._number(i, self._axes @ point.at)
         gone = side * (end - self._estimates[i]) / self._reach[i]
-        if spot.root > radius - 2 * PRECISION:
+        if point.root > radius - 2 * PRECISION:
             return end if gone > 0 else np.nan
         limit = float(self._local.each("reach", np.full(len(self._reach), side * np.inf))[i])
         # A number that jumps, as a loading does when factors swap, may have gone nowhere.
@@ -144,21 +144,23 @@ class _IntervalEnds:
         loadings = self._loadings[i]
         return np.asarray(side * self._reach[i] * loadings / (loadings @ loadings))
 
-    def _visit(self, at: Array) -> Spot:
+    def _visit(self, at: Array) -> ProfilePoint:
         self.n_visits += 1
         with suppress(ArithmeticError, ValueError):
             height, gradient = self._local.height_and_gradient(self._axes @ at)
             if np.isfinite(height + gradient.sum()):
-                return Spot(at, self._local.top.log_likelihood - height, -gradient @ self._axes)
-        return Spot(at, np.inf, at)
+                return ProfilePoint(
+                    at, self._local.top.log_likelihood - height, -gradient @ self._axes
+                )
+        return ProfilePoint(at, np.inf, at)
 
     def _number(self, i: int, offset: Array) -> float:
         return float(self._local.numbers(self._local.params(offset))[i])
 
     def _normal(self, i: int, side: int, at: Array) -> Array:
         normal = self._loadings[i]
-        if at.any() and self.moves[i].sum() > 1:
-            offset, steps = self._axes @ at, STEP * np.eye(len(self._axes))[self.moves[i]]
+        if at.any() and self.depends_on[i].sum() > 1:
+            offset, steps = self._axes @ at, STEP * np.eye(len(self._axes))[self.depends_on[i]]
             rises = np.array([self._number(i, offset + s) for s in steps]) - self._number(i, offset)
-            normal = rises @ self._axes[self.moves[i]]
+            normal = rises @ self._axes[self.depends_on[i]]
         return np.asarray(side * normal / np.linalg.norm(normal))

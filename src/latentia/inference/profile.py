@@ -12,7 +12,7 @@ FURTHEST = 30.0  # standard errors
 MOST_STAGES, MOST_STEPS, MOST_HALVINGS = 25, 30, 5
 
 
-class Spot(NamedTuple):
+class ProfilePoint(NamedTuple):
     """In coordinates where the estimate is 0 and the observed information is the identity."""
 
     at: Array
@@ -22,27 +22,27 @@ class Spot(NamedTuple):
 
     @property
     def root(self) -> float:
-        """Its distance, if the likelihood were quadratic."""
+        """√(2 × loss): its distance from the estimate, if the log-likelihood were quadratic."""
         return float(np.sqrt(2 * max(self.loss, 0)))
 
 
 class ProfileWalk:
     """One walk outwards from the estimate, along the ridge of the likelihood.
 
-    Each stage moves the number, and then regains what it can with the number held. BFGS learns
+    Each stage moves the number, and then regains what it can with the number fixed. BFGS learns
     the curvature on the way, and so the ridge's direction.
     """
 
     def __init__(
-        self, visit: Callable[[Array], Spot], normal: Callable[[Array], Array], size: int
+        self, visit: Callable[[Array], ProfilePoint], normal: Callable[[Array], Array], size: int
     ) -> None:
         """`normal` is the direction in which the number grows fastest."""
         self._visit, self._normal, self._inverse = visit, normal, np.eye(size)
 
-    def end(self, radius: float) -> Spot | None:
-        """Where the root is `radius`, or far out if it stays below. None if the way is lost."""
+    def end(self, radius: float) -> ProfilePoint | None:
+        """The point where `root` is `radius`, or a far one if it stays below. None on failure."""
         size, travelled = len(self._inverse), 0.0
-        here = Spot(np.zeros(size), 0.0, np.zeros(size))
+        here = ProfilePoint(np.zeros(size), 0.0, np.zeros(size))
         normal, step, longest = self._normal(here.at), radius / 2, radius
         for _ in range(MOST_STAGES):
             ridge = self._inverse @ normal / (normal @ self._inverse @ normal)
@@ -62,8 +62,8 @@ class ProfileWalk:
             longest *= 1.5 if gap > 0 else 0.7
         return None
 
-    def _settled(self, here: Spot, normal: Array) -> Spot:
-        """The least loss at right angles to `normal`."""
+    def _settled(self, here: ProfilePoint, normal: Array) -> ProfilePoint:
+        """The point of least loss in the plane through `here` at right angles to `normal`."""
         for _ in range(MOST_STEPS):
             across = self._inverse @ normal
             step = across * (across @ here.slope) / (across @ normal) - self._inverse @ here.slope
@@ -80,10 +80,10 @@ class ProfileWalk:
             here = trial
         return here
 
-    def _learn(self, old: Spot, new: Spot) -> None:
-        move, turn = new.at - old.at, new.slope - old.slope
-        if (bend := move @ turn) > 1e-3 * (move @ move):
-            pulled = self._inverse @ turn
-            cross = np.outer(move, pulled)
-            own = (1 + turn @ pulled / bend) * np.outer(move, move)
-            self._inverse = self._inverse + (own - cross - cross.T) / bend
+    def _learn(self, old: ProfilePoint, new: ProfilePoint) -> None:
+        step, change = new.at - old.at, new.slope - old.slope
+        if (curvature := step @ change) > 1e-3 * (step @ step):
+            pulled = self._inverse @ change
+            cross = np.outer(step, pulled)
+            own = (1 + change @ pulled / curvature) * np.outer(step, step)
+            self._inverse = self._inverse + (own - cross - cross.T) / curvature

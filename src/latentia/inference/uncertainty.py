@@ -20,7 +20,33 @@ _MEANINGS = {
 
 @dataclass(frozen=True, repr=False)
 class Uncertainty:
-    """Each dict is named and shaped like the estimates. NaN marks what cannot be trusted."""
+    """The standard errors and intervals that `Fit.uncertainty` returns. It prints as a table.
+
+    Attributes
+    ----------
+    method : str
+        "information", "profile", "sandwich" or "bootstrap".
+    level : float
+        The intervals' coverage, such as 0.95.
+    estimates, errors, lower, upper : dict of ndarray
+        Each is named and shaped like the estimates. NaN marks what cannot be trusted.
+    names : list of str, of length n_estimates
+        The name of each single number, such as "means[0, 1]", in the order of `covariance`.
+    covariance : ndarray of shape (n_estimates, n_estimates)
+    flags : dict
+        For each of `names` that has no interval, the reason.
+    remarks : list of str
+        Warnings about the intervals as a whole.
+    profiled : list of str
+        Those of `names` whose intervals are from the profile likelihood.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> model = lt.Mixture(1, "poisson").fit({"calls": [2, 3, 5, 6]})
+    >>> model.result_.uncertainty().errors["calls.rate"].round(2)
+    array([1.])
+    """
 
     method: str
     level: float
@@ -29,27 +55,47 @@ class Uncertainty:
     lower: Tree
     upper: Tree
     names: list[str]
-    """Of each single number, such as "means[0, 1]", in the order of `covariance`."""
     covariance: Array
     flags: dict[str, str]
-    """Why a number has no interval."""
     remarks: list[str] = field(default_factory=list)
     profiled: list[str] = field(default_factory=list)
-    """The numbers whose intervals are from the profile likelihood."""
 
     def cells(self, name: str) -> Array:
-        """Estimate, error, lower and upper end, along a new last axis."""
+        """One parameter's estimates, errors, and lower and upper ends.
+
+        Parameters
+        ----------
+        name : str
+            A key of `estimates`.
+
+        Returns
+        -------
+        ndarray of shape (*estimates[name].shape, 4)
+        """
         return np.stack(
             [t[name] for t in (self.estimates, self.errors, self.lower, self.upper)], -1
         )
 
     def table(self) -> list[list[str]]:
+        """The estimates, errors and intervals as text.
+
+        Returns
+        -------
+        list of lists of str, of shape (1 + n_estimates, 4)
+            The headings come first.
+        """
         rows = np.concatenate([self.cells(name).reshape(-1, 4) for name in self.estimates])
         return [["parameter", "estimate", "error", f"{self.level * 100:g}% interval"]] + [
             [name, *text.estimate(row, row[1])] for name, row in zip(self.names, rows, strict=True)
         ]
 
     def notes(self) -> list[str]:
+        """The remarks, and why any estimate has no interval.
+
+        Returns
+        -------
+        list of str
+        """
         flagged = {
             why: [name for name, flag in self.flags.items() if flag == why]
             for why in dict.fromkeys(self.flags.values())
@@ -60,7 +106,12 @@ class Uncertainty:
         ]
 
     def account(self) -> list[str]:
-        """The kind of the intervals, and then the notes."""
+        """A sentence on where the intervals come from, and then the `notes`.
+
+        Returns
+        -------
+        list of str
+        """
         return [*self._kinds(), *self.notes()]
 
     def _kinds(self) -> Iterator[str]:

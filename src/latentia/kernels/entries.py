@@ -30,7 +30,7 @@ def of_codes(codes: Array, offsets: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def add_up(bounds: Array, indices: Array, amounts: Array, table: Array, out: Array) -> None:
+def sum_by_row(bounds: Array, indices: Array, amounts: Array, table: Array, out: Array) -> None:
     """Add to `out` (components, rows) the sum of each row's lines of `table`."""
     n_components, n = out.shape
     sums = np.empty((STRIP, SHORT))
@@ -48,7 +48,7 @@ def add_up(bounds: Array, indices: Array, amounts: Array, table: Array, out: Arr
 
 
 @kernel
-def tally(bounds: Array, indices: Array, amounts: Array, r: Array, table: Array) -> None:
+def sum_by_index(bounds: Array, indices: Array, amounts: Array, r: Array, table: Array) -> None:
     """Add each row's responsibilities `r` (components, rows) to its lines of `table`."""
     n_components, n = r.shape
     turned = np.zeros((STRIP, SHORT))

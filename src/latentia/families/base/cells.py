@@ -7,7 +7,7 @@ from latentia.data.table import Table
 
 
 def finite(values: Table) -> Array:
-    """(columns, rows), once they are known to be within the limit."""
+    """The cells, as (columns, rows). Raises if one is infinite or too large."""
     cells = values.read()
     values.is_complete(cells)
     return cells

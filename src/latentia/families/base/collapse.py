@@ -51,7 +51,7 @@ class Flaws(NamedTuple):
 def examine(
     form: Form,
     floor: Array,
-    excused: int,
+    n_flat: int,
     rows_needed: int,
     params: Tree,
     shares: Array,
@@ -59,7 +59,7 @@ def examine(
 ) -> Flaws:
     """`n_rows` counts each component's rows as they were seen, whatever their weights.
 
-    In `excused` directions the data as a whole is on the floor, which is no component's fault.
+    In `n_flat` directions the data as a whole is on the floor, which is no component's fault.
     """
     covariances, whiteners = params["covariances"], params["whiteners"]
     floor = floors(floor, form.diagonal(covariances))
@@ -72,7 +72,7 @@ def examine(
     n_floored, root = np.zeros(traces.shape, int), np.sqrt(floor)
     if is_near_floor:
         n_floored = (form.eigenvalues(covariances / form.outer(root, root)) < 1.01).sum(axis=-1)
-        n_floored = np.maximum(n_floored - excused, 0)
+        n_floored = np.maximum(n_floored - n_flat, 0)
     average = (form.spread(shares) * covariances).sum(axis=-1 - form.rank, keepdims=True)
     narrowing = form.eigenvalues(form.sandwich(whiteners, average))
     starved = (n_rows < rows_needed - 0.5) | (small & (narrowing.max(axis=-1) > THIN))

@@ -19,7 +19,7 @@ from latentia.families.base import collapse
 from latentia.families.base.distribution import Distribution, ExponentialDistribution
 from latentia.families.base.family import LEAST_COUNT, Evaluation, Family, Pairs, standardised
 from latentia.families.base.forms import Diagonal
-from latentia.families.base.parameterisations import moved_quadratic, newton_step, within_stride
+from latentia.families.base.parameterisations import limited_jump, moved_quadratic, newton_step
 from latentia.families.base.simplexes import unstuck
 
 DIFFERENCE = 1e-4  # of a parameter's unit
@@ -76,7 +76,7 @@ class Columnwise(Family):
         return {name: c.from_free(free[..., i], free.shape[:-1]) for i, (name, c) in pairs}
 
     def settled(self, params: Tree) -> Tree:
-        """Within the limits, and with the fixed values."""
+        """The parameters, clipped to the limits, and with any fixed values put in."""
         params = params | {name: params[name].clip(*ends) for name, ends in self.limits.items()}
         return params | {n: np.where(np.isnan(v), params[n], v) for n, v in self.fixed.items()}
 
@@ -88,7 +88,7 @@ class Columnwise(Family):
         raise NotImplementedError
 
     def coordinates(self, batch: Batch) -> Iterator[Array]:
-        """On scales where a component's spread depends less on its place."""
+        """The rows, on scales where a component's spread depends less on its mean."""
         x = batch.filled()
         if angle in self.distribution.constraints.values():
             yield np.concatenate([np.cos(x), np.sin(x)]) * 2**0.5
@@ -196,7 +196,7 @@ class ClosedForm(Columnwise):
         }
 
     def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
-        """With a little of all the rows, since EM is slow to leave a rate of 0."""
+        """Smoothed towards the overall averages, since EM is slow to leave a rate of 0."""
         overall = self._accumulate(batch, batch.weights.mean(axis=0))["sums"] / batch.n_rows
         sums = self._accumulate(batch, responsibilities)["sums"]
         size = np.maximum(overall[1] / (overall[0] + LEAST_COUNT), 1)
@@ -216,7 +216,7 @@ class ClosedForm(Columnwise):
 
 
 class _Values(NamedTuple):
-    """Each column's, and each only once if they are discrete."""
+    """Each column's seen values, without repeats if they are discrete."""
 
     values: Array
     """(columns, places), with copies in the places that no entry has."""
@@ -235,7 +235,7 @@ def _distinct(x: Array) -> tuple[Array, Array]:
 class Scoring(Columnwise):
     """Any distribution. Its M-step is one step of scoring, by differences of its log-density.
 
-    The leaf "units" is about how far each parameter can move before a row notices.
+    The leaf "units" is about the standard error that one row would give each parameter.
     """
 
     @property
@@ -282,7 +282,7 @@ class Scoring(Columnwise):
 
         def accumulate(r: Array) -> Tree:
             free, steps = self.to_free(params), DIFFERENCE * params["units"]
-            weights = entries.tally(r, values.size).reshape(logs.shape)
+            weights = entries.sum_by_index(r, values.size).reshape(logs.shape)
             scores = np.empty((*free.shape, values.shape[1]))
             for i, axis in enumerate(np.eye(len(self.names))):
                 up, down = (self.from_free(free + sign * steps * axis) for sign in (1, -1))
@@ -296,7 +296,7 @@ class Scoring(Columnwise):
                 "information": weighted @ scores.swapaxes(-1, -2),
             }
 
-        return Evaluation(entries.add_up(logs.reshape(*logs.shape[:-2], -1)), accumulate)
+        return Evaluation(entries.sum_by_row(logs.reshape(*logs.shape[:-2], -1)), accumulate)
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         gradient, information, units = (
@@ -311,7 +311,7 @@ class Scoring(Columnwise):
         is_free = np.abs(blocked - free) > 1e-7 * units
         step = newton_step(gradient, information, is_free)
         longest = LONGEST_STEP * np.where(is_log, 1, units)
-        # A coordinate that the rows hardly tell must not hold the others back.
+        # A coordinate with little information must not shorten the others' steps.
         is_long = np.abs(step) > longest
         if is_long.any():
             alone = gradient / (information.diagonal(0, -2, -1) + LEAST_COUNT) * is_free
@@ -339,9 +339,12 @@ class Scoring(Columnwise):
         powers = np.nan_to_num(np.stack([x * 0 + 1, x, x * x]))
         overall = powers @ batch.weights.mean(axis=0) / batch.n_rows
         # All the rows lend a spread to a component that has too few of its own.
-        loan = 1e-3 * np.exp(-np.minimum(responsibilities @ powers[0].T / batch.weights.max(), 99))
+        smoothing = 1e-3 * np.exp(
+            -np.minimum(responsibilities @ powers[0].T / batch.weights.max(), 99)
+        )
         seen, first, second = (
-            responsibilities @ p.T + loan * o + 1e-200 for p, o in zip(powers, overall, strict=True)
+            responsibilities @ p.T + smoothing * o + 1e-200
+            for p, o in zip(powers, overall, strict=True)
         )
         variance = np.maximum(second / seen - (first / seen) ** 2, self.floor)
         if isinstance(self.distribution, ExponentialDistribution):
@@ -383,7 +386,7 @@ class _ColumnParameterisation:
         if not np.abs(free).max(initial=0) < 1e6:
             raise Infeasible("a parameter out of all proportion")
         moved = self._centre.copy()
-        moved[self._is_free] += within_stride(free, near) * self._units
+        moved[self._is_free] += limited_jump(free, near) * self._units
         params = self._family.settled(self._family.from_free(moved))
         return params | {name: self._origin[name] for name in self._origin.keys() & {"units"}}
 

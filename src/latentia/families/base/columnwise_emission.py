@@ -1,4 +1,4 @@
-"""Columns that each follow one `Distribution`."""
+"""Binds a `Distribution` to columns, which are independent given the component."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -123,7 +123,7 @@ class ColumnwiseEmission(Emission):
         return BoundFamily(Scoring(*shared, fixed_values), columns)
 
     def _own(self, params: Tree) -> Tree:
-        """With each angle in the turn that the data is in."""
+        """The distribution's parameters, with angles in the data's range: from -π, or from 0."""
         own = {name: params[name] for name in self.law.constraints}
         middle = np.where(self.facts["least"] < 0, 0, np.pi)
         return {name: c.beside(middle, own[name]) for name, c in self.law.constraints.items()}
@@ -158,10 +158,10 @@ class ColumnwiseEmission(Emission):
         )
 
     def with_ranges(self, values: Table) -> Self:
-        part = super().with_ranges(values)
+        emission = super().with_ranges(values)
         if self.averages:
-            return part
-        low = np.where(part.facts["low"] < 0, -np.pi, 0)
+            return emission
+        low = np.where(emission.facts["low"] < 0, -np.pi, 0)
         return self.with_facts(low=low, high=low + 2 * np.pi)
 
     def _require(self, method: str) -> None:

@@ -31,7 +31,7 @@ class CountsFamily(Family):
     simplexes: Simplexes
     entries_per_row: float
     n_trials: float = 1.0
-    """In a typical row's group."""
+    """The trials in one group of outcomes of a typical row."""
 
     @property
     def size(self) -> int:
@@ -73,9 +73,9 @@ class CountsFamily(Family):
             logs = np.log(params["probabilities"])
 
         def accumulate(r: Array) -> Tree:
-            return {"count": r.sum(axis=-1), "outcome_counts": entries.tally(r, self.size)}
+            return {"count": r.sum(axis=-1), "outcome_counts": entries.sum_by_index(r, self.size)}
 
-        return Evaluation(entries.add_up(logs), accumulate, batch.derived(self._base, "base"))
+        return Evaluation(entries.sum_by_row(logs), accumulate, batch.derived(self._base, "base"))
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         counts = statistics["outcome_counts"]
@@ -84,11 +84,11 @@ class CountsFamily(Family):
         return {"probabilities": self.simplexes.from_counts(counts)}
 
     def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
-        """With a row's worth of all the rows, since EM is slow to leave a probability of 0."""
+        """Smoothed by one average row, since EM is slow to leave a probability of 0."""
         entries = self._quickest(batch)
-        overall = entries.tally(batch.weights.mean(axis=0), self.size) / batch.n_rows
+        overall = entries.sum_by_index(batch.weights.mean(axis=0), self.size) / batch.n_rows
         overall = np.minimum(overall, batch.weights.max())
-        counts = entries.tally(responsibilities, self.size) + overall + overall.mean() / 100
+        counts = entries.sum_by_index(responsibilities, self.size) + overall + overall.mean() / 100
         return {"probabilities": self.simplexes.from_counts(counts)}
 
     def parameterisation(self, params: Tree) -> Parameterisation:
@@ -97,7 +97,7 @@ class CountsFamily(Family):
         )
 
     def _row_scales(self, batch: Batch) -> Array:
-        """What puts rows with different totals on one footing."""
+        """A factor for each row that makes rows with different totals comparable."""
         return np.ones(batch.values.shape[1])
 
     def coordinates(self, batch: Batch) -> Iterator[Array]:
@@ -108,7 +108,7 @@ class CountsFamily(Family):
         scale = self._row_scales(batch)
 
         def project(axes: Array) -> Array:
-            points = entries.add_up(axes) * scale
+            points = entries.sum_by_row(axes) * scale
             return np.asarray(points - (points @ shares)[:, None])
 
         if self.size <= MOST_COORDINATES:
@@ -116,7 +116,9 @@ class CountsFamily(Family):
         else:
             axes = np.random.default_rng(0).normal(size=(MOST_COORDINATES // 2, self.size))
             for _ in range(2):
-                axes = np.linalg.qr(entries.tally(project(axes) * shares * scale, self.size).T)[0].T
+                axes = np.linalg.qr(
+                    entries.sum_by_index(project(axes) * shares * scale, self.size).T
+                )[0].T
             points = project(axes)
         spread = max(float((points**2 @ shares).sum()), 1e-300)
         yield points * np.sqrt(

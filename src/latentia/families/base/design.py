@@ -136,7 +136,7 @@ class Design:
         return values[:, 0], values[:, 1:]
 
     def linear(self, intercepts: Array | None = None, slopes: Array | None = None) -> Linear:
-        """With any fixed values, in the user's units."""
+        """The linear predictor, with any fixed coefficients, which are in the user's units."""
         reach = self.facts["reach"]
         if (given := intercepts if slopes is None else slopes) is None:
             return Linear(reach)

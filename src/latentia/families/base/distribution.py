@@ -1,4 +1,4 @@
-"""The one class that adds a family."""
+"""The distribution of one column: the simplest way to add a family."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -16,44 +16,133 @@ LEAST_SHAPE, MOST_SHAPE = 1e-8, 1e10  # beyond which the log-density is lost to 
 class Distribution:
     """The distribution of one column in one component. Subclass it to add a family.
 
-    Parameters arrive by name, as arrays that broadcast against the values `x` of any shape, so
-    write NumPy formulas. Missing cells, weights, fixed values and errors need no code.
+    A subclass needs `constraints`, `log_density` and `guess`. Parameters arrive by name, as arrays
+    that broadcast against the values `x`, so write NumPy formulas. Missing cells, weights, fixed
+    values and standard errors need no code.
+
+    Attributes
+    ----------
+    constraints : dict
+        Every parameter's name, with `lt.real`, `lt.positive` or `lt.unit_interval`.
+    discrete : bool
+        Whether the values are counts, so that `log_density` is the log of a probability.
+    support : str
+        The allowed values in words, for the message about one that `allows` refuses.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import latentia as lt
+    >>> class Logistic(lt.Distribution):
+    ...     constraints = {"centre": lt.real, "scale": lt.positive}
+    ...
+    ...     def log_density(self, x, centre, scale):
+    ...         z = (x - centre) / scale
+    ...         return -z - 2 * np.logaddexp(0, -z) - np.log(scale)
+    ...
+    ...     def guess(self, mean, variance):
+    ...         return {"centre": mean, "scale": np.sqrt(variance) / 2}
+    >>> x = np.random.default_rng(0).logistic([2, 12], 1, (1000, 2)).ravel()
+    >>> lt.Mixture(2, Logistic()).fit({"x": x}).params_["x.centre"].round()
+    array([ 2., 12.])
     """
 
     constraints: Mapping[str, Constraint] = {}
-    """Every parameter, with `lt.real`, `lt.positive` or `lt.unit_interval`."""
     discrete = False
     support = "any number"
-    """In words, for the message about a value that `allows` refuses."""
 
     @property
     def name(self) -> str:
+        """What messages and summaries call the family. By default, the name of the class."""
         return type(self).__name__
 
     def allows(self, x: Array) -> Array:
-        """Which values are in the support. It must not depend on the parameters."""
+        """Which values are in the support, which must not depend on the parameters. Optional.
+
+        Parameters
+        ----------
+        x : ndarray of any shape
+
+        Returns
+        -------
+        ndarray of bool, with the shape of `x`
+        """
         return np.ones(x.shape, bool)
 
     def log_density(self, x: Array, *args: Any, **params: Any) -> Array:
+        """The log of the density, or of the probability, with all its constants.
+
+        Parameters
+        ----------
+        x : ndarray of any shape
+            Values in the support. None is missing.
+        **params : ndarray
+            Each parameter, which broadcasts against `x`.
+
+        Returns
+        -------
+        ndarray with the broadcast shape
+        """
         raise NotImplementedError
 
     def guess(self, mean: Array, variance: Array) -> Mapping[str, Any]:
-        """Rough parameters for values with this mean and variance."""
+        """Rough parameters for values with this mean and variance, from which a fit starts.
+
+        Parameters
+        ----------
+        mean, variance : ndarray of shape (..., n_columns)
+
+        Returns
+        -------
+        dict
+            For each parameter, a number or an array of that shape.
+        """
         raise NotImplementedError
 
     def moments(self, *args: Any, **params: Any) -> tuple[Array, Array]:
-        """The mean and the variance. Optional: for `impute`, and to notice a collapse."""
+        """The mean and the variance. Optional: for `impute`, and to notice a collapse.
+
+        Parameters
+        ----------
+        **params : ndarray of shape (..., n_components, n_columns)
+
+        Returns
+        -------
+        mean, variance : ndarray of the same shape
+        """
         raise NotImplementedError
 
     def draw(self, rng: np.random.Generator, *args: Any, **params: Any) -> Array:
-        """One value for each set of parameters. Optional: for `sample`."""
+        """One random value for each set of parameters. Optional: for `sample`.
+
+        Parameters
+        ----------
+        rng : numpy.random.Generator
+        **params : ndarray of shape (n_columns, n_rows)
+
+        Returns
+        -------
+        ndarray of shape (n_columns, n_rows)
+        """
         raise NotImplementedError
 
     def limits(self, low: Array, high: Array, step: Array) -> Limits:
-        """Bounds on parameters, given each column's range and its rounding. Optional."""
+        """Bounds that keep the parameters from values where the likelihood is unbounded. Optional.
+
+        Parameters
+        ----------
+        low, high, step : ndarray of shape (n_columns,)
+            Each column's least and greatest value, and the smallest gap between its values.
+
+        Returns
+        -------
+        dict
+            For any parameters, (least, most). Each is a number or has the shape (n_columns,).
+        """
         return {}
 
     def defines(self, method: str) -> bool:
+        """Whether the subclass has its own version of the method with this name."""
         return getattr(type(self), method) is not getattr(Distribution, method)
 
 
@@ -81,6 +170,6 @@ class ExponentialDistribution(Distribution):
         return np.asarray(constant + terms + (0 if base is None else base))
 
 
-def sharpest(size: Array | float, step: Array) -> Array:
+def most_precision(size: Array | float, step: Array) -> Array:
     """The most that (size / deviation)² can be, where the deviation is that of the rounding."""
     return np.asarray(np.clip(12 * (size / np.maximum(step, 1e-8 * size)) ** 2, 10, MOST_SHAPE))

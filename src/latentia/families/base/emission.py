@@ -1,4 +1,4 @@
-"""What a fit asks of some columns and their family, beyond the family's own arithmetic."""
+"""`Emission` binds a family to columns: it checks and encodes cells, and names parameters."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -24,11 +24,11 @@ from latentia.families.base.product import BoundFamily
 
 @dataclass(frozen=True)
 class Emission(ABC):
-    """Its fields are all that is saved of it."""
+    """Some columns and their family. Its fields are all that is saved of it."""
 
     family: str
     columns: tuple[int, ...]
-    """In the modelled table."""
+    """Their positions in the modelled table."""
     keys: tuple[Key, ...]
     options: Mapping[str, Any] = field(default_factory=dict)
     title: str = ""
@@ -39,7 +39,7 @@ class Emission(ABC):
     distribution: Distribution | None = None
 
     zeros = ""
-    """To a zero component, 0 is one of its values ("count"), or outside them ("hurdle")."""
+    """For zero inflation: "count" if the family can give 0, "hurdle" if not, or "" for none."""
     is_discrete = False
     is_joint = False
     """Whether a row's cells depend on one another within a component."""
@@ -51,7 +51,7 @@ class Emission(ABC):
 
     @property
     def width(self) -> int:
-        """Its columns in a batch."""
+        """The number of columns that it takes in a batch."""
         return len(self.columns)
 
     @property
@@ -69,11 +69,11 @@ class Emission(ABC):
         return 0
 
     def needs_covariance(self, n_rows: int) -> bool:
-        """Whether the survey must take its columns' covariance matrix."""
+        """Whether the column summary must include its columns' covariance matrix."""
         return False
 
     def sources(self, columns: range) -> list[int]:
-        """The batch's columns where a missing cell calls for the `widened` model."""
+        """The batch's columns where a missing cell calls for `with_all_columns`."""
         return []
 
     def with_facts(self, **facts: Any) -> Self:
@@ -90,11 +90,11 @@ class Emission(ABC):
         return self
 
     def learn(self, inputs: Inputs) -> Self:
-        """Whatever `encode` needs."""
+        """With what `encode` needs from the data, such as the levels of categories."""
         return self
 
     def extended_for(self, inputs: Inputs, trees: list[Tree]) -> tuple[Self, list[Tree]]:
-        """Made fit for a later batch of a stream, with its parameters and statistics."""
+        """Itself and `trees` of parameters or statistics, extended to a stream's new values."""
         return self, trees
 
     def values(self, inputs: Inputs) -> Table:
@@ -106,12 +106,15 @@ class Emission(ABC):
         return values
 
     def examine(self, summary: ColumnSummary, has_prior: bool) -> tuple[Self, list[str]]:
-        """With the facts that `slot` needs, and anything that the user must be told."""
+        """Itself with the facts that `bind` needs, and any warnings about the columns."""
         return self, []
 
     @abstractmethod
     def bind(self, columns: range, fixed: Tree, has_prior: bool) -> BoundFamily:
-        """`fixed` is named and shaped as `publish` gives. Before `examine`, it need only run."""
+        """The family on these columns of a batch. `fixed` is in the form that `publish` gives.
+
+        It is also called before `examine`, for the family's costs, and must not fail then.
+        """
 
     def prior(self, options: PriorOptions, family: Family, sample: Batch, k: int) -> Prior:
         return pseudo_rows(family, sample, options.rows / worst_misfit(family, sample))
@@ -151,7 +154,7 @@ class Emission(ABC):
         return
 
     def with_ranges(self, values: Table) -> Self:
-        """For the noise component."""
+        """With each column's range, on which the noise component is uniform."""
         cells = values.read()
         return self.with_facts(
             low=np.fmin.reduce(cells, axis=1), high=np.fmax.reduce(cells, axis=1)
@@ -178,7 +181,7 @@ class Emission(ABC):
         """Each unknown cell's mean and variance, to broadcast to (components, columns, rows)."""
 
     def fill(self, params: Tree, batch: Batch, posterior: Array) -> tuple[Array, Array]:
-        """The same over all components, as (columns, rows)."""
+        """Each unknown cell's mean and variance over all components, as (columns, rows)."""
         return blend(*self.moments(params, batch), posterior)
 
     @abstractmethod
@@ -197,7 +200,7 @@ class Emission(ABC):
 
 
 def blend(means: Array, variances: Array, posterior: Array) -> tuple[Array, Array]:
-    """By the law of total variance."""
+    """The mean and variance of a mixture, by the law of total variance."""
     shares = posterior[:, None]
     with np.errstate(invalid="ignore"):
         mean = np.where(shares > 0, shares * means, 0).sum(axis=0)

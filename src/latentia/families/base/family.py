@@ -47,7 +47,7 @@ class Family(ABC):
 
     @property
     def n_extras(self) -> int:
-        """Its components for zeros and for noise, which follow the ordinary ones."""
+        """The number of its components for zeros and for noise, which follow the ordinary ones."""
         return 0
 
     def with_extras(self, batch: Batch, responsibilities: Array) -> Array:
@@ -71,14 +71,14 @@ class Family(ABC):
 
     @property
     def start_kinds(self) -> tuple[str, ...]:
-        """Those that it needs besides the usual ones. See `latentia.models.partitions`."""
+        """The kinds of start that it needs, besides the usual ones."""
         return ()
 
     @abstractmethod
     def n_parameters(self, n_components: int) -> int: ...
 
     def shapes(self, n_components: int, n_columns: int) -> dict[str, tuple[int, ...]]:
-        """Of its leaves, for a batch of `n_columns`. Every family that can be saved has this."""
+        """The shapes of its parameters, for `n_columns`. A family must have this to be saved."""
         raise NotImplementedError
 
     @abstractmethod
@@ -111,7 +111,7 @@ class Family(ABC):
         return self
 
     def extrapolated(self, params: Tree, previous: Tree, share: float) -> Tree:
-        """The leaves that change if it goes on by `share` of its move from `previous`.
+        """The parameters, extrapolated by `share` of their change since `previous`.
 
         They need only give a density, for an E-step. Any that are left out stay where they are.
         """

@@ -1,4 +1,4 @@
-"""The two forms in which a covariance is held: as a matrix, or as its diagonal alone.
+"""The two forms in which a covariance is stored: as a matrix, or as its diagonal alone.
 
 Each is the same small algebra, so that the Gaussian family is written once. A whitener W has
 WᵀW equal to the precision, and is lower triangular. All operations broadcast over leading axes.
@@ -91,7 +91,7 @@ class Matrix:
         return np.linalg.eigvalsh(matrices)
 
     def inverse(self, matrices: Array) -> Array:
-        """Of lower triangles."""
+        """The inverses of lower-triangular matrices."""
         return np.tril(np.linalg.inv(matrices))
 
     def sandwich(self, outer: Array, inner: Array) -> Array:

@@ -1,6 +1,6 @@
 """What regressions and covariates on the shares have in common: a step for their coefficients.
 
-A batch holds the predictors centred and whitened. Coefficients are (components, 1 + predictors),
+A batch has the predictors centred and whitened. Coefficients are (components, 1 + predictors),
 with the intercept first.
 """
 
@@ -13,7 +13,7 @@ from latentia.families.base.family import LEAST_COUNT
 from latentia.families.base.forms import Matrix
 from latentia.families.base.parameterisations import newton_step, scattered
 
-UNHELD = 1e-3  # nats that a unit step loses, twice over
+LEAST_INFORMATION = 1e-3  # an eigenvalue below which a coefficient is unbounded
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Linear:
     anchor: Array | None = None
     """If any coefficients are fixed, a set that has their values."""
     bases: Array | None = None
-    """Then also, for each component, orthonormal directions, with 0 for those that are barred."""
+    """With `anchor`, each component's orthonormal free directions, and 0 for the fixed ones."""
 
     @property
     def size(self) -> int:
@@ -71,8 +71,11 @@ class Linear:
         )
 
     def unbounded(self, information: Array) -> list[str]:
-        """The components whose coefficients have run off, so that the rows no longer hold them."""
-        return [str(k) for k in np.flatnonzero(np.linalg.eigvalsh(information)[:, 0] < UNHELD)]
+        """The components whose coefficients are diverging, as the information has vanished."""
+        return [
+            str(k)
+            for k in np.flatnonzero(np.linalg.eigvalsh(information)[:, 0] < LEAST_INFORMATION)
+        ]
 
     def settled(self, coefficients: Array) -> Array:
         if self.bases is None or self.anchor is None:
@@ -119,7 +122,7 @@ class LinearParameterisation:
 
 
 def regress(covariance: Array, varying: Array, slopes: Array, least: float) -> Array:
-    """Sweep the columns in order. Fills in `slopes` for, and returns, those with nothing left."""
+    """The columns that earlier ones determine. Their regressions are written to `slopes`."""
     columns = np.flatnonzero(varying)
     scale = np.sqrt(covariance.diagonal()[columns])
     correlations = covariance[np.ix_(columns, columns)] / np.outer(scale, scale)

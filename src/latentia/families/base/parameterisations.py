@@ -1,4 +1,4 @@
-"""JointParameterisation side by side, and the Newton step that respects fixed coordinates."""
+"""Parameterisations joined into one, and a Newton step that respects fixed coordinates."""
 
 from collections.abc import Iterable
 
@@ -8,11 +8,11 @@ from latentia.core import tree
 from latentia.core.protocols import Parameterisation
 from latentia.core.tree import Array, Tree
 
-STRIDE = 3.0  # how far a jump may take a logarithm beyond EM's step: it is soon out of date
+LONGEST_JUMP = 3.0  # how far a jump may take a logarithm beyond EM's step
 
 
 class JointParameterisation:
-    """Each chart covers some leaves of the branch that its prefix names."""
+    """Several parameterisations as one. Each covers some leaves whose names have its prefix."""
 
     def __init__(self, members: Iterable[tuple[str, Parameterisation]]) -> None:
         self._members = list(members)
@@ -45,8 +45,12 @@ class JointParameterisation:
         return np.concatenate(gradients), np.concatenate(curvatures)
 
 
-def within_stride(free: Array, near: Array | None) -> Array:
-    return free if near is None else np.minimum(np.maximum(free, near - STRIDE), near + STRIDE)
+def limited_jump(free: Array, near: Array | None) -> Array:
+    return (
+        free
+        if near is None
+        else np.minimum(np.maximum(free, near - LONGEST_JUMP), near + LONGEST_JUMP)
+    )
 
 
 def scattered(free: Array, is_free: Array) -> Array:

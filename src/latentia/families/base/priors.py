@@ -19,7 +19,7 @@ TAIL, MOST_TAILED = 0.0501, 32  # a share of the rows that no count of them meet
 
 @dataclass(frozen=True)
 class PriorOptions:
-    """None is a default that comes from the data."""
+    """The keys of the user's `prior`. None stands for a default that comes from the data."""
 
     weight_concentration: float = 1.0
     rows: float = 1.0
@@ -46,7 +46,7 @@ class PriorOptions:
 
 
 def dirichlet(simplexes: Simplexes, each: Array, name: str, counted: str) -> Prior:
-    """`each` imaginary count of each outcome."""
+    """A Dirichlet prior on the parameter `name`, which adds `each` to the statistic `counted`."""
     counts = each if simplexes.fixed is None else each * np.isnan(simplexes.fixed)
     at_mode = np.log(np.maximum(simplexes.from_counts(counts), 1e-300))
 

@@ -23,7 +23,7 @@ class BoundFamily(NamedTuple):
     family: Family
     columns: Columns
     prefix: str = ""
-    """Of its leaves' names."""
+    """What the names of its parameters and statistics start with."""
     base: Callable[[Batch], Array] | None = None
     """More of the log-density that no parameter changes, from the whole batch."""
     in_zero: bool = False
@@ -81,7 +81,8 @@ class Product(Family):
 
     def unfixed(self) -> Self:
         bound_families = tuple(
-            s._replace(family=s.family.unfixed(), in_zero=False) for s in self.bound_families
+            bound._replace(family=bound.family.unfixed(), in_zero=False)
+            for bound in self.bound_families
         )
         return replace(self, bound_families=bound_families, has_zeros=False, has_noise=False)
 
@@ -89,7 +90,7 @@ class Product(Family):
         return replace(
             self,
             bound_families=tuple(
-                s._replace(family=s.family.accelerated()) for s in self.bound_families
+                bound._replace(family=bound.family.accelerated()) for bound in self.bound_families
             ),
         )
 
@@ -101,30 +102,30 @@ class Product(Family):
         return r
 
     def _own(self, bound: BoundFamily, r: Array) -> Array:
-        """The lines of `r` for the slot's components."""
+        """The responsibilities of the components in which this family has parameters."""
         if not self.n_extras:
             return r
         return np.ascontiguousarray(r[..., : r.shape[-2] - self.n_extras + bound.in_zero, :])
 
     def evaluate(self, params: Tree, batch: Batch) -> Evaluation:
-        parts = [
-            s.family.evaluate(tree.branch(params, s.prefix), batch.columns(s.columns))
-            for s in self.bound_families
+        evaluations = [
+            bound.family.evaluate(tree.branch(params, bound.prefix), batch.columns(bound.columns))
+            for bound in self.bound_families
         ]
         bases = [
-            _sum(part.base, bound.base and batch.derived(bound.base, ("base", bound.columns)))
-            for bound, part in zip(self.bound_families, parts, strict=True)
+            _sum(evaluation.base, bound.base and batch.derived(bound.base, ("base", bound.columns)))
+            for bound, evaluation in zip(self.bound_families, evaluations, strict=True)
         ]
-        densities = parts[0].log_densities
+        densities = evaluations[0].log_densities
         if self.n_extras:
             densities = self._extras(batch, densities.shape, bases)
-        for part in parts[not self.n_extras :]:
-            densities[..., : part.log_densities.shape[-2], :] += part.log_densities
+        for evaluation in evaluations[not self.n_extras :]:
+            densities[..., : evaluation.log_densities.shape[-2], :] += evaluation.log_densities
 
         def accumulate(r: Array) -> Tree:
             statistics: Tree = {}
-            for bound, part in zip(self.bound_families, parts, strict=True):
-                own = part.accumulate(self._own(bound, r))
+            for bound, evaluation in zip(self.bound_families, evaluations, strict=True):
+                own = evaluation.accumulate(self._own(bound, r))
                 count = own.pop("count")
                 statistics |= tree.prefixed(own, bound.prefix)
             return {**statistics, "count": r.sum(axis=-1) if self.n_extras else count}
@@ -140,7 +141,11 @@ class Product(Family):
         densities = np.zeros((*stack, k + self.n_extras, length))
         if self.has_zeros:
             replaced = _sum(
-                *(b for s, b in zip(self.bound_families, bases, strict=True) if not s.in_zero)
+                *(
+                    b
+                    for bound, b in zip(self.bound_families, bases, strict=True)
+                    if not bound.in_zero
+                )
             )
             possible = batch.roles["zeros"][0] > 0
             densities[..., k, :] = np.where(possible, 0 if replaced is None else -replaced, -np.inf)
@@ -150,7 +155,7 @@ class Product(Family):
         return densities
 
     def _each(self, make: Callable[..., Tree], *trees: Tree) -> Tree:
-        """Join what `make(family, *branches)` gives for each slot."""
+        """Join what `make(family, *branches)` gives for each bound family."""
         joined: Tree = {}
         for bound in self.bound_families:
             own = make(bound.family, *(tree.branch(whole, bound.prefix) for whole in trees))
@@ -192,8 +197,8 @@ class Product(Family):
 
     def parameterisation(self, params: Tree) -> Parameterisation:
         return JointParameterisation(
-            (s.prefix, s.family.parameterisation(tree.branch(params, s.prefix)))
-            for s in self.bound_families
+            (bound.prefix, bound.family.parameterisation(tree.branch(params, bound.prefix)))
+            for bound in self.bound_families
         )
 
     def coordinates(self, batch: Batch) -> Iterator[Array]:
@@ -208,7 +213,10 @@ class Product(Family):
 
     def duplicates(self, params: Tree) -> Pairs:
         return set.intersection(
-            *(s.family.duplicates(tree.branch(params, s.prefix)) for s in self.bound_families)
+            *(
+                bound.family.duplicates(tree.branch(params, bound.prefix))
+                for bound in self.bound_families
+            )
         )
 
     def spurious_gain(self, params: Tree, shares: Array, n_rows: Array) -> Array:

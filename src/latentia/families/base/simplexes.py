@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from latentia.core.tree import Array, Tree
-from latentia.families.base.parameterisations import scattered, within_stride
+from latentia.families.base.parameterisations import limited_jump, scattered
 
 STUCK, LIFT = 1e-4, 0.05  # rows
 
@@ -45,7 +45,7 @@ class Simplexes:
 
 
 def unstuck(counts: Array, before: Array, n_rows: Array) -> Array:
-    """Expected counts, with a lift for any that is all but 0 and has grown since `before`.
+    """Expected counts, with any raised that is all but 0 and has grown since `before`.
 
     From near 0, EM would take thousands of steps with no visible gain, and stop on a false
     maximum. For a count that grows by the ratio ρ, any value up to 1 - 1/ρ rows is a gain.
@@ -78,7 +78,7 @@ class SimplexParameterisation:
         return np.asarray((logs - self._simplexes.totals(logs * self._is_reference))[self._is_free])
 
     def params(self, free: Array, near: Array | None = None) -> Tree:
-        logs = scattered(within_stride(free, near), self._is_free)
+        logs = scattered(limited_jump(free, near), self._is_free)
         return {self._name: self._simplexes.from_counts(np.exp(np.minimum(logs, 700)))}
 
     def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:

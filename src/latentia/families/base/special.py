@@ -20,7 +20,7 @@ def log_rising_excess(a: Array, b: Array) -> Array:
 
 
 def log_factorial(counts: Array) -> Array:
-    """0 where a count is missing."""
+    """log(count!), or 0 where a count is missing."""
     counts = np.fmax(counts, 0)
     if (largest := counts.max(initial=0)) > counts.size / 4:
         return np.asarray(gammaln(counts + 1))
@@ -33,6 +33,6 @@ def _series(z: Array) -> Array:
 
 
 def log_choose(failures: Array, successes: Array) -> Array:
-    """0 where either is missing."""
+    """The log of the binomial coefficient, or 0 where either count is missing."""
     logs = log_factorial(failures + successes) - log_factorial(failures) - log_factorial(successes)
     return np.where(np.isnan(failures + successes), 0.0, logs)

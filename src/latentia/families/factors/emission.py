@@ -67,7 +67,7 @@ class FactorEmission(Emission):
         return self.with_options(n_factors=self.options.get("n_factors", Factors.n_factors))
 
     def _floor(self, summary: ColumnSummary) -> Array:
-        """With several components, rounding limits it as it does a Gaussian's variance."""
+        """The least noise variance. In a mixture it is at least that of the rounding."""
         rounding = rounding_variance(summary.profile.step)
         return np.asarray(np.maximum(LEAST_NOISE * summary.deviations**2, rounding))
 
@@ -83,26 +83,26 @@ class FactorEmission(Emission):
             raise InputError(
                 f"With missing cells, columns × factors² is past the limit of {MOST_CELLS:,}."
             )
-        floor, said = self._floor(summary), []
+        floor, warnings = self._floor(summary), []
         if self.shared_noise:
             _check_units(summary, np.flatnonzero(~is_constant))
             floor = np.full(d, floor[~is_constant].min())
         elif is_constant.any():
             size = np.where(summary.profile.low == 0, 1.0, np.abs(summary.profile.low))
             floor = np.where(is_constant, np.maximum(1e-5 * size, 1e-100) ** 2, floor)
-            said.append(
+            warnings.append(
                 "Every row has the same value in "
                 f"{summary.table.name_columns(np.flatnonzero(is_constant))}, which only adds a "
                 "constant to the log-likelihood. Leave it out."
             )
         if q == d or (not self.shared_noise and (d - q) ** 2 < d + q):
-            said.append(
+            warnings.append(
                 f"The model is not identified: {count(d, 'column')} cannot determine "
                 f"{count(q, 'factor')}. Use fewer."
             )
         if summary.rows.table.total < q + 2:
-            said.append(f"So few rows leave no noise under {count(q, 'factor')}. Use fewer.")
-        return self.with_facts(floor=floor, has_gaps=summary.n_missing.any()), said
+            warnings.append(f"So few rows leave no noise under {count(q, 'factor')}. Use fewer.")
+        return self.with_facts(floor=floor, has_gaps=summary.n_missing.any()), warnings
 
     def build(self) -> LowRankFamily:
         floor, has_gaps = self.facts.get("floor", np.zeros(self.width)), self.facts.get("has_gaps")
@@ -165,10 +165,10 @@ class FactorEmission(Emission):
     def moments(self, params: Tree, batch: Batch) -> tuple[Array, Array]:
         factors, loadings = self.build().factors(params, batch), params["loadings"]
         products = np.einsum("kja,kjb->kjab", loadings, loadings).reshape(*loadings.shape[:2], -1)
-        doubt = products @ factors.covariances.reshape(len(loadings), self.n_factors**2, -1)
+        uncertainty = products @ factors.covariances.reshape(len(loadings), self.n_factors**2, -1)
         return params["means"][..., None] + loadings @ factors.means, params["variances"][
             ..., None
-        ] + doubt
+        ] + uncertainty
 
     def draw(
         self, params: Tree, batch: Batch, components: Array, rng: np.random.Generator
@@ -198,10 +198,10 @@ def _check_units(summary: ColumnSummary, varying: Array) -> None:
 
 @dataclass(frozen=True)
 class FactorAnalysisEmission(FactorEmission):
-    """The whole of a model of one component, under scikit-learn's names."""
+    """Factor analysis: one component, with its parameters under scikit-learn's names."""
 
     def needs_covariance(self, n_rows: int) -> bool:
-        """It can stand for the rows, if they are many."""
+        """The covariance matrix can stand for the rows, if they are many."""
         return n_rows > 4 * self.width
 
     def _floor(self, summary: ColumnSummary) -> Array:

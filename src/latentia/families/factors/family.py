@@ -20,21 +20,21 @@ from latentia.data.batches import Batch, aligned
 from latentia.families.base import collapse
 from latentia.families.base.family import LEAST_COUNT, Evaluation, Family, Pairs, standardised
 from latentia.families.base.forms import Diagonal
-from latentia.families.base.parameterisations import moved_quadratic, within_stride
+from latentia.families.base.parameterisations import limited_jump, moved_quadratic
 from latentia.kernels import low_rank as kernels
 
 SPARE_PROBES, MOST_FOR_EXACT = 4, 500
 
 
 class FactorPosterior(NamedTuple):
-    """Their posterior, with the stack and the components on one first axis."""
+    """The factors' posterior, with the stack and the components on one first axis."""
 
     means: Array
     """(components, factors, rows)"""
     covariances: Array
     """(components, factors, factors, rows), or with one for all rows if none is incomplete."""
     log_determinants: Array
-    """Of the precisions."""
+    """The log-determinants of the posterior precisions."""
 
 
 @dataclass(frozen=True)
@@ -212,7 +212,7 @@ def total_variances(params: Tree) -> Array:
 
 
 def unexplained_variances(params: Tree) -> Array:
-    """Each column's, given all the others."""
+    """Each column's variance, given all the other columns."""
     white = params["loadings"] / np.sqrt(params["variances"])[..., None]
     inner = np.linalg.inv(white.swapaxes(-1, -2) @ white + np.eye(white.shape[-1]))
     return np.asarray(params["variances"] / np.maximum(1 - np.vecdot(white @ inner, white), 1e-12))
@@ -253,17 +253,17 @@ def _statistics(
     weighted = terms * r[:, None]
     moments = weighted @ terms.swapaxes(1, 2)
     if batch.complete:
-        doubt = (factors.covariances[..., 0] * count[:, None, None])[:, None]
-        information, overall = moments[:, None].copy(), doubt[:, 0]
+        uncertainty = (factors.covariances[..., 0] * count[:, None, None])[:, None]
+        information, overall = moments[:, None].copy(), uncertainty[:, 0]
     else:
         each, seen = factors.covariances * r[:, None, None], batch.derived(_seen)
-        doubt = (seen @ each.reshape(k, -1, length).swapaxes(1, 2)).reshape(k, -1, q, q)
+        uncertainty = (seen @ each.reshape(k, -1, length).swapaxes(1, 2)).reshape(k, -1, q, q)
         products = (weighted[:, :, None] * terms[:, None]).reshape(k, -1, length)
         information = (seen @ products.swapaxes(1, 2)).reshape(k, -1, q + 1, q + 1)
         overall = each.sum(axis=-1)
-    information[..., :q, :q] += doubt
+    information[..., :q, :q] += uncertainty
     moments[:, :q, :q] += overall
-    spread = np.einsum("...ab,...b->...a", doubt, loadings)
+    spread = np.einsum("...ab,...b->...a", uncertainty, loadings)
     residuals[..., :q] -= spread
     return {
         "count": count,
@@ -288,7 +288,7 @@ class _LowRankParameterisation:
         return np.concatenate([(_lines(params) - self._origin) / self._units, logs], axis=None)
 
     def params(self, free: Array, near: Array | None = None) -> Tree:
-        shifts, logs = np.split(within_stride(free, near), [self._origin.size])
+        shifts, logs = np.split(limited_jump(free, near), [self._origin.size])
         if not np.abs(shifts).max() < 1e3 or not logs.max() < 600:
             raise Infeasible("a parameter out of all proportion")
         lines = self._origin + self._units * shifts.reshape(self._origin.shape)

@@ -73,7 +73,7 @@ class GaussianEmission(Emission):
 
     @cached_property
     def space(self) -> Subspace | None:
-        """If constant or collinear columns are set aside."""
+        """The constant and collinear columns that are set aside, if there are any."""
         return Subspace(*(self.facts[name] for name in _SUBSPACE)) if "kept" in self.facts else None
 
     @property
@@ -111,8 +111,11 @@ class GaussianEmission(Emission):
         space = find_subspace(summary.rows, summary.columns, columns, mean, covariance, whole)
         # With a ridge, or one variance for all columns, the density exists as it is.
         reduce = space.dropped.size > 0 and not (ridge or structure.spherical)
-        part = self.with_facts(**vars(space)) if reduce else self
-        kept, form = part.kept, CovarianceStructure.of(self.covariance_type, len(part.kept)).form
+        emission = self.with_facts(**vars(space)) if reduce else self
+        kept, form = (
+            emission.kept,
+            CovarianceStructure.of(self.covariance_type, len(emission.kept)).form,
+        )
 
         # Under a ridge the floor never binds, but a constant column still needs a scale.
         floor = np.maximum(rounding_variance(columns.step[kept]), ridge / 1000)
@@ -127,19 +130,19 @@ class GaussianEmission(Emission):
             if structure.is_affine
             else np.ones(len(kept))
         )
-        part = part.with_facts(
+        emission = emission.with_facts(
             floor=floor, scale=scale, n_flat=n_flat, has_gaps=summary.n_missing.any()
         )
         if has_prior:
             total = max(summary.rows.table.total, 2)
             overall = form.clip(overall, np.maximum(floor, 1e-10 * form.diagonal(overall)))[0]
-            part = part.with_facts(
+            emission = emission.with_facts(
                 mean=summary.mean[kept], covariance=overall[0] * total / (total - 1)
             )
-        return part, [
+        return emission, [
             *column_findings.about_columns(summary, space, left_out=reduce),
             *column_findings.about_rounding(summary.table, kept[flat]),
-            *(column_findings.about_outliers(summary) if self._fears_outliers else ()),
+            *(column_findings.about_outliers(summary) if self._warns_of_outliers else ()),
         ]
 
     def extended_for(self, inputs: Inputs, trees: list[Tree]) -> tuple[Self, list[Tree]]:
@@ -154,7 +157,7 @@ class GaussianEmission(Emission):
         return self, trees
 
     @property
-    def _fears_outliers(self) -> bool:
+    def _warns_of_outliers(self) -> bool:
         return "low" not in self.facts  # which a noise component would take
 
     def _build(
@@ -240,7 +243,7 @@ class GaussianEmission(Emission):
         return normal_inverse_wishart(family, k, options, mean, scale)
 
     def embedded(self, params: Tree) -> Tree:
-        """For all the columns."""
+        """The parameters for all the columns, including any that were set aside."""
         form = CovarianceStructure.of(self.covariance_type, self.d).form
         return self.space.embed(params, form) if self.space else params
 
@@ -269,17 +272,19 @@ class GaussianEmission(Emission):
 
     def parameter_rows(self, cells: Tree, pairs: bool = True) -> Iterator[ParameterRow]:
         means, covariances = (cells[self.title + name] for name in self.names)
-        parts = [
-            shapes.from_public(part, self.covariance_type, self.d)
-            for part in np.moveaxis(covariances, -1, 0)
+        each = [
+            shapes.from_public(cell, self.covariance_type, self.d)
+            for cell in np.moveaxis(covariances, -1, 0)
         ]
-        spreads = np.stack(parts, axis=-1)
+        spreads = np.stack(each, axis=-1)
         spreads = np.broadcast_to(spreads, (len(means), *spreads.shape[1:]))
         is_matrix, headings = spreads.ndim == 4, self.headings
         for j, column in enumerate(headings[: self.d]):
             yield ParameterRow(column, self.words[0], means[:, j])
             yield ParameterRow(
-                column, self.words[1], root_cells(spreads[:, j, j] if is_matrix else spreads[:, j])
+                column,
+                self.words[1],
+                deviation_cells(spreads[:, j, j] if is_matrix else spreads[:, j]),
             )
         for i, j in combinations(range(self.d * (is_matrix and pairs)), 2):
             yield ParameterRow(headings[i], self.words[2], spreads[:, i, j], headings[j])
@@ -335,7 +340,7 @@ class GaussianEmission(Emission):
         return self._draw(params, batch, components, rng.standard_normal(batch.values.shape))
 
     def _draw(self, params: Tree, batch: Batch, components: Array, noise: Array) -> Array:
-        """Draw whole rows, and shift them by the regression of what they miss the seen cells by."""
+        """Draw whole rows, then condition each on its seen cells by a regression on residuals."""
         family, whiteners = self.build({}), params["whiteners"]
         factors, drawn = family.form.inverse(whiteners), params["means"].T.take(components, axis=1)
         is_one = len(factors) == 1 or components.min() == components.max()  # as in most of a sample
@@ -351,8 +356,8 @@ class GaussianEmission(Emission):
         return np.asarray(drawn + shifts[components, :, np.arange(len(components))].T)
 
 
-def root_cells(variances: Array) -> Array:
-    """Standard deviations' cells, from those of the variances."""
+def deviation_cells(variances: Array) -> Array:
+    """Estimates, errors and interval ends of standard deviations, from those of variances."""
     roots = np.sqrt(variances)
     roots[..., 1:2] = variances[..., 1:2] / (2 * roots[..., :1])
     return np.asarray(roots)

@@ -1,6 +1,6 @@
 """The Gaussian family.
 
-Parameters are "means", "covariances" and their "whiteners". A tied covariance is held once,
+Parameters are "means", "covariances" and their "whiteners". A tied covariance is stored once,
 on a component axis of length 1. Statistics are each component's "sum" and "scatter" about the
 mean at which they were taken, the "mass" that divides the first and the "rows" that divide the
 second. Both are the "count", except under a prior or heavy tails.
@@ -31,7 +31,7 @@ from latentia.families.gaussian.parameterisations import (
 )
 from latentia.kernels.gaussian import HALF_LOG_TWO_PI, recentred
 
-LONGEST_COAST = 0.3  # of a deviation, so that momentum leaves it positive
+LONGEST_EXTRAPOLATION = 0.3  # relative change in a deviation, so that it stays positive
 FAR = 1e4  # squared standard deviations; moments about a point this far off lose four digits
 
 
@@ -246,7 +246,7 @@ class GaussianFamily(Family):
             return {"means": means}
         now, then = params["whiteners"], previous["whiteners"]
         change = np.abs(self.form.diagonal(then) / self.form.diagonal(now) - 1).max(axis=-1)
-        shares = share * LONGEST_COAST / np.maximum(change, LONGEST_COAST)
+        shares = share * LONGEST_EXTRAPOLATION / np.maximum(change, LONGEST_EXTRAPOLATION)
         return {"means": means, "whiteners": now + self.form.spread(shares) * (now - then)}
 
     def parameterisation(self, params: Tree) -> Parameterisation:
@@ -351,7 +351,7 @@ def statistics_of(count: Array, sums: Array, scatter: Array, mass: Array | None 
 
 
 def _patches(gaps: Gaps | None) -> Any:
-    """Of the kind that the form's kernels take."""
+    """The missing cells' completions, in the form that the kernels take."""
     return None if gaps is None else gaps.patches
 
 

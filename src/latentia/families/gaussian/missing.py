@@ -13,7 +13,7 @@ from latentia.kernels.gaussian import HALF_LOG_TWO_PI
 
 
 def missing_cells(batch: Batch) -> Entries:
-    """Row by row, with their columns as the indices."""
+    """Each row's missing cells, with their columns as the indices."""
     return Entries.of_codes(
         np.where(np.isnan(batch.values), 0.0, np.nan), np.ones(len(batch.values), int)
     )
@@ -29,7 +29,7 @@ class _Patterns(NamedTuple):
     first_cells: Array
     of_rows: Entries
     places: Array
-    """Of the missing cells, in the flattened batch."""
+    """Where the missing cells are in the flattened batch."""
 
 
 def _patterns(batch: Batch) -> _Patterns:
@@ -68,11 +68,11 @@ class IndependentGaps:
 
     def integrate_out(self, log_densities: Array) -> None:
         """From the log-densities of the completed rows to those of their seen cells."""
-        self._cells.add_up(HALF_LOG_TWO_PI - np.log(self._whiteners), log_densities)
+        self._cells.sum_by_row(HALF_LOG_TWO_PI - np.log(self._whiteners), log_densities)
 
     def unseen_scatter(self, r: Array) -> Array:
-        """What the completed rows' scatter lacks."""
-        return np.asarray(self._cells.tally(r, len(self.values)) / self._whiteners**2)
+        """The missing cells' conditional variance, which the completed rows' scatter lacks."""
+        return np.asarray(self._cells.sum_by_index(r, len(self.values)) / self._whiteners**2)
 
     def moments(self) -> tuple[Array, Array]:
         """Means and variances that broadcast to (components, columns, rows)."""
@@ -80,7 +80,7 @@ class IndependentGaps:
 
 
 class CorrelatedGaps:
-    """Under a full covariance, it is completed by its regression on the row's seen cells."""
+    """Under a full covariance, a missing cell is completed by its regression on the seen ones."""
 
     def __init__(self, batch: Batch, means: Array, whiteners: Array) -> None:
         self._patterns, self._means = batch.derived(_patterns), across(means)
@@ -106,13 +106,13 @@ class CorrelatedGaps:
 
     def integrate_out(self, log_densities: Array) -> None:
         halves = self._log_determinants.T[: self._shape[0]] / 2
-        self._patterns.of_rows.add_up(
+        self._patterns.of_rows.sum_by_row(
             HALF_LOG_TWO_PI * self._patterns.sizes - halves, log_densities
         )
 
     def unseen_scatter(self, r: Array) -> Array:
         (k, d, _), patterns = self._shape, self._patterns
-        masses = across(patterns.of_rows.tally(r, len(patterns.sizes)))
+        masses = across(patterns.of_rows.sum_by_index(r, len(patterns.sizes)))
         scatter = missing.unseen_scatter(*patterns[:2], self._precisions, masses)
         return scatter.T[:k].reshape(k, d, d)
 

@@ -1,4 +1,4 @@
-"""Between the shapes in which users see covariances and the family's."""
+"""Checks users' covariances, and converts between their shapes and the family's."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ def to_public(leaf: Array, covariance_type: str, k: int, d: int) -> Array:
 
 
 def from_public(values: Any, covariance_type: str, d: int) -> Array:
-    """With no check that they have the structure."""
+    """A user's covariances in the family's form, with no check that they have the structure."""
     structure, array = (
         CovarianceStructure.of(covariance_type, d),
         np.array(values, np.float64, order="C"),
@@ -43,7 +43,7 @@ def transposed(leaf: Array) -> Array:
 def checked_start(
     weights: Any, means: Any, precisions: Any, covariance_type: str, k: int, d: int, n_extras: int
 ) -> Tree:
-    """The parts of a start that the user gave."""
+    """The starting values that the user gave, checked and in the family's form."""
     start = {}
     if weights is not None:
         weights = numbers("weights_init", weights, (k + n_extras,))

@@ -37,7 +37,7 @@ class Subspace:
         return np.asarray(self.kept[effects > 1e-4 * effects.max(initial=0)])
 
     def _misfits(self, values: Array) -> Array:
-        """Of the dropped columns given the kept ones, wherever all that takes is seen."""
+        """The dropped columns' squared standardised residuals, or NaN where a cell is missing."""
         centred = values - self.centre[:, None]
         residuals = centred[self.dropped] - self.slopes @ np.nan_to_num(centred[self.kept])
         residuals[(self.slopes != 0) @ np.isnan(centred[self.kept])] = np.nan
@@ -67,7 +67,11 @@ class Subspace:
             lift = np.zeros((d, len(kept)))
             lift[kept], lift[dropped] = np.eye(len(kept)), self.slopes
             means[:, dropped] += (params["means"] - self.centre[kept]) @ self.slopes.T
-            square = (len(whiteners), len(kept), len(kept))  # one kept column is held as a diagonal
+            square = (
+                len(whiteners),
+                len(kept),
+                len(kept),
+            )  # one kept column is stored as a diagonal
             covariances = lift @ covariances.reshape(square) @ lift.T
             covariances = (covariances + into.transpose(covariances)) / 2 + np.diag(noise)
             all_whiteners[:, kept[:, None], kept] = whiteners.reshape(square)
@@ -76,7 +80,7 @@ class Subspace:
 
 
 def restrict(params: Tree, kept: Array) -> Tree:
-    """The parameters of the kept columns alone. One kept column is held as a diagonal."""
+    """The parameters of the kept columns alone. One kept column is stored as a diagonal."""
     restricted = dict(params)
     for name in {"means", "covariances", "whiteners"} & params.keys():
         leaf = params[name][:, kept]
@@ -114,7 +118,7 @@ def find_subspace(
 
 
 def _residual_variances(rows: AnyRows, run: range, mean: Array, contrasts: Array) -> Array:
-    """From the rows themselves, since a covariance matrix has lost half of the digits."""
+    """The contrasts' variances from the rows, since a covariance has lost half the digits."""
 
     def squares(batch: Batch) -> Array:
         residuals = contrasts @ (batch.columns(run).filled() - mean[:, None])

@@ -31,12 +31,17 @@ type Folder = str | os.PathLike[str] | None
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scan(Chunks):
-    """Rows that are read in chunks. A loop over it gives frames, or arrays if it is of arrays."""
+    """Rows that are read in chunks, as `lt.scan` returns them. Pass it to `fit` as X.
+
+    A loop over it gives each chunk as a Polars data frame, or as an array of shape
+    (n_chunk_rows, n_columns) if the source is arrays. A scan of one column gives 1-D arrays.
+    """
 
     is_column: bool = False
 
     @property
     def n_rows(self) -> int:
+        """The number of rows in all the chunks."""
         return sum(self.sizes)
 
     def as_users(self) -> Self:
@@ -72,6 +77,21 @@ def scan(
         Where parsed text is kept, for as long as the scan lives. By default, the temporary folder.
     separator, decimal, encoding, header
         As the command's options, for text that leaves them unclear.
+
+    Returns
+    -------
+    Scan
+        It stands for a table of shape (n_rows, n_columns).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import latentia as lt
+    >>> rows = lt.scan(np.random.default_rng(0).normal(5, 1, (1000, 2)))
+    >>> rows
+    <scan of 1,000 rows in 1 chunk>
+    >>> lt.GaussianMixture(1).fit(rows).means_.round()
+    array([[5., 5.]])
     """
     is_column = isinstance(columns, str | int)
     chosen: Any = None if columns is None else [columns] if is_column else list(columns)
