@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from latentia.core import tree
-from latentia.core.errors import Infeasible
 from latentia.core.protocols import EMModel, ExponentialModel
 from latentia.core.tree import Array, Tree
 from latentia.engine.problem import Point, Problem
 from latentia.engine.rules import Outlook
 from latentia.engine.stopping import PATIENCE
+from latentia.errors import Infeasible
 
 
 class Squarem:

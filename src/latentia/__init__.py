@@ -1,6 +1,7 @@
 """Maximum likelihood with hidden variables, by the EM algorithm."""
 
-from latentia.core.errors import FitWarning, InputError, ModelError
+from latentia.core.version import __version__ as __version__
+from latentia.errors import FitWarning, InputError, ModelError
 
 # Each is loaded on first use, so that importing the package, and the command, stay quick.
 lazy import latentia.datasets as datasets
@@ -15,21 +16,18 @@ lazy from latentia.estimators.regression_mixture import RegressionMixture
 lazy from latentia.estimators.selection import bootstrap_test, select
 lazy from latentia.estimators.user import fit
 lazy from latentia.families.base.distribution import Distribution
-lazy from latentia.families.base.options import (
-    Binomial,
-    Censored,
-    Factors,
-    Gaussian,
-    LogNormal,
-    StudentT,
-)
+lazy from latentia.families.binomial import Binomial
+lazy from latentia.families.censored import Censored
+lazy from latentia.families.factors.emission import Factors
+lazy from latentia.families.gaussian.emission import Gaussian
+lazy from latentia.families.lognormal import LogNormal
+lazy from latentia.families.student_t import StudentT
 lazy from latentia.inference.fit import Fit, decompose
 lazy from latentia.io.files.scans import scan
 lazy from latentia.models.user.checking import check_model
 lazy from latentia.models.user.interface import JointModel, Model
 lazy from latentia.models.user.latents import Continuous, Discrete
 
-__version__ = "0.1.0"
 __all__ = [
     "NMF",
     "PPCA",

@@ -138,7 +138,7 @@ def test_its_words_table_and_warnings_agree_on_a_choice_that_ties_decide(tmp_pat
     pd.DataFrame(mostly_zeros()).to_csv(tmp_path / "rows.csv", index=False)
     run("fit", tmp_path / "rows.csv", "-k", "1:4", "--report", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
-    said = re.search(r"\(([\d.]+) behind.*after a charge", page)[1]
+    said = re.search(r"\(([\d.]+) behind.*after a penalty", page)[1]
     listed = re.search(r"<td>([-\d.,]+)</td><td>degenerate", page)[1]
     assert float(listed) == pytest.approx(float(said), abs=0.06)
     assert "Degenerate: a" in page

@@ -33,12 +33,12 @@ from latentia.cli.sources import (
     sheets,
     to_copy,
 )
-from latentia.core.errors import InputError
 from latentia.core.text import count, listing
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.settings import Settings, check_choice
+from latentia.errors import InputError
 from latentia.fitting.fit import fit_spec
 from latentia.fitting.ranking import Ranking
 from latentia.fitting.selection import candidate_search

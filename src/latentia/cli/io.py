@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from latentia.core.errors import InputError
 from latentia.core.text import between_commas
 from latentia.core.writing import write_whole
 from latentia.data.table import Table
 from latentia.engine.settings import check_choice
+from latentia.errors import InputError
 from latentia.io.files.columns import names_in, table_of
 from latentia.io.files.formats import read_sheet
 from latentia.io.files.sheet import Layout, Sheet

@@ -13,8 +13,8 @@ from typing import Annotated, Any
 
 import typer
 
-from latentia import __version__
-from latentia.core.errors import InputError
+from latentia.core.version import __version__
+from latentia.errors import InputError
 lazy from latentia.cli.explain import run_explain
 lazy from latentia.cli.fit import run_fit
 lazy from latentia.cli.io import layout_of

@@ -12,11 +12,11 @@ from latentia.cli.copying import ReadPiece, Verdict, write_judged
 from latentia.cli.io import announcing_compilation, check_table_output, saved, tell
 from latentia.cli.labelling import as_added, as_series
 from latentia.cli.sources import check_outside, files_to_scan, sheets, to_copy
-from latentia.core.errors import InputError
 from latentia.core.text import count
 from latentia.core.tree import Array
 from latentia.data.inputs import Inputs, gather, without
 from latentia.data.table import Key, Level, Table
+from latentia.errors import InputError
 from latentia.io.files.columns import table_of
 from latentia.io.files.reading import Reading
 from latentia.io.files.sheet import Layout, about_empty

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from latentia.core.errors import InputError
 from latentia.core.text import between_commas
 from latentia.data.chunks import Chunks
 from latentia.data.first_pass import sampled_inputs
 from latentia.data.inputs import Inputs, gather, without
 from latentia.data.table import Table
 from latentia.engine.settings import check_choice
-from latentia.families.base.options import FAMILY_OPTIONS
+from latentia.errors import InputError
+from latentia.families.base.catalogue import options_class
 from latentia.families.gaussian.covariances import COVARIANCE_TYPES, all_structures
 from latentia.fitting.sizes import default_sizes
 from latentia.io.files.formats import is_typed_list
@@ -165,7 +165,7 @@ class Request:
         has_codes = any(family == "categorical" for _, family in map(_parsed, self.family))
         return sampled_inputs(
             chunks, lambda table, **_: self.inputs(table), {**sides},
-            is_chain=self.in_sequences, has_codes=has_codes, n_jobs=self.threads,
+            in_sequences=self.in_sequences, has_codes=has_codes, n_jobs=self.threads,
         )  # fmt: skip
 
     def check_size(self) -> None:
@@ -287,12 +287,12 @@ def _parsed(text: str) -> tuple[list[str], Any]:
     name = re.sub("[ -]", "_", found["name"].strip().lower())
     if not found["options"]:
         return between_commas(found["columns"]), name
-    check_choice("A family with options", name, FAMILY_OPTIONS)
+    kind = options_class(name)
     pairs = re.findall(_OPTION, found["options"])
     if stray := re.sub(_OPTION, "", found["options"]).strip(", "):
         raise InputError(f"In --family {text!r}, {stray!r} needs a name, as in trials=10.")
     try:
-        family = FAMILY_OPTIONS[name](**{option: _value(value.strip()) for option, value in pairs})
+        family = kind(**{option: _value(value.strip()) for option, value in pairs})
     except TypeError as error:
         raise InputError(f"In --family {text!r}: {error}") from None
     return between_commas(found["columns"]), family

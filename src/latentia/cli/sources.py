@@ -10,9 +10,9 @@ from pathlib import Path
 
 lazy from distributed import Client
 
-from latentia.core.errors import InputError
 from latentia.core.text import between_commas
 from latentia.data.chunks import Chunks
+from latentia.errors import InputError
 from latentia.io.files.columns import NotANumberError, names_in
 from latentia.io.files.formats import PARQUET, read_sheet
 from latentia.io.files.listing import File, files_of

@@ -8,35 +8,36 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentia.core.errors import InputError, InputTypeError
-from latentia.data.chunks import Chunks, chunks_of
+from latentia.data.chunks import Chunks
+from latentia.data.cluster import chunks_of
 from latentia.data.frames import as_table
 from latentia.data.inputs import Inputs, NoWeightError, is_naming
 from latentia.data.sequences import checked_lengths, ids_begun, refuse_ended
 from latentia.data.stacking import joined
 from latentia.data.table import Table
+from latentia.errors import InputError, InputTypeError
 
-LONGEST_SEQUENCE = 50_000_000  # steps, since each is held whole
+LONGEST_SEQUENCE = 50_000_000  # steps, since each must fit in memory
 MOST_IDS = 1_000_000  # that are remembered, to see whether a sequence comes back
 PARTITION_ROWS = 1 << 40  # more than any has
 
 type Reader = Callable[..., Inputs]
-"""From X, and `y` and the sides as keywords."""
+"""Makes `Inputs` from X, with `y` and the side arguments as keywords."""
 
 
-def chunked_inputs(X: Chunks, read: Reader, sides: Mapping[str, Any], is_chain: bool) -> Chunks:
+def chunked_inputs(X: Chunks, read: Reader, sides: Mapping[str, Any], in_sequences: bool) -> Chunks:
     """Each side names columns, or has a value for every row, in memory or in chunks.
 
     For a chain, the chunks end where sequences do.
     """
     tables = _tables(X)
     given = {name: side for name, side in sides.items() if side is not None}
-    lengths = given.pop("lengths", None) if is_chain else None
+    lengths = given.pop("lengths", None) if in_sequences else None
     named = {name: side for name, side in given.items() if is_naming(name, side)}
     besides: dict[str, Sequence[Any]] = {}
     if lengths is not None:
         tables, besides["lengths"] = _by_lengths(tables, lengths)
-    elif is_chain:
+    elif in_sequences:
         tables = _by_ids(tables, given.get("sequences"))
     besides |= {n: _beside(tables, n, side) for n, side in given.items() if n not in named}
     return tables.map(partial(_read, partial(read, **named), list(besides)), *besides.values())
@@ -71,7 +72,7 @@ def _numbered(chunk: Any, index: int, first: int | None) -> Table:
 
 
 def _beside(tables: Chunks, name: str, side: Any) -> Sequence[Any]:
-    """Its part for each of `tables`."""
+    """A side argument, such as the weights, cut into one piece for each of `tables`."""
     starts, chunks = tables.starts, chunks_of(side)
     if chunks is None or (tables.is_local and not chunks.is_local):
         table = as_table(side, mixed=True)
@@ -103,8 +104,8 @@ def _by_lengths(tables: Chunks, lengths: Any) -> tuple[Chunks, list[Any]]:
     return tables, np.split(lengths, bounds.searchsorted(tables.starts[1:-1]))
 
 
-class _Ends(NamedTuple):
-    """Of a chunk's sequences."""
+class _ChunkSequences(NamedTuple):
+    """The ids of a chunk's first and last sequences, and some of those that begin in it."""
 
     first: Any
     first_length: int
@@ -121,7 +122,7 @@ def _by_ids(tables: Chunks, given: Any) -> Chunks:
     else:
         ids = replace(tables, items=_beside(tables, "sequences", given))
     count, edges, seen, last = max(MOST_IDS // len(ids.items), 100), [], set[Any](), None
-    each = ids.each(partial(_ends, count))
+    each = ids.each(partial(_sequences_of, count))
     for ends, (start, stop) in zip(each, pairwise(tables.starts), strict=True):
         if ends is None:
             continue
@@ -137,10 +138,10 @@ def _by_ids(tables: Chunks, given: Any) -> Chunks:
     return _cut_at(tables, edges)
 
 
-def _ends(count: int, table: Table) -> _Ends:
+def _sequences_of(count: int, table: Table) -> _ChunkSequences:
     firsts, levels = np.flatnonzero(ids_begun(table)), table.levels.get(0)
     keys = table.as_stored(0)[firsts].tolist()
     keys = [levels[int(code)] for code in keys] if levels else keys
     lowest = sorted(zip(keys, firsts.tolist(), strict=True))[:count]
     begun = [(key, f"{key!r:.60} in {table.place(0, row)}") for key, row in lowest]
-    return _Ends(keys[0], int(np.r_[firsts, table.n_rows][1]), keys[-1], begun)
+    return _ChunkSequences(keys[0], int(np.r_[firsts, table.n_rows][1]), keys[-1], begun)

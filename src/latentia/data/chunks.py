@@ -1,6 +1,5 @@
 """Rows that are not in memory, as chunks that are made when a pass asks for them."""
 
-import sys
 import threading
 import time
 from bisect import bisect_left, bisect_right
@@ -13,13 +12,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.core.reduce import Combine, count_threads, open_workers
 from latentia.core.tree import Array
+from latentia.errors import InputError
 
 CHUNK_CELLS = 1 << 20
 LEAST_WAIT = 0.002  # seconds
-SAMPLE_ROWS, SAMPLE_CELLS = 1 << 20, 1 << 24  # at most, of what is held
+SAMPLE_ROWS, SAMPLE_CELLS = 1 << 20, 1 << 24  # the most that are kept in memory
 
 
 class Call(NamedTuple):
@@ -35,12 +34,12 @@ def made(item: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Chunks:
-    """These are made on this process's threads. A chunk with no rows is None, and is skipped."""
+    """Chunks that are made on this process's threads. One with no rows is None, and is skipped."""
 
     items: Sequence[Any] = field(repr=False)
     known_sizes: Sequence[int] | None = field(repr=False)
     owner: Any = field(default=None, repr=False)
-    """What must live for as long as they can be made."""
+    """Anything that must outlive the chunks, such as their temporary files."""
     is_local = True
 
     @cached_property
@@ -92,11 +91,11 @@ class Chunks:
         return replace(self, items=items, known_sizes=sizes)
 
     def adopted(self, other: Chunks) -> Chunks:
-        """`other`, made where these are."""
+        """`other`, to be computed in the same place as these chunks."""
         return other
 
     def kept(self) -> Self:
-        """Ready for many passes."""
+        """The same chunks, cached for many passes if they are on a cluster."""
         return self
 
     def fold[Result](
@@ -126,7 +125,7 @@ class Chunks:
             return workers.fold(lambda index: task(ahead.take(index)), len(self.items), combine)
 
     def array(self, example: Array, n_jobs: int | None) -> Any:
-        """Chunks that are arrays like `example`, as one."""
+        """Concatenate chunks that are arrays with the type and columns of `example`."""
         out = np.empty((self.starts[-1], *example.shape[1:]), example.dtype)
         spans = list(map(slice, self.starts, self.starts[1:], strict=False))
         self.map(lambda chunk, span: out.__setitem__(span, chunk), spans).each(id, n_jobs)
@@ -183,7 +182,7 @@ def _nothing() -> None:
 
 
 def sampled_share(n_rows: int) -> Callable[[int], float]:
-    """From the number of columns."""
+    """A function from the number of columns to the share of the rows to keep in memory."""
     most_rows = SAMPLE_ROWS
     return lambda n_columns: min(most_rows, SAMPLE_CELLS / n_columns) / n_rows
 
@@ -191,14 +190,3 @@ def sampled_share(n_rows: int) -> Callable[[int], float]:
 def strata(total: float, size: int, rng: np.random.Generator) -> Array:
     """A random point in each of `size` equal stretches, so a sorted file gives a better sample."""
     return (np.arange(size) + rng.random(size)) * (total / size)
-
-
-def chunks_of(data: Any) -> Chunks | None:
-    """None unless `data` is a scan or a Dask collection."""
-    if isinstance(data, Chunks):
-        return data
-    if "dask" in sys.modules and hasattr(type(data), "to_delayed"):
-        from latentia.data.cluster import partitions_of  # noqa: PLC0415 - Dask is an extra
-
-        return partitions_of(data)
-    return None

@@ -17,7 +17,7 @@ MOST_PARTS = 64
 class Reservoir:
     """It keeps every row until it is full, and then half of them, and so on."""
 
-    is_chain: bool
+    in_sequences: bool
     parts: tuple[Inputs, ...] = ()
     share: float = 1.0
     """The chance that a row has been kept."""
@@ -37,7 +37,7 @@ class Reservoir:
         batch = replace(batch, table=replace(batch.table, lines=range(self.n_seen, n_seen)))
         batch = replace(batch, labels=batch.labels and without_unknown(batch.labels))
         parts += self._thinned(batch, share, rng)
-        return Reservoir(self.is_chain, parts, share, n_seen, fullness)
+        return Reservoir(self.in_sequences, parts, share, n_seen, fullness)
 
     def rows(self) -> Inputs:
         if all(part.labels is None for part in self.parts):
@@ -47,14 +47,14 @@ class Reservoir:
     def _thinned(
         self, inputs: Inputs, share: float, rng: np.random.Generator
     ) -> tuple[Inputs, ...]:
-        """Empty if no row is left. Of sequences, it keeps runs of steps."""
-        runs = np.arange(inputs.n_rows) // (RUN_LENGTH if self.is_chain else 1)
+        """A random `share` of the rows, or of runs of steps in sequences. Empty if none is left."""
+        runs = np.arange(inputs.n_rows) // (RUN_LENGTH if self.in_sequences else 1)
         rows = np.flatnonzero(rng.random(runs[-1] + 1)[runs] < share)
         if not rows.size:
             return ()
         kept = inputs.take(rows)
         kept = replace(kept, table=replace(kept.table, line_noun="row"))
-        if self.is_chain:
+        if self.in_sequences:
             marks = inputs.marks()[rows]
             marks[(np.diff(rows, prepend=-1) > 1) & (marks == 0)] = CUT
             kept = kept.marked(marks)

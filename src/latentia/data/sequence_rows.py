@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.core.tree import Array
 from latentia.data.batches import Batch, Roles
 from latentia.data.rows import Rows
 from latentia.data.sequences import CUT, RUN_LENGTH, begins_run, times_in_runs
 from latentia.data.table import Table
+from latentia.errors import InputError
 
 FEWEST_TO_RESAMPLE = 20
 
 
 class SequenceRows(Rows):
-    """They have the role "boundaries"."""
+    """Rows whose role "boundaries" marks where each sequence begins."""
 
     def __init__(
         self, table: Table, batch_rows: Callable[[int], int], roles: Roles, **options: Any

@@ -4,9 +4,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.core.tree import Array
 from latentia.data.table import Table
+from latentia.errors import InputError
 
 FIRST, CUT = 1.0, 2.0  # marks of a sequence's first step, and of a run that a sample has cut out
 RUN_LENGTH = 200

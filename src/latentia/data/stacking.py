@@ -1,19 +1,19 @@
 """Tables of the same columns, one under another."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy.sparse import vstack
 
-from latentia.core.errors import InputError
 from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.data.table import Level, Table, joinable
+from latentia.errors import InputError
 
 
 def stacked(tables: Sequence[Table]) -> Table:
-    """Each has `lines`, and codes for its own levels."""
+    """Concatenate tables. Each must have `lines`, and may have levels of its own."""
     if len(tables) == 1:
         return tables[0]
     columns = [_column(tables, j) for j in range(tables[0].n_columns)]
@@ -25,7 +25,7 @@ def stacked(tables: Sequence[Table]) -> Table:
         tables[0],
         blocks=tuple(values[:, None] for values, _ in columns)
         or (np.empty((sum(table.n_rows for table in tables), 0)),),
-        sparse=sys.modules["scipy.sparse"].vstack(sparse, "csr") if sparse else None,
+        sparse=vstack(sparse, "csr") if sparse else None,
         levels={j: levels for j, (_, levels) in enumerate(columns) if levels},
         lines=np.concatenate([_as_array(table.lines) for table in tables]),
         files=tuple(sorted({file for table in tables for file in table.files})),
@@ -65,7 +65,7 @@ def joined(spans: Sequence[slice], *tables: Table) -> Table:
 
 
 def stacked_inputs(parts: Sequence[Inputs]) -> Inputs:
-    """No sequence runs from one part into the next."""
+    """Concatenate inputs. No sequence runs from one into the next."""
     first, tables = parts[0], {}
     for name in ("table", "predictors", "covariates", "labels"):
         if getattr(first, name) is not None:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.core.reduce import Batched
 from latentia.core.tree import Array
+from latentia.errors import InputError
 
 BATCH_ROWS = 1 << 15
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
-from latentia.core.errors import Infeasible
 from latentia.core.protocols import EMModel
 from latentia.core.tree import Tree
 from latentia.engine.problem import Point, Problem
 from latentia.engine.stopping import still_to_come
+from latentia.errors import Infeasible
 
 SHORTER = (0.3, 0.1, 0.01, 1e-4)  # of an M-step that has overshot
 

@@ -10,7 +10,6 @@ import numpy as np
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
-from latentia.core.errors import FitWarning, InputError
 from latentia.core.text import Summary
 from latentia.core.writing import write_whole
 from latentia.data.inputs import Inputs
@@ -18,6 +17,7 @@ from latentia.data.table import Key
 from latentia.engine.checkpoint import Checkpoint
 from latentia.engine.driver import Callback
 from latentia.engine.settings import Settings, check_choice, generator
+from latentia.errors import FitWarning, InputError
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.discrete.partitions import KINDS
 from latentia.models.structure import Fitted, Spec, Structure

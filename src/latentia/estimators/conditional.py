@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.core.text import listing
 from latentia.core.tree import Array
 from latentia.data.frames import as_table, matching
@@ -15,6 +14,7 @@ from latentia.data.inputs import Inputs
 from latentia.data.outputs import as_frame, to_user
 from latentia.data.table import Key, Table, heading
 from latentia.engine.settings import check_number
+from latentia.errors import InputError
 from latentia.families.gaussian.emission import GaussianEmission
 from latentia.models.common.structure import FamilyStructure
 from latentia.models.reading import read

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from latentia.core.errors import InputError
 from latentia.core.tree import Array
 from latentia.data.frames import as_table
 from latentia.data.inputs import gather
 from latentia.data.outputs import overwritten, to_user
 from latentia.engine.settings import check_number
+from latentia.errors import InputError
 from latentia.estimators.conditional import Conditional
 from latentia.estimators.likelihood import DiscreteEstimator, LikelihoodEstimator
 from latentia.models.common.structure import FamilyStructure

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.core.tree import Array, Tree
 from latentia.data.chunked_inputs import Reader
 from latentia.data.frames import matching
 from latentia.data.inputs import Inputs
 from latentia.data.table import Key, Table
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, check_number
+from latentia.errors import InputError
 from latentia.estimators.density import DensityEstimator
-from latentia.families.base.assign import check_covariance_type
 from latentia.families.gaussian import shapes
+from latentia.families.gaussian.covariances import check_covariance_type
 from latentia.families.gaussian.emission import GaussianEmission
 from latentia.models.common.emissions import Emissions
 from latentia.models.mixture.structure import GaussianMixtureStructure

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from latentia.core.errors import InputTypeError
 from latentia.core.tree import Array
 from latentia.data.outputs import to_user
 from latentia.data.sequences import from_lengths
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, check_number
+from latentia.errors import InputTypeError
 from latentia.estimators.mixture import FamiliesEstimator
 from latentia.models.hmm.structure import ChainStructure
 

@@ -10,16 +10,16 @@ import numpy as np
 lazy from matplotlib import pyplot
 lazy from matplotlib.figure import Figure
 
-from latentia.core.errors import InputError
 from latentia.core.tree import Array, Tree
 from latentia.data.chunked_inputs import Reader
-from latentia.data.chunks import chunks_of
+from latentia.data.cluster import chunks_of
 from latentia.data.first_pass import sampled_inputs
 from latentia.data.inputs import Inputs, gather
 from latentia.data.outputs import as_frame
 from latentia.data.table import require_counts
 from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.settings import check_number
+from latentia.errors import InputError
 from latentia.estimators.base import Estimator
 from latentia.fitting.chunkwise import Job, each_row, totals
 from latentia.fitting.fit import fit_spec
@@ -128,7 +128,7 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
                 chunks,
                 read_some,
                 sides,
-                is_chain=self._kind.unit == "sequence",
+                in_sequences=self._kind.unit == "sequence",
                 has_codes=any(isinstance(own, str) and own == "categorical" for own in families),
                 n_jobs=self.n_jobs,
             )

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from latentia.core.errors import InputError
+from latentia.errors import InputError
 from latentia.estimators.factor_analysis import PPCA, FactorAnalysis
 from latentia.estimators.gaussian_mixture import GaussianMixture
 from latentia.estimators.hidden_markov_model import HiddenMarkovModel

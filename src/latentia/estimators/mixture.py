@@ -42,7 +42,8 @@ class Mixture(FamiliesEstimator[MixtureStructure]):
         modelled jointly, to a family. Columns that it leaves out are "auto": text, booleans and
         two-valued columns are categorical, and the other numbers are jointly Gaussian. The names
         are "gaussian", "student_t", "lognormal", "censored", "exponential", "gamma", "beta",
-        "von_mises", "poisson", "negative_binomial", "bernoulli", "binomial", "categorical",
+        "skew_normal", "von_mises",
+        "poisson", "negative_binomial", "bernoulli", "binomial", "categorical",
         "multinomial" and "factors". The objects are `lt.Gaussian`, `lt.Factors`,
         `lt.StudentT`, `lt.LogNormal`,
         `lt.Censored`, `lt.Binomial` and your own `lt.Distribution`.

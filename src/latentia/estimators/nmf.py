@@ -9,7 +9,6 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 lazy from matplotlib import pyplot
 lazy from matplotlib.figure import Figure
 
-from latentia.core.errors import InputError
 from latentia.core.tree import Array, Tree
 from latentia.data.cells import Cells
 from latentia.data.frames import matching
@@ -17,6 +16,7 @@ from latentia.data.inputs import Inputs
 from latentia.data.outputs import as_frame, overwritten
 from latentia.data.table import Table
 from latentia.engine.settings import DEFAULT_MAX_ITER, check_choice, check_number
+from latentia.errors import InputError
 from latentia.estimators.base import Estimator
 from latentia.families.gaussian.shapes import numbers
 from latentia.fitting.fit import fit_spec

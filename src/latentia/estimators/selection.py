@@ -9,10 +9,10 @@ from sklearn.base import clone
 lazy from matplotlib import pyplot
 lazy from matplotlib.figure import Figure
 
-from latentia.core.errors import FitWarning, InputError, InputTypeError
 from latentia.data.inputs import Inputs
 from latentia.data.outputs import as_frame
 from latentia.engine.checkpoint import open_checkpoint
+from latentia.errors import FitWarning, InputError, InputTypeError
 from latentia.estimators.base import Estimator
 from latentia.estimators.likelihood import LikelihoodEstimator
 from latentia.families.gaussian.covariances import all_structures, same_structure

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, cast
 
-from latentia.core.errors import FitWarning
 from latentia.core.tree import Tree
 from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.driver import Callback
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
+from latentia.errors import FitWarning
 from latentia.fitting.fit import fit_spec
 from latentia.inference.fit import Fit
 from latentia.models.structure import Spec, Start

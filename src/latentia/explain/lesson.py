@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.core.reduce import open_workers
 from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.engine.problem import Point, Problem
 from latentia.engine.settings import Settings
+from latentia.errors import InputError
 from latentia.fitting.fit import fit_spec
 from latentia.inference.bound import Decomposition, bound
 from latentia.inference.fit import Fit

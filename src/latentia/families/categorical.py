@@ -1,4 +1,4 @@
-"""Columns of categories."""
+"""The categorical family: independent columns, each with a probability for every level."""
 
 import math
 import warnings
@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 
 from latentia.core.constraints import Constraint, simplex
-from latentia.core.errors import FitWarning, InputError
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
@@ -19,6 +18,7 @@ from latentia.data.inputs import Inputs
 from latentia.data.levels import MOST_LEVELS, UNSEEN, levels_of, name_unseen, recoded
 from latentia.data.packing import Packed, packed
 from latentia.data.table import Table
+from latentia.errors import FitWarning, InputError
 from latentia.families.base.counts import LEAST_PROBABILITY, CountsEmission, CountsFamily
 from latentia.families.base.product import BoundFamily
 
@@ -48,6 +48,10 @@ class CategoricalEmission(CountsEmission):
     @property
     def n_outcomes(self) -> int:
         return math.prod(map(len, self.levels))
+
+    def as_requested(self, table: Table, covariance_type: str) -> Self:
+        """Columns that the user has called categorical are not refused as identifiers."""
+        return self.with_options(asked=True)
 
     def learn(self, inputs: Inputs) -> Self:
         return replace(self, levels=tuple(levels_of(inputs.table, j) for j in self.columns))

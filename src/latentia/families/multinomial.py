@@ -1,19 +1,20 @@
-"""Columns of counts that share a total."""
+"""The multinomial family: columns of counts that share a total, dense or sparse."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from latentia.core.constraints import Constraint, simplex
-from latentia.core.errors import InputError
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.data.entries import Entries
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table, heading
+from latentia.errors import InputError
 from latentia.families.base.cells import COUNTS, finite, is_count, require
 from latentia.families.base.counts import CountsEmission, CountsFamily, quantiles
 from latentia.families.base.family import Evaluation
@@ -35,12 +36,14 @@ class MultinomialFamily(CountsFamily):
         return Entries.of_sparse(batch.sparse, batch.values.shape[1])
 
     def totals(self, batch: Batch) -> Array:
-        return batch.derived(lambda _: self.entries(batch).add_up(np.ones(self.size)), "totals")
+        return batch.derived(lambda _: self.entries(batch).sum_by_row(np.ones(self.size)), "totals")
 
     def _base(self, batch: Batch) -> Array:
         entries = self.entries(batch)
         factorials = entries._replace(amounts=log_factorial(entries.amounts))
-        return np.asarray(log_factorial(self.totals(batch)) - factorials.add_up(np.ones(self.size)))
+        return np.asarray(
+            log_factorial(self.totals(batch)) - factorials.sum_by_row(np.ones(self.size))
+        )
 
     def _row_scales(self, batch: Batch) -> Array:
         return np.asarray(np.maximum(self.totals(batch), 1) ** -0.5)
@@ -74,6 +77,13 @@ class MultinomialEmission(CountsEmission):
     def width(self) -> int:
         return 0 if self.options.get("sparse") else len(self.columns)
 
+    def as_requested(self, table: Table, covariance_type: str) -> Self:
+        if len(self.columns) < 2:
+            raise InputError(
+                "A multinomial family takes two or more columns of counts, as a tuple."
+            )
+        return self
+
     def learn(self, inputs: Inputs) -> Self:
         values = self.encode(self.values(inputs), inputs)
         if values.sparse is not None:
@@ -89,8 +99,6 @@ class MultinomialEmission(CountsEmission):
     def values(self, inputs: Inputs) -> Table:
         values = super().values(inputs)
         if self.options.get("sparse") and values.sparse is None:
-            from scipy.sparse import csr_array  # noqa: PLC0415 - slow to load
-
             return replace(
                 values, blocks=(np.empty((values.n_rows, 0)),), sparse=csr_array(finite(values).T)
             )
@@ -166,8 +174,6 @@ class MultinomialEmission(CountsEmission):
         return np.asarray(np.where(blank, whole.T, rest) if blank.any() else rest, float)
 
     def draw_sparse(self, params: Tree, components: Array, rng: np.random.Generator) -> Any:
-        from scipy.sparse import csr_array  # noqa: PLC0415 - slow to load
-
         rows = np.arange(len(components)).repeat(
             rng.choice(self.facts["totals"], len(components)).astype(int)
         )

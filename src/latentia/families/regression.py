@@ -1,4 +1,4 @@
-"""A response whose mean follows predictors: Gaussian, Poisson with a log link, or logistic.
+"""Regression as a family: a Gaussian, Poisson or logistic response, given its predictors.
 
 A batch's first column is the response, and its second is 1 or the number of trials, or 0 where the
 response is missing. The parameters are "coefficients", and for a Gaussian
@@ -14,7 +14,6 @@ from typing import Self
 import numpy as np
 
 from latentia.core.constraints import Constraint, positive
-from latentia.core.errors import InputError
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.protocols import Parameterisation, Prior
 from latentia.core.text import listing
@@ -24,6 +23,7 @@ from latentia.data.column_summary import ColumnSummary
 from latentia.data.inputs import Inputs
 from latentia.data.levels import codes_of, levels_of
 from latentia.data.table import Table
+from latentia.errors import InputError
 from latentia.families.base import collapse
 from latentia.families.base.cells import COUNTS, finite, is_count, require
 from latentia.families.base.collapse import rounding_variance
@@ -38,7 +38,6 @@ from latentia.families.base.product import BoundFamily
 from latentia.families.base.special import log_choose, log_factorial
 from latentia.families.gaussian.covariances import CovarianceStructure
 from latentia.families.gaussian.family import GaussianFamily
-from latentia.families.gaussian.parameterisations import TriangularParameterisation
 
 LARGEST_LOG_MEAN = 200.0
 
@@ -85,7 +84,7 @@ class RegressionFamily(Family):
         """The mean and the variance of one trial."""
 
     def coordinates(self, batch: Batch) -> Iterator[Array]:
-        """What one regression leaves: alone, with the predictors, and times the predictors."""
+        """The residuals of one regression: times the predictors, alone, and beside them."""
         (y, trials), x = batch.values, batch.predictors
         pooled = self.unfixed().estimate(batch, batch.weights[:1])
         mean, variance = self.unit_moments(pooled, self.predictor(pooled, batch))
@@ -104,7 +103,7 @@ class RegressionFamily(Family):
 @dataclass(frozen=True)
 class GaussianRegression(RegressionFamily):
     noise: GaussianFamily
-    """Of one column, for the variance's floor, fixed values and chart."""
+    """The residual's Gaussian, which has the variance's floor, fixed values and coordinates."""
 
     @property
     def rows_needed(self) -> int:
@@ -144,7 +143,7 @@ class GaussianRegression(RegressionFamily):
             **moments,
             "count": rows if seen is r else r.sum(axis=-1),
             "rows": rows,
-            "scatter": self.noise.pool(scatter),
+            "scatter": self.noise.structure.pool(scatter),
         }
 
     def evaluate(self, params: Tree, batch: Batch) -> Evaluation:
@@ -159,10 +158,12 @@ class GaussianRegression(RegressionFamily):
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         step, rows = (
             self.linear.step(statistics),
-            self.noise.pool(statistics["rows"][..., None]) + LEAST_COUNT,
+            self.noise.structure.pool(statistics["rows"][..., None]) + LEAST_COUNT,
         )
         back = (statistics["information"] @ step[..., None])[..., 0]
-        explained = self.noise.pool(np.vecdot(step, 2 * statistics["gradient"] - back)[..., None])
+        explained = self.noise.structure.pool(
+            np.vecdot(step, 2 * statistics["gradient"] - back)[..., None]
+        )
         before = statistics["scatter"] / rows
         variances = np.maximum(before - explained / rows, 0)
         return {"coefficients": params["coefficients"] + step, **self.noise.clip(variances, before)}
@@ -183,7 +184,7 @@ class GaussianRegression(RegressionFamily):
             self.linear, params["coefficients"], "coefficients", 1 / params["whiteners"]
         )
         return JointParameterisation(
-            [("", lines), ("", TriangularParameterisation(self.noise, params))]
+            [("", lines), ("", self.noise.covariance_parameterisation(params))]
         )
 
     def spurious_gain(self, params: Tree, shares: Array, n_rows: Array) -> Array:
@@ -299,8 +300,8 @@ class RegressionEmission(Emission):
                 f"{listing('value', [repr(o) for o in outcomes])}."
             )
         design = Design.of("predictor", inputs.features, table.weights)
-        options = {**self.options, "predictors": list(design.keys)}
-        return replace(self, options=options, levels=(outcomes, *design.levels), facts=design.facts)
+        learnt = replace(self, levels=(outcomes, *design.levels), facts=design.facts)
+        return learnt.with_options(predictors=list(design.keys))
 
     def values(self, inputs: Inputs) -> Table:
         table = inputs.table.select([0])

@@ -9,12 +9,12 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from latentia.core.errors import InputError
 from latentia.core.reduce import Workers, open_workers, plus
 from latentia.data.folds import folds
 from latentia.data.inputs import Inputs
 from latentia.data.table import require_counts
 from latentia.engine.settings import Settings, check_choice, generator
+from latentia.errors import InputError
 from latentia.families.gaussian.covariances import COVARIANCE_TYPES, CovarianceStructure
 from latentia.fitting.fit import fit_spec
 from latentia.fitting.ranking import Candidate, Cell, Ranking

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.core.reduce import open_workers
 from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.engine.settings import Settings, check_number, generator
+from latentia.errors import InputError
 from latentia.fitting.fit import fit_spec
 from latentia.models.structure import Fitted, Spec, Start, Structure
 

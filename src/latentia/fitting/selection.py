@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from latentia.core.errors import InputError
 from latentia.core.reduce import open_workers
 from latentia.data.inputs import Inputs
 from latentia.engine.settings import Settings, generator
+from latentia.errors import InputError
 from latentia.fitting.fit import checked_inputs, fit_spec
 from latentia.fitting.likelihood_search import LikelihoodSearch
 from latentia.fitting.ranking import Candidate, Cell, Ranking

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from latentia.core.errors import InputError
 from latentia.data.table import Table
 from latentia.engine.settings import check_number
+from latentia.errors import InputError
 from latentia.models.structure import Structure
 
 MOST_CANDIDATES = 2_000

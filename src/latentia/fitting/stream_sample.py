@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from latentia.core import tree
-from latentia.core.errors import InputError
 from latentia.core.tree import Tree
 from latentia.data.inputs import Inputs
 from latentia.data.reservoir import Reservoir
 from latentia.engine.problem import Problem
+from latentia.errors import InputError
 from latentia.models.common.structure import FamilyStructure
 from latentia.models.structure import Fitted
 

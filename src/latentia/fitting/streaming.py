@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from latentia.core import tree
-from latentia.core.errors import InputError
 from latentia.core.reduce import open_workers
 from latentia.core.tree import Tree
 from latentia.data.column_summary import ColumnSummary
@@ -15,6 +14,7 @@ from latentia.engine.problem import Problem
 from latentia.engine.result import Result
 from latentia.engine.settings import Settings
 from latentia.engine.stopping import Reason
+from latentia.errors import InputError
 from latentia.fitting.stream_sample import Learner, Refit, StreamSample
 from latentia.inference.fit import Fit, Forgotten
 from latentia.models.common.structure import IMPOSSIBLE

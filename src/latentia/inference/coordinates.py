@@ -6,10 +6,10 @@ import numpy as np
 
 from latentia.core import tree
 from latentia.core.constraints import real
-from latentia.core.errors import InputError
 from latentia.core.protocols import InferableModel
 from latentia.core.tree import Array, Tree
 from latentia.engine.problem import Problem
+from latentia.errors import InputError
 from latentia.inference.target import InferenceTarget
 
 MOST_PARAMETERS = 3000
@@ -52,7 +52,7 @@ class LocalCoordinates:
         return point.log_likelihood, gradient * self._units
 
     def numbers(self, params: Tree) -> Array:
-        """All that is published, as one vector."""
+        """Every published estimate at `params`, as one vector."""
         return self._applied("beside", self._publish(params))
 
     def each(self, method: str, vector: Array) -> Array:

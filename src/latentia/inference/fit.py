@@ -11,15 +11,15 @@ lazy from matplotlib import pyplot
 lazy from matplotlib.figure import Figure
 
 from latentia.core import text
-from latentia.core.errors import InputError, InputTypeError
 from latentia.core.reduce import open_workers
 from latentia.core.tree import Tree
-from latentia.data.chunks import chunks_of
+from latentia.data.cluster import chunks_of
 from latentia.data.table import require_counts
 from latentia.engine.problem import Problem
 from latentia.engine.result import OtherMaximum, Result
 from latentia.engine.settings import check_choice, check_number
 from latentia.engine.stopping import Reason
+from latentia.errors import InputError, InputTypeError
 from latentia.inference.bound import Decomposition, bound
 from latentia.inference.coordinates import LocalCoordinates
 from latentia.inference.errors import METHODS, UNCHECKED, assess

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.data.chunked_inputs import chunked_inputs
-from latentia.data.chunks import Chunks, chunks_of
+from latentia.data.chunks import Chunks
+from latentia.data.cluster import chunks_of
 from latentia.data.first_pass import sampled_inputs
 from latentia.data.frames import as_table, matching
 from latentia.data.inputs import SIDES, Inputs, gather, is_naming, without
 from latentia.data.table import Key, Table
+from latentia.errors import InputError
 from latentia.models.structure import Structure
 
 
@@ -56,7 +57,7 @@ def read_sample(structure: Structure, X: Any, **sides: Any) -> Inputs:
         return read(structure, X, **sides)
     return sampled_inputs(
         chunks, partial(read, structure), _with_sequences(structure, sides),
-        is_chain=structure.unit == "sequence", has_codes=False, n_jobs=structure.n_jobs,
+        in_sequences=structure.unit == "sequence", has_codes=False, n_jobs=structure.n_jobs,
     )  # fmt: skip
 
 

@@ -9,7 +9,6 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 
 from latentia.core.constraints import Constraint
-from latentia.core.errors import InputError
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
 from latentia.data.frames import matching
@@ -17,6 +16,7 @@ from latentia.data.inputs import Inputs
 from latentia.data.table import LEAST_TOTAL, Key, Level, Table
 from latentia.engine.online import Stream
 from latentia.engine.settings import DEFAULT_TOL, Settings
+from latentia.errors import InputError
 from latentia.inference.coordinates import MOST_PARAMETERS
 from latentia.inference.fit import Fit
 from latentia.inference.posterior import Posterior

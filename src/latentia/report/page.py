@@ -11,8 +11,8 @@ import jinja2
 lazy import matplotlib
 lazy from matplotlib.figure import Figure
 
-from latentia import __version__
 from latentia.core.text import Summary
+from latentia.core.version import __version__
 from latentia.data.inputs import Inputs
 from latentia.fitting.ranking import Ranking
 from latentia.inference.uncertainty import Uncertainty

@@ -1,4 +1,4 @@
-"""Columns that each follow one `Distribution`."""
+"""Binds a `Distribution` to columns, which are independent given the component."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from latentia.core.constraints import Constraint, angle, positive, real, unit_interval
-from latentia.core.errors import InputError, ModelError
+from latentia.core.constraints import Constraint, Interval, angle, positive, real, unit_interval
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.data.column_summary import ColumnSummary
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
+from latentia.errors import InputError, ModelError
 from latentia.families.base.cells import finite, require
 from latentia.families.base.collapse import rounding_variance
 from latentia.families.base.columnwise import ClosedForm, Scoring
@@ -52,7 +52,8 @@ class ColumnwiseEmission(Emission):
         if not (law.defines("guess") or isinstance(law, ExponentialDistribution)):
             raise ModelError(f"{law.name} needs a guess, from which to start.")
         for name, constraint in law.constraints.items():
-            if name in RESERVED or constraint not in (real, positive, unit_interval, angle):
+            is_scalar = constraint in (real, positive, unit_interval, angle)
+            if name in RESERVED or not (is_scalar or isinstance(constraint, Interval)):
                 raise ModelError(
                     f"{law.name}'s parameter {name!r} must be lt.real, lt.positive or "
                     f"lt.unit_interval, and not be called one of {sorted(RESERVED)}."
@@ -109,19 +110,20 @@ class ColumnwiseEmission(Emission):
             self.facts.get(name, np.ones(self.width)) for name in ("least", "most", "step")
         )
         fixed_values = {}
-        for name in self.law.constraints:
+        for name, constraint in self.law.constraints.items():
             given = [fixed.get(self._name(j, name)) for j in range(self.width)]
             if known := [values for values in given if values is not None]:
-                fixed_values[name] = np.column_stack(
-                    [known[0] * np.nan if v is None else v for v in given]
-                )
+                values = np.column_stack([known[0] * np.nan if v is None else v for v in given])
+                if not constraint.holds(values[~np.isnan(values)]):
+                    raise InputError(f"A fixed {name} must be {constraint}.")
+                fixed_values[name] = values
         shared = self.law, rounding_variance(step), self.law.limits(low, high, step)
         if isinstance(self.law, ExponentialDistribution) and not fixed_values:
             return BoundFamily(ClosedForm(self.law, *shared[1:]), columns)
         return BoundFamily(Scoring(*shared, fixed_values), columns)
 
     def _own(self, params: Tree) -> Tree:
-        """With each angle in the turn that the data is in."""
+        """The distribution's parameters, with angles in the data's range: from -π, or from 0."""
         own = {name: params[name] for name in self.law.constraints}
         middle = np.where(self.facts["least"] < 0, 0, np.pi)
         return {name: c.beside(middle, own[name]) for name, c in self.law.constraints.items()}
@@ -156,10 +158,10 @@ class ColumnwiseEmission(Emission):
         )
 
     def with_ranges(self, values: Table) -> Self:
-        part = super().with_ranges(values)
+        emission = super().with_ranges(values)
         if self.averages:
-            return part
-        low = np.where(part.facts["low"] < 0, -np.pi, 0)
+            return emission
+        low = np.where(emission.facts["low"] < 0, -np.pi, 0)
         return self.with_facts(low=low, high=low + 2 * np.pi)
 
     def _require(self, method: str) -> None:

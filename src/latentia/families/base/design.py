@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
 from latentia.data.frames import as_table, matching
 from latentia.data.levels import codes_of, levels_of, refuse_numbers_as_text
 from latentia.data.table import Key, Level, Table, heading
+from latentia.errors import InputError
 from latentia.families.base.cells import finite
 from latentia.families.base.linear import Linear, regress
 
@@ -136,7 +136,7 @@ class Design:
         return values[:, 0], values[:, 1:]
 
     def linear(self, intercepts: Array | None = None, slopes: Array | None = None) -> Linear:
-        """With any fixed values, in the user's units."""
+        """The linear predictor, with any fixed coefficients, which are in the user's units."""
         reach = self.facts["reach"]
         if (given := intercepts if slopes is None else slopes) is None:
             return Linear(reach)

@@ -1,4 +1,4 @@
-"""Columns that are jointly Gaussian, log-normal or Student-t."""
+"""Binds the Gaussian family to columns. Log-normal, Student-t and censored ones build on it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 
 from latentia.core.constraints import Constraint, positive, positive_definite
-from latentia.core.errors import InputError
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.protocols import Prior
 from latentia.core.text import count
@@ -17,18 +16,43 @@ from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.data.column_summary import ColumnSummary
 from latentia.data.inputs import Inputs
+from latentia.data.table import Table
+from latentia.errors import InputError
 from latentia.families.base.collapse import flat_directions, rounding_variance
 from latentia.families.base.emission import Emission
 from latentia.families.base.family import Family
+from latentia.families.base.options import FamilyOptions
 from latentia.families.base.priors import PriorOptions
 from latentia.families.base.product import BoundFamily
 from latentia.families.gaussian import column_findings, shapes
-from latentia.families.gaussian.covariances import CovarianceStructure
+from latentia.families.gaussian.covariances import CovarianceStructure, check_covariance_type
 from latentia.families.gaussian.family import GaussianFamily
 from latentia.families.gaussian.prior import normal_inverse_wishart
 from latentia.families.gaussian.subspace import Subspace, find_subspace, restrict
 
 _SUBSPACE = ("kept", "dropped", "centre", "slopes", "variances")
+
+
+@dataclass(frozen=True)
+class Gaussian(FamilyOptions):
+    """Columns that are jointly Gaussian within a component.
+
+    Parameters
+    ----------
+    covariance_type : str or None
+        "full", "tied", "diag", "spherical", or one of mclust's codes. None is the estimator's.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> birds = lt.datasets.penguins().select("flipper_length_mm", "body_mass_g")
+    >>> model = lt.Mixture(2, lt.Gaussian("tied")).fit(birds)
+    >>> model.params_["gaussian.covariances"].shape
+    (2, 2)
+    """
+
+    covariance_type: str | None = None
+    name = "gaussian"
 
 
 @dataclass(frozen=True)
@@ -49,12 +73,17 @@ class GaussianEmission(Emission):
 
     @cached_property
     def space(self) -> Subspace | None:
-        """If constant or collinear columns are set aside."""
+        """The constant and collinear columns that are set aside, if there are any."""
         return Subspace(*(self.facts[name] for name in _SUBSPACE)) if "kept" in self.facts else None
 
     @property
     def kept(self) -> Array:
         return self.space.kept if self.space else np.arange(self.d)
+
+    def as_requested(self, table: Table, covariance_type: str) -> Self:
+        covariance_type = self.options.get("covariance_type", covariance_type)
+        check_covariance_type(covariance_type, self.d)
+        return self.with_options(covariance_type=covariance_type)
 
     def needs_covariance(self, n_rows: int) -> bool:
         return CovarianceStructure.of(self.covariance_type, self.d).correlated
@@ -82,8 +111,11 @@ class GaussianEmission(Emission):
         space = find_subspace(summary.rows, summary.columns, columns, mean, covariance, whole)
         # With a ridge, or one variance for all columns, the density exists as it is.
         reduce = space.dropped.size > 0 and not (ridge or structure.spherical)
-        part = self.with_facts(**vars(space)) if reduce else self
-        kept, form = part.kept, CovarianceStructure.of(self.covariance_type, len(part.kept)).form
+        emission = self.with_facts(**vars(space)) if reduce else self
+        kept, form = (
+            emission.kept,
+            CovarianceStructure.of(self.covariance_type, len(emission.kept)).form,
+        )
 
         # Under a ridge the floor never binds, but a constant column still needs a scale.
         floor = np.maximum(rounding_variance(columns.step[kept]), ridge / 1000)
@@ -98,19 +130,19 @@ class GaussianEmission(Emission):
             if structure.is_affine
             else np.ones(len(kept))
         )
-        part = part.with_facts(
+        emission = emission.with_facts(
             floor=floor, scale=scale, n_flat=n_flat, has_gaps=summary.n_missing.any()
         )
         if has_prior:
             total = max(summary.rows.table.total, 2)
             overall = form.clip(overall, np.maximum(floor, 1e-10 * form.diagonal(overall)))[0]
-            part = part.with_facts(
+            emission = emission.with_facts(
                 mean=summary.mean[kept], covariance=overall[0] * total / (total - 1)
             )
-        return part, [
+        return emission, [
             *column_findings.about_columns(summary, space, left_out=reduce),
             *column_findings.about_rounding(summary.table, kept[flat]),
-            *(column_findings.about_outliers(summary) if self._fears_outliers else ()),
+            *(column_findings.about_outliers(summary) if self._warns_of_outliers else ()),
         ]
 
     def extended_for(self, inputs: Inputs, trees: list[Tree]) -> tuple[Self, list[Tree]]:
@@ -125,7 +157,7 @@ class GaussianEmission(Emission):
         return self, trees
 
     @property
-    def _fears_outliers(self) -> bool:
+    def _warns_of_outliers(self) -> bool:
         return "low" not in self.facts  # which a noise component would take
 
     def _build(
@@ -211,7 +243,7 @@ class GaussianEmission(Emission):
         return normal_inverse_wishart(family, k, options, mean, scale)
 
     def embedded(self, params: Tree) -> Tree:
-        """For all the columns."""
+        """The parameters for all the columns, including any that were set aside."""
         form = CovarianceStructure.of(self.covariance_type, self.d).form
         return self.space.embed(params, form) if self.space else params
 
@@ -240,17 +272,19 @@ class GaussianEmission(Emission):
 
     def parameter_rows(self, cells: Tree, pairs: bool = True) -> Iterator[ParameterRow]:
         means, covariances = (cells[self.title + name] for name in self.names)
-        parts = [
-            shapes.from_public(part, self.covariance_type, self.d)
-            for part in np.moveaxis(covariances, -1, 0)
+        each = [
+            shapes.from_public(cell, self.covariance_type, self.d)
+            for cell in np.moveaxis(covariances, -1, 0)
         ]
-        spreads = np.stack(parts, axis=-1)
+        spreads = np.stack(each, axis=-1)
         spreads = np.broadcast_to(spreads, (len(means), *spreads.shape[1:]))
         is_matrix, headings = spreads.ndim == 4, self.headings
         for j, column in enumerate(headings[: self.d]):
             yield ParameterRow(column, self.words[0], means[:, j])
             yield ParameterRow(
-                column, self.words[1], root_cells(spreads[:, j, j] if is_matrix else spreads[:, j])
+                column,
+                self.words[1],
+                deviation_cells(spreads[:, j, j] if is_matrix else spreads[:, j]),
             )
         for i, j in combinations(range(self.d * (is_matrix and pairs)), 2):
             yield ParameterRow(headings[i], self.words[2], spreads[:, i, j], headings[j])
@@ -306,7 +340,7 @@ class GaussianEmission(Emission):
         return self._draw(params, batch, components, rng.standard_normal(batch.values.shape))
 
     def _draw(self, params: Tree, batch: Batch, components: Array, noise: Array) -> Array:
-        """Draw whole rows, and shift them by the regression of what they miss the seen cells by."""
+        """Draw whole rows, then condition each on its seen cells by a regression on residuals."""
         family, whiteners = self.build({}), params["whiteners"]
         factors, drawn = family.form.inverse(whiteners), params["means"].T.take(components, axis=1)
         is_one = len(factors) == 1 or components.min() == components.max()  # as in most of a sample
@@ -322,8 +356,8 @@ class GaussianEmission(Emission):
         return np.asarray(drawn + shifts[components, :, np.arange(len(components))].T)
 
 
-def root_cells(variances: Array) -> Array:
-    """Standard deviations' cells, from those of the variances."""
+def deviation_cells(variances: Array) -> Array:
+    """Estimates, errors and interval ends of standard deviations, from those of variances."""
     roots = np.sqrt(variances)
     roots[..., 1:2] = variances[..., 1:2] / (2 * roots[..., :1])
     return np.asarray(roots)

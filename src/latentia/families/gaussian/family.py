@@ -1,6 +1,6 @@
 """The Gaussian family.
 
-Parameters are "means", "covariances" and their "whiteners". A tied covariance is held once,
+Parameters are "means", "covariances" and their "whiteners". A tied covariance is stored once,
 on a component axis of length 1. Statistics are each component's "sum" and "scatter" about the
 mean at which they were taken, the "mass" that divides the first and the "rows" that divide the
 second. Both are the "count", except under a prior or heavy tails.
@@ -8,16 +8,16 @@ second. Both are the "count", except under a prior or heavy tails.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from latentia.core.errors import Infeasible
 from latentia.core.protocols import Parameterisation
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch, aligned
 from latentia.data.profile import profile_of
+from latentia.errors import Infeasible
 from latentia.families.base import collapse
 from latentia.families.base.family import LEAST_COUNT, Evaluation, Family, Pairs
 from latentia.families.base.forms import Diagonal, Form, Matrix
@@ -31,7 +31,7 @@ from latentia.families.gaussian.parameterisations import (
 )
 from latentia.kernels.gaussian import HALF_LOG_TWO_PI, recentred
 
-LONGEST_COAST = 0.3  # of a deviation, so that momentum leaves it positive
+LONGEST_EXTRAPOLATION = 0.3  # relative change in a deviation, so that it stays positive
 FAR = 1e4  # squared standard deviations; moments about a point this far off lose four digits
 
 
@@ -51,7 +51,7 @@ class GaussianFamily(Family):
     fixed: Tree = field(default_factory=dict)
     """Fixed parameters, with NaN where they are free."""
 
-    @cached_property
+    @property
     def form(self) -> Form:
         return self.structure.form
 
@@ -141,7 +141,7 @@ class GaussianFamily(Family):
             mass.reshape(r.shape[:-1]),
         )
         count = mass if masses is None else r.sum(axis=-1)
-        return statistics_of(count, sums.reshape(means.shape), self.pool(scatter), mass)
+        return statistics_of(count, sums.reshape(means.shape), self.structure.pool(scatter), mass)
 
     def _common_centre(self, params: Tree) -> Array | None:
         """A point near all the means, where one tied matrix makes working about it cheaper."""
@@ -174,10 +174,6 @@ class GaussianFamily(Family):
 
         return Evaluation(out, accumulate)
 
-    def pool(self, values: Array) -> Array:
-        """Sum, over the components that share a covariance, anything shaped like one."""
-        return values.sum(-1 - self.form.rank, keepdims=True) if self.structure.tied else values
-
     def _recentred(self, scatter: Array, mass: Array, sums: Array, offset: Array) -> Array:
         """The scatter once each centre has moved by -`offset`."""
         d = offset.shape[-1]
@@ -201,7 +197,7 @@ class GaussianFamily(Family):
         if "means" in self.fixed:
             means = self._given_fixed_means(means, params)
             shift = means - params["means"]
-        divisor = self.pool(form.spread(rows))
+        divisor = self.structure.pool(form.spread(rows))
         spreads = self._recentred(statistics["scatter"], mass, sums, -shift) / divisor
         if self.ridge:
             spreads += form.from_diagonal(np.full(self.n_columns, self.ridge))
@@ -250,14 +246,18 @@ class GaussianFamily(Family):
             return {"means": means}
         now, then = params["whiteners"], previous["whiteners"]
         change = np.abs(self.form.diagonal(then) / self.form.diagonal(now) - 1).max(axis=-1)
-        shares = share * LONGEST_COAST / np.maximum(change, LONGEST_COAST)
+        shares = share * LONGEST_EXTRAPOLATION / np.maximum(change, LONGEST_EXTRAPOLATION)
         return {"means": means, "whiteners": now + self.form.spread(shares) * (now - then)}
 
     def parameterisation(self, params: Tree) -> Parameterisation:
-        kind = SpectralParameterisation if self.structure.spectral else TriangularParameterisation
-        return JointParameterisation(
-            [("", MeanParameterisation(self, params)), ("", kind(self, params))]
-        )
+        means = MeanParameterisation(self.form, self.fixed.get("means"), params)
+        return JointParameterisation([("", means), ("", self.covariance_parameterisation(params))])
+
+    def covariance_parameterisation(self, params: Tree) -> Parameterisation:
+        if self.structure.spectral:
+            return SpectralParameterisation(self.structure, self.scale, self.floor, params)
+        fixed = self.fixed.get("covariances")
+        return TriangularParameterisation(self.structure, fixed, self.clip, params)
 
     def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
         lines, origin = responsibilities.reshape(-1, batch.values.shape[1]), _typical_row(batch)
@@ -351,7 +351,7 @@ def statistics_of(count: Array, sums: Array, scatter: Array, mass: Array | None 
 
 
 def _patches(gaps: Gaps | None) -> Any:
-    """Of the kind that the form's kernels take."""
+    """The missing cells' completions, in the form that the kernels take."""
     return None if gaps is None else gaps.patches
 
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from latentia.core.errors import InputError
 from latentia.core.text import between_commas, listing
 from latentia.core.tree import Array
 from latentia.data.table import Level, Table, is_long
+from latentia.errors import InputError
 from latentia.io.files.missing import about_na, is_na_a_category, says_missing, words_in
 from latentia.io.files.sheet import Sheet
 

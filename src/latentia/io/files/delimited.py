@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+lazy import chardet
 
-from latentia.core.errors import InputError
 from latentia.core.tree import Array
 from latentia.data.table import is_long
+from latentia.errors import InputError
 from latentia.io.files.dialect import SEPARATORS, requoted, sniff
 from latentia.io.files.header import HEAD_ROWS, Header, find_header, given_header
 from latentia.io.files.sheet import Layout, Sheet, Source, plain_name, trimmed
@@ -80,8 +81,6 @@ def _encoding_of(content: bytes) -> str | None:
     # Lines of digits would drown the few letters that tell one encoding from another.
     if not (telling := b"\n".join(s for s in content.split(b"\n") if not s.isascii() or 0 in s)):
         return "ascii"
-    import chardet  # noqa: PLC0415 - slow to load
-
     return chardet.detect(telling, max_bytes=len(telling) + 1)["encoding"]
 
 

@@ -4,7 +4,7 @@ import csv
 import re
 from statistics import median_low
 
-from latentia.core.errors import InputError
+from latentia.errors import InputError
 from latentia.io.files.header import DATUM, HEAD_ROWS
 
 SEPARATORS = "\t;|,"  # in order of preference: a comma may be a decimal mark

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
-from latentia.core.errors import InputError
 from latentia.core.text import listing
+from latentia.errors import InputError
 from latentia.io.files.missing import MISSING
 from latentia.io.files.sheet import plain_name
 

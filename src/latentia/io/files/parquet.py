@@ -9,9 +9,9 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import parquet
 
-from latentia.core.errors import InputError
 from latentia.core.reduce import open_workers
 from latentia.data import chunks
+from latentia.errors import InputError
 from latentia.io.files.listing import File
 
 BUFFER_BYTES = 1 << 20

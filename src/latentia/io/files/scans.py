@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from latentia.core.errors import InputError, InputTypeError
 from latentia.core.reduce import ahead
 from latentia.core.text import count
 from latentia.core.tree import Array
@@ -18,24 +17,31 @@ from latentia.data.chunks import Call, Chunks
 from latentia.data.frames import as_table
 from latentia.data.outputs import as_frame, decoded
 from latentia.data.table import Table
+from latentia.errors import InputError, InputTypeError
 from latentia.io.files.formats import NUMPY, PARQUET, typed
 from latentia.io.files.listing import File, files_of, naming
 from latentia.io.files.pieces import sheets_of, spans_of
 from latentia.io.files.reading import Reading
 from latentia.io.files.sheet import Layout, Sheet, about_empty
 from latentia.io.files.spool import Spool
+lazy from latentia.io.files.parquet import Dataset
 
-Folder = str | os.PathLike[str] | None
+type Folder = str | os.PathLike[str] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scan(Chunks):
-    """Rows that are read in chunks. A loop over it gives frames, or arrays if it is of arrays."""
+    """Rows that are read in chunks, as `lt.scan` returns them. Pass it to `fit` as X.
+
+    A loop over it gives each chunk as a Polars data frame, or as an array of shape
+    (n_chunk_rows, n_columns) if the source is arrays. A scan of one column gives 1-D arrays.
+    """
 
     is_column: bool = False
 
     @property
     def n_rows(self) -> int:
+        """The number of rows in all the chunks."""
         return sum(self.sizes)
 
     def as_users(self) -> Self:
@@ -71,6 +77,21 @@ def scan(
         Where parsed text is kept, for as long as the scan lives. By default, the temporary folder.
     separator, decimal, encoding, header
         As the command's options, for text that leaves them unclear.
+
+    Returns
+    -------
+    Scan
+        It stands for a table of shape (n_rows, n_columns).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import latentia as lt
+    >>> rows = lt.scan(np.random.default_rng(0).normal(5, 1, (1000, 2)))
+    >>> rows
+    <scan of 1,000 rows in 1 chunk>
+    >>> lt.GaussianMixture(1).fit(rows).means_.round()
+    array([[5., 5.]])
     """
     is_column = isinstance(columns, str | int)
     chosen: Any = None if columns is None else [columns] if is_column else list(columns)
@@ -135,8 +156,6 @@ def of_parquet(
     folder: Folder,
 ) -> Scan:
     """`convert` takes a frame, and the number of rows before it in its file."""
-    from latentia.io.files.parquet import Dataset  # noqa: PLC0415 - slow to load
-
     builder = _Builder(files, folder)
     dataset = Dataset(files)
     for file, first, n_rows, read, is_lasting in dataset.pieces(columns or dataset.without_index()):

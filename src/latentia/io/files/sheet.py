@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from latentia.core.errors import InputError
 from latentia.core.text import count, listing
 from latentia.core.tree import Array
+from latentia.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import re
 
-from latentia.core.errors import InputError
+from latentia.errors import InputError
 from latentia.io.files.header import DATUM, HEAD_ROWS, is_mostly_numbers
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.data.chunks import Call
 from latentia.data.table import Table
+from latentia.errors import InputError
 from latentia.io.files.listing import naming
 
 # Long integers with gaps are objects, which go as text so that nothing is unpickled.

@@ -8,9 +8,9 @@ from math import isclose
 import numpy as np
 import polars as pl
 
-from latentia.core.errors import InputError
 from latentia.core.text import listing
 from latentia.core.tree import Array
+from latentia.errors import InputError
 from latentia.io.files.columns import as_numbers
 from latentia.io.files.sheet import Sheet, Source
 

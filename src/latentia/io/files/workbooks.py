@@ -15,9 +15,9 @@ import polars as pl
 import xlrd
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
-from latentia.core.errors import InputError
 from latentia.core.text import listing
 from latentia.data.table import EXACT_INTEGERS
+from latentia.errors import InputError
 from latentia.io.files.delimited import parse_text
 from latentia.io.files.sheet import Layout, Sheet, Source
 

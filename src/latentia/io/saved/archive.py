@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from latentia import __version__
-from latentia.core.errors import InputError, InputTypeError
+from latentia.core.version import __version__
 from latentia.core.writing import write_whole
+from latentia.errors import InputError, InputTypeError
+from latentia.families.base.catalogue import options_class
 from latentia.families.base.distribution import Distribution
-from latentia.families.base.options import FAMILY_OPTIONS, FamilyOptions
+from latentia.families.base.options import FamilyOptions
 
 FORMAT, VERSION, DOCUMENT = "latentia model", 2, "model.json"
 
@@ -139,7 +140,7 @@ def _decoder(
         "$dict": dict,
         "$tuple": tuple,
         "$array": array,
-        "$family": lambda pair: FAMILY_OPTIONS[pair[0]](**pair[1]),
+        "$family": lambda pair: options_class(pair[0])(**pair[1]),
         "$own_family": lambda name: own_family(name, own),
     }
 

@@ -26,11 +26,12 @@ from latentia.models.registry import STRUCTURES
 from latentia.models.structure import Fitted, OwnFamilies, Structure
 
 type _Arrays = dict[str, np.ndarray]
+type _Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
 class _Data(TypedDict):
     n_rows: Annotated[int, msgspec.Meta(gt=0)]
-    total_weight: Annotated[float, msgspec.Meta(gt=0)]
+    total_weight: _Positive
     n_missing: int
     n_labelled: int
     degeneracy_penalty: float
@@ -79,8 +80,8 @@ class _Errors(TypedDict):
 class _Stream(TypedDict):
     average: _Arrays
     recent: _Arrays
-    total_weight: float
-    n_batches: int
+    total_weight: _Positive
+    n_batches: Annotated[int, msgspec.Meta(gt=0)]
 
 
 class _Document(TypedDict):

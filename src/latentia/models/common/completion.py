@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.core.reduce import ALONE, open_workers
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch, padded
 from latentia.data.inputs import Inputs
 from latentia.data.rows import Rows
 from latentia.data.table import Level, Table
+from latentia.errors import InputError
 from latentia.families.base.emission import Emission, blend
 from latentia.models.common.emissions import Emissions
 from latentia.models.structure import Completion

@@ -10,7 +10,6 @@ import numpy as np
 lazy from scipy.sparse import csr_array
 
 from latentia.core import tree
-from latentia.core.errors import InputError
 from latentia.core.protocols import Prior
 from latentia.core.reduce import Workers
 from latentia.core.tree import Array, Tree
@@ -19,6 +18,7 @@ from latentia.data.chunked_rows import AnyRows
 from latentia.data.column_summary import ColumnSummary
 from latentia.data.inputs import Inputs
 from latentia.data.table import Key, Table
+from latentia.errors import InputError
 from latentia.families.base.emission import Emission
 from latentia.families.base.family import Family
 from latentia.families.base.priors import PriorOptions

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from latentia.core.constraints import Constraint, positive, real, simplex, unit_interval
-from latentia.core.errors import InputError, InputTypeError
 from latentia.core.text import listing
 from latentia.core.tree import Array
 from latentia.data.chunked_rows import AnyRows
+from latentia.errors import InputError, InputTypeError
 from latentia.models.common.structure import FamilyStructure
 
 

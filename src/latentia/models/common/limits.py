@@ -1,7 +1,7 @@
 """The sizes past which a fit is refused."""
 
-from latentia.core.errors import InputError
 from latentia.engine.settings import check_number
+from latentia.errors import InputError
 
 MOST_COMPONENTS = 2_000
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from latentia.core import tree
 from latentia.core.constraints import Constraint
-from latentia.core.errors import InputError
 from latentia.core.protocols import Prior
 from latentia.core.reduce import ALONE, Workers, open_workers
 from latentia.core.tree import Array, Tree
@@ -26,6 +25,7 @@ from latentia.data.table import Key, Level, Table, beside
 from latentia.engine.problem import Problem
 from latentia.engine.result import Result
 from latentia.engine.settings import Settings
+from latentia.errors import InputError
 from latentia.families.base.catalogue import make_emission
 from latentia.families.base.design import Design
 from latentia.families.base.emission import Emission

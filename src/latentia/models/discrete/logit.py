@@ -5,25 +5,31 @@ from dataclasses import dataclass
 import numpy as np
 
 from latentia.core import tree
-from latentia.core.protocols import Prior
+from latentia.core.protocols import Parameterisation, Prior
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.families.base.linear import Linear, LinearParameterisation, safe_length
+from latentia.families.base.parameterisations import JointParameterisation, moved_quadratic
 
 
 @dataclass(frozen=True)
 class MultinomialLogit:
-    """Its parameter is "coefficients", (…, outcomes, 1 + covariates).
+    """Its leaves start with `prefix`. Its "coefficients" are (…, outcomes, 1 + covariates).
 
     The M-step takes each outcome's Newton step alone. Twice its own curvature bounds the whole
     matrix, so the steps together still go up.
     """
 
     linear: Linear
+    prefix: str
 
-    def probabilities(self, coefficients: Array, x: Array) -> tuple[Array, Array]:
+    @property
+    def name(self) -> str:
+        return self.prefix + "coefficients"
+
+    def probabilities(self, params: Tree, x: Array) -> tuple[Array, Array]:
         """Their logarithms, and then themselves, both (…, outcomes, rows)."""
-        logs = self.linear.predict(coefficients, x)
+        logs = self.linear.predict(params[self.name], x)
         logs -= logs.max(axis=-2, keepdims=True)
         shares = np.exp(np.maximum(logs, -600))
         mass = shares.sum(axis=-2, keepdims=True)
@@ -32,36 +38,45 @@ class MultinomialLogit:
     def statistics(self, x: Array, counts: Array, probabilities: Array) -> Tree:
         """From the expected `counts` of each outcome in each row."""
         expected = probabilities * counts.sum(axis=-2, keepdims=True)
-        return self.linear.moments(x, counts - expected, 2 * expected * (1 + 1e-15 - probabilities))
+        curvatures = 2 * expected * (1 + 1e-15 - probabilities)
+        return tree.prefixed(self.linear.moments(x, counts - expected, curvatures), self.prefix)
 
-    def stepped(self, statistics: Tree, coefficients: Array) -> Array:
-        step = self.linear.step(statistics)
+    def m_step(self, statistics: Tree, params: Tree) -> Tree:
+        step = self.linear.step(tree.branch(statistics, self.prefix))
         # Only differences between outcomes matter, and a remote one must not slow the others.
         step *= np.minimum(1, 10 / (np.abs(step).max(axis=-1, keepdims=True) + 1e-300))
         change = self.linear.largest_change(step)
         length = safe_length(np.sort(change)[..., -2:].sum(axis=-1))
-        return np.asarray(coefficients + length[..., None, None] * step)
+        return {self.name: params[self.name] + length[..., None, None] * step}
 
-    def constant(self, probabilities: Array) -> Array:
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:
+        own, shift = tree.branch(statistics, self.prefix), anchor[self.name] - params[self.name]
+        return tree.prefixed(moved_quadratic(own, shift), self.prefix)
+
+    def parameterisation(self, params: Tree, reference: Array) -> Parameterisation:
+        inner = _AgainstReference(self.linear, params[self.name], reference)
+        return JointParameterisation([(self.prefix, inner)])
+
+    def constant(self, probabilities: Array) -> Tree:
         """The coefficients that give about these probabilities in every row."""
         coefficients = np.zeros((*probabilities.shape, self.linear.size))
         coefficients[..., 0] = np.log(np.maximum(probabilities, 1e-6))
-        return coefficients
+        return {self.name: coefficients}
 
-    def prior(self, n_rows: float, sample: Batch, prefix: str) -> Prior:
+    def prior(self, n_rows: float, sample: Batch) -> Prior:
         """For each outcome, `n_rows` of its own whose covariates are spread like `sample`'s."""
         weights, x = sample.weights[0] * (n_rows / sample.weights.sum()), sample.covariates
 
         def prior(params: Tree) -> tuple[Tree, Array]:
-            logs, shares = self.probabilities(params[prefix + "coefficients"], x)
+            logs, shares = self.probabilities(params, x)
             statistics = self.statistics(x, 0 * logs + weights, shares)
             values = ((logs + np.log(logs.shape[-2])) @ weights).sum(axis=-1)
-            return tree.prefixed(statistics, prefix), values
+            return statistics, values
 
         return prior
 
 
-class LogitParameterisation:
+class _AgainstReference:
     """Coefficients less those of a reference outcome: one for each logit, if there are several."""
 
     def __init__(self, linear: Linear, origin: Array, reference: Array) -> None:

@@ -8,7 +8,6 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Role
@@ -18,6 +17,7 @@ from latentia.data.levels import array_of, codes_of, levels_of
 from latentia.data.table import Level, Table
 from latentia.engine.result import Result
 from latentia.engine.settings import Settings, check_choice
+from latentia.errors import InputError
 from latentia.families.base.assign import assign
 from latentia.families.base.emission import Emission
 from latentia.families.base.priors import PriorOptions

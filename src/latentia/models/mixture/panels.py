@@ -15,6 +15,7 @@ from latentia.data.table import Table, heading
 from latentia.families.base.design import Design
 from latentia.families.base.emission import Emission
 from latentia.models.common.structure import FamilyStructure
+from latentia.models.discrete.logit import MultinomialLogit
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.mixture.shares import GATE
 
@@ -176,8 +177,8 @@ def draw_shares(
     inputs: Inputs | None,
 ) -> None:
     places, x = _along(axes, design, column, inputs.covariates if inputs else None)
-    logs = design.linear().predict(structure.params[GATE + "coefficients"], x)
-    for k, curve in enumerate(np.exp(logs - np.logaddexp.reduce(logs))):
+    shares = MultinomialLogit(design.linear(), GATE).probabilities(structure.params, x)[1]
+    for k, curve in enumerate(shares):
         axes.plot(places, curve, **style(k), marker="o" * bool(design.levels[column]))
     axes.set(ylabel="share", ylim=(0, 1))
 

@@ -6,13 +6,13 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.data.frames import matching
 from latentia.data.inputs import Inputs
 from latentia.data.table import Key, Table
 from latentia.engine.settings import check_choice
+from latentia.errors import InputError
 from latentia.families.base.design import Design
 from latentia.families.base.emission import Emission
 from latentia.models.common.completion import expected

@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from latentia.core.constraints import Constraint, simplex
-from latentia.core.errors import InputError
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.engine.problem import Problem
 from latentia.engine.settings import Settings, check_number
+from latentia.errors import InputError
 from latentia.families.base.assign import has_two_values
 from latentia.families.base.emission import Emission
 from latentia.models.common.model import pick
@@ -45,7 +45,7 @@ class MixtureStructure(DiscreteStructure[MixtureModel]):
             family=self.emissions.family,
             n_components=self.n_components,
             has_fixed=bool(fixed),
-            shares=CovariateShares(size, MultinomialLogit(self.covariates.linear()))
+            shares=CovariateShares(size, MultinomialLogit(self.covariates.linear(), GATE))
             if self.covariates
             else ConstantShares(size, fixed.get("weights")),
         )
@@ -81,7 +81,10 @@ class MixtureStructure(DiscreteStructure[MixtureModel]):
         shares, labels = self.model.shares, self.known_components(inputs)
         if isinstance(shares, CovariateShares) and self.covariates and inputs.covariates:
             drawn = pick(
-                shares.of_rows(self.params, self.covariates.encode(inputs.covariates))[1], rng
+                shares.logit.probabilities(self.params, self.covariates.encode(inputs.covariates))[
+                    1
+                ],
+                rng,
             )
         else:
             drawn = super().drawn_unseen(inputs, rng)

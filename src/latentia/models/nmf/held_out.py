@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.core.tree import Array
 from latentia.data.cells import Cells
 from latentia.data.folds import N_FOLDS, dealt
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.engine.settings import Settings
+from latentia.errors import InputError
 from latentia.models.nmf.completion import factors_without
 from latentia.models.nmf.solution import Solution, loss_of
 from latentia.models.structure import Spec, Start

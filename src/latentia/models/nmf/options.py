@@ -6,9 +6,9 @@ from numbers import Real
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.data.cells import Cells, DenseBlock
 from latentia.engine.settings import check_choice, check_number
+from latentia.errors import InputError
 from latentia.models.nmf import starts as nmf_starts
 from latentia.models.nmf.divergences import Divergence, Penalty
 from latentia.models.nmf.model import Factorisation

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from latentia.core.errors import InputError
 from latentia.core.plotting import COLOURS, finish
 from latentia.core.tree import Array
 from latentia.data.table import Key
+from latentia.errors import InputError
 from latentia.models.description import largest
 from latentia.models.nmf.solution import Solution
 

@@ -7,7 +7,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.core.tree import Tree
 from latentia.data.cells import Cells
 from latentia.engine.algorithms import make_rule
@@ -18,6 +17,7 @@ from latentia.engine.problem import Problem
 from latentia.engine.result import SearchReport
 from latentia.engine.settings import Settings
 from latentia.engine.stopping import Reason
+from latentia.errors import InputError
 from latentia.models.nmf import starts as nmf_starts
 from latentia.models.nmf.model import Factorisation
 from latentia.models.nmf.options import NMFOptions

@@ -6,7 +6,6 @@ from typing import Any, NoReturn, Self, TypedDict
 
 import numpy as np
 
-from latentia.core.errors import InputError
 from latentia.core.reduce import open_workers
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
@@ -17,6 +16,7 @@ from latentia.data.table import Key, Table
 from latentia.engine.problem import Problem
 from latentia.engine.result import result_of
 from latentia.engine.settings import Settings, check_choice, generator
+from latentia.errors import InputError
 from latentia.inference.fit import Fit
 from latentia.models.description import Description
 from latentia.models.nmf.completion import completed

@@ -11,15 +11,15 @@ import numpy as np
 
 from latentia.core import tree
 from latentia.core.constraints import Constraint, real
-from latentia.core.errors import Infeasible, InputError, InputTypeError, ModelError
 from latentia.core.protocols import Prior, Route
 from latentia.core.tree import Array, Tree
-from latentia.data.chunks import chunks_of
+from latentia.data.cluster import chunks_of
 from latentia.data.user_chunks import UserChunks
 from latentia.data.whole import UserData, count_rows, take_rows
 from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb
 from latentia.engine.problem import Point, Problem
+from latentia.errors import Infeasible, InputError, InputTypeError, ModelError
 from latentia.models.user.interface import JointModel, Model, defines
 from latentia.models.user.latents import Continuous, Discrete
 from latentia.models.user.parameterisation import DeclaredParameterisation, Trial

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from latentia.core import tree
-from latentia.core.errors import ModelError
 from latentia.core.tree import Array, Tree
 from latentia.data.whole import count_rows, take_rows
 from latentia.engine.algorithms import make_rule
@@ -16,6 +15,7 @@ from latentia.engine.driver import Climb
 from latentia.engine.problem import Point, Problem
 from latentia.engine.settings import DEFAULT_MAX_ITER, generator
 from latentia.engine.stopping import Reason
+from latentia.errors import ModelError
 from latentia.models.user.adapter import FALL, Adapter, adapt
 from latentia.models.user.interface import JointModel, Model, defines
 from latentia.models.user.parameterisation import DeclaredParameterisation

@@ -5,8 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
-from latentia.core.errors import Infeasible
 from latentia.core.tree import Array
+from latentia.errors import Infeasible
 
 STEP = 0.05  # of the width found so far
 MOST_STEPS = 200

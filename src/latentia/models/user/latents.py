@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from latentia.core.errors import ModelError
 from latentia.core.tree import Array
 from latentia.data.whole import count_rows
 from latentia.engine.settings import check_number
+from latentia.errors import ModelError
 from latentia.inference.posterior import Posterior
 from latentia.models.user.laplace import laplace
 

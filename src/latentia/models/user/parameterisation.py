@@ -7,8 +7,8 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from latentia.core.constraints import Constraint, real
-from latentia.core.errors import Infeasible
 from latentia.core.tree import Array, Tree
+from latentia.errors import Infeasible
 
 BEND = 1e-4  # nats: steps of a hundredth of a standard error, whatever the units
 COLLINEAR, MOST_TURNED, LONGEST_TURNED = 0.05, 40, 1e7

@@ -9,7 +9,6 @@ from typing import cast
 
 import numpy as np
 
-from latentia.core.errors import ModelError
 from latentia.core.protocols import EMModel, Route
 from latentia.core.tree import Tree
 from latentia.engine.driver import Climb
@@ -18,6 +17,7 @@ from latentia.engine.problem import Problem
 from latentia.engine.rules import PlainEM
 from latentia.engine.settings import DEFAULT_TOL
 from latentia.engine.stopping import Reason
+from latentia.errors import ModelError
 from latentia.models.user.adapter import FALL, Adapter
 from latentia.models.user.interface import JointModel, defines
 from latentia.models.user.latents import Continuous, sampling_error

@@ -8,7 +8,6 @@ import numpy as np
 
 from latentia.core import tree
 from latentia.core.constraints import Constraint
-from latentia.core.errors import InputError
 from latentia.core.reduce import open_workers
 from latentia.core.tree import Tree
 from latentia.data.whole import UserData
@@ -16,6 +15,7 @@ from latentia.engine.problem import Meter, Problem
 from latentia.engine.result import result_of
 from latentia.engine.settings import DEFAULT_TOL, Settings, generator
 from latentia.engine.stopping import Reason
+from latentia.errors import InputError
 from latentia.inference.fit import Fit
 from latentia.inference.posterior import Posterior
 from latentia.models.structure import Fitted, Spec, Start, Structure

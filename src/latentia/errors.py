@@ -1,0 +1,41 @@
+"""Everything that latentia raises or warns with."""
+
+
+class InputError(ValueError):
+    """The data or a setting cannot be used. It is a `ValueError`, whose message names the cause.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> try:
+    ...     lt.StudentT(df=-1)
+    ... except lt.InputError as error:
+    ...     print(error)
+    df must be a number of at least 0.001, not -1.
+    """
+
+
+class InputTypeError(InputError, TypeError):
+    """An `InputError` that is also a `TypeError`: a cell or a setting is of the wrong type."""
+
+
+class ModelError(Exception):
+    """A user's own `Model`, `JointModel` or `Distribution` is wrong. The message says where."""
+
+
+class Infeasible(ArithmeticError):  # noqa: N818
+    """A proposal is out of range, such as a negative count after extrapolation."""
+
+
+class FitWarning(UserWarning):
+    """Something to know before trusting a fit, such as a collapsed component or no convergence.
+
+    Examples
+    --------
+    To make every such warning an error:
+
+    >>> import warnings
+    >>> import latentia as lt
+    >>> with warnings.catch_warnings(action="error", category=lt.FitWarning):
+    ...     model = lt.GaussianMixture(2).fit(lt.datasets.penguins().select("body_mass_g"))
+    """
