@@ -12,6 +12,7 @@ from latentia.families.base.simplexes import unstuck
 from latentia.models.discrete.hidden import Probabilities
 
 LEAST_PROBABILITY = 1e-30
+LEAST_SCALED = 1e-40  # with a rarer transition, the recursions must work in logarithms
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,28 @@ class Transition(_ChainProbabilities):
     """From the state of each line to that of each column."""
 
     name, counted, rank = "transmat", "transition_counts", 2
+
+    @property
+    def row_cost(self) -> float:
+        """For each state. See `SearchableModel.row_cost`."""
+        return self.size / 10 + 15 * (self.fixed is not None and (self.fixed < LEAST_SCALED).any())
+
+    @property
+    def square_leaves(self) -> set[str]:
+        """Those whose first two axes are both states."""
+        return {self.name, self.counted}
+
+    def scalable(self, params: Tree) -> Array | None:
+        """One matrix for all steps, if it suits the quick recursions, which take no logarithms."""
+        return params[self.name] if params[self.name].min() >= LEAST_SCALED else None
+
+    def logs(self, params: Tree, batch: Batch) -> Array:
+        """(…, from, to, steps) for the move into each step, or with one entry for all."""
+        return log_of(params[self.name])[..., None]
+
+    def statistics(self, batch: Batch, counts: Array, logs: Array) -> Tree:
+        """From the expected transitions, which are shaped like `logs`."""
+        return {self.counted: counts.sum(axis=-1)}
 
     def guessed_counts(self, batch: Batch, responsibilities: Array) -> Array:
         goes_on = (batch.boundaries[1:] == 0) / np.maximum(batch.weights[0, 1:], 1e-300)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,15 @@ from latentia.models.discrete.posterior import bayes, shares_of
 from latentia.models.hmm.chain import Initial, Transition, log_of, times
 
 SPANS = (8, 60, 400)  # steps
-LEAST_SCALED = 1e-40  # with a rarer transition, the recursions must work in logarithms
+
+
+class _Recursion(NamedTuple):
+    states: Array
+    """Their posterior probabilities."""
+    scores: Array
+    """Of each step, or if there were weights, their weighted sum."""
+    transition_counts: Array
+    statistics: Tree
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,56 +47,49 @@ class ChainModel(DiscreteModel):
 
     @cached_property
     def row_cost(self) -> float:
-        fixed = self.transition.fixed
-        in_logs = fixed is not None and (fixed < LEAST_SCALED).any()
-        return 3 + self.size * (1.5 + self.family.cell_cost + self.size / 10 + 15 * in_logs)
+        return 3 + self.size * (1.5 + self.family.cell_cost + self.transition.row_cost)
 
     @property
     def sample_size(self) -> int:
         return max(2 * super().sample_size, 5000)
 
     def _recurse(
-        self, params: Tree, batch: Batch, *, counts: bool, look_ahead: bool = True
-    ) -> tuple[Array, Array, Tree]:
-        """Posteriors and scores in the order of time, or if it `counts`, sums and statistics."""
-        transitions = params["transmat"].reshape(-1, self.size, self.size)
-        weights = batch.weights if counts else batch.weights[:0]
-        if is_dealt := transitions.min() >= LEAST_SCALED:
+        self, params: Tree, batch: Batch, weights: Array, look_ahead: bool = True
+    ) -> _Recursion:
+        """With no lines of `weights`, it counts nothing, and gives the steps in order of time."""
+        matrices, logs = self.transition.scalable(params), self.transition.logs(params, batch)
+        if matrices is not None:
             (batch, marks), weights = batch.derived(_dealt), _dealt_weights(weights)
         r, accumulate, base = self.family.evaluate(params, batch)
         of_starts = self.initial.weigh(params, batch, r)
         self._apply_labels(batch, r)
         stacked = r.reshape(-1, *r.shape[-2:])
-        if is_dealt:
+        if matrices is not None:
             of_each_alone = bayes(stacked, np.ones(stacked.shape[:2]))[1]
-            scores, transition_counts = markov.forward_backward(
-                stacked, transitions, marks, weights, look_ahead
-            )
+            matrices = matrices.reshape(-1, self.size, self.size)
+            scores, counts = markov.forward_backward(stacked, matrices, marks, weights, look_ahead)
             np.add(np.log(scores, out=scores), of_each_alone, out=scores)
         else:
-            chain = log_of(transitions), batch.boundaries
-            each = weights[0] if counts else np.ones(r.shape[-1])
-            scores, transition_counts = paths.forward_backward_in_logs(
-                stacked, *chain, each, look_ahead
-            )
+            chain = logs.reshape(-1, *logs.shape[-3:]), batch.boundaries
+            each = weights[0] if len(weights) else np.ones(r.shape[-1])
+            scores, counts = paths.forward_backward_in_logs(stacked, *chain, each, look_ahead)
         scores = (scores if base is None else scores + base).reshape(*r.shape[:-2], -1)
-        if counts:
-            transition_counts = transition_counts.reshape(params["transmat"].shape)
-            return (
-                r,
-                scores @ weights[0],
-                {**accumulate(r), **of_starts(r), "transition_counts": transition_counts},
+        counts = counts.reshape(logs.shape)
+        if len(weights):
+            of_transitions = self.transition.statistics(batch, counts, logs)
+            return _Recursion(
+                r, scores @ weights[0], counts, accumulate(r) | of_starts(r) | of_transitions
             )
-        return (
-            (markov.dealt(r, True), markov.dealt(scores, True), {}) if is_dealt else (r, scores, {})
-        )
+        if matrices is not None:
+            r, scores = markov.dealt(r, True), markov.dealt(scores, True)
+        return _Recursion(r, scores, counts, {})
 
     def e_step(self, params: Tree, batch: Batch) -> tuple[Tree, Array]:
-        _, log_likelihood, statistics = self._recurse(params, batch, counts=True)
-        return statistics, log_likelihood
+        found = self._recurse(params, batch, batch.weights)
+        return found.statistics, found.scores
 
     def posterior(self, params: Tree, batch: Batch) -> tuple[Array, Array]:
-        return self._recurse(params, batch, counts=False)[:2]
+        return self._recurse(params, batch, batch.weights[:0])[:2]
 
     def _log_terms(self, params: Tree, batch: Batch) -> tuple[Array, Array, Array | None]:
         """Without the transitions."""
@@ -104,21 +106,25 @@ class ChainModel(DiscreteModel):
         )
 
     def score_rows(self, params: Tree, batch: Batch) -> Array:
-        return self._recurse(params, batch, counts=False, look_ahead=False)[1][..., : batch.n_rows]
+        return self._recurse(params, batch, batch.weights[:0], look_ahead=False).scores[
+            ..., : batch.n_rows
+        ]
 
     def filtered(self, params: Tree, batch: Batch) -> Array:
         """p(z | the steps so far), as (states, rows)."""
         return np.asarray(np.exp(self._log_filtered(params, batch)))
 
     def _log_filtered(self, params: Tree, batch: Batch) -> Array:
-        found = self._recurse(params, batch, counts=False, look_ahead=False)[0][:, : batch.n_rows]
-        return log_of(found) if params["transmat"].min() >= LEAST_SCALED else found
+        found = self._recurse(params, batch, batch.weights[:0], look_ahead=False).states[
+            :, : batch.n_rows
+        ]
+        return found if self.transition.scalable(params) is None else log_of(found)
 
     def labels(self, params: Tree, batch: Batch) -> Array:
         """The most probable path."""
         logs, chain = (
             self._log_terms(params, batch)[0],
-            (log_of(params["transmat"]), batch.boundaries),
+            (self.transition.logs(params, batch), batch.boundaries),
         )
         merits = paths.best_so_far(logs, *chain, np.empty(logs.size + SHORT))
         return paths.trace_back(merits, *chain)[: batch.n_rows]
@@ -127,22 +133,22 @@ class ChainModel(DiscreteModel):
         """A path from the posterior, drawn backwards. With Gumbel's noise, the best is a draw."""
         logs = self._log_filtered(params, batch).T
         merits = np.add(rng.gumbel(size=logs.shape), logs, order="C")
-        return paths.trace_back(merits, log_of(params["transmat"]), batch.boundaries)
+        return paths.trace_back(merits, self.transition.logs(params, batch), batch.boundaries)
 
     def q(self, params: Tree, statistics: Tree, anchor: Tree, data: Rows) -> float:
-        transition_counts = data.fold(
-            lambda batch: self.e_step(anchor, batch)[0]["transition_counts"], plus
-        )
-        of_transitions = np.vdot(
-            transition_counts, np.where(transition_counts > 0, log_of(params["transmat"]), 0)
-        )
-        return super().q(params, statistics, anchor, data) + float(of_transitions)
+        def of_transitions(batch: Batch) -> float:
+            counts = self._recurse(anchor, batch, batch.weights).transition_counts
+            return float(
+                np.vdot(counts, np.where(counts > 0, self.transition.logs(params, batch), 0))
+            )
+
+        return super().q(params, statistics, anchor, data) + float(data.fold(of_transitions, plus))
 
     def with_averages(self, params: Tree, statistics: Tree, data: Data) -> Tree:
         return params | {"weights": shares_of(statistics["count"])}
 
     def reordered(self, leaves: Tree, order: Array) -> Tree:
-        moved, square = super().reordered(leaves, order), {Transition.name, Transition.counted}
+        moved, square = super().reordered(leaves, order), self.transition.square_leaves
         return moved | {name: moved[name].take(order, axis=1) for name in moved.keys() & square}
 
     def starts(

@@ -1,8 +1,8 @@
 """The structure of a hidden Markov model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,9 +10,13 @@ from latentia.core.constraints import Constraint, simplex
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
+from latentia.data.table import Table
+from latentia.errors import InputError
 from latentia.models.description import Description
+from latentia.models.discrete.logit import MultinomialLogit
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.hmm.chain import Initial, Transition
+from latentia.models.hmm.covariates import PREFIX, CovariateTransition
 from latentia.models.hmm.description import ChainDescription
 from latentia.models.hmm.model import ChainModel
 from latentia.models.mixture.structure import MixtureStructure
@@ -31,13 +35,18 @@ class ChainStructure(DiscreteStructure[ChainModel]):
         "fixed": None,
         "prior": None,
     }
-    accepts = frozenset({"sample_weight", "labels", "sequences", "checkpoint"})
+    accepts = frozenset({"sample_weight", "labels", "sequences", "covariates", "checkpoint"})
 
     def build(self) -> ChainModel:
         k, fixed = self.n_components, self.emissions.fixed
+        transition = Transition(k, fixed.get("transmat"))
+        if self.covariates:
+            transition = CovariateTransition(
+                k, logit=MultinomialLogit(self.covariates.linear(), PREFIX)
+            )
         return ChainModel(
             initial=Initial(k, fixed.get("startprob")),
-            transition=Transition(k, fixed.get("transmat")),
+            transition=transition,
             family=self.emissions.family,
             n_components=k,
             has_fixed=bool(fixed),
@@ -48,7 +57,13 @@ class ChainStructure(DiscreteStructure[ChainModel]):
         return {"startprob": simplex, "transmat": simplex} | super().constraints
 
     def publish_hidden(self, params: Tree) -> Tree:
+        transition = self.model.transition
+        if isinstance(transition, CovariateTransition) and self.covariates:
+            return {"startprob": params["startprob"], **transition.publish(params, self.covariates)}
         return {name: params[name] for name in ("startprob", "transmat")}
+
+    def is_fixable(self, name: str) -> bool:
+        return not (self.covariates and name.startswith(("transmat", "transition_")))
 
     def _hidden_warnings(self, inputs: Inputs, statistics: Tree) -> Iterator[str]:
         if inputs.marks().all():
@@ -69,21 +84,40 @@ class ChainStructure(DiscreteStructure[ChainModel]):
             if states.any():
                 named = listing("state", [names[k] for k in np.flatnonzero(states)])
                 yield f"The data never {what} {named}, so it does not tell what comes after."
+        transition = self.model.transition
+        if isinstance(transition, CovariateTransition) and (
+            left := transition.unbounded(statistics)
+        ):
+            named = listing("state", [names[k] for k in left])
+            yield (
+                f"The covariates foretell the moves out of {named}, so their coefficients have no "
+                "finite best value. Use prior={'weight_concentration': 2}."
+            )
 
     def marginal(self) -> MixtureStructure:
         own = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(MixtureStructure(**own), covariates=None)
+        named = {side: names for side, names in self.named.items() if side != "covariates"}
+        return replace(MixtureStructure(**own), covariates=None, named=named)
+
+    def sample(self, n_rows: int, rng: np.random.Generator, **sides: Any) -> tuple[Table, Array]:
+        """Without the covariates, they are taken at their averages."""
+        if self.covariates and not sides.get("covariates"):
+            params = self.params | self.publish_hidden(self.params)
+            return replace(self, covariates=None, params=params).sample(n_rows, rng, **sides)
+        return super().sample(n_rows, rng, **sides)
 
     def filtered(self, inputs: Inputs) -> Array:
         """The states' probabilities, given the steps so far."""
         out = np.empty((inputs.table.n_rows, self.n_components))
         return self.map(lambda model: model.filtered, inputs, out)
 
-    def forecast(self, inputs: Inputs, n_steps: int) -> tuple[Array, Completion]:
+    def forecast(
+        self, inputs: Inputs, n_steps: int, covariates: Table | None
+    ) -> tuple[Array, Completion]:
         """The states and the columns, for `n_steps` after the end of each sequence."""
         ahead = [self.filtered(inputs)[np.roll(inputs.marks() > 0, -1)]]
-        for _ in range(n_steps):
-            ahead.append(ahead[-1] @ self.params["transmat"])
+        for matrices in self._future_matrices(len(ahead[0]), n_steps, covariates):
+            ahead.append(np.vecmat(ahead[-1], matrices))
         chances = np.stack(ahead[1:], axis=1).reshape(-1, self.n_components)
         each = tuple(
             replace(own, options={**own.options, "sparse": False}) for own in self.emissions
@@ -91,6 +125,25 @@ class ChainStructure(DiscreteStructure[ChainModel]):
         dense = replace(self.marginal(), emissions=replace(self.emissions, each=each))
         unseen = Inputs(dense.blank(len(chances), np.random.default_rng(0)))
         return chances, dense.expected(unseen, chances)
+
+    def _future_matrices(
+        self, n_sequences: int, n_steps: int, covariates: Table | None
+    ) -> Iterable[Array]:
+        """For each step ahead: one matrix, or one for each sequence."""
+        transition, n_rows = self.model.transition, n_sequences * n_steps
+        if not (isinstance(transition, CovariateTransition) and self.covariates):
+            if covariates:
+                raise InputError("The model was fitted without covariates, so it needs none here.")
+            return [self.params["transmat"]] * n_steps
+        if covariates is None or covariates.n_rows != n_rows:
+            raise InputError(
+                "The transitions follow covariates, so a forecast needs future_covariates, with a "
+                f"row for each step ahead of each sequence: {n_rows:,} in all."
+            )
+        matrices = transition.matrices(self.params, self.covariates.encode(covariates))
+        return list(
+            matrices.reshape(*matrices.shape[:2], n_sequences, n_steps).transpose(3, 2, 0, 1)
+        )
 
     def drawn_unseen(self, inputs: Inputs, rng: np.random.Generator) -> Array:
         """With nothing seen, the posterior is the chain itself."""
