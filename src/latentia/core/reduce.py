@@ -1,5 +1,6 @@
 """Map and reduce: work spread over threads, and summed in a fixed order."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +25,13 @@ def count_threads(n_jobs: int | None) -> int:
     """None and -1 mean every core within the process's affinity and quota, -2 all but one, etc."""
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
-    return max(1, int(cpu_count()) + 1 + (n_jobs or -1))
+    return max(1, min(os.process_cpu_count() or 1, _quota()) + 1 + (n_jobs or -1))
+
+
+@cache
+def _quota() -> int:
+    """The cores that a container allows. Reading that takes a tenth of a small job."""
+    return int(cpu_count())
 
 
 class _Fold[Result]:

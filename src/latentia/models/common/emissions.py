@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
+from operator import is_
 from typing import Self
 
 import numpy as np
@@ -210,6 +211,8 @@ class Emissions:
             emission, own = emission.with_all_columns(own)
             each.append(emission)
             widened |= tree.prefixed(own, self.prefix(index))
+        if all(map(is_, each, self)):
+            return self, params
         return replace(self, each=tuple(each), fixed={}), widened
 
     def blank(self, keys: Sequence[Key], n_rows: int, rng: np.random.Generator) -> Table:

@@ -223,11 +223,15 @@ class FamilyStructure[M: FamilyModel](Structure):
 
     def with_all_columns(self) -> Self:
         emissions, params = self.emissions.with_all_columns(self.params)
-        return replace(self, emissions=emissions, params=params)
+        return (
+            self
+            if emissions is self.emissions
+            else replace(self, emissions=emissions, params=params)
+        )
 
     def marginal(self) -> FamilyStructure[Any]:
         """For a row with no covariates or neighbours, which has the average shares."""
-        return replace(self, covariates=None)
+        return replace(self, covariates=None) if self.covariates else self
 
     # Inference
 

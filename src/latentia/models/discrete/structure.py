@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import ClassVar, Self
 
@@ -34,7 +34,6 @@ from latentia.models.structure import Coded, Fitted, Spec, Start, weighted_total
 N_OFFSETS = 16  # within a rounding interval
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
     label_heading: ClassVar[str] = "group"
     """Of the column of components that the command writes."""

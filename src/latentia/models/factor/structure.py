@@ -1,7 +1,6 @@
 """The structures of factor analysis and of probabilistic PCA."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -26,7 +25,6 @@ from latentia.models.factor.model import FactorModel
 from latentia.models.structure import Coded, Fitted, Spec, Start
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class FactorStructure(FamilyStructure[FactorModel]):
     name, command_name, noun = "FactorAnalysis", "factor", "factor"
     options = {"n_components": 1, "rotation": None}
@@ -106,7 +104,6 @@ class FactorStructure(FamilyStructure[FactorModel]):
         return FactorDescription(fit, inputs)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class PPCAStructure(FactorStructure):
     name, command_name, shared_noise = "PPCA", "ppca", True
 

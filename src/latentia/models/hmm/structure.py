@@ -1,7 +1,7 @@
 """The structure of a hidden Markov model."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +23,6 @@ from latentia.models.mixture.structure import MixtureStructure
 from latentia.models.structure import Completion, Fitted
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class ChainStructure(DiscreteStructure[ChainModel]):
     name, command_name = "HiddenMarkovModel", "hmm"
     noun = label_heading = "state"

@@ -1,7 +1,7 @@
 """The structure of a mixture of regressions. Its modelled table is the response."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -25,7 +25,6 @@ lazy from latentia.families.regression import RegressionEmission
 RESPONSES = ("gaussian", "poisson", "binomial")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class RegressionMixtureStructure(MixtureStructure):
     name, command_name = "RegressionMixture", "regression"
     options = COMMON_OPTIONS | {"family": "gaussian", "zero_inflated": False}

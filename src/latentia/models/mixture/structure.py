@@ -1,7 +1,7 @@
 """The structures of a mixture: of any families, and of Gaussians alone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +29,6 @@ from latentia.models.structure import Fitted, Spec, Start
 COMMON_OPTIONS = {"n_components": 1, "noise": False, "fixed": None, "prior": None}
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class MixtureStructure(DiscreteStructure[MixtureModel]):
     name, command_name = "Mixture", "mixture"
     options = COMMON_OPTIONS | {
@@ -96,7 +95,6 @@ class MixtureStructure(DiscreteStructure[MixtureModel]):
         return MixtureDescription(fit, inputs)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class GaussianMixtureStructure(MixtureStructure):
     name, command_name = "GaussianMixture", "gaussian"
     options = COMMON_OPTIONS | {"covariance_type": "full", "reg_covar": 0.0}
