@@ -12,24 +12,49 @@ from latentia.engine.stopping import Reason
 
 @dataclass(frozen=True)
 class OtherMaximum:
+    """A local maximum that the search saw, other than the fit returned.
+
+    Attributes
+    ----------
+    shortfall : float
+        Nats below the fit returned. Negative for a degenerate fit that was passed over.
+    n_starts : int
+        The starts that ended on it. 0 if only a move, such as a split and merge, led to it.
+    degenerate : bool
+        Whether a component has collapsed.
+    estimated : bool
+        Whether it was fitted only to a sample of the rows, so that `shortfall` is an estimate.
+    """
+
     shortfall: float
-    """Nats below the fit returned. Negative for a degenerate fit that was passed over."""
     n_starts: int
     degenerate: bool
     estimated: bool
-    """Whether it was left behind on a sample, so that `shortfall` is an estimate."""
 
 
 @dataclass(frozen=True)
 class SearchReport:
+    """What the search for the highest maximum did, as `Fit.search` holds it.
+
+    Attributes
+    ----------
+    n_starts : int
+        The starts that were tried.
+    n_reached : int
+        Those of `n_finished` that ended on the fit returned. 0 if only a move led to it.
+    n_moves : int
+        The rounds of moves, such as splitting and merging components, that improved the best fit.
+    others : tuple of OtherMaximum
+        The other maxima that were seen.
+    restarted : bool
+        Whether an empty or duplicate component was started again.
+    """
+
     n_starts: int = 1
     n_reached: int = 1
-    """Those of `n_finished` that ended on the fit returned. 0 if only a proposal led to it."""
     n_moves: int = 0
-    """The generations of proposals that improved on the best so far."""
     others: tuple[OtherMaximum, ...] = ()
     restarted: bool = False
-    """Whether an empty or duplicate component was started again."""
 
     @property
     def n_finished(self) -> int:
@@ -37,6 +62,18 @@ class SearchReport:
         return self.n_reached + sum(other.n_starts for other in self.others)
 
     def in_words(self, noun: str = "maximum") -> str:
+        """Say how many starts were finished, and how many of them agreed.
+
+        Parameters
+        ----------
+        noun : str
+            What to call the optimum.
+
+        Returns
+        -------
+        str
+            One sentence.
+        """
         if self.n_starts == 1:
             return "One start, with no search."
         if not self.n_finished and self.n_moves:
@@ -54,27 +91,34 @@ class SearchReport:
 
 @dataclass(frozen=True)
 class Result:
+    """The engine's part of a `Fit`, whose docstring describes these fields."""
+
     params: Tree = field(repr=False)
     log_likelihood: float
-    """The total, in nats, at `params`."""
     reason: Reason
     history: Array = field(repr=False)
-    """The log-likelihood of all the rows at the last start, and after each accepted step."""
     n_passes: float
-    """Rows read by all E-steps, the search's included, over the rows in the data."""
     search: SearchReport
     path: tuple[Tree, ...] = field(repr=False)
-    """The parameters behind each entry of `history`, if they were asked for."""
 
     @property
     def converged(self) -> bool:
+        """Whether the fit stopped because it met `tol`."""
         return self.reason is Reason.CONVERGED
 
     @property
     def n_iter(self) -> int:
+        """The iterations of the last run on all the rows."""
         return len(self.history) - 1
 
     def about_convergence(self) -> Iterator[str]:
+        """Say so if the fit stopped without converging.
+
+        Yields
+        ------
+        str
+            The text of the warning, or nothing.
+        """
         if not self.converged and self.n_iter and self.reason is not Reason.STREAM:
             yield (
                 f"The fit stopped after {self.n_iter:,} iterations ({self.reason}) without "

@@ -35,7 +35,7 @@ class ConvergenceWarning(FitWarning, exceptions.ConvergenceWarning):  # type: ig
 
 
 class Estimator[S: Structure](BaseEstimator):  # type: ignore[misc]
-    """It turns its arguments into a `Spec`, and shows the `Fitted` that comes back."""
+    """The base of the estimators. It turns settings into a `Spec`, and a fit into attributes."""
 
     _kind: ClassVar[type[Structure]]
     _fit: Fitted[S]
@@ -100,13 +100,29 @@ class Estimator[S: Structure](BaseEstimator):  # type: ignore[misc]
         return np.random.default_rng() if seed is None else generator(seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a ZIP for `lt.load`, with the errors if they are quick, and no rows."""
+        """Write the fitted model to a file that `lt.load` reads.
+
+        It holds no rows. It holds the standard errors if they take under about a second.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write, a ZIP archive.
+        """
         self._require("result_")
         self._fit.quick_errors()
         save(path, self._fit, self._fitted_settings)
 
     def summary(self) -> Summary:
-        """The estimates, their errors if those are quick, the search and any warnings."""
+        """The estimates, how the search went, and any warnings, as text.
+
+        Standard errors and intervals are included if they take under about a second.
+
+        Returns
+        -------
+        str
+            It shows without quotes at a prompt.
+        """
         self._require("result_")
         return summarise(self._fit, self._fit.quick_errors())
 
@@ -115,7 +131,13 @@ class Estimator[S: Structure](BaseEstimator):  # type: ignore[misc]
         return None, None
 
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write the finding, the estimates and their pictures as one HTML page."""
+        """Write the main finding, the estimates and their plots as one HTML page.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write.
+        """
         self._require("result_")
         page = report(self._fit, *self._own_rows())
         write_whole(Path(path), lambda draft: draft.write_text(page, "utf-8"))

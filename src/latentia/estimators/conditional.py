@@ -22,7 +22,18 @@ from latentia.models.structure import Completion
 
 
 class Conditional:
-    """A mixture for each given row, over `columns`: those that were not given."""
+    """The distribution of some columns given the others, as an estimator's `conditional` returns.
+
+    It is a mixture for each of the `n_given` rows. Here `n_components` counts any components for
+    zeros and for noise, and is 1 for a factor model.
+
+    Attributes
+    ----------
+    columns : list of str, of length n_columns
+        Those that were not given.
+    weights : ndarray of shape (n_given, n_components)
+        The components' probabilities, given each row.
+    """
 
     def __init__(
         self,
@@ -47,7 +58,6 @@ class Conditional:
             Table((np.full((self._given.n_rows, len(self.columns)), np.nan),))
         )
         self.weights = structure.probabilities(self._inputs)
-        """The components' probabilities, (rows, components)."""
 
     def _with(self, values: Table) -> Inputs:
         given, structure = self._given, self._structure
@@ -67,17 +77,23 @@ class Conditional:
 
     @property
     def mean(self) -> Any:
-        """(rows, columns), as a frame if the columns have names. For a category, the likeliest."""
+        """The means, as a frame of shape (n_given, n_columns). For a category, the likeliest."""
         return self._own(self._overall.table)
 
     @property
     def variance(self) -> Array:
-        """(rows, columns)"""
+        """The variances, of shape (n_given, n_columns).
+
+        For a category, it is the probability that the level in `mean` is wrong.
+        """
         return self._overall.variances[self._targets].T
 
     @property
     def means(self) -> Array:
-        """Within each component, (rows, components, columns). A category is its level's index."""
+        """The means within each component, of shape (n_given, n_components, n_columns).
+
+        For a category, it is the index of the likeliest level.
+        """
         each = (
             self._structure.expected(self._inputs, certain)
             for certain in np.eye(self._structure.emissions.size)
@@ -86,7 +102,10 @@ class Conditional:
 
     @property
     def covariances(self) -> Array:
-        """Within each ordinary component of a Gaussian mixture, (components, columns, columns)."""
+        """The covariances within each component, of shape (n_components, n_columns, n_columns).
+
+        The columns must be jointly Gaussian, and no given cell missing. Noise is left out.
+        """
         structure, each = self._structure, self._structure.emissions.each
         if (
             len(each) > 1
@@ -101,7 +120,17 @@ class Conditional:
         return np.asarray(np.linalg.inv(precisions.swapaxes(1, 2) @ precisions))
 
     def log_density(self, values: Any) -> Array:
-        """Of one row of `values` for each given row. A single given row serves for all of them."""
+        """The conditional log-density of values of `columns`.
+
+        Parameters
+        ----------
+        values : array-like or table of shape (n_samples, n_columns)
+            One row for each given row, or any number if only one row was given.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
         table = as_table(values, mixed=True)
         if table.names and (table.n_columns > 1 or isinstance(values, Mapping)):
             table = matching(table, self.columns, "the distribution")
@@ -118,7 +147,18 @@ class Conditional:
         return Conditional(self._structure, self._given.take(rows), sides, self._rng)
 
     def probabilities(self, column: Key) -> Any:
-        """Of each level of a categorical column, as a frame with one row for each given row."""
+        """The conditional probability of each level of a categorical column.
+
+        Parameters
+        ----------
+        column : str
+            One of `columns`.
+
+        Returns
+        -------
+        data frame of shape (n_given, n_levels)
+            Its columns are named by the levels.
+        """
         j, n_rows = self.columns.index(column) if column in self.columns else -1, self._given.n_rows
         if (levels := self._overall.table.levels.get(self._targets[j])) is None or j < 0:
             raise InputError(
@@ -131,7 +171,25 @@ class Conditional:
         return as_frame(chances, self._structure.library)
 
     def sample(self, n_samples: int = 1) -> Any:
-        """`n_samples` rows for the first given row, then as many for the next."""
+        """Draw values of `columns`, with the estimator's `random_state`.
+
+        Parameters
+        ----------
+        n_samples : int
+            The number of draws for each given row.
+
+        Returns
+        -------
+        data frame of shape (n_given * n_samples, n_columns)
+            All the draws for the first given row, then those for the next.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> model = lt.GaussianMixture(2).fit(lt.datasets.faithful())
+        >>> model.conditional({"waiting": [50, 80]}).sample(3).shape
+        (6, 1)
+        """
         check_number("n_samples", n_samples, 1)
         inputs = self._inputs.take(np.arange(self._given.n_rows).repeat(n_samples))
         return self._own(self._structure.impute(inputs, self._rng()).table)

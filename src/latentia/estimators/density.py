@@ -16,6 +16,8 @@ from latentia.models.reading import used_columns
 
 
 class JointEstimator[S: FamilyStructure[Any]](LikelihoodEstimator[S]):
+    """The base of the estimators that model the joint distribution of the columns."""
+
     def _sample(self, n_samples: int, **sides: Any) -> tuple[Any, Array]:
         structure = self._structure()
         check_number("n_samples", n_samples, 1)
@@ -34,11 +36,37 @@ class JointEstimator[S: FamilyStructure[Any]](LikelihoodEstimator[S]):
         random_state: Any = None,
         **sides: Any,
     ) -> Any:
-        """A copy of `X` with its missing cells filled, given each row's other cells.
+        """Fill the missing cells of `X`, given the rest of each row, or in an HMM each sequence.
 
-        Each gets its conditional mean, or its most probable category, or with `draw` a random
-        value. `return_variance` adds an array of the fitted columns' conditional variances, which
-        for a category is the chance that it is wrong.
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+        draw : bool
+            Draw from the conditional distribution, as for multiple imputation. Otherwise a number
+            gets its conditional mean, and a category its most probable level.
+        return_variance : bool
+            Also return the conditional variances. Not with `draw`.
+        random_state : int, Generator, RandomState or None
+            For the draws. None is the estimator's, and if that is None each call differs.
+        **sides
+            As in `fit`: `labels` and `covariates` for a mixture or an HMM, and `lengths` or
+            `sequences` for an HMM.
+
+        Returns
+        -------
+        filled : array or table
+            A copy of `X`, with its shape and any columns that are not modelled.
+        variances : ndarray of shape (n_samples, n_features)
+            Only with `return_variance`. It is 0 for an observed cell, and for a category the
+            probability that the level is wrong.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import latentia as lt
+        >>> model = lt.GaussianMixture(2).fit(lt.datasets.faithful())
+        >>> model.impute(np.array([[np.nan, 80.0]])).round(1)
+        array([[ 4.3, 80. ]])
         """
         table = as_table(X, mixed=True, only=used_columns(self._structure(), **sides))
         structure, inputs = self._read(table, **sides)
@@ -49,30 +77,109 @@ class JointEstimator[S: FamilyStructure[Any]](LikelihoodEstimator[S]):
         return (filled, found.variances.T) if return_variance else filled
 
     def conditional(self, given: Any, **sides: Any) -> Conditional:
-        """The distribution of the other columns, for each row of `given`: a table or a dict."""
+        """The distribution of the other columns, given the values of some.
+
+        The fitted columns must have names. An HMM treats each row alone, as a mixture with the
+        shares `weights_`.
+
+        Parameters
+        ----------
+        given : dict or table of shape (n_given, n_given_columns)
+            Values of some of the fitted columns, by name.
+        **sides
+            `labels`, and for a mixture `covariates`, as in `fit`. Factor models take neither.
+
+        Returns
+        -------
+        Conditional
+            One distribution for each row of `given`, with its `mean`, `variance` and `sample`.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> model = lt.GaussianMixture(2).fit(lt.datasets.faithful())
+        >>> model.conditional({"waiting": [50, 80]}).mean["eruptions"].round(1).to_list()
+        [2.0, 4.3]
+        """
         structure = self._structure()
         of_a_row = structure if structure.unit == "row" else structure.marginal()
         return Conditional(of_a_row, given, sides, self._rng)
 
 
 class DensityEstimator[S: DiscreteStructure[Any]](JointEstimator[S], DiscreteEstimator[S]):
+    """The base of the estimators that model all the columns and assign rows to components."""
+
     def _sample(self, n_samples: int, **sides: Any) -> tuple[Any, Array]:
         rows, components = super()._sample(n_samples, **sides)
         return rows, self._structure().by_name(components)
 
     def fit_predict(self, X: Any, y: Any = None, **sides: Any) -> Array:
-        """Fit to `X`, and return each row's most probable component."""
+        """Fit to `X`, and then `predict` its rows' components.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+        y : None
+            Ignored.
+        **sides
+            As in `fit`: `sample_weight`, `labels` and `covariates`, and for an HMM `lengths` or
+            `sequences`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            As from `predict`.
+        """
         return self.fit(X, **sides).predict(X, **sides)
 
     def predict(self, X: Any, **sides: Any) -> Array:
-        """Each row's most probable component: its number, or its name if the labels had names."""
+        """Each row's most probable component.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+        **sides
+            `labels` and `covariates`, as in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Numbers from 0, or values of `classes_` if the fitted labels had names. A Dask
+            collection gives a Dask array.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> model = lt.GaussianMixture(2).fit(lt.datasets.faithful()["waiting"])
+        >>> model.predict([50, 60, 85])
+        array([0, 0, 1])
+        """
         return self._each_row(DiscreteStructure.named_labels, X, **sides)
 
     def sample(self, n_samples: int = 1, *, covariates: Any = None) -> tuple[Any, Array]:
-        """Random rows and their components, in order of component.
+        """Draw rows from the fitted mixture. With no `random_state`, each call gives new ones.
 
-        With `covariates`, there is one row for each of theirs, in their order. With no
-        `random_state`, each call gives new rows.
+        Parameters
+        ----------
+        n_samples : int
+            The number of rows, which come in order of component.
+        covariates : array-like or table of shape (n_samples, n_covariates), or None
+            Draw one row for each of these, in their order, and ignore `n_samples`. Without them,
+            the shares are `weights_`.
+
+        Returns
+        -------
+        X : ndarray or data frame of shape (n_samples, n_features)
+            A `Mixture` whose columns have names gives a frame.
+        components : ndarray of shape (n_samples,)
+            Each row's component, named as by `predict`.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> rows, components = lt.GaussianMixture(2).fit(lt.datasets.faithful()).sample(5)
+        >>> rows.shape, components.shape
+        ((5, 2), (5,))
         """
         if covariates is None:
             return self._sample(n_samples)

@@ -41,26 +41,73 @@ class _FactorEstimator(
         self.loglike_ = self.result_.history[1:].tolist()
 
     def transform(self, X: Any) -> Array:
-        """The factors' posterior means given each row's seen cells, (n_samples, n_components)."""
+        """The factor scores: the factors' posterior means, given each row's observed cells.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
         return self._each_row(FactorStructure.scores, X)
 
     def inverse_transform(self, X: Any) -> Array:
-        """The columns' means, for the factors given as `X`."""
+        """The columns' expected values for given factors: `X @ components_ + mean_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_components)
+            The factors, as from `transform`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+        """
         self._require("result_")
         return np.asarray(np.asarray(X) @ self.components_ + self.mean_)
 
     def sample(self, n_samples: int = 1) -> Any:
-        """Random rows. With no `random_state`, each call gives new ones."""
+        """Draw rows from the fitted model. With no `random_state`, each call gives new ones.
+
+        Parameters
+        ----------
+        n_samples : int
+            The number of rows.
+
+        Returns
+        -------
+        ndarray or data frame of shape (n_samples, n_features)
+            A frame if the columns have names.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> lt.PPCA(1).fit(lt.datasets.faithful()).sample(5).shape
+        (5, 2)
+        """
         return self._sample(n_samples)[0]
 
     def get_covariance(self) -> Array:
-        """The covariance matrix that the model implies."""
+        """The columns' covariance matrix under the model: the factors' part plus the noise.
+
+        Returns
+        -------
+        ndarray of shape (n_features, n_features)
+        """
         params = self._structure().params
         return np.asarray(
             params["loadings"][0] @ params["loadings"][0].T + np.diag(params["variances"][0])
         )
 
     def get_precision(self) -> Array:
+        """The inverse of `get_covariance()`.
+
+        Returns
+        -------
+        ndarray of shape (n_features, n_features)
+        """
         return np.linalg.inv(self.get_covariance())
 
 
@@ -87,6 +134,7 @@ class FactorAnalysis(_FactorEstimator):
     components_ : array of shape (n_components, n_features)
         The loadings, in the columns' own units.
     mean_, noise_variance_ : array of shape (n_features,)
+        Each column's mean, and the variance that the factors leave unexplained.
     communalities_ : array of shape (n_features,)
         The share of each column's variance that the factors explain.
     factor_correlations_ : array of shape (n_components, n_components)
@@ -95,6 +143,15 @@ class FactorAnalysis(_FactorEstimator):
         The log-likelihood after each iteration.
     log_likelihood_, n_parameters_, converged_, n_iter_, result_
         As in `GaussianMixture`.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> from sklearn.datasets import load_wine
+    >>> wines = load_wine().data
+    >>> model = lt.FactorAnalysis(2, rotation="varimax").fit(wines)
+    >>> model.components_.shape, model.transform(wines).shape
+    ((2, 13), (178, 2))
     """
 
     _kind = FactorStructure
@@ -129,10 +186,36 @@ class FactorAnalysis(_FactorEstimator):
 
 
 class PPCA(_FactorEstimator):
-    """Probabilistic PCA: `FactorAnalysis` with one `noise_variance_` for all the columns.
+    """Probabilistic PCA: factor analysis with one noise variance for all the columns.
 
-    So its fit does depend on their units. With no rotation, `components_` lie along the principal
-    axes.
+    The fit depends on the columns' units. NaN is a missing cell.
+
+    Parameters
+    ----------
+    n_components : int
+        The number of factors.
+    rotation : {"varimax", "quartimax", "promax"} or None
+        With None, `components_` lie along the principal axes.
+    algorithm, tol, max_iter, n_init, random_state, n_jobs, verbose, keep_path
+        As in `GaussianMixture`.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components, n_features)
+        The loadings, in the columns' own units. They are not of unit length.
+    noise_variance_ : float
+        The variance in each column that the factors leave unexplained.
+    mean_, communalities_, factor_correlations_, loglike_
+        As in `FactorAnalysis`.
+    log_likelihood_, n_parameters_, converged_, n_iter_, result_
+        As in `GaussianMixture`.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> model = lt.PPCA(1).fit(lt.datasets.faithful())
+    >>> print(f"{model.noise_variance_:.2f}")
+    0.24
     """
 
     _kind = PPCAStructure

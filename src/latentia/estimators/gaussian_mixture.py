@@ -30,19 +30,20 @@ class GaussianMixture(DensityEstimator[GaussianMixtureStructure]):
     Parameters
     ----------
     n_components : int
+        The number of Gaussians.
     covariance_type : str
         "full", "tied", "diag" or "spherical"; one of mclust's 14 codes, such as "VEV"; or for one
         column "E" or "V".
     tol : float
-        Stop when no more than this much log-likelihood, in total nats, is still to come.
+        Stop when the total log-likelihood is estimated to be within this many nats of its limit.
         With 0, run for exactly `max_iter` iterations.
     reg_covar : float
         Added to every variance. The guard against collapse does not need it.
     max_iter : int
-        The most iterations of any one climb on all the rows.
+        The most iterations of any one run on all the rows.
     n_init : int or None
-        None is the search. 1 is one climb, with no search. More is the search, and then that many
-        starts climbed to the end, so a larger number never ends lower.
+        None searches for the highest maximum from several starts. 1 is one run, with no search.
+        More is the search and then that many full runs, so a larger number never ends lower.
     init_params : {"kmeans", "k-means++", "random_from_data", "random"} or None
         The kind of start. None mixes the kinds.
     weights_init, means_init, precisions_init : array-like or None
@@ -55,6 +56,7 @@ class GaussianMixture(DensityEstimator[GaussianMixtureStructure]):
     verbose : int
         Print the log-likelihood every `verbose_interval` iterations, and how the fit ended.
     verbose_interval : int
+        The iterations between printed lines.
     algorithm : {"auto", "em", "gradient", "online"}
         "auto" accelerates EM. "em" is the plain iteration. "gradient" takes no M-steps. "online"
         takes one after each block of rows.
@@ -73,12 +75,15 @@ class GaussianMixture(DensityEstimator[GaussianMixtureStructure]):
     Attributes
     ----------
     weights_ : array of shape (n_components,)
+        The components' shares, and then that of any noise. With covariates, their averages.
     means_ : array of shape (n_components, n_features)
     covariances_, precisions_, precisions_cholesky_ : array
         (n_features, n_features) if "tied", (n_components, n_features) if "diag", (n_components,) if
         "spherical", and otherwise (n_components, n_features, n_features).
-    share_intercept_, share_coef_ : array
-        With covariates, each component's log-odds on the first.
+    share_intercept_, share_coef_ : array of shape (n_components,) and (n_components, n_terms)
+        With covariates, each component's log-odds against the first.
+    classes_ : array of shape (n_components,)
+        The components' names, only after fitting labels that have names.
     log_likelihood_ : float
         The total, in nats, for the parameters above.
     lower_bound_ : float
@@ -87,8 +92,9 @@ class GaussianMixture(DensityEstimator[GaussianMixtureStructure]):
         `lower_bound_` after each iteration.
     converged_ : bool
     n_iter_ : int
-        The iterations of the last climb on all the rows.
+        The iterations of the last run on all the rows.
     n_parameters_ : int
+        The number of free parameters.
     result_ : Fit
         The history, the reason for stopping, and the search's findings.
     n_features_in_ : int
@@ -221,6 +227,16 @@ class GaussianMixture(DensityEstimator[GaussianMixtureStructure]):
         return np.ascontiguousarray(table.blocks[0])
 
     def save(self, path: Any) -> None:
+        """Write the fitted model to a file that `lt.load` reads.
+
+        It holds no rows. It holds the standard errors if they take under about a second. A model
+        whose attributes were set by hand is refused.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write, a ZIP archive.
+        """
         if hasattr(self, "result_") and not self._is_as_fitted:
             raise InputError(
                 "Attributes have been set by hand since the fit, and would not be saved. Fit "

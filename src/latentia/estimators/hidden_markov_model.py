@@ -19,12 +19,22 @@ from latentia.models.hmm.structure import ChainStructure
 
 
 class Forecast(NamedTuple):
-    """Each has a row for every step ahead of the first sequence, then of the next."""
+    """The result of `HiddenMarkovModel.forecast`.
+
+    Its rows are the steps ahead of the first sequence, then those of the next.
+
+    Attributes
+    ----------
+    probabilities : ndarray of shape (n_sequences * n_steps, n_components)
+        The states' probabilities.
+    mean : ndarray or data frame of shape (n_sequences * n_steps, n_features)
+        The columns' means, as a frame if they have names. For a category, the likeliest level.
+    variance : ndarray of shape (n_sequences * n_steps, n_features)
+        The columns' variances. For a category, the probability that the level is wrong.
+    """
 
     probabilities: Array
-    """Of the states."""
     mean: Any
-    """Of the columns, as a frame if they have names. For a category, the likeliest."""
     variance: Array
 
 
@@ -49,16 +59,26 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
     Attributes
     ----------
     startprob_ : array of shape (n_components,)
+        The states' probabilities at a sequence's first step.
     transmat_ : array of shape (n_components, n_components)
-        From the state of each line to that of each column. With covariates, at their averages.
+        Entry (i, j) is the probability of a move from i to j. With covariates, at their averages.
     transition_intercept_ : array of shape (n_components, n_components)
+        With covariates, the intercept of each move's log-odds against staying.
     transition_coef_ : array of shape (n_components, n_components, n_terms)
+        The coefficients of those log-odds.
     transition_terms_ : list of str
-        With covariates: each move's log-odds on staying, and the names of the last axis.
+        The names of the last axis of `transition_coef_`.
     weights_ : array of shape (n_components,)
         Each state's share of the fitted steps.
     params_, families_, levels_, log_likelihood_, n_parameters_, converged_, n_iter_, result_
         As in `Mixture`.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> lt.HiddenMarkovModel(2).fit(lt.datasets.faithful()).transmat_.round(1)
+    array([[0.1, 0.9],
+           [0.5, 0.5]])
     """
 
     _kind = ChainStructure
@@ -94,20 +114,38 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
         covariates: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Fit to the steps in `X`, which by default are one sequence.
+        """Estimate the parameters from the steps in `X`, which by default are one sequence.
 
         Parameters
         ----------
-        lengths
-            Of the sequences, which follow one another in `X`.
-        sequences
-            In place of `lengths`, each row's id, or the name of a column of ids.
-        sample_weight
+        X : array-like or table of shape (n_samples, n_features)
+            One row for each step, in order of time, in any form that `Mixture.fit` takes.
+        y : None
+            Ignored.
+        lengths : array-like of shape (n_sequences,) or None
+            The lengths of the sequences, which follow one another in `X`.
+        sequences : array-like of shape (n_samples,), str or None
+            In place of `lengths`, each row's sequence id, or the name of a column of ids.
+        sample_weight : array-like of shape (n_samples,), str or None
             How many times each row's sequence counts.
-        covariates
+        labels : array-like of shape (n_samples,), str or None
+            Known states, by number or by name. Missing or -1 where unknown.
+        covariates : array-like or table of shape (n_samples, n_covariates), names or None
             Columns on which the transitions depend. A row's values drive the move into that row.
-        labels, checkpoint
-            As in `Mixture`. Labels are known states.
+        checkpoint : str, path-like or None
+            A file from which the same call resumes, if it is stopped. It is deleted at the end.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> model = lt.HiddenMarkovModel(2).fit(lt.datasets.faithful(), lengths=[100, 172])
+        >>> model.weights_.round(2)
+        array([0.36, 0.64])
         """
         sides = {"sample_weight": sample_weight, "labels": labels, "covariates": covariates}
         return self._fit_to(X, y, checkpoint, lengths=lengths, sequences=sequences, **sides)
@@ -118,19 +156,74 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
             self.transition_terms_ = design.names
 
     def predict(self, X: Any, **sides: Any) -> Array:
-        """The most probable path, by Viterbi's algorithm. `predict_proba` gives smoothed states."""
+        """The most probable path of states, by Viterbi's algorithm.
+
+        It can differ from each step's own most probable state, which `predict_proba` gives.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+        **sides
+            `lengths` or `sequences`, `labels` and `covariates`, as in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Numbers from 0, or values of `classes_` if the fitted labels had names.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> geyser = lt.datasets.faithful()
+        >>> lt.HiddenMarkovModel(2).fit(geyser).predict(geyser[:4])
+        array([1, 0, 1, 0])
+        """
         return super().predict(X, **sides)
 
     def filter(self, X: Any, **sides: Any) -> Array:
-        """Each state's probability given the steps so far, of shape (n_samples, n_components)."""
+        """Each state's probability, given the sequence up to and including each step.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+        **sides
+            `lengths` or `sequences`, `labels` and `covariates`, as in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
         return self._each_row(ChainStructure.filtered, X, **sides)
 
     def forecast(
         self, X: Any, n_steps: int = 1, *, future_covariates: Any = None, **sides: Any
     ) -> Forecast:
-        """The `n_steps` after the end of each sequence in `X`.
+        """Predict the states and the columns after the end of each sequence.
 
-        A model with covariates needs `future_covariates`, with a row for each row of the result.
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+            The steps so far.
+        n_steps : int
+            How many steps ahead.
+        future_covariates : array-like or table of shape (n_sequences * n_steps, n_covariates)
+            For a model with covariates, their values at each row of the result.
+        **sides
+            `lengths` or `sequences`, `labels` and `covariates`, as in `fit`.
+
+        Returns
+        -------
+        Forecast
+            The states' `probabilities`, and the columns' `mean` and `variance`. Each has a row for
+            every step ahead of the first sequence, then of the next.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> geyser = lt.datasets.faithful()
+        >>> ahead = lt.HiddenMarkovModel(2).fit(geyser).forecast(geyser, n_steps=2)
+        >>> ahead.mean["waiting"].round().to_list()
+        [67.0, 73.0]
         """
         if isinstance(X, Integral):
             raise InputTypeError(f"forecast needs the steps so far: call forecast(X, n_steps={X}).")
@@ -142,9 +235,29 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
     def sample(
         self, n_samples: int = 1, *, lengths: Any = None, covariates: Any = None
     ) -> tuple[Any, Array]:
-        """Random steps and their states: one sequence of `n_samples`, or ones of `lengths`.
+        """Draw sequences from the fitted chain. With no `random_state`, each call gives new ones.
 
-        With `covariates`, each of their rows is a step. Without, they are at their averages.
+        Parameters
+        ----------
+        n_samples : int
+            The length of one sequence. It is ignored if `lengths` or `covariates` is given.
+        lengths : array-like of shape (n_sequences,) or None
+            The lengths of several sequences.
+        covariates : array-like or table of shape (n_samples, n_covariates), or None
+            Their values at each step. Without them, the transitions are `transmat_`.
+
+        Returns
+        -------
+        X : ndarray or data frame of shape (n_samples, n_features)
+            The steps, as a frame if the columns have names.
+        states : ndarray of shape (n_samples,)
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> steps, states = lt.HiddenMarkovModel(2).fit(lt.datasets.faithful()).sample(5)
+        >>> steps.shape, states.shape
+        ((5, 2), (5,))
         """
         if covariates is not None:
             given = gather(covariates, lengths=lengths)

@@ -35,7 +35,7 @@ lazy from latentia.report.picture import draw_fit
 
 
 class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
-    """`sides` are the keywords `sample_weight`, `labels` and `covariates`, as in `fit`."""
+    """The base of the estimators that give each row a log-density."""
 
     _stream_sample: StreamSample | None = None
 
@@ -49,31 +49,64 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         covariates: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Fit to `X`: an array, a list, a dict of columns, a table, a scan or a Dask collection.
+        """Estimate the parameters by maximum likelihood, or under a `prior` the posterior mode.
 
-        NaN and null are missing cells. `y` is ignored, except by a regression. Each of the rest
-        has values for every row, or names columns of `X`.
+        Each of `y`, `sample_weight`, `labels` and `covariates` has values for every row, or names
+        columns of `X`. Factor models take no `labels` or `covariates`.
 
         Parameters
         ----------
-        sample_weight
+        X : array-like or table of shape (n_samples, n_features)
+            An array, a list, a dict of columns, a data frame, a scan or a Dask collection. One
+            dimension is one column. NaN and null are missing cells.
+        y : array-like of shape (n_samples,), str or None
+            The response of a regression. Other models ignore it.
+        sample_weight : array-like of shape (n_samples,), str or None
             How many times each row counts.
-        labels
+        labels : array-like of shape (n_samples,), str or None
             Known components, by number or by name. Missing or -1 where unknown.
-        covariates
-            Columns on which the shares depend, by a multinomial logit.
-        checkpoint
+        covariates : array-like or table of shape (n_samples, n_covariates), names or None
+            Columns on which the components' shares depend, by a multinomial logit. Other methods
+            then need them too, and look in `X` for those that were named.
+        checkpoint : str, path-like or None
             A file from which the same call resumes, if it is stopped. It is deleted at the end.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> model = lt.GaussianMixture(2).fit([1, 2, 11, 12], sample_weight=[30, 30, 20, 20])
+        >>> model.weights_.round(2)
+        array([0.6, 0.4])
         """
         sides = {"sample_weight": sample_weight, "labels": labels, "covariates": covariates}
         return self._fit_to(X, y, checkpoint, **sides)
 
     def partial_fit(self, X: Any, y: Any = None, **sides: Any) -> Self:
-        """Learn from one more batch of a stream, by stepwise EM. The first gets a full `fit`.
+        """Update the fit with one more batch of a stream, by stepwise EM.
 
-        It keeps a bounded sample of the rows, and searches that afresh as they grow. It also goes
-        on from a `fit` or, with no sample, from a model that was loaded. `log_likelihood_` is that
-        of the last batch. `sides` are as in `fit`.
+        The first batch gets a full `fit`. A bounded sample of the rows is kept, and searched again
+        for a better maximum as the stream grows. A fitted or loaded model can also be updated, a
+        loaded one with no such sample. `log_likelihood_` is that of the last batch.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+            One batch, in memory.
+        y : array-like of shape (n_samples,), str or None
+            The response of a regression. Other models ignore it.
+        **sides
+            As in `fit`: `sample_weight`, `labels` and `covariates`, and for an HMM `lengths` or
+            `sequences`.
+
+        Returns
+        -------
+        self
+            The updated estimator.
         """
         if chunks_of(X):
             raise InputError("partial_fit takes one batch in memory. Give all the chunks to fit.")
@@ -173,7 +206,23 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         return {"y": y if "y" in self._kind.accepts else None}
 
     def score_samples(self, X: Any, y: Any = None, **sides: Any) -> Array:
-        """Each row's log-density, of shape (n_samples,)."""
+        """Each row's log-density, with its missing cells integrated out.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+        y : None
+            Ignored.
+        **sides
+            As in `fit`: `labels` and `covariates` for a mixture or an HMM, and `lengths` or
+            `sequences` for an HMM.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            In nats. In an HMM, it is given the steps before. For a labelled row, it is joint with
+            the label. A Dask collection gives a Dask array.
+        """
         return self._each_row(FamilyStructure.score_rows, X, y, **sides)
 
     def _total(self, X: Any, y: Any, sides: dict[str, Any]) -> tuple[float, float]:
@@ -192,18 +241,64 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         covariates: Any = None,
         **sides: Any,
     ) -> float:
-        """The mean log-density of the rows."""
+        """The mean log-density of the rows. Higher is better.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,), str or None
+            The response of a regression. Other models ignore it.
+        sample_weight, labels, covariates
+            As in `fit`.
+        **sides
+            For an HMM, `lengths` or `sequences`, as in `fit`.
+
+        Returns
+        -------
+        float
+            The log-likelihood in nats, divided by the number of rows or their total weight.
+        """
         sides |= {"sample_weight": sample_weight, "labels": labels, "covariates": covariates}
         log_likelihood, n_rows = self._total(X, y, sides)
         return log_likelihood / n_rows
 
     def bic(self, X: Any, y: Any = None, **sides: Any) -> float:
-        """The Bayesian information criterion on `X`. Lower is better."""
+        """The Bayesian information criterion on `X`. Lower is better.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,), str or None
+            The response of a regression. Other models ignore it.
+        **sides
+            As in `fit`: `sample_weight`, `labels` and `covariates`, and for an HMM `lengths` or
+            `sequences`.
+
+        Returns
+        -------
+        float
+            -2 log-likelihood + `n_parameters_` × log n, where n is the rows' total weight.
+        """
         log_likelihood, n_rows = self._counted(X, y, sides)
         return bic(log_likelihood, self._structure().n_parameters, n_rows)
 
     def aic(self, X: Any, y: Any = None, **sides: Any) -> float:
-        """Akaike's information criterion on `X`. Lower is better."""
+        """Akaike's information criterion on `X`. Lower is better.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,), str or None
+            The response of a regression. Other models ignore it.
+        **sides
+            As in `fit`: `sample_weight`, `labels` and `covariates`, and for an HMM `lengths` or
+            `sequences`.
+
+        Returns
+        -------
+        float
+            -2 log-likelihood + 2 × `n_parameters_`.
+        """
         return aic(self._counted(X, y, sides)[0], self._structure().n_parameters)
 
     def _counted(self, X: Any, y: Any, sides: dict[str, Any]) -> tuple[float, float]:
@@ -213,27 +308,91 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         return log_likelihood, n_rows
 
     def standard_errors(self, method: str = "information", **options: Any) -> Tree:
-        """Named and shaped like the fitted parameters. See `uncertainty`."""
+        """The estimates' standard errors. It is quicker than `uncertainty`, which adds intervals.
+
+        Parameters
+        ----------
+        method : {"information", "profile", "sandwich", "bootstrap"}
+            As in `uncertainty`.
+        **options
+            `level`, `n_resamples`, `random_state` and `data`, as in `uncertainty`.
+
+        Returns
+        -------
+        dict of ndarray
+            Each is shaped like its estimate: "weights" like `weights_`, and a key of `params_` like
+            its value. A fixed value has 0. One on a boundary, or not identified, has NaN.
+        """
         self._require("result_")
         return self.result_.standard_errors(method, **options)
 
     def uncertainty(self, method: str = "information", **options: Any) -> Uncertainty:
-        """Errors, intervals and the covariance matrix. See `Fit.uncertainty`."""
+        """The estimates' standard errors, confidence intervals and covariance matrix.
+
+        Parameters
+        ----------
+        method : {"information", "profile", "sandwich", "bootstrap"}
+            The observed information; the same, with every interval from the profile likelihood; the
+            sandwich, which allows for a wrong model; or refits to resampled rows.
+        **options
+            `level`, the intervals' coverage (0.95); the bootstrap's `n_resamples` (500) and
+            `random_state`; and `data`, the fitted rows, which a loaded or unpickled model lacks.
+            See `lt.Fit.uncertainty`.
+
+        Returns
+        -------
+        Uncertainty
+            Its `estimates`, `errors`, `lower` and `upper` are dicts like that of `standard_errors`.
+            It prints as a table.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> found = lt.GaussianMixture(2).fit(lt.datasets.faithful()).uncertainty(level=0.9)
+        >>> found.lower["weights"].round(2), found.upper["weights"].round(2)
+        (array([0.31, 0.59]), array([0.41, 0.69]))
+        """
         self._require("result_")
         return self.result_.uncertainty(method, **options)
 
     def table(self, method: str | None = "information", **options: Any) -> Any:
-        """Every estimate with its component, column, error and interval, as a frame.
+        """Every estimate with its standard error and interval, as a data frame.
 
-        It is of the library whose table was fitted, or else of Polars. With `method=None`, it
-        has no errors. Coefficients also get a p-value.
+        Parameters
+        ----------
+        method : {"information", "profile", "sandwich", "bootstrap"} or None
+            As in `uncertainty`. None gives the estimates alone.
+        **options
+            `level`, `n_resamples`, `random_state` and `data`, as in `uncertainty`.
+
+        Returns
+        -------
+        data frame of shape (n_estimates, n_columns)
+            Of the fitted table's library, or else Polars. It has `component`, `column`,
+            `parameter`, `detail`, `estimate`, `error`, `lower` and `upper`, and a Wald `p_value` if
+            there are regression coefficients.
         """
         self._require("result_")
         errors = None if method is None else self.uncertainty(method, **options)
         return as_frame(self._fit.describe().columns(errors), self._fit.structure.library)
 
     def plot(self, X: Any = None, y: Any = None, **sides: Any) -> Figure:
-        """A picture of the components, over the rows of `X`, or else those that were fitted."""
+        """Draw the fitted model: its components over the rows, or a factor model's loadings.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features), or None
+            The rows to draw. None is those that were fitted.
+        y : array-like of shape (n_samples,), str or None
+            The response of a regression. Other models ignore it.
+        **sides
+            As in `fit`: `sample_weight`, `labels` and `covariates`, and for an HMM `lengths` or
+            `sequences`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         self._require("result_")
         own = self.result_.data if self.result_.has_data else None
         inputs = own if X is None else read_sample(self._fit.structure, X, y=y, **sides)
@@ -246,7 +405,7 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
 
 
 class DiscreteEstimator[S: DiscreteStructure[Any]](LikelihoodEstimator[S]):
-    """Its hidden variable is a component."""
+    """The base of the estimators whose hidden variable is a component or a state."""
 
     def _describe(self, fit: Fitted[S]) -> None:
         if fit.structure.classes:
@@ -254,7 +413,24 @@ class DiscreteEstimator[S: DiscreteStructure[Any]](LikelihoodEstimator[S]):
         super()._describe(fit)
 
     def predict_proba(self, X: Any, y: Any = None, **sides: Any) -> Array:
-        """Each component's posterior probability, of shape (n_samples, n_components)."""
+        """Each component's posterior probability, for each row.
+
+        In an HMM these are the smoothed probabilities, given the whole sequence.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,), str or None
+            The response of a regression, which without it gives the shares. Others ignore it.
+        **sides
+            As in `fit`: `labels` and `covariates` for a mixture or an HMM, and `lengths` or
+            `sequences` for an HMM.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            Each row adds up to 1. Components for zeros and for noise add columns at the end.
+        """
         return self._each_row(DiscreteStructure.probabilities, X, y, **sides)
 
 

@@ -29,9 +29,28 @@ _ESTIMATORS: dict[str, Any] = {
 
 
 def load(path: str | os.PathLike[str], families: Iterable[Distribution] = ()) -> Any:
-    """The fitted estimator that `save` wrote. Loading runs no code from the file.
+    """Read a model that an estimator's `save` wrote. Loading runs no code from the file.
 
-    `families` are the instances of any of your own `lt.Distribution`s that the model has.
+    Parameters
+    ----------
+    path : str or path-like
+        The file to read.
+    families : iterable of Distribution
+        An instance of each of your own `lt.Distribution`s that the model uses.
+
+    Returns
+    -------
+    estimator
+        A fitted estimator of the class that was saved. It holds no rows.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     lt.GaussianMixture(2).fit(lt.datasets.faithful()).save(f"{folder}/geyser.latentia")
+    ...     lt.load(f"{folder}/geyser.latentia").weights_.round(2)
+    array([0.36, 0.64])
     """
     fit, settings = codec.load(path, families)
     try:

@@ -11,7 +11,7 @@ from latentia.models.mixture.structure import MixtureStructure
 
 
 class FamiliesEstimator[S: DiscreteStructure[Any]](DensityEstimator[S]):
-    """The user chooses its families, whose parameters all go in `params_`."""
+    """The base of the estimators that take `families`, whose parameters go in `params_`."""
 
     def _publish(self, estimates: Tree) -> None:
         structure = self._fit.structure
@@ -37,18 +37,17 @@ class Mixture(FamiliesEstimator[MixtureStructure]):
     Parameters
     ----------
     n_components : int
+        The number of components, apart from any for zeros and for noise.
     families : str, family object or dict
         One family for all the columns, or a dict from a column, or a tuple of columns that are
         modelled jointly, to a family. Columns that it leaves out are "auto": text, booleans and
         two-valued columns are categorical, and the other numbers are jointly Gaussian. The names
         are "gaussian", "student_t", "lognormal", "censored", "exponential", "gamma", "beta",
-        "skew_normal", "von_mises",
-        "poisson", "negative_binomial", "bernoulli", "binomial", "categorical",
-        "multinomial" and "factors". The objects are `lt.Gaussian`, `lt.Factors`,
-        `lt.StudentT`, `lt.LogNormal`,
-        `lt.Censored`, `lt.Binomial` and your own `lt.Distribution`.
+        "skew_normal", "von_mises", "poisson", "negative_binomial", "bernoulli", "binomial",
+        "categorical", "multinomial" and "factors". The objects are `lt.Gaussian`, `lt.Factors`,
+        `lt.StudentT`, `lt.LogNormal`, `lt.Censored`, `lt.Binomial` and your own `lt.Distribution`.
     covariance_type : str
-        For the first four, as in `GaussianMixture`.
+        As in `GaussianMixture`, for Gaussian, Student-t, log-normal and censored columns.
     zero_inflated : bool
         Add a component that gives only zeros, in the columns of counts and of positive numbers.
     noise : bool
@@ -60,17 +59,15 @@ class Mixture(FamiliesEstimator[MixtureStructure]):
 
     Attributes
     ----------
-    weights_ : array
-        Of the ordinary components, then of any for zeros and for noise.
+    weights_ : array of shape (n_components,)
+        The components' shares, and then those of any for zeros and for noise.
     params_ : dict of arrays
         Under keys such as "visits.rate" and "gaussian.means". `table()` labels every number.
     families_ : dict
         Each column's family.
     levels_ : dict
         Each categorical column's values, in the order of its probabilities.
-    share_intercept_, share_coef_ : array
-        With covariates, each component's log-odds on the first.
-    log_likelihood_, n_parameters_, converged_, n_iter_, result_
+    share_intercept_, share_coef_, log_likelihood_, n_parameters_, converged_, n_iter_, result_
         As in `GaussianMixture`.
 
     Examples

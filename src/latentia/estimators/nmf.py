@@ -30,13 +30,17 @@ lazy from latentia.core.plotting import with_fonts
 
 
 class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStructure]):  # type: ignore[misc]
-    """X ≈ W H, with nothing negative. X may be sparse, and NaN is a missing cell.
+    """Non-negative matrix factorisation: X ≈ W H, where no entry of W or H is negative.
+
+    Each row of H is a part, and W has each row's amount of each part. X may be sparse, and NaN is
+    a missing cell.
 
     Parameters
     ----------
     n_components : int, "auto" or None
-        Without a number, as many as X has columns, or as a custom H has rows.
+        The rank. Without a number, as many as X has columns, or as a custom H has rows.
     beta_loss : {"frobenius", "kullback-leibler", "itakura-saito"} or float
+        The beta-divergence to minimise. The names stand for 2, 1 and 0.
     init : {"nndsvd", "nndsvda", "nndsvdar", "random", "custom"} or None
         None is NNDSVD, and for a small table also a few random starts. "custom" takes `W` and `H`
         in `fit`.
@@ -66,7 +70,16 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStruct
         The loss with its penalties, at the start and after each iteration.
     log_likelihood_ : float
         With Gaussian, Poisson or exponential cells, for the three named losses.
-    n_components_, n_parameters_, converged_, n_iter_, result_, n_features_in_, feature_names_in_
+    n_components_ : int
+        The rank that was fitted.
+    n_parameters_, converged_, n_iter_, result_, n_features_in_, feature_names_in_
+        As in `GaussianMixture`.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> lt.NMF(1).fit([[1, 3], [2, 6], [3, 9]]).components_.round(2)
+    array([[0.25, 0.75]])
     """
 
     _kind = NMFStructure
@@ -105,6 +118,30 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStruct
         return bool(self.init == "custom")
 
     def fit(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Self:
+        """Find the W and H that minimise the loss, and keep H as `components_`.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_samples, n_features)
+            No cell may be negative. NaN is a missing cell.
+        y : None
+            Ignored.
+        W : array-like of shape (n_samples, n_components) or None
+            With `init="custom"`, the start for W.
+        H : array-like of shape (n_components, n_features) or None
+            With `init="custom"`, the start for H.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> lt.NMF(1).fit([[1, 3], [2, 6]]).transform([[3, 9]]).round(1)
+        array([[12.]])
+        """
         table, k = as_matrix(X), self.n_components
         if (self.init == "custom") != (W is not None) or (W is None) != (H is None):
             raise InputError("W and H go together, and with init='custom'.")
@@ -119,7 +156,17 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStruct
         return self
 
     def fit_transform(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Array:
-        """Fit to `X`, and return W."""
+        """Fit to `X`, and return W.
+
+        Parameters
+        ----------
+        X, y, W, H
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
         return np.array(self.fit(X, W=W, H=H).result_.params["rows"].T, order="C")
 
     def _describe(self, fit: Fitted[NMFStructure]) -> None:
@@ -145,16 +192,47 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStruct
         return table, {"rows": structure.factors(table), "parts": structure.solution.parts}
 
     def transform(self, X: Any) -> Array:
-        """W for the rows of `X`, from their seen cells."""
+        """The W that best fits the observed cells of `X`, with H held at `components_`.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
         return np.ascontiguousarray(self._solve(X)[1]["rows"].T)
 
     def inverse_transform(self, X: Any) -> Array:
-        """W H, for W given as `X`."""
+        """The reconstruction W H, for a given W.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_components)
+            W, as from `transform`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+        """
         self._require("components_")
         return np.asarray((X if hasattr(X, "toarray") else np.asarray(X)) @ self.components_)
 
     def score(self, X: Any, y: Any = None) -> float:
-        """Minus the mean loss of a row. It always rises with the rank: choose that by `select`."""
+        """Minus the mean loss of a row. It rises with the rank, so choose that by `lt.select`.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_samples, n_features)
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+            For the W of `transform`, without penalties.
+        """
         table, params = self._solve(X)
         cells = Cells(table)
         return (
@@ -163,7 +241,23 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStruct
         )
 
     def impute(self, X: Any) -> Any:
-        """A copy of `X` with its missing cells taken from W H."""
+        """Fill the missing cells of `X` from W H.
+
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        array, table or sparse matrix of shape (n_samples, n_features)
+            A copy of `X`.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> lt.NMF(1).fit([[1, 2, 3], [2, 4, 6]]).impute([[3, 6, float("nan")]]).round()
+        array([[3., 6., 9.]])
+        """
         structure, table = self._read(X)
         if table.sparse is not None:
             rows, parts = structure.factors(table), structure.solution.parts
@@ -176,9 +270,20 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStruct
         return overwritten(X, found.table, found.changed)
 
     def upper_bound(self, X: Any, W: Any = None, H: Any = None) -> UpperBound:
-        """The bound on the loss, as a function of H, that touches it at `W` and `H`.
+        """The bound on the loss that a multiplicative update of H minimises.
 
-        By default they are the fit's. Call it, or ask for its `loss(H)`, `minimiser` or `plot()`.
+        Parameters
+        ----------
+        X : array-like, table or sparse matrix of shape (n_samples, n_features)
+        W : array-like of shape (n_samples, n_components) or None
+            Held fixed. None is `transform(X)`.
+        H : array-like of shape (n_components, n_features) or None
+            Where the bound touches the loss. None is `components_`.
+
+        Returns
+        -------
+        UpperBound
+            A function of H, which also has `loss(H)`, `minimiser` and `plot()`.
         """
         table, params = self._solve(X)
         W, H = params["rows"].T if W is None else W, params["parts"] if H is None else H  # noqa: N806
@@ -187,17 +292,33 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStruct
         )
 
     def standard_errors(self) -> NoReturn:
-        """NMF has none, and this says why."""
+        """Raise `lt.InputError`: NMF has no standard errors, as its factors are not identified."""
         self._require("result_")
         raise InputError(NO_ERRORS)
 
     def table(self) -> Any:
-        """H as a frame, with a row for each column of X."""
+        """The transpose of H, as a data frame.
+
+        Returns
+        -------
+        data frame of shape (n_features, 1 + n_components)
+            `column` names each column of X, and `part 0`, `part 1`, … follow.
+        """
         self._require("result_")
         return as_frame(self._fit.describe().columns(None), self._fit.structure.library)
 
     def plot(self, image_shape: tuple[int, int] | None = None) -> Figure:
-        """Each part: as an image of this shape, or by its largest named columns, or as a curve."""
+        """Draw each part: as an image, by its largest columns if they have names, or as a curve.
+
+        Parameters
+        ----------
+        image_shape : (int, int) or None
+            The height and width, if each row of X is an image.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         self._require("result_")
         description = NMFDescription(self._fit, self._fit.structure.solution)
         return with_fonts(description.draw(pyplot.figure(), image_shape))

@@ -24,6 +24,7 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
     Parameters
     ----------
     n_components : int
+        The number of regressions.
     family : {"gaussian", "poisson", "binomial"}
         The links are the identity, the log and the logit. A binomial `y` is one column of two
         outcomes, or two columns of successes and failures.
@@ -38,16 +39,24 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
 
     Attributes
     ----------
-    weights_, intercept_ : array of shape (n_components,)
-    coef_ : array of shape (n_components, n_terms)
+    weights_ : array of shape (n_components,)
+        The components' shares, and then those of any for zeros and for noise.
+    intercept_, coef_ : array of shape (n_components,) and (n_components, n_terms)
+        Each regression's coefficients, on the scale of the link.
     terms_ : list of str
         The names of the columns of `coef_`.
     scale_ : array of shape (n_components,)
         The residuals' standard deviation. 1 for the Poisson and the binomial, which have none.
-    share_intercept_, share_coef_ : array
-        With covariates, each component's log-odds on the first.
-    log_likelihood_, n_parameters_, converged_, n_iter_, result_
+    share_intercept_, share_coef_, log_likelihood_, n_parameters_, converged_, n_iter_, result_
         As in `GaussianMixture`. The likelihood is that of `y` given `X`.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> birds = lt.datasets.penguins().drop_nulls()
+    >>> model = lt.RegressionMixture(2).fit(birds["bill_length_mm"], birds["bill_depth_mm"])
+    >>> model.terms_, model.coef_[0].round(1)
+    (['bill_length_mm'], array([0.2]))
     """
 
     _kind = RegressionMixtureStructure
@@ -83,21 +92,100 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         self.terms_ = self._fit.structure.design.names
 
     def predict(self, X: Any, **sides: Any) -> Array:
-        """The mean of the response over all components. For a binomial, the chance of a success."""
+        """The mean of the response, averaged over the components by their shares.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+            The predictors.
+        **sides
+            `labels` and `covariates`, as in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            For a binomial, the probability of a success.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> geyser = lt.datasets.faithful()
+        >>> model = lt.RegressionMixture(1).fit(geyser["eruptions"], geyser["waiting"])
+        >>> model.predict([2.0, 4.0]).round()
+        array([55., 76.])
+        """
         return self._each_row(RegressionMixtureStructure.predicted, X, **sides)
 
     def predict_each(self, X: Any, **sides: Any) -> Array:
-        """The same within each ordinary component, of shape (n_samples, n_components)."""
+        """The mean of the response within each component.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+            The predictors.
+        **sides
+            `covariates`, if the model was fitted with them.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            Components for zeros and for noise are left out.
+        """
         return self._each_row(RegressionMixtureStructure.predicted_by_each, X, **sides)
 
     def predict_component(self, X: Any, y: Any = None, **sides: Any) -> Array:
-        """Each row's most probable component, given its response."""
+        """Each row's most probable component, given its response.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+            The predictors.
+        y : array-like of shape (n_samples,), str or None
+            The response. Where it is missing or not given, the shares decide.
+        **sides
+            `labels` and `covariates`, as in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Numbers from 0, or values of `classes_` if the fitted labels had names.
+        """
         return self._each_row(RegressionMixtureStructure.named_labels, X, y, **sides)
 
     def impute(
         self, X: Any, y: Any, *, draw: bool = False, return_variance: bool = False, **sides: Any
     ) -> Any:
-        """`y` as an array, with each missing response filled as in `Mixture.impute`."""
+        """Fill the missing responses, given their predictors.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+            The predictors.
+        y : array-like of shape (n_samples,) or str
+            The response, with NaN or null where it is missing.
+        draw : bool
+            Draw each at random, with the estimator's `random_state`. Otherwise it gets its mean, or
+            the likelier of two named outcomes.
+        return_variance : bool
+            Also return the conditional variances.
+        **sides
+            `labels` and `covariates`, as in `fit`.
+
+        Returns
+        -------
+        filled : ndarray of shape (n_samples,)
+            A copy of `y`, or of its successes if it has two columns.
+        variances : ndarray of shape (n_samples,)
+            Only with `return_variance`. It is 0 for a response that was observed or drawn.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> geyser = lt.datasets.faithful()
+        >>> model = lt.RegressionMixture(1).fit(geyser["eruptions"], geyser["waiting"])
+        >>> model.impute([2.0, 4.0], [float("nan"), 80.0]).round()
+        array([55., 80.])
+        """
         structure, inputs = self._read(X, _given(y), **sides)
         found = structure.impute(inputs, self._rng() if draw else None)
         table = found.table
@@ -106,7 +194,31 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         return (filled, found.variances[0]) if return_variance else filled
 
     def sample(self, X: Any, **sides: Any) -> tuple[Array, Array]:
-        """A random response for each row of `X`, and its component."""
+        """Draw a response for each row of `X`. With no `random_state`, each call gives new ones.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+            The predictors.
+        **sides
+            `labels` and `covariates`, as in `fit`.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            For a binomial, the outcome of one trial.
+        components : ndarray of shape (n_samples,)
+            The component from which each was drawn.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> geyser = lt.datasets.faithful()
+        >>> model = lt.RegressionMixture(1).fit(geyser["eruptions"], geyser["waiting"])
+        >>> y, components = model.sample([2.0, 4.0])
+        >>> y.shape, components
+        ((2,), array([0, 0]))
+        """
         table, components = RegressionMixtureStructure.redraw(*self._read(X, **sides), self._rng())
         return decoded(table, 0), self._structure().by_name(components)
 
@@ -114,7 +226,21 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         return super()._total(X, _given(y), sides)
 
     def score_samples(self, X: Any, y: Any = None, **sides: Any) -> Array:
-        """The log-density of each row's response, of shape (n_samples,)."""
+        """The log-density of each row's response, given its predictors.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+            The predictors.
+        y : array-like of shape (n_samples,) or str
+            The response, which is required.
+        **sides
+            `labels` and `covariates`, as in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
         return super().score_samples(X, _given(y), **sides)
 
     def __sklearn_tags__(self) -> Any:

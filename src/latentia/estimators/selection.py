@@ -25,7 +25,20 @@ lazy from latentia.report.selection_plot import draw_ranking
 
 
 class Selection:
-    """The candidates of `lt.select`."""
+    """The ranked candidates that `lt.select` returns. It prints as a table.
+
+    Attributes
+    ----------
+    best_ : estimator
+        The winner, fitted.
+    criterion : str
+        The name of the criterion.
+    table : data frame
+        One row for each candidate, best first, with its `n_components`, any `covariance_type`,
+        `log_likelihood`, `n_parameters` and criteria. A `degenerate` fit has a `charge` added to
+        its criterion in the ranking. One that was not `searched` in full may be short of its
+        maximum, and does not count as `converged`.
+    """
 
     def __init__(
         self, estimator: Any, search: LikelihoodSearch | LossSearch, ranking: Ranking
@@ -34,10 +47,22 @@ class Selection:
         self.criterion = ranking.criterion
         self.best_ = self.model(*ranking.order[0])
         self.table = as_frame(ranking.columns(), ranking.best.structure.library)
-        """One row for each candidate, best first."""
 
     def model(self, n_components: int, covariance_type: str | None = None) -> Any:
-        """A candidate, fully searched. With no `covariance_type`, the best of its size."""
+        """One candidate as a fitted estimator, after a full search if it has not had one.
+
+        Parameters
+        ----------
+        n_components : int
+            One of the numbers that were tried.
+        covariance_type : str or None
+            None is the best of those with this number of components.
+
+        Returns
+        -------
+        estimator
+            Of the class that was given to `lt.select`.
+        """
         wanted = (
             cell
             for cell in self._ranking.order
@@ -54,7 +79,12 @@ class Selection:
         return model._adopt(self._search.searched(cell).fit)
 
     def plot(self) -> Figure:
-        """The criterion against the number of components, with a line for each structure."""
+        """Draw the criterion against the number of components, with a line for each structure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         return draw_ranking(pyplot.figure(), self._ranking)
 
     def __repr__(self) -> str:
@@ -71,19 +101,39 @@ def select(
     checkpoint: str | os.PathLike[str] | None = None,
     **sides: Any,
 ) -> Selection:
-    """Fit every candidate, and rank them. The estimator gives the other settings.
+    """Choose the number of components and the covariance structure, by fitting each candidate.
 
     Parameters
     ----------
-    n_components : list of int, int or None
+    estimator : estimator
+        Such as `lt.GaussianMixture()`. It gives the other settings, and is not changed.
+    X : array-like or table of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,), str or None
+        The response of a regression. Other models ignore it.
+    n_components : iterable of int, int or None
         None is 1 to 9, and then more while the largest keep winning, up to 30.
-    covariance_type : list of str, "all" or None
+    covariance_type : iterable of str, str or None
         "all" is mclust's 14 structures, or "E" and "V" for one column. None is the estimator's.
-    criterion : {"bic", "icl", "aic", "held_out"}
+    criterion : {"bic", "icl", "aic", "held_out"} or None
         Lower is better. "held_out" is -2 times the log-likelihood under 5-fold cross-validation.
-        The default is "bic". NMF has only "held_out", which is its loss on held-out cells.
-    checkpoint, sides
-        `sample_weight`, `labels` and `covariates`, as in `fit`.
+        None is "bic". NMF has only "held_out", which is its loss on held-out cells.
+    checkpoint : str, path-like or None
+        A file from which the same call resumes, if it is stopped. Not for NMF.
+    **sides
+        As in `fit`: `sample_weight`, `labels` and `covariates`, and for an HMM `lengths` or
+        `sequences`.
+
+    Returns
+    -------
+    Selection
+        `best_` is the winner, fitted, and `table` has a row for each candidate.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> waits = lt.datasets.faithful()["waiting"]
+    >>> lt.select(lt.GaussianMixture(), waits, n_components=[1, 2, 3]).best_.n_components
+    2
     """
     with open_checkpoint(checkpoint) as kept:
         inputs = _inputs(estimator, Estimator, X, y, sides)
@@ -114,9 +164,37 @@ def _structures(estimator: Any, given: Iterable[str] | str | None, n_columns: in
 def bootstrap_test(
     estimator: LikelihoodEstimator[Any], X: Any, y: Any = None, n_resamples: int = 199, **sides: Any
 ) -> RatioTest:
-    """Test the estimator's number of components against one more. A small `p_value` asks for more.
+    """Test the estimator's number of components against one more, by a parametric bootstrap.
 
-    The likelihood ratio has no chi-square distribution here, so it is drawn from the smaller fit.
+    The likelihood ratio has no chi-square distribution here, so it is simulated from the smaller
+    fit.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Any but NMF, with the `n_components` of the null hypothesis. Its `random_state` seeds the
+        draws.
+    X : array-like or table of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,), str or None
+        The response of a regression. Other models ignore it.
+    n_resamples : int
+        The number of simulated tables. The smallest possible p-value is 1 / (1 + n_resamples).
+    **sides
+        As in `fit`: `sample_weight`, `labels` and `covariates`, and for an HMM `lengths` or
+        `sequences`.
+        Weights must be whole numbers, and an HMM takes none.
+
+    Returns
+    -------
+    RatioTest
+        With the `statistic` and its `p_value`. A small one favours more components.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> waits = lt.datasets.faithful()["waiting"]
+    >>> lt.bootstrap_test(lt.GaussianMixture(1), waits, n_resamples=19).p_value
+    0.05
     """
     inputs = _inputs(estimator, LikelihoodEstimator, X, y, sides)
     return ratio_test(inputs, estimator._spec(), estimator._settings(), n_resamples)

@@ -51,6 +51,7 @@ class Binomial(FamilyOptions):
 
     @property
     def extra_columns(self) -> tuple[str, ...]:
+        """The column of trials, if `trials` names one."""
         return (self.trials,) if isinstance(self.trials, str) else ()
 
 

@@ -18,13 +18,24 @@ MOST_ROWS = 10_000_000  # once weights are turned into repeated rows
 
 @dataclass(frozen=True)
 class RatioTest:
+    """The result of `lt.bootstrap_test`.
+
+    Attributes
+    ----------
+    n_components : int
+        The number under the null hypothesis.
+    statistic : float
+        Twice the log-likelihood that one more component gains.
+    p_value : float
+        (1 + the number of `resampled` that reach `statistic`) / (1 + the number of `resampled`).
+    resampled : ndarray of shape (n_resamples,)
+        The statistic of each table drawn from the smaller fit, less any that could not be fitted.
+    """
+
     n_components: int
-    """Under the null hypothesis."""
     statistic: float
-    """Twice the log-likelihood that one more component gains."""
     p_value: float
     resampled: Array = field(repr=False)
-    """The statistic of each table that was drawn from the smaller model."""
 
 
 def ratio_test(inputs: Inputs, spec: Spec, settings: Settings, n_resamples: int) -> RatioTest:

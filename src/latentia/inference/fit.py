@@ -37,23 +37,47 @@ class Forgotten:
 
 @dataclass(frozen=True)
 class Fit(Result):
-    """It refers to the data for as long as it lives, but a pickle of it holds none."""
+    """The result of `lt.fit`, and an estimator's `result_`.
+
+    It refers to the data for as long as it lives, but a pickle or a copy of it holds none.
+
+    Attributes
+    ----------
+    params : dict of ndarray
+        The estimates. An estimator's are in an internal form, so read its attributes instead.
+    log_likelihood : float
+        The total, in nats, at `params`.
+    log_prior : float
+        Relative to the prior's mode. It is in `history`, but not in `log_likelihood`.
+    integration_error : float
+        The error in `log_likelihood` from quadrature or Monte Carlo over a continuous z.
+    reason : str
+        Why it stopped: "converged", "max_iter", "callback", "not_finite", or "stream" after
+        `partial_fit`.
+    history : ndarray of shape (n_iter + 1,)
+        The log-likelihood at the start of the last run on all the rows, and after each step.
+    path : tuple of dict
+        With `keep_path=True`, the parameters at each entry of `history`.
+    n_passes : float
+        The work of all the E-steps, the search's included, in passes over the data.
+    search : SearchReport
+        How many starts were tried, and the other maxima that they reached.
+    """
 
     target: InferenceTarget = field(repr=False)
     data: Any = field(repr=False)
     integration_error: float = 0.0
-    """In `log_likelihood`, from quadrature or Monte Carlo over a continuous z."""
     log_prior: float = 0.0
-    """Relative to the prior's mode. It is in `history`, but not in `log_likelihood`."""
     assessed: dict[tuple[str, float], Uncertainty] = field(default_factory=dict, repr=False)
+    # For those of `assessed` of which only the errors have been asked for.
     unchecked: dict[tuple[str, float], Quadratic] = field(default_factory=dict, repr=False)
-    """For those of `assessed` of which only the errors have been asked for."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "data": Forgotten, "unchecked": {}}
 
     @property
     def has_data(self) -> bool:
+        """Whether it still refers to the data, which a loaded, pickled or copied fit does not."""
         return self.data is not Forgotten
 
     @property
@@ -68,7 +92,20 @@ class Fit(Result):
         return True
 
     def standard_errors(self, method: str = "information", **options: Any) -> Tree:
-        """Named and shaped like the estimates. See `uncertainty`."""
+        """The estimates' standard errors. It is quicker than `uncertainty`, which adds intervals.
+
+        Parameters
+        ----------
+        method : {"information", "profile", "sandwich", "bootstrap"}
+            As in `uncertainty`.
+        **options
+            `level`, `n_resamples`, `random_state` and `data`, as in `uncertainty`.
+
+        Returns
+        -------
+        dict of ndarray
+            Named and shaped like the estimates. One on a boundary, or not identified, has NaN.
+        """
         found, _ = self._assess(method, **options)
         return {name: v[()].copy() for name, v in found.errors.items()}
 
@@ -81,12 +118,38 @@ class Fit(Result):
         random_state: Any = None,
         data: Any = None,
     ) -> Uncertainty:
-        """Errors, intervals and the covariance matrix.
+        """The estimates' standard errors, confidence intervals and covariance matrix.
 
-        `method` is "information" (the observed information), "sandwich" (which does not assume
-        that the model is right) or "bootstrap". The first two take an interval from the profile
-        likelihood where Wald's is wrong, if that is quick. "profile" does so for every interval,
-        whatever it costs. `data` is needed only after unpickling.
+        Parameters
+        ----------
+        method : {"information", "profile", "sandwich", "bootstrap"}
+            "information" inverts the observed information, and "sandwich" allows for a wrong model.
+            Both give Wald's intervals, or the profile likelihood's where Wald's are poor and that
+            is quick. "profile" is "information" with every interval profiled. "bootstrap" refits
+            resampled rows, and gives percentile intervals. For your own model, "sandwich" and
+            "bootstrap" need `rowwise = True`.
+        level : float
+            The intervals' coverage, between 0 and 1.
+        n_resamples : int
+            The bootstrap's number of refits, at least 10.
+        random_state : int, Generator, RandomState or None
+            Seeds the bootstrap. None is a fixed seed.
+        data : object or None
+            The fitted data, if `has_data` is False. For an estimator it is X, or a dict of the
+            arguments of `fit`, such as `{"X": X, "y": y}`.
+
+        Returns
+        -------
+        Uncertainty
+            Its `estimates`, `errors`, `lower` and `upper` are dicts like that of `standard_errors`.
+            It prints as a table.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> fit = lt.Mixture(1, "poisson").fit({"calls": [2, 3, 5, 6]}).result_
+        >>> fit.uncertainty("profile").upper["calls.rate"].round(1)
+        array([6.3])
         """
         found, is_fresh = self._assess(method, level, n_resamples, random_state, data)
         if (quadratic := self.unchecked.get((method, level))) and (is_fresh or self.is_current):
@@ -132,14 +195,33 @@ class Fit(Result):
             yield LocalCoordinates(Problem(model, rows, workers), self.params, self.target)
 
     def posterior(self, data: Any = None) -> Posterior:
-        """Of a `JointModel`'s z, integrated as finely as the fit was. By default, of its rows."""
+        """The posterior of a `JointModel`'s hidden variable z, at the estimates.
+
+        Parameters
+        ----------
+        data : object or None
+            Rows in memory, in the form that was fitted. None is the fitted rows.
+
+        Returns
+        -------
+        Posterior
+            With each row's `probabilities`, and `expect` for posterior means.
+        """
         data = self._own_data(None) if data is None else data
         if chunks_of(data):
             raise InputError("A posterior needs rows in memory. Pass one chunk at a time, as data.")
         return self.target.joint_posterior(self.params, data)
 
     def half_steps(self) -> list[Decomposition]:
-        """After the first E-step, the first M-step, the second E-step, and so on."""
+        """The log-likelihood and its lower bound after each E-step and each M-step.
+
+        It needs a fit with `keep_path=True`, and of your own model a `q`.
+
+        Returns
+        -------
+        list of Decomposition, of length 2 * n_iter + 1
+            After the first E-step, the first M-step, the second E-step, and so on.
+        """
         if not self.path:
             raise InputError("The steps were not kept. Fit with keep_path=True.")
         problem = Problem(*self.target.bind(self._own_data(None)))
@@ -162,7 +244,15 @@ class Fit(Result):
         return data
 
     def summary(self) -> text.Summary:
-        """Estimates with their errors, and how the fit went."""
+        """The estimates and how the fit went, as text.
+
+        A converged fit of up to 30 numbers, which has its data, also shows errors and intervals.
+
+        Returns
+        -------
+        str
+            It shows without quotes at a prompt.
+        """
         values = {name: np.ravel(v) for name, v in self.target.publish(self.params).items()}
         notes = [f"Log-likelihood {self.log_likelihood:.4f}.", *self.account()]
         if self.integration_error:
@@ -174,7 +264,13 @@ class Fit(Result):
         return text.page("Maximum likelihood", [[["parameter", "estimate"], *cells]], notes)
 
     def account(self) -> Iterator[str]:
-        """How the fit stopped, and what the search saw."""
+        """Say how the fit stopped, and which other maxima the search saw.
+
+        Yields
+        ------
+        str
+            One line of text at a time.
+        """
         if self.reason is Reason.STREAM:
             yield "Stepwise EM, which nears the maximum as rows come."
             return
@@ -186,7 +282,12 @@ class Fit(Result):
             yield f"Other maxima seen, in nats from this one: {listed}{more}."
 
     def plot(self) -> Figure:
-        """The log-likelihood at each step, and how far below its last value it was."""
+        """Draw the log-likelihood at each step, and its distance below the last on a log scale.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         figure, (left, right) = pyplot.subplots(1, 2, figsize=(9, 3.5), layout="constrained")
         gaps = self.history[-1] - self.history
         left.plot(self.history, ".-")
@@ -203,11 +304,32 @@ def _describe(other: OtherMaximum) -> str:
 
 
 def decompose(current: Any, previous: Any, data: Any) -> Decomposition:
-    """Split the log-likelihood of `current` by the posterior of `previous`.
+    """Split a log-likelihood into EM's lower bound (the ELBO) and a KL divergence.
 
-    Each is a `Fit` or a fitted estimator of one model. One of them may be a dict like its `params`.
-    `data` is X, or for a mixture a dict of the arguments of `fit`. With the X that was fitted, the
-    rest are as they were then.
+    Parameters
+    ----------
+    current : Fit, fitted estimator or dict
+        The parameters at which the log-likelihood is taken. A dict is like `Fit.params`.
+    previous : Fit, fitted estimator or dict
+        The parameters, of the same model, whose posterior gives the bound. Only one of the two may
+        be a dict.
+    data : object
+        The data of your own model. For an estimator it is X, or a dict of the arguments of `fit`.
+        With the X that was fitted, the other arguments are as they were then.
+
+    Returns
+    -------
+    Decomposition
+        The totals `log_likelihood`, `elbo`, `kl`, `q`, `r` and `entropy`, in nats.
+
+    Examples
+    --------
+    >>> import latentia as lt
+    >>> geyser = lt.datasets.faithful()
+    >>> early = lt.GaussianMixture(2, n_init=1, tol=0, max_iter=1).fit(geyser)
+    >>> split = lt.decompose(lt.GaussianMixture(2).fit(geyser), early, geyser)
+    >>> round(split.log_likelihood), split.elbo < split.log_likelihood
+    (-1130, True)
     """
     both = [getattr(given, "result_", given) for given in (current, previous)]
     fits = [given for given in both if isinstance(given, Fit)]

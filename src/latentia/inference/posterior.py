@@ -11,21 +11,39 @@ from latentia.core.tree import Array
 
 @dataclass(frozen=True)
 class Posterior:
-    """p(z | x) of each row, as weights on points."""
+    """Each row's posterior p(z | x) as weights on points, as `Fit.posterior` returns it.
+
+    Attributes
+    ----------
+    points : range, or ndarray of shape (n_points, n_rows) or (n_points, n_rows, dim)
+        The values 0, 1, … of a discrete z, or each row's nodes or draws for a continuous one.
+    weights : ndarray of shape (n_points, n_rows)
+        They add up to 1 for each row.
+    row_scores : ndarray of shape (n_rows,)
+        Each row's log-likelihood, log p(x).
+    """
 
     points: Any
-    """The values 0, 1, … of a discrete z, or an array of shape (points, rows[, dim])."""
     weights: Array
-    """(points, rows)"""
     row_scores: Array
-    """log p(x) of each row."""
 
     @property
     def probabilities(self) -> Array:
-        """(rows, points): for a discrete z, the probability of each of its values."""
+        """For a discrete z, the probability of each value, of shape (n_rows, n_points)."""
         return self.weights.T
 
     def expect(self, function: Callable[[Any], Any] = lambda z: z) -> Array:
-        """Each row's posterior mean of `function(z)`, by default of z itself."""
+        """Each row's posterior mean of a function of z.
+
+        Parameters
+        ----------
+        function : callable
+            It takes z as `log_joint` does, and returns a number, or an array whose first axis is
+            the rows. By default, it returns z.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, ...)
+        """
         pairs = zip(self.points, self.weights, strict=True)
         return np.asarray(sum((np.transpose(function(z)) * weights).T for z, weights in pairs))

@@ -76,8 +76,8 @@ class Distribution:
         ----------
         x : ndarray of any shape
             Values in the support. None is missing.
-        **params : ndarray
-            Each parameter, which broadcasts against `x`.
+        *args, **params : ndarray
+            Each parameter, passed by name. It broadcasts against `x`.
 
         Returns
         -------
@@ -104,7 +104,8 @@ class Distribution:
 
         Parameters
         ----------
-        **params : ndarray of shape (..., n_components, n_columns)
+        *args, **params : ndarray of shape (..., n_components, n_columns)
+            Each parameter, passed by name.
 
         Returns
         -------
@@ -118,7 +119,8 @@ class Distribution:
         Parameters
         ----------
         rng : numpy.random.Generator
-        **params : ndarray of shape (n_columns, n_rows)
+        *args, **params : ndarray of shape (n_columns, n_rows)
+            Each parameter, passed by name.
 
         Returns
         -------
@@ -142,7 +144,17 @@ class Distribution:
         return {}
 
     def defines(self, method: str) -> bool:
-        """Whether the subclass has its own version of the method with this name."""
+        """Whether the subclass has its own version of a method.
+
+        Parameters
+        ----------
+        method : str
+            Its name, such as "draw".
+
+        Returns
+        -------
+        bool
+        """
         return getattr(type(self), method) is not getattr(Distribution, method)
 
 

@@ -45,6 +45,12 @@ class Scan(Chunks):
         return sum(self.sizes)
 
     def as_users(self) -> Self:
+        """The same rows, with each chunk in the form that a loop or your own model gets.
+
+        Returns
+        -------
+        Scan
+        """
         return self.map(partial(_as_users, self.is_column))
 
     def __repr__(self) -> str:

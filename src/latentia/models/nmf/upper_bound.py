@@ -17,9 +17,16 @@ lazy from latentia.models.nmf.plots import draw_bound
 
 
 class UpperBound:
-    """A function of H that is never below the loss, and touches it at `anchor`. W stays as it is.
+    """A function of H that is never below the loss, as `NMF.upper_bound` returns it.
 
-    Both include the penalty on H. Zeros of `anchor` must stay 0.
+    W is held fixed. The bound and the loss both include the penalty on H.
+
+    Attributes
+    ----------
+    anchor : ndarray of shape (n_components, n_features)
+        The H at which the bound touches the loss.
+    minimiser : ndarray of shape (n_components, n_features)
+        The H that minimises the bound, which is the next step of `algorithm="em"`.
     """
 
     def __init__(self, table: Table, options: NMFOptions, params: Tree) -> None:
@@ -32,13 +39,33 @@ class UpperBound:
         self._statistics = reduce(tree.add, (statistics for statistics, _ in each))
         self._touching = self.loss(self.anchor)
         self.minimiser = model.divergence.multiplied(self._statistics, self.anchor, model.of_parts)
-        """The next H of `algorithm="em"`."""
 
     def loss(self, H: Any) -> float:
+        """The loss at `H`, with its penalty.
+
+        Parameters
+        ----------
+        H : array-like of shape (n_components, n_features)
+
+        Returns
+        -------
+        float
+        """
         params = {"rows": self._rows, "parts": np.array(H, np.float64, order="C")}
         return loss_of(self._cells, self._model, params) + self._model.of_parts(params["parts"])
 
     def __call__(self, H: Any) -> float:
+        """The bound at `H`.
+
+        Parameters
+        ----------
+        H : array-like of shape (n_components, n_features)
+            It must be 0 wherever `anchor` is.
+
+        Returns
+        -------
+        float
+        """
         divergence, penalty, anchor = self._model.divergence, self._model.of_parts, self.anchor
         ratios = np.divide(H, anchor, out=np.ones(anchor.shape), where=anchor > 0)
         logs = np.log(np.maximum(ratios, 1e-100))
@@ -49,5 +76,10 @@ class UpperBound:
         )
 
     def plot(self) -> Figure:
-        """The bound and the loss, along the line from `anchor` through `minimiser`."""
+        """Draw the bound and the loss, along the line from `anchor` through `minimiser`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         return draw_bound(pyplot.figure(), self, self.loss, self.anchor, self.minimiser)

@@ -26,7 +26,21 @@ N_STEPS = 5
 def check_model(
     model: Model, data: Any, start: Mapping[str, Any] | None = None, random_state: Any = None
 ) -> None:
-    """Raise `lt.ModelError`, naming the step that is wrong, unless `model` behaves as EM must."""
+    """Look for mistakes in your own model, by running EM on it.
+
+    It checks that the E-step is repeatable and adds over rows, that `q` has the gradient of the
+    log-likelihood, and that the M-step keeps the constraints, raises Q and ends at a maximum.
+
+    Parameters
+    ----------
+    model, data, start, random_state
+        As in `lt.fit`.
+
+    Raises
+    ------
+    ModelError
+        At the first mistake. The message names the step that is wrong.
+    """
     adapter = adapt(model, data)
     adapter = adapt(model, adapter.data.data)  # of chunks, a sample
     params = adapter.start(start or None, generator(random_state))

@@ -13,55 +13,188 @@ type Values = dict[str, Any]
 
 
 class Model:
-    """A model whose E-step you know. Parameters and statistics are dicts of arrays or floats.
+    """The base class of a model whose E-step you know, for `lt.fit`.
 
-    Write `initialize` and `e_step`, and at least one of `m_step` and `q`.
+    Write `initialize` and `e_step`, and at least one of `m_step` and `q`. Parameters and statistics
+    are dicts of arrays or floats.
+
+    Attributes
+    ----------
+    constraints : dict
+        For each parameter that is not free to take any real value: `lt.positive`,
+        `lt.unit_interval`, `lt.simplex` or `lt.positive_definite`.
+    rowwise : bool
+        Whether the data is independent rows, which may be split among threads and resampled.
     """
 
     constraints: ClassVar[Mapping[str, Constraint]] = {}
-    """For each parameter that is not free to take any real value."""
     rowwise: bool = False
-    """Whether the data is independent rows, which may be split among threads and resampled."""
 
     def initialize(self, data: Any, rng: np.random.Generator) -> Values:
-        """Starting parameters. Draw on `rng` to get several starts."""
+        """Choose the parameters from which a run starts.
+
+        Parameters
+        ----------
+        data : object
+            As given to `lt.fit`, or a sample of a scan.
+        rng : numpy.random.Generator
+            Draw from it so that the starts differ.
+
+        Returns
+        -------
+        dict
+            Every parameter. These names and shapes hold for the whole fit.
+        """
         raise NotImplementedError
 
     def e_step(self, params: Values, data: Any) -> tuple[Values, float]:
-        """The expected statistics, and the log-likelihood at `params`. Both add over rows."""
+        """Compute the expected sufficient statistics and the log-likelihood.
+
+        Parameters
+        ----------
+        params : dict
+            The current parameters, which must not be changed.
+        data : object
+            As given to `lt.fit`, or some of its rows.
+
+        Returns
+        -------
+        statistics : dict
+            What `m_step` and `q` need, as sums over the rows and not means.
+        log_likelihood : float
+            The total for these rows, at `params`.
+        """
         raise NotImplementedError
 
     def m_step(self, statistics: Values, params: Values) -> Values:
-        """Parameters that raise Q. Any that it leaves out are found numerically, from `q`."""
+        """Find parameters that maximise Q, or at least raise it. Optional, if there is a `q`.
+
+        Parameters
+        ----------
+        statistics : dict
+            From `e_step`, added over all the rows.
+        params : dict
+            The parameters that gave them.
+
+        Returns
+        -------
+        dict
+            The new parameters. Any that it leaves out are found numerically, from `q`.
+        """
         return {}
 
     def q(self, params: Values, statistics: Values) -> float:
-        """The expected log p(x, z; params), under the posterior that gave `statistics`."""
+        """EM's Q function: the expected log p(x, z; params). Optional, if `m_step` is complete.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters at which to evaluate it.
+        statistics : dict
+            From `e_step`, whose posterior the expectation is under.
+
+        Returns
+        -------
+        float
+            The total over the rows. Terms with no parameter in them may be left out.
+        """
         raise NotImplementedError
 
     def align(self, params: Values, reference: Values) -> Values:
-        """Relabel a bootstrap refit to match `reference`, from which it was started."""
+        """Undo any label switching in a bootstrap refit. Optional.
+
+        Parameters
+        ----------
+        params : dict
+            The refit's estimates.
+        reference : dict
+            The original estimates, from which the refit started.
+
+        Returns
+        -------
+        dict
+            `params`, relabelled to match `reference`. By default, it is unchanged.
+        """
         return params
 
 
 class JointModel(Model):
-    """A model of which you know only log p(x, z; θ). Write `initialize` and `log_joint`."""
+    """The base class of a model of which you know only log p(x, z; θ), for `lt.fit`.
+
+    Set `latent`, and write `initialize` and `log_joint`. `e_step` and `q` follow from them.
+
+    Attributes
+    ----------
+    latent : Discrete or Continuous
+        The kind of hidden variable z that each row has.
+    constraints, rowwise
+        As in `Model`.
+    """
 
     latent: Discrete | Continuous
 
     def log_joint(self, params: Values, data: Any, z: Any) -> Any:
-        """One value for each row. `z` is an int if discrete, and otherwise an array of rows."""
+        """The log of the joint density of each row and its hidden variable.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters θ.
+        data : object
+            As given to `lt.fit`, or some of its rows.
+        z : int, or ndarray of shape (n_rows,) or (n_rows, dim)
+            If discrete, one value for all the rows. If continuous, one for each row.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         raise NotImplementedError
 
     def posterior(self, params: Values, data: Any) -> Posterior:
+        """Each row's posterior of z, from `log_joint`.
+
+        Parameters
+        ----------
+        params, data
+            As in `log_joint`.
+
+        Returns
+        -------
+        Posterior
+        """
         return self.latent.posterior(lambda z: self.log_joint(params, data, z), data)
 
     def e_step(self, params: Values, data: Any) -> tuple[Values, float]:
+        """The E-step, from `log_joint`. You need not write it.
+
+        Parameters
+        ----------
+        params, data
+            As in `log_joint`.
+
+        Returns
+        -------
+        statistics : dict
+            Under "parts", a list of pairs: some of the rows, and their `Posterior`.
+        log_likelihood : float
+        """
         posterior = self.posterior(params, data)
         # Lists add by joining, so these statistics add over rows like any others.
         return {"parts": [(data, posterior)]}, float(posterior.row_scores.sum())
 
     def q(self, params: Values, statistics: Values) -> float:
+        """EM's Q function, from `log_joint`. You need not write it.
+
+        Parameters
+        ----------
+        params, statistics
+            As in `Model.q`.
+
+        Returns
+        -------
+        float
+        """
         total = 0.0
         for data, posterior in statistics["parts"]:
             for z, weights in zip(posterior.points, posterior.weights, strict=True):

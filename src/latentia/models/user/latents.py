@@ -41,7 +41,13 @@ def _weigh(points: Any, log_terms: Array) -> Posterior:
 
 @dataclass(frozen=True)
 class Discrete:
-    """z is one of 0, 1, …, `n_values` - 1."""
+    """A `JointModel`'s hidden variable z, which is one of 0, 1, …, `n_values` - 1.
+
+    Parameters
+    ----------
+    n_values : int
+        The number of values, such as a mixture's components.
+    """
 
     n_values: int
 
@@ -49,37 +55,85 @@ class Discrete:
         check_number("The number of values", self.n_values, 1)
 
     def posterior(self, log_joint: LogJoint, data: Any) -> Posterior:
+        """Each row's exact posterior, by summing over the values of z.
+
+        Parameters
+        ----------
+        log_joint : callable
+            From a value of z to log p(x, z), of shape (n_rows,).
+        data : object
+            Not used.
+
+        Returns
+        -------
+        Posterior
+        """
         values = range(self.n_values)
         return _weigh(values, np.array([_one_per_row(log_joint(z)) for z in values]))
 
 
 @dataclass(frozen=True)
 class Continuous:
-    """z is `dim` real numbers, with a posterior that is smooth and has one peak.
+    """A `JointModel`'s hidden variable z, which is real, with a smooth posterior of one peak.
 
     It is integrated about each row's own peak: by Gauss-Hermite quadrature in up to three
-    dimensions, and above that by importance sampling. A fit raises `level` as far as it needs.
+    dimensions, and above that by importance sampling.
+
+    Parameters
+    ----------
+    dim : int
+        The length of each row's z.
+    level : int
+        How fine the integration is at first: from 0 to 3, or to 4 when sampling. A fit raises it as
+        far as it needs.
+    n_rows : int or None
+        How many z there are, if not one for each row of the data.
     """
 
     dim: int = 1
     level: int = 0
     n_rows: int | None = None
-    """How many z there are, if not one for each row of the data."""
 
     def __post_init__(self) -> None:
         check_number("dim", self.dim, 1)
 
     @property
     def is_random(self) -> bool:
+        """Whether z is integrated by sampling, and not by quadrature."""
         return self.dim not in NODES
 
     def finer(self, n_rows: int) -> Continuous | None:
+        """The same variable at the next `level`.
+
+        Parameters
+        ----------
+        n_rows : int
+            The number of rows to integrate.
+
+        Returns
+        -------
+        Continuous or None
+            None if there is no finer level, or it would take too much memory.
+        """
         sizes = DRAWS if self.is_random else [nodes**self.dim for nodes in NODES[self.dim]]
         if self.level + 1 < len(sizes) and sizes[self.level + 1] * n_rows * self.dim <= MOST_CELLS:
             return replace(self, level=self.level + 1)
         return None
 
     def posterior(self, log_joint: LogJoint, data: Any) -> Posterior:
+        """Each row's posterior, as weights on quadrature nodes or on draws.
+
+        Parameters
+        ----------
+        log_joint : callable
+            From z, of shape (n_rows,) or (n_rows, dim), to log p(x, z), of shape (n_rows,).
+        data : object
+            Used only to count the rows.
+
+        Returns
+        -------
+        Posterior
+        """
         if (n_rows := self.n_rows or count_rows(data)) is None:
             raise ModelError("Cannot tell how many rows the data has. Give lt.Continuous n_rows.")
 
