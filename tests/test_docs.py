@@ -44,7 +44,7 @@ def test_links(page):
 
 def test_the_reference_has_every_public_name():
     text = (ROOT / "docs" / "reference.md").read_text("utf-8")
-    assert set(re.findall(r"(?:::: latentia|`lt)\.(\w+)", text)) == {*lt.__all__, "NAME"}
+    assert set(re.findall(r"(?:::: latentia|`lt)\.(\w+)(?![\w.])", text)) == {*lt.__all__, "NAME"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

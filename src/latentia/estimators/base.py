@@ -106,7 +106,7 @@ class Estimator[S: Structure](BaseEstimator):  # type: ignore[misc]
 
         Parameters
         ----------
-        path : str or path-like
+        path : str or Path
             The file to write, a ZIP archive.
         """
         self._require("result_")
@@ -135,7 +135,7 @@ class Estimator[S: Structure](BaseEstimator):  # type: ignore[misc]
 
         Parameters
         ----------
-        path : str or path-like
+        path : str or Path
             The file to write.
         """
         self._require("result_")

@@ -55,7 +55,7 @@ class JointEstimator[S: FamilyStructure[Any]](LikelihoodEstimator[S]):
         Returns
         -------
         filled : array or table
-            A copy of `X`, with its shape and any columns that are not modelled.
+            A copy of `X`, with any columns that are not modelled. Censored values are filled too.
         variances : ndarray of shape (n_samples, n_features)
             Only with `return_variance`. It is 0 for an observed cell, and for a category the
             probability that the level is wrong.

@@ -120,7 +120,7 @@ class FactorAnalysis(_FactorEstimator):
     ----------
     n_components : int or None
         The number of factors. None is as many as the columns.
-    rotation : {"varimax", "quartimax", "promax"} or None
+    rotation : {None, "varimax", "quartimax", "promax"}
         "promax" lets the factors correlate.
     noise_variance_init : array of shape (n_features,) or None
         A start, which turns the search off.
@@ -194,7 +194,7 @@ class PPCA(_FactorEstimator):
     ----------
     n_components : int
         The number of factors.
-    rotation : {"varimax", "quartimax", "promax"} or None
+    rotation : {None, "varimax", "quartimax", "promax"}
         With None, `components_` lie along the principal axes.
     algorithm, tol, max_iter, n_init, random_state, n_jobs, verbose, keep_path
         As in `GaussianMixture`.

@@ -44,9 +44,9 @@ class GaussianMixture(DensityEstimator[GaussianMixtureStructure]):
     n_init : int or None
         None searches for the highest maximum from several starts. 1 is one run, with no search.
         More is the search and then that many full runs, so a larger number never ends lower.
-    init_params : {"kmeans", "k-means++", "random_from_data", "random"} or None
+    init_params : {None, "kmeans", "k-means++", "random_from_data", "random"}
         The kind of start. None mixes the kinds.
-    weights_init, means_init, precisions_init : array-like or None
+    weights_init, means_init, precisions_init : array or None
         A start, shaped like `weights_`, `means_` and `precisions_`. Giving any part of one turns
         the search off, and keeps the components in the order given.
     random_state : int, Generator, RandomState or None
@@ -234,7 +234,7 @@ class GaussianMixture(DensityEstimator[GaussianMixtureStructure]):
 
         Parameters
         ----------
-        path : str or path-like
+        path : str or Path
             The file to write, a ZIP archive.
         """
         if hasattr(self, "result_") and not self._is_as_fitted:

@@ -132,7 +132,7 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
             Known states, by number or by name. Missing or -1 where unknown.
         covariates : array-like or table of shape (n_samples, n_covariates), names or None
             Columns on which the transitions depend. A row's values drive the move into that row.
-        checkpoint : str, path-like or None
+        checkpoint : str, Path or None
             A file from which the same call resumes, if it is stopped. It is deleted at the end.
 
         Returns

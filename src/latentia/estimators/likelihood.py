@@ -68,7 +68,7 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         covariates : array-like or table of shape (n_samples, n_covariates), names or None
             Columns on which the components' shares depend, by a multinomial logit. Other methods
             then need them too, and look in `X` for those that were named.
-        checkpoint : str, path-like or None
+        checkpoint : str, Path or None
             A file from which the same call resumes, if it is stopped. It is deleted at the end.
 
         Returns
@@ -360,7 +360,7 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
 
         Parameters
         ----------
-        method : {"information", "profile", "sandwich", "bootstrap"} or None
+        method : {"information", "profile", "sandwich", "bootstrap", None}
             As in `uncertainty`. None gives the estimates alone.
         **options
             `level`, `n_resamples`, `random_state` and `data`, as in `uncertainty`.

@@ -33,7 +33,7 @@ def load(path: str | os.PathLike[str], families: Iterable[Distribution] = ()) ->
 
     Parameters
     ----------
-    path : str or path-like
+    path : str or Path
         The file to read.
     families : iterable of Distribution
         An instance of each of your own `lt.Distribution`s that the model uses.

@@ -39,9 +39,9 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStruct
     ----------
     n_components : int, "auto" or None
         The rank. Without a number, as many as X has columns, or as a custom H has rows.
-    beta_loss : {"frobenius", "kullback-leibler", "itakura-saito"} or float
-        The beta-divergence to minimise. The names stand for 2, 1 and 0.
-    init : {"nndsvd", "nndsvda", "nndsvdar", "random", "custom"} or None
+    beta_loss : str or float
+        The beta-divergence to minimise: "frobenius" is 2, "kullback-leibler" 1, "itakura-saito" 0.
+    init : {None, "nndsvd", "nndsvda", "nndsvdar", "random", "custom"}
         None is NNDSVD, and for a small table also a few random starts. "custom" takes `W` and `H`
         in `fit`.
     tol : float

@@ -63,7 +63,7 @@ def fit(
         Threads, for a model that is `rowwise`. None is every core.
     keep_path : bool
         Keep each step's parameters, for `path` and `half_steps()`.
-    checkpoint : str, path-like or None
+    checkpoint : str, Path or None
         A file from which the same call resumes, if it is stopped. It is deleted at the end.
 
     Returns
