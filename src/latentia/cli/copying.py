@@ -18,7 +18,7 @@ from latentia.io.files.copies import Changes, write_copy
 from latentia.io.files.sheet import Sheet
 from latentia.models.structure import Structure
 
-type Verdict = Callable[[Table], pl.DataFrame]
+type Annotate = Callable[[Table], pl.DataFrame]
 
 
 class ReadPiece(NamedTuple):
@@ -28,19 +28,19 @@ class ReadPiece(NamedTuple):
     """Of the table's columns, in the sheet."""
 
 
-def write_judged(
+def write_annotated(
     pieces: Iterable[ReadPiece],
     structure: Structure,
-    verdict: Verdict,
+    annotate: Annotate,
     output: Path | None,
     *,
     fills: bool = False,
 ) -> None:
-    """The verdict's columns are added or, if it `fills`, go into those of the same names."""
-    judged: Iterator[tuple[ReadPiece, pl.DataFrame]] = ((p, verdict(p.table)) for p in pieces)
+    """The columns from `annotate` are added or, with `fills`, go into those of the same names."""
+    annotated: Iterator[tuple[ReadPiece, pl.DataFrame]] = ((p, annotate(p.table)) for p in pieces)
     if structure.unit == "sequence":
-        judged = _by_sequence(pieces, verdict, [*structure.named.get("sequences", ())])
-    changed = ((piece.sheet, _changes(piece, found, fills)) for piece, found in judged)
+        annotated = _by_sequence(pieces, annotate, [*structure.named.get("sequences", ())])
+    changed = ((piece.sheet, _changes(piece, found, fills)) for piece, found in annotated)
     write_copy(ahead(changed), output)
     saved(output)
 
@@ -53,30 +53,28 @@ def _changes(piece: ReadPiece, found: pl.DataFrame, fills: bool) -> Changes:
 
 
 def _by_sequence(
-    pieces: Iterable[ReadPiece], verdict: Verdict, id_column: list[str]
+    pieces: Iterable[ReadPiece], annotate: Annotate, id_column: list[str]
 ) -> Iterator[tuple[ReadPiece, pl.DataFrame]]:
-    """A piece waits until the last sequence in it has ended."""
-    waiting, unjudged, found, ended = (
-        deque[ReadPiece](),
-        list[Table](),
-        pl.DataFrame(),
-        set[object](),
-    )
+    """Annotates whole sequences, so a piece is kept back until its last one has ended."""
+    waiting = deque[ReadPiece]()
+    pending = list[Table]()
+    found = pl.DataFrame()
+    ended = set[object]()
     for piece in pieces:
-        if id_column and unjudged:
-            rows = stacked(unjudged)
+        if id_column and pending:
+            rows = stacked(pending)
             last = _last_beginning(rows.named("sequences", id_column), ended)
-            unjudged = [rows.take(slice(last, None))]
-            found = _after(found, verdict(rows.take(slice(last)))) if last else found
+            pending = [rows.take(slice(last, None))]
+            found = _after(found, annotate(rows.take(slice(last)))) if last else found
         while waiting and found.height >= (n_rows := waiting[0].table.n_rows):
             yield waiting.popleft(), found[:n_rows]
             found = found[n_rows:]
         waiting.append(piece)
-        unjudged.append(piece.table)
-    rows = stacked(unjudged)
+        pending.append(piece.table)
+    rows = stacked(pending)
     if id_column:
         _last_beginning(rows.named("sequences", id_column), ended)
-    found = _after(found, verdict(rows))
+    found = _after(found, annotate(rows))
     for piece in waiting:
         yield piece, found[: piece.table.n_rows]
         found = found[piece.table.n_rows :]

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 lazy from matplotlib.figure import Figure
 
-from latentia.cli.copying import ReadPiece, write_judged
+from latentia.cli.copying import ReadPiece, write_annotated
 from latentia.cli.io import (
     announcing_compilation,
     check_output,
@@ -90,7 +90,7 @@ def run_fit(request: Request) -> bool:
             if request.plot is not None:
                 save(request.plot, partial(draw_fit(Figure(), fit, inputs).savefig, dpi=150))
             if request.output is not None:
-                write_judged(
+                write_annotated(
                     pieces, fit.structure, partial(_labels, request, fit.structure), request.output
                 )
             if request.report is not None:

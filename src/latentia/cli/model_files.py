@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from latentia.cli.copying import ReadPiece, Verdict, write_judged
+from latentia.cli.copying import Annotate, ReadPiece, write_annotated
 from latentia.cli.io import announcing_compilation, check_table_output, saved, tell
 from latentia.cli.labelling import as_added, as_series
 from latentia.cli.sources import check_outside, files_to_scan, sheets, to_copy
@@ -79,9 +79,9 @@ class Job:
             return read(self.structure, table)
         return read(self.structure, without(table, set(response)), table.named("y", response))
 
-    def write(self, verdict: Verdict, fills: bool = False) -> None:
+    def write(self, annotate: Annotate, fills: bool = False) -> None:
         with announcing_compilation():
-            write_judged(self._pieces(), self.structure, verdict, self._output, fills=fills)
+            write_annotated(self._pieces(), self.structure, annotate, self._output, fills=fills)
 
 
 def _with_booleans(table: Table, levels: dict[Key, tuple[Level, ...]]) -> Table:

@@ -93,10 +93,8 @@ def refuse_numbers_as_text(table: Table, column: int) -> None:
     levels = levels if all(isinstance(level, str) for level in levels) else ()
     words = [code for code, level in enumerate(levels) if not is_number(level)]
     if len(levels) - len(words) > max(len(words), 12):
-        where, row = (
-            table.name_columns([column]),
-            int(np.isin(table.column(column), words).argmax()),
-        )
+        where = table.name_columns([column])
+        row = int(np.isin(table.column(column), words).argmax())
         cause = (
             f"{table.name_cell(column, row)} is not a number. Correct it"
             if words

@@ -55,10 +55,8 @@ class Journal:
     """Looks up one fit's passes in a checkpoint, and records those that are new."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self._checkpoint, self._first_hashes = (
-            checkpoint,
-            dict[tuple[int, int], tuple[Any, bytes]](),
-        )
+        self._checkpoint = checkpoint
+        self._first_hashes = dict[tuple[int, int], tuple[Any, bytes]]()
 
     def sums(self, model: Any, data: Any, params: Tree, compute: Callable[[], Sums]) -> Sums:
         """The first pass is always made. Its hash is in later keys, so other data matches none."""

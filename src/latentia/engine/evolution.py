@@ -78,11 +78,9 @@ class Evolution:
         # On a sample, a gain may be only its noise: about half a nat for each parameter.
         chance = rows.row_weight * model.n_parameters / model.n_movable / 2
         least_gain = policy.least_gain if rows.row_weight == 1 else chance
-        size, record, peak = (
-            self._stack_size(rows),
-            population.best_at_rest.score,
-            population.best.score,
-        )
+        size = self._stack_size(rows)
+        record = population.best_at_rest.score
+        peak = population.best.score
         generation = last_gain = 0
         while self.can_run_on(rows) and generation - last_gain < self._patience(population):
             if generation:

@@ -43,12 +43,10 @@ class Incremental(PlainEM):
 
     def _swept(self, start: Tree) -> Tree:
         """One sweep over the blocks. Nothing is subtracted, so no count can round to below 0."""
-        problem, model, params, fresh = (
-            self._problem,
-            self._problem.model,
-            start,
-            dict[str, Array](),
-        )
+        problem = self._problem
+        model = self._problem.model
+        params = start
+        fresh = dict[str, Array]()
         old = [model.restate(*kept, start) for kept in self._kept]
         to_come = [*accumulate(old[:0:-1], tree.add, initial=dict[str, Array]())][::-1]
         for index, (block, stale) in enumerate(zip(self._blocks, to_come, strict=True)):

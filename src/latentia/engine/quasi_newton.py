@@ -37,10 +37,8 @@ class QuasiNewton:
         if (subsample := problem.subsample) is None:
             self._space.slope_at(point, None)
             return
-        self._space, self._curvature = (
-            SubsampledNewton(self._space, subsample, self._curvature),
-            None,
-        )
+        self._space = SubsampledNewton(self._space, subsample, self._curvature)
+        self._curvature = None
         self._length, self._proposed = 1.0, position
         self.accept(point)
 

@@ -24,11 +24,9 @@ def solve(
 
     `hints` is a stack of more starts for the search. Also returns the statistics at the end.
     """
-    data, climber, rng = (
-        problem.data,
-        PenalisedClimber(problem, settings),
-        generator(settings.random_state),
-    )
+    data = problem.data
+    climber = PenalisedClimber(problem, settings)
+    rng = generator(settings.random_state)
     # The iterations that a user counts are on their rows. Others may be on a sample.
     is_free = settings.algorithm == "auto" and settings.tol > 0 and not problem.keep_path
     if is_free and start is None and data.is_in_memory and climber.sample.n_rows == data.n_rows:

@@ -99,10 +99,8 @@ class GradientSpace:
         if self._parameterisation is not None:
             with suppress(Infeasible):
                 return self._slope_at(self._parameterisation, point)
-        is_first, self._parameterisation = (
-            not self._parameterisation,
-            self._model.parameterisation(point.params, point.statistics),
-        )
+        is_first = not self._parameterisation
+        self._parameterisation = self._model.parameterisation(point.params, point.statistics)
         try:
             seen = self._slope_at(self._parameterisation, point)
         except Infeasible:  # EM's own step is out of the parameterisation's range

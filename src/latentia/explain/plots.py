@@ -46,10 +46,8 @@ def bounds(lesson: Lesson) -> Figure:
     axes.plot(cut.means, cut.log_likelihoods, color="black", linewidth=2, label="log-likelihood ℓ")
     places = [visit.params["means"][-1, 0] for visit in cut.visits]
     for i, curve in enumerate(cut.bounds):
-        peak, next_height = (
-            np.interp(places[i + 1], cut.means, curve),
-            cut.visits[i + 1].log_likelihood,
-        )
+        peak = np.interp(places[i + 1], cut.means, curve)
+        next_height = cut.visits[i + 1].log_likelihood
         axes.plot(cut.means, curve, color=COLOURS[i], label=f"{ORDINALS[i]} bound")
         axes.plot(places[i], cut.visits[i].log_likelihood, "o", color=COLOURS[i], zorder=3)
         axes.plot([places[i + 1]] * 2, [peak, next_height], ":^", color=COLOURS[i], markevery=[0])

@@ -289,14 +289,10 @@ class CensoredEmission(GaussianEmission):
         self, params: Tree, batch: Batch, components: Array, rng: np.random.Generator
     ) -> Array:
         """By the inverse distribution function, in whichever tail keeps its precision."""
-        means, deviations = (
-            params["means"][components, 0],
-            np.sqrt(self.variances(params))[components, 0],
-        )
-        low, high = (
-            (np.fmax(batch.values[0], -np.inf) - means) / deviations,
-            (np.fmin(batch.values[1], np.inf) - means) / deviations,
-        )
+        means = params["means"][components, 0]
+        deviations = np.sqrt(self.variances(params))[components, 0]
+        low = (np.fmax(batch.values[0], -np.inf) - means) / deviations
+        high = (np.fmin(batch.values[1], np.inf) - means) / deviations
         sign = np.where(high > -low, -1.0, 1.0)
         below, above = np.sort(log_ndtr([sign * low, sign * high]), axis=0)
         share = rng.uniform(1e-300, 1, len(means))

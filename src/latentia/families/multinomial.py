@@ -149,11 +149,9 @@ class MultinomialEmission(CountsEmission):
         raise InputError("A noise component has no range to be uniform on in multinomial columns.")
 
     def moments(self, params: Tree, batch: Batch) -> tuple[Array, Array]:
-        family, p, blank = (
-            self._family({}),
-            params["probabilities"][..., None],
-            np.isnan(batch.values).all(axis=0),
-        )
+        family = self._family({})
+        p = params["probabilities"][..., None]
+        blank = np.isnan(batch.values).all(axis=0)
         odds = p / np.where(blank, 1, family.seen_mass(params, batch))[:, None]
         totals, usual = family.totals(batch), self.facts["totals"]
         of_blank = usual.mean() * p * (1 - p) + usual.var() * p**2

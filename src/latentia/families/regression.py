@@ -156,10 +156,8 @@ class GaussianRegression(RegressionFamily):
         return Evaluation(densities, lambda r: self._accumulate(batch, residuals, r))
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
-        step, rows = (
-            self.linear.step(statistics),
-            self.noise.structure.pool(statistics["rows"][..., None]) + LEAST_COUNT,
-        )
+        step = self.linear.step(statistics)
+        rows = self.noise.structure.pool(statistics["rows"][..., None]) + LEAST_COUNT
         back = (statistics["information"] @ step[..., None])[..., 0]
         explained = self.noise.structure.pool(
             np.vecdot(step, 2 * statistics["gradient"] - back)[..., None]

@@ -228,10 +228,8 @@ class StudentEmission(GaussianEmission):
         return params["df"][:, None] + seen + 0 * distances, params["df"][:, None] + distances
 
     def moments(self, params: Tree, batch: Batch) -> tuple[Array, Array]:
-        (means, variances), (freedom, spread) = (
-            super().moments(params, batch),
-            self._given_seen(params, batch),
-        )
+        means, variances = super().moments(params, batch)
+        freedom, spread = self._given_seen(params, batch)
         stretch = np.divide(
             spread, freedom - 2, out=np.full(spread.shape, np.inf), where=freedom > 2
         )

@@ -62,7 +62,7 @@ class LikelihoodSearch:
                 self._try_sizes(more, structures)
             elif waiting := [c for c in self._contenders() if not self._candidates[c].searched]:
                 self._search(waiting[0])
-            elif not self._mend_falls():
+            elif not self._refit_those_below_smaller():
                 return self._ranking
 
     def _try_sizes(self, sizes: list[int], structures: Sequence[str]) -> None:
@@ -71,14 +71,14 @@ class LikelihoodSearch:
                 self._try_size(k, list(dict.fromkeys(structures)), workers)
 
     def _try_size(self, k: int, structures: list[str], workers: Workers) -> None:
-        """The freest structure goes first, and lends its groups to the others."""
-        leader = max(structures, key=_freedom)
+        """The covariance type with most parameters goes first, and the others start from it."""
+        leader = max(structures, key=_n_free)
         others = [structure for structure in structures if structure != leader]
         alone = replace(self._settings, n_jobs=1, callback=None)
 
         def attempt(structure: str, near: list[Cell], settings: Settings) -> Candidate | str:
             try:
-                settings = self._paced(settings, (k - 1, structure))
+                settings = self._quick_settings(settings, (k - 1, structure))
                 return self._fit((k, structure), [(k - 1, structure), *near], settings)
             except InputError as error:
                 return str(error)
@@ -89,21 +89,21 @@ class LikelihoodSearch:
         self._record((k, leader), attempt(leader, self._best_of(k - 1), self._settings))
         first = self._candidates.get((k, leader))
         if others and (first is None or first.fit.structure.has_covariance_type):
-            is_dear = self._inputs.table.n_rows * self._inputs.table.n_columns > THREADED_CELLS
-            found = (workers if is_dear else Workers()).map(attempt_other, len(others))
+            is_slow = self._inputs.table.n_rows * self._inputs.table.n_columns > THREADED_CELLS
+            found = (workers if is_slow else Workers()).map(attempt_other, len(others))
             for structure, outcome in zip(others, found, strict=True):
                 self._record((k, structure), outcome)
-        for structure in sorted(structures, key=_freedom):
-            self._catch_up((k, structure))
+        for structure in sorted(structures, key=_n_free):
+            self._refit_if_below_special_case((k, structure))
 
-    def _paced(self, settings: Settings, like: Cell) -> Settings:
+    def _quick_settings(self, settings: Settings, like: Cell) -> Settings:
         """For a quick search, with less care where the candidate `like` is already far behind."""
         if settings.n_init:
             return settings
         behind = self._ranking.behind(self._candidates[like]) / 2 if like in self._candidates else 0
         return settings.quick(min(max(LEAST_PACE, behind / 100), MOST_PACE))
 
-    def _catch_up(self, cell: Cell) -> None:
+    def _refit_if_below_special_case(self, cell: Cell) -> None:
         """A candidate that is below a special case of itself has missed a maximum."""
         if (known := self._candidates.get(cell)) is None:
             return
@@ -113,42 +113,42 @@ class LikelihoodSearch:
             if other[0] == cell[0]
             and _covariance_structure(cell[1]).contains(_covariance_structure(other[1]))
         )
-        highest = max(special, key=lambda other: self._candidates[other].height)
-        if self._candidates[highest].height > known.height + MOST_PACE:
+        highest = max(special, key=lambda other: self._candidates[other].objective)
+        if self._candidates[highest].objective > known.objective + MOST_PACE:
             self._offer(cell, highest)
 
     def _offer(self, cell: Cell, source: Cell) -> None:
         """Search quickly from the groups of `source`, and keep the fit if it is higher."""
-        self._keep(cell, self._fit(cell, [source], self._paced(self._settings, cell)))
+        self._keep(cell, self._fit(cell, [source], self._quick_settings(self._settings, cell)))
 
     def _keep(self, cell: Cell, found: Candidate) -> None:
         """If it is higher. One that replaces a searched candidate is searched too."""
         known = self._candidates[cell]
-        if found.height > known.height + SAME:
+        if found.objective > known.objective + SAME:
             self._candidates[cell] = found
             found = self._searched_with_neighbours(cell) if known.searched else found
-            self._candidates[cell] = found if found.height > known.height + SAME else known
+            self._candidates[cell] = found if found.objective > known.objective + SAME else known
 
-    def _mend_falls(self) -> bool:
+    def _refit_those_below_smaller(self) -> bool:
         """More components can give every density that fewer can. Returns whether any fit rose."""
         before = dict(self._candidates)
         for smaller, cell in pairwise(sorted(before, key=lambda cell: cell[::-1])):
             below = self._candidates[smaller]
             if smaller[1] != cell[1]:
                 continue
-            if self._falls(below, cell) and cell[0] == smaller[0] + 1:
+            if self._is_below(below, cell) and cell[0] == smaller[0] + 1:
                 self._offer(cell, smaller)
-            if self._falls(below, cell):
+            if self._is_below(below, cell):
                 start = below.fit.structure if self._spec.kind.can_grow else None
                 found = self._fit(cell, [], self._settings, start)
                 self._keep(cell, replace(found, searched=start is None))
         return any(self._candidates[cell] is not known for cell, known in before.items())
 
-    def _falls(self, smaller: Candidate, cell: Cell) -> bool:
-        """A penalty for collapse is no fall, and nor is giving up what a collapse had gained."""
+    def _is_below(self, smaller: Candidate, cell: Cell) -> bool:
+        """Both with and without the degeneracy penalties."""
         own = self._candidates[cell]
         is_lower = own.fit.result.history[-1] < smaller.fit.result.history[-1] - SAME
-        return bool(is_lower and own.height < smaller.height - SAME)
+        return bool(is_lower and own.objective < smaller.objective - SAME)
 
     def _record(self, cell: Cell, outcome: Candidate | str) -> None:
         if isinstance(outcome, str):
@@ -178,7 +178,7 @@ class LikelihoodSearch:
     def _search(self, cell: Cell) -> None:
         known = self._candidates[cell]
         found = self._candidates[cell] = self.searched(cell)
-        if found.height > known.height + MOST_PACE:
+        if found.objective > known.objective + MOST_PACE:
             self._slack[cell] = known.penalised - found.penalised
             for other in (cell[0] - 1, cell[1]), (cell[0] + 1, cell[1]):
                 if other in self._candidates:
@@ -188,7 +188,7 @@ class LikelihoodSearch:
         """The candidate after a full search. It is never below the fit that a user would make."""
         if (known := self._candidates[cell]).searched:
             return known
-        if (found := self._fit(cell, [], self._settings)).height > known.height - SAME:
+        if (found := self._fit(cell, [], self._settings)).objective > known.objective - SAME:
             return found
         return self._searched_with_neighbours(cell)
 
@@ -196,7 +196,7 @@ class LikelihoodSearch:
         known = self._candidates[cell]
         k, structure = cell
         near = [cell, *self._best_of(k), (k - 1, structure), (k + 1, structure)]
-        if (found := self._fit(cell, near, self._settings)).height > known.height - SAME:
+        if (found := self._fit(cell, near, self._settings)).objective > known.objective - SAME:
             return found
         return self._fit(cell, [], self._settings, known.fit.structure)
 
@@ -228,7 +228,7 @@ def _covariance_structure(name: str) -> CovarianceStructure:
     return CovarianceStructure.of(name * 3 if len(name) == 1 else name or "full", 9)
 
 
-def _freedom(name: str) -> int:
+def _n_free(name: str) -> int:
     return _covariance_structure(name).n_parameters(9, 9)
 
 

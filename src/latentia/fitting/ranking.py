@@ -11,6 +11,7 @@ from latentia.families.gaussian.covariances import same_structure
 from latentia.models.structure import Fitted
 
 type Cell = tuple[int, str]
+"""A candidate's number of components and covariance type, which may be ""."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Candidate:
         return self.fit.structure.has_duplicates, self.penalised
 
     @property
-    def height(self) -> float:
+    def objective(self) -> float:
+        """The objective that was climbed, less the degeneracy penalty."""
         return float(self.fit.result.history[-1]) - self.fit.degeneracy_penalty
 
 
@@ -103,7 +105,7 @@ class Ranking:
         yield from self._about_ties()
 
     def _about_ties(self) -> Iterator[str]:
-        """Where the criterion was still falling, and only collapse kept the next size out."""
+        """Warn if larger candidates had a better criterion, and lost only by their penalty."""
         k, structure = self.order[0]
         best = self.candidates[k, structure]
         cells = sorted(cell for cell in self.candidates if cell[0] > k and cell[1] == structure)

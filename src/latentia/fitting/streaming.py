@@ -41,10 +41,8 @@ def continued[S: Learner](
         inputs, trees
     )
     structure = replace(fit.structure, emissions=emissions, params=params, n_jobs=settings.n_jobs)
-    rows, stream = (
-        structure.rows(inputs, reused=True),
-        replace(stream, average=average, recent=recent),
-    )
+    rows = structure.rows(inputs, reused=True)
+    stream = replace(stream, average=average, recent=recent)
     if structure.unit == "row":  # so that every block is like the whole batch
         order = np.random.default_rng(stream.n_batches).permutation(rows.n_rows)
         rows = rows.like(rows.table.take(order))

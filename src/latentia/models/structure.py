@@ -122,7 +122,7 @@ class Structure(ABC):
     def fit(
         cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start, keep_path: bool
     ) -> Fitted[Self]:
-        """Call it through `latentia.fitting.fit`."""
+        """Call it through `latentia.fitting.fit.fit_spec`."""
 
     @classmethod
     def takes(cls, names: Collection[str]) -> bool:

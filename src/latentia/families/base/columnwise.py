@@ -169,10 +169,8 @@ class ClosedForm(Columnwise):
         return {"count": r.sum(axis=-1), "sums": sums.reshape(*r.shape[:-1], -1, len(self.floor))}
 
     def evaluate(self, params: Tree, batch: Batch) -> Evaluation:
-        (lines, base), coefficients = (
-            batch.derived(self._features, "features"),
-            self._coefficients(params),
-        )
+        lines, base = batch.derived(self._features, "features")
+        coefficients = self._coefficients(params)
         densities = (coefficients.reshape(-1, len(lines)) @ lines).reshape(
             *coefficients.shape[:-2], -1
         )
@@ -299,11 +297,9 @@ class Scoring(Columnwise):
         return Evaluation(entries.sum_by_row(logs.reshape(*logs.shape[:-2], -1)), accumulate)
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
-        gradient, information, units = (
-            statistics["gradient"],
-            statistics["information"],
-            params["units"],
-        )
+        gradient = statistics["gradient"]
+        information = statistics["information"]
+        units = params["units"]
         free, is_log = self.to_free(params), self.is_log()
         blocked = self.to_free(
             self.settled(self.from_free(free + 1e-6 * units * np.sign(gradient)))

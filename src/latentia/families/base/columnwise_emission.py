@@ -83,10 +83,8 @@ class ColumnwiseEmission(Emission):
         return self.with_facts(least=least, most=most), trees
 
     def _try_out(self, summary: ColumnSummary) -> None:
-        law, guessed = (
-            self.law,
-            self.law.guess(summary.mean, np.maximum(summary.deviations**2, 1e-300)),
-        )
+        law = self.law
+        guessed = self.law.guess(summary.mean, np.maximum(summary.deviations**2, 1e-300))
         for name, constraint in law.constraints.items():
             if name not in guessed or not constraint.holds(np.asarray(guessed[name], float)):
                 raise ModelError(

@@ -82,11 +82,9 @@ class SimplexParameterisation:
         return {self._name: self._simplexes.from_counts(np.exp(np.minimum(logs, 700)))}
 
     def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:
-        counts, shares, totals = (
-            statistics[self._counted],
-            params[self._name],
-            self._simplexes.totals,
-        )
+        counts = statistics[self._counted]
+        shares = params[self._name]
+        totals = self._simplexes.totals
         if self._simplexes.fixed is not None:
             counts = counts * self._movable
             shares = shares / np.maximum(totals(shares * self._movable), 1e-300)

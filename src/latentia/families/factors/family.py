@@ -88,10 +88,8 @@ class LowRankFamily(Family):
 
     def factors(self, params: Tree, batch: Batch) -> FactorPosterior:
         (means, loadings, variances), q = self._unstacked(params), self.n_factors
-        scaled, pull = (
-            loadings / variances[..., None],
-            aligned(len(means) * q, batch.values.shape[1]),
-        )
+        scaled = loadings / variances[..., None]
+        pull = aligned(len(means) * q, batch.values.shape[1])
         kernels.project(batch.values, means, scaled, pull)
         pull = pull.reshape(len(means), q, -1)
         if batch.complete:

@@ -51,12 +51,10 @@ def about_rounding(table: Table, flat_columns: Array) -> Iterator[str]:
 
 def about_outliers(summary: ColumnSummary) -> Iterator[str]:
     """Name any one row that supplies more than half of a column's variance."""
-    table, columns, mean, deviations = (
-        summary.table,
-        summary.profile,
-        summary.mean,
-        summary.deviations,
-    )
+    table = summary.table
+    columns = summary.profile
+    mean = summary.mean
+    deviations = summary.deviations
     reach = np.maximum(columns.high - mean, mean - columns.low)
     limit = deviations * max(GROSS, np.sqrt(table.total / 2))
     culprits: dict[int, list[int]] = {}

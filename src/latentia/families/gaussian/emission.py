@@ -90,10 +90,8 @@ class GaussianEmission(Emission):
 
     def examine(self, summary: ColumnSummary, has_prior: bool) -> tuple[Self, list[str]]:
         columns, ridge = summary.profile, self.options.get("ridge", 0.0)
-        structure, is_constant = (
-            CovarianceStructure.of(self.covariance_type, self.d),
-            columns.n_distinct == 1,
-        )
+        structure = CovarianceStructure.of(self.covariance_type, self.d)
+        is_constant = columns.n_distinct == 1
         if is_constant.all() and not ridge:
             where = (
                 ""
@@ -112,10 +110,8 @@ class GaussianEmission(Emission):
         # With a ridge, or one variance for all columns, the density exists as it is.
         reduce = space.dropped.size > 0 and not (ridge or structure.spherical)
         emission = self.with_facts(**vars(space)) if reduce else self
-        kept, form = (
-            emission.kept,
-            CovarianceStructure.of(self.covariance_type, len(emission.kept)).form,
-        )
+        kept = emission.kept
+        form = CovarianceStructure.of(self.covariance_type, len(emission.kept)).form
 
         # Under a ridge the floor never binds, but a constant column still needs a scale.
         floor = np.maximum(rounding_variance(columns.step[kept]), ridge / 1000)

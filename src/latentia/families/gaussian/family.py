@@ -136,10 +136,8 @@ class GaussianFamily(Family):
         )
         if gaps:
             scatter += gaps.unseen_scatter(r.reshape(-1, length))
-        scatter, mass = (
-            scatter.reshape(r.shape[:-1] + scatter.shape[1:]),
-            mass.reshape(r.shape[:-1]),
-        )
+        scatter = scatter.reshape(r.shape[:-1] + scatter.shape[1:])
+        mass = mass.reshape(r.shape[:-1])
         count = mass if masses is None else r.sum(axis=-1)
         return statistics_of(count, sums.reshape(means.shape), self.structure.pool(scatter), mass)
 
@@ -182,12 +180,10 @@ class GaussianFamily(Family):
         return moved.reshape(scatter.shape)
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
-        form, mass, rows, sums = (
-            self.form,
-            statistics["mass"],
-            statistics["rows"],
-            statistics["sum"],
-        )
+        form = self.form
+        mass = statistics["mass"]
+        rows = statistics["rows"]
+        sums = statistics["sum"]
         if not (least := min(mass.min(), rows.min())) >= LEAST_COUNT:
             if not least >= 0:
                 raise Infeasible("a negative count")

@@ -78,10 +78,8 @@ class TriangularParameterisation:
         return self._pack(relative) / (relative.shape[-1] if self._structure.spherical else 1)
 
     def params(self, free: Array, near: Array | None = None) -> Tree:
-        form, relative = (
-            self._form,
-            scattered(free, self._is_free) + np.zeros(self._whiteners.shape),
-        )
+        form = self._form
+        relative = scattered(free, self._is_free) + np.zeros(self._whiteners.shape)
         if not (np.abs(relative) < np.where(self._on_diagonal, 100, 1e40)).all():
             raise Infeasible("a variance out of all proportion")
         np.exp(relative, out=relative, where=self._on_diagonal)

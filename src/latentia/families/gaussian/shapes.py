@@ -24,10 +24,8 @@ def to_public(leaf: Array, covariance_type: str, k: int, d: int) -> Array:
 
 def from_public(values: Any, covariance_type: str, d: int) -> Array:
     """A user's covariances in the family's form, with no check that they have the structure."""
-    structure, array = (
-        CovarianceStructure.of(covariance_type, d),
-        np.array(values, np.float64, order="C"),
-    )
+    structure = CovarianceStructure.of(covariance_type, d)
+    array = np.array(values, np.float64, order="C")
     if covariance_type == "spherical":
         return np.repeat(array[:, None], d, axis=1)
     if covariance_type != "diag":

@@ -75,10 +75,8 @@ def table_of(
         dict.fromkeys([*(chosen or _measurements(glance, numbers, extra, notes)), *extra])
     )
     coded = chosen if "*" in codes else [sheet.find(name) for name in codes]
-    worded, levels = (
-        [j for name in texts for j in sheet.matches(name)],
-        dict[int, tuple[Level, ...]](),
-    )
+    worded = [j for name in texts for j in sheet.matches(name)]
+    levels = dict[int, tuple[Level, ...]]()
     with_na = {j for name in sheet.with_na for j in sheet.matches(name)}
     for position, j in enumerate(chosen):
         cells = sheet.cells[j].cast(pl.String) if j in worded else sheet.cells[j]

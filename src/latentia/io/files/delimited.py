@@ -91,10 +91,8 @@ def _describe(
     name = source.name
     try:
         if declared := re.match(r"\ufeff?\"?sep=(.)\"?\n", text):  # as Excel reads it
-            layout, text = (
-                replace(layout, separator=layout.separator or declared[1]),
-                text[declared.end() - 1 :],
-            )
+            layout = replace(layout, separator=layout.separator or declared[1])
+            text = text[declared.end() - 1 :]
         separator, notes = (layout.separator, []) if layout.separator else sniff(text)
         layout.check_width(
             max(line.count(separator) + 1 for line in text[:HEAD_CHARACTERS].split("\n", 6)[:6])

@@ -137,10 +137,8 @@ def _folder_type(values: list[str]) -> Any:
 
 
 def _kind(kind: Any) -> str:
-    kind, types = (
-        getattr(kind, "value_type", kind) if pa.types.is_dictionary(kind) else kind,
-        pa.types,
-    )
+    kind = getattr(kind, "value_type", kind) if pa.types.is_dictionary(kind) else kind
+    types = pa.types
     if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
         return "numbers"
     return "" if types.is_null(kind) else "text" if "string" in str(kind) else str(kind)

@@ -105,10 +105,8 @@ def _of_bytes(stream: IO[bytes], name: str, layout: Layout) -> Iterator[Sheet]:
     yield first
     # Each later block is read under the file's own header, by the rules that the first settled.
     separator = first.separator if first.source else layout.separator
-    layout, encoding = (
-        replace(layout, separator=separator, header=first.header_line),
-        first.encoding,
-    )
+    layout = replace(layout, separator=separator, header=first.header_line)
+    encoding = first.encoding
     later = _headed(name, parts, first.header_line, blocks)
     for block, sheet in _if_plain(later, _in_encoding(layout, encoding)):
         sheet = sheet or read_delimited(block.headed, _in_encoding(layout, encoding))

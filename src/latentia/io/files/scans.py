@@ -226,10 +226,8 @@ def _of_arrays(
         if file and array.shape[1:] != shape[1:]:
             raise InputError(f"{file.name} has the shape {array.shape}, unlike {shape} before it.")
         for span in spans_of(array):
-            read, number = (
-                partial(_slice, file or array, span, columns),
-                builder.numbering(file, span.stop),
-            )
+            read = partial(_slice, file or array, span, columns)
+            number = builder.numbering(file, span.stop)
             name = file.name if file else "the array"
             make = partial(_converted, name, read, _of_frame, span.start, number)
             builder.add(Call(make), span.stop - span.start)

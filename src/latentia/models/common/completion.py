@@ -37,12 +37,10 @@ class Completer:
     def __init__(
         self, emissions: Emissions, params: Tree, inputs: Inputs, rows: Rows, n_jobs: int | None
     ) -> None:
-        self._emissions, self._params, self._inputs, self._n_jobs = (
-            emissions,
-            params,
-            inputs,
-            n_jobs,
-        )
+        self._emissions = emissions
+        self._params = params
+        self._inputs = inputs
+        self._n_jobs = n_jobs
         length = max(BATCH_CELLS // (emissions.size * max(rows.table.n_columns, 1)), 256)
         self._rows = Rows(rows.table, lambda n: padded(min(n, length)), rows.roles, reused=False)
         self._found = _unfilled(emissions, inputs)

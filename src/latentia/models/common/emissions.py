@@ -211,7 +211,7 @@ class Emissions:
             emission, own = emission.with_all_columns(own)
             each.append(emission)
             widened |= tree.prefixed(own, self.prefix(index))
-        if all(map(is_, each, self)):
+        if all(map(is_, each, self, strict=True)):
             return self, params
         return replace(self, each=tuple(each), fixed={}), widened
 

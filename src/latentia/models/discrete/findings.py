@@ -31,10 +31,8 @@ def collapse_of(structure: FamilyStructure[Any], n_rows: float) -> Collapse:
     params, family, k = structure.params, structure.model.family, structure.n_components
     counts = structure.shares * n_rows
     gains = family.spurious_gain(params, structure.shares, counts)[:k]
-    components, at_floor = (
-        np.flatnonzero(~np.isnan(gains)),
-        np.zeros((k, len(structure.keys)), bool),
-    )
+    components = np.flatnonzero(~np.isnan(gains))
+    at_floor = np.zeros((k, len(structure.keys)), bool)
     for emission, own in structure.emissions.branches(params) if components.size else ():
         if (collapsed := emission.collapsed(own)) is not None:
             at_floor[:, list(emission.columns[: collapsed.shape[1]])] = collapsed[:k]
@@ -98,10 +96,8 @@ def _about_collapse(
         inputs = structure.rows_where(
             lambda own: np.isin(likeliest(structure, own), degenerate), inputs
         )
-    table, labels = (
-        inputs.table,
-        likeliest(structure, inputs) if inputs.table.n_rows else np.empty(0),
-    )
+    table = inputs.table
+    labels = likeliest(structure, inputs) if inputs.table.n_rows else np.empty(0)
     for component in degenerate[:MOST_NAMED].tolist():
         members = np.flatnonzero(labels == component)
         if not members.size:

@@ -80,10 +80,8 @@ class _AgainstReference:
     """Coefficients less those of a reference outcome: one for each logit, if there are several."""
 
     def __init__(self, linear: Linear, origin: Array, reference: Array) -> None:
-        self._shape, self._reference = (
-            origin.shape,
-            np.reshape(reference, (*origin.shape[:-2], 1, 1)),
-        )
+        self._shape = origin.shape
+        self._reference = np.reshape(reference, (*origin.shape[:-2], 1, 1))
         is_free = np.arange(origin.shape[-2]) != self._reference[..., 0]
         bases = is_free.reshape(-1, 1, 1) * np.eye(linear.size)
         self._lines = LinearParameterisation(

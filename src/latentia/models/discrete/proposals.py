@@ -51,15 +51,11 @@ class ComponentProposals:
         self, model: Proposer, parents: Tree, sample: Rows, policy: Policy, rng: np.random.Generator
     ) -> None:
         self._model, self._parents, self._policy, self._rng = model, parents, policy, rng
-        self._family, self._k, self._block = (
-            model.family.unfixed(),
-            model.n_components,
-            sample.block(),
-        )
-        self._weights, self._seen = (
-            self._block.weights[0],
-            self._block.times_seen(sample.row_weight),
-        )
+        self._family = model.family.unfixed()
+        self._k = model.n_components
+        self._block = sample.block()
+        self._weights = self._block.weights[0]
+        self._seen = self._block.times_seen(sample.row_weight)
         self._logs = np.maximum(model.log_memberships(parents, self._block), LEAST_LOG)
         self._members, self._scores = bayes(self._logs.copy(), np.ones(self._logs.shape[:2]))
         self._row_weight = sample.row_weight

@@ -54,10 +54,8 @@ class FactorDescription(FamilyDescription[FamilyStructure[FactorModel]]):
 
     def tables(self, errors: Uncertainty | None) -> Iterator[Grid]:
         cells, headings = self._cells(errors), self._emissions.first.headings
-        shown, loadings = (
-            self._best_explained(MOST_IN_TABLE),
-            cells["components"] / self._units[:, None],
-        )
+        shown = self._best_explained(MOST_IN_TABLE)
+        loadings = cells["components"] / self._units[:, None]
         factors = [f"factor {f}" for f in range(len(loadings))]
         grid = [[self._loading_label, *factors, "communality"]]
         grid += [
@@ -86,10 +84,8 @@ class FactorDescription(FamilyDescription[FamilyStructure[FactorModel]]):
         )
 
     def points(self) -> Iterator[str]:
-        factors, headings = (
-            self._estimates["components"] / self._units,
-            self._emissions.first.headings,
-        )
+        factors = self._estimates["components"] / self._units
+        headings = self._emissions.first.headings
         if (shares := (factors**2).sum(axis=0) / len(headings)).max() > 0.9:
             yield (
                 f"Nearly all the variation is in {headings[shares.argmax()]}, as PPCA depends on "

@@ -122,10 +122,8 @@ class ChainModel(DiscreteModel):
 
     def labels(self, params: Tree, batch: Batch) -> Array:
         """The most probable path."""
-        logs, chain = (
-            self._log_terms(params, batch)[0],
-            (self.transition.logs(params, batch), batch.boundaries),
-        )
+        logs = self._log_terms(params, batch)[0]
+        chain = self.transition.logs(params, batch), batch.boundaries
         merits = paths.best_so_far(logs, *chain, np.empty(logs.size + SHORT))
         return paths.trace_back(merits, *chain)[: batch.n_rows]
 
@@ -181,10 +179,8 @@ class ChainModel(DiscreteModel):
             return float(own + np.vdot(of_steps, steps[groups][:, groups]))
 
         mean_times = responsibilities @ times(block) / (responsibilities.sum(axis=1) + 1e-300)
-        order, pairs = (
-            max(order, np.argsort(mean_times), key=merit),
-            list(combinations(range(self.size), 2)),
-        )
+        order = max(order, np.argsort(mean_times), key=merit)
+        pairs = list(combinations(range(self.size), 2))
         for _ in range(self.size):
             swaps = [order.copy() for _ in pairs]
             for swapped, (i, j) in zip(swaps, pairs, strict=True):

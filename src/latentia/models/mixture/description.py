@@ -85,11 +85,9 @@ class RegressionDescription(MixtureDescription):
         emission = self._emissions.first
         if k >= self._structure.n_components or not (design := emission.design):
             return
-        slopes, y, response = (
-            self._estimates["coef"][k],
-            emission.headings[0],
-            emission.options["response"],
-        )
+        slopes = self._estimates["coef"][k]
+        y = emission.headings[0]
+        response = emission.options["response"]
         spreads = np.linalg.norm(np.linalg.inv(design.facts["whitener"]), axis=1)
         column, level = design.terms[j := int(np.abs(slopes * spreads).argmax())]
         change = f"One more of {column}" if level is None else f"{column} = {level}"

@@ -104,10 +104,8 @@ def _curves(structure: FamilyStructure[Any], emission: Emission, column: int, gr
         )
     cells = np.full((len(grid), len(structure.keys)), np.nan)
     cells[:, list(emission.columns) if emission.is_interval else [column]] = grid[:, None]
-    marginal, points = (
-        replace(structure, emissions=emissions).with_all_columns(),
-        Inputs(Table((cells,), tuple(structure.keys))),
-    )
+    marginal = replace(structure, emissions=emissions).with_all_columns()
+    points = Inputs(Table((cells,), tuple(structure.keys)))
     return np.asarray(marginal.probabilities(points).T * np.exp(marginal.score_rows(points)))
 
 
@@ -190,11 +188,9 @@ def _places(design: Design, column: int, table: Table) -> Array:
 
 def _along(axes: Axes, design: Design, column: int, table: Table | None) -> tuple[Array, Array]:
     """Places on the axis, and the encoded design at each."""
-    centre, whitener, terms = (
-        design.facts["centre"],
-        design.facts["whitener"],
-        design.terms_of(column),
-    )
+    centre = design.facts["centre"]
+    whitener = design.facts["whitener"]
+    terms = design.terms_of(column)
     if levels := design.levels[column]:
         places, values = np.arange(len(levels), dtype=float), np.eye(len(levels))[1:]
         axes.set_xticks(places, [str(level)[:20] for level in levels], parse_math=False)

@@ -143,10 +143,8 @@ def _draw_pairs(
         said += "\nA panel leaves out the rows that lack either of its columns" * bool(
             np.isnan(points[shown]).any()
         )
-    angles, covariances = (
-        np.linspace(0, 2 * np.pi, 100),
-        emission.matrices(structure.params, "covariances", shown),
-    )
+    angles = np.linspace(0, 2 * np.pi, 100)
+    covariances = emission.matrices(structure.params, "covariances", shown)
     circle = RADIUS_95 * np.stack([np.cos(angles), np.sin(angles)])
     for (row, column), axes in np.ndenumerate(grid):
         if column > row:

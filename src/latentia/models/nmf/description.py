@@ -65,10 +65,8 @@ class NMFDescription(Description):
         return own | {"bic": None, "means": None}
 
     def headline(self) -> str:
-        rows, parts = (
-            text.count(self._fit.n_rows, "row"),
-            text.count(len(self._solution.parts), "part"),
-        )
+        rows = text.count(self._fit.n_rows, "row")
+        parts = text.count(len(self._solution.parts), "part")
         return f"Each of the {rows} is described as a blend of {parts}."
 
     def points(self) -> Iterator[str]:

@@ -51,18 +51,14 @@ class Factorisation:
         return np.maximum(updated, self.floor, out=updated) if self.floor else updated
 
     def e_step(self, params: Tree, block: Block) -> tuple[Tree, Array]:
-        before, parts, measure = (
-            params["rows"][:, block.span],
-            params["parts"],
-            self.divergence.statistics,
-        )
+        before = params["rows"][:, block.span]
+        parts = params["parts"]
+        measure = self.divergence.statistics
         of_rows, loss_before = measure(block, before, parts, True, self.is_textbook)
         after = self._improved(of_rows, before, self.of_rows)
         if self.holds_parts and self.divergence.beta == 2:
-            statistics, loss_after = (
-                dict[str, Array](),
-                self.divergence.squared_loss(of_rows, after),
-            )
+            statistics = dict[str, Array]()
+            loss_after = self.divergence.squared_loss(of_rows, after)
         else:
             statistics, loss_after = measure(block, after, parts, False, not self.is_textbook)
         loss = loss_before + loss_after + self.constants[block.index]
@@ -86,7 +82,7 @@ class Factorisation:
         }
 
     def parameterisation(self, params: Tree, statistics: Tree | None = None) -> Parameterisation:
-        raise NotImplementedError("momentum needs no chart")
+        raise NotImplementedError("momentum needs no parameterisation")
 
     def q(self, params: Tree, statistics: Tree, anchor: Tree, data: Cells) -> float:
         """Each count is a sum of hidden Poisson counts, one for each component."""

@@ -49,10 +49,8 @@ class NMFOptions:
     def model(self, cells: Cells, is_textbook: bool) -> Factorisation:
         """Its objective is minus the loss, in units of a typical cell's."""
         _check_loss(cells, self.beta)
-        scale, of_parts = (
-            cells.mean or 1.0,
-            self.alpha_W if self.alpha_H == "same" else self.alpha_H,
-        )
+        scale = cells.mean or 1.0
+        of_parts = self.alpha_W if self.alpha_H == "same" else self.alpha_H
         divergence = Divergence(self.beta, scale)
         of_rows, on_parts = (
             Penalty(strength * self.l1_ratio, strength * (1 - self.l1_ratio))

@@ -72,7 +72,7 @@ def _by_least_squares(
     squares = Problem(plain.model(scaled, False), scaled, problem.workers)
     for start in starts(squares, scaled, plain, settings, rng):
         (climb := begin(squares, start)).run(settings.policy.nmf_rough_tol, WARM_UP)
-        found = {name: f / scales[name] for name, f in settled(climb, squares.model).items()}
+        found = {name: f / scales[name] for name, f in final_factors(climb, squares.model).items()}
         yield {
             name: f + FILL * (f.mean(axis=1, keepdims=True) + 1e-3 * squares.model.typical) * size
             for (name, f), size in zip(found.items(), sizes, strict=True)
@@ -84,14 +84,14 @@ def begin(problem: Problem[Factorisation], start: Tree) -> Climb:
     return Climb(problem, Relative(rule, 1e-8 * problem.data.n_rows), start)
 
 
-class _Descender(Climber):
+class _LossClimber(Climber):
     """Its `tol` is a share of the loss. A part that has gone to 0 stays there, so it may get one
     new start.
     """
 
-    def __init__(self, settings: Settings, revives: bool) -> None:
+    def __init__(self, settings: Settings, restarts_dead_parts: bool) -> None:
         super().__init__(settings)
-        self._revives = revives
+        self._restarts_dead_parts = restarts_dead_parts
 
     def begin(self, problem: Problem[Any], start: Tree) -> Climb:
         return begin(problem, start)
@@ -102,9 +102,11 @@ class _Descender(Climber):
     def run(self, climb: Climb, tol: float, bar: float = -math.inf) -> tuple[Climb, Reason]:
         climb, reason = super().run(climb, tol, bar)
         model, cells = cast(Factorisation, climb.problem.model), cast(Cells, climb.problem.data)
-        if not (self._revives and reason is Reason.CONVERGED and tol == self.settings.tol):
+        if not (
+            self._restarts_dead_parts and reason is Reason.CONVERGED and tol == self.settings.tol
+        ):
             return climb, reason
-        params = settled(climb, model)
+        params = final_factors(climb, model)
         is_dead = np.asarray(params["rows"].sum(axis=1) * params["parts"].sum(axis=1) == 0)
         if not is_dead.any():
             return climb, reason
@@ -115,12 +117,15 @@ class _Descender(Climber):
 
 
 def lowest(
-    problem: Problem[Factorisation], first: Iterable[Tree], settings: Settings, revives: bool
+    problem: Problem[Factorisation],
+    first: Iterable[Tree],
+    settings: Settings,
+    restarts_dead_parts: bool,
 ) -> tuple[Climb, Reason, SearchReport]:
-    descender = _Descender(settings, revives)
-    maxima = Maxima(descender, settings.tol, settings.policy.nmf_rough_tol)
+    climber = _LossClimber(settings, restarts_dead_parts)
+    maxima = Maxima(climber, settings.tol, settings.policy.nmf_rough_tol)
     for number, start in enumerate(first):
-        maxima.enter(descender.begin(problem, start), {number})
+        maxima.enter(climber.begin(problem, start), {number})
     if maxima.best.reason is Reason.NOT_FINITE:
         raise InputError(
             "The loss is not finite. Rescale the data, or choose a beta_loss nearer 1."
@@ -128,8 +133,8 @@ def lowest(
     return maxima.best.climb, maxima.best.reason, maxima.report(number + 1)
 
 
-def settled(climb: Climb, model: Factorisation) -> Tree:
-    """The factors whose loss the climb has measured, with 0 for those on the floor."""
+def final_factors(climb: Climb, model: Factorisation) -> Tree:
+    """The factors at which the climb last took the loss, with those on the floor set to 0."""
     params, statistics, _ = climb.point
     if model.is_textbook:
         return params

@@ -13,7 +13,7 @@ from latentia.engine.problem import Problem
 from latentia.models.nmf.divergences import inner
 from latentia.models.nmf.model import Factorisation
 from latentia.models.nmf.options import NMFOptions
-from latentia.models.nmf.search import begin, settled
+from latentia.models.nmf.search import begin, final_factors
 
 TRANSFORM_TOL = 1e-7
 
@@ -79,4 +79,4 @@ def transform(cells: Cells, parts: Array, options: NMFOptions, workers: Workers)
     }
     climb = begin(Problem(model, cells, workers), start)
     climb.run(TRANSFORM_TOL, 10_000)
-    return settled(climb, model)["rows"]
+    return final_factors(climb, model)["rows"]

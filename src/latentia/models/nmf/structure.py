@@ -24,7 +24,7 @@ from latentia.models.nmf.description import NMFDescription
 from latentia.models.nmf.held_out import CrossValidation
 from latentia.models.nmf.model import Factorisation
 from latentia.models.nmf.options import NMFOptions
-from latentia.models.nmf.search import lowest, settled, starts
+from latentia.models.nmf.search import final_factors, lowest, starts
 from latentia.models.nmf.solution import Solution, log_likelihood_of, loss_of, transform
 from latentia.models.structure import Coded, Completion, Fitted, OwnFamilies, Spec, Start, Structure
 
@@ -100,7 +100,7 @@ class NMFStructure(Structure):
             climb, reason, report = lowest(
                 problem, first, settings, is_free and not model.is_textbook
             )
-        params = _in_order(settled(climb, model)) if is_free else settled(climb, model)
+        params = _in_order(final_factors(climb, model)) if is_free else final_factors(climb, model)
         solution = _solution(cells, model, options, params)
         result = replace(
             result_of(climb, reason, problem.meter.rows / cells.n_rows, report),
@@ -190,11 +190,9 @@ class NMFStructure(Structure):
     @classmethod
     def from_record(cls, record: Any, params: Tree, own: OwnFamilies) -> Self:
         options, parts = NMFOptions(**record["options"]), params["parts"]
-        keys, shares, means = (
-            record["keys"] or range(parts.shape[1]),
-            record["shares"],
-            record["means"],
-        )
+        keys = record["keys"] or range(parts.shape[1])
+        shares = record["shares"]
+        means = record["means"]
         shape = options.n_components, len(keys)
         if not parts.shape == (*shares.shape, *means.shape) == shape or parts.min() < 0:
             raise ValueError("its parts are not what it says")

@@ -34,11 +34,11 @@ M_STEP_TOL, M_STEP_MAX_ITER = 1e-10, 100
 class Adapter:
     user: Model
     data: UserData | UserChunks
-    """For derivatives of the log-likelihood, where there is no q."""
+    """The log-likelihood is differentiated on it, if the user gave no q."""
     is_split: bool = False
     """Whether the statistics of parts of the rows are added."""
     passes: Problem[Any] | None = None
-    """If given, a `JointModel`'s q is a pass of this, and no posterior is kept."""
+    """If given, a `JointModel` keeps no posterior, and each value of q reads its rows again."""
     many_parameters: bool = False
     """Whether differences of q would cost more than the E-steps that they save."""
     monotone, overshoots = True, False
@@ -62,7 +62,7 @@ class Adapter:
 
     @property
     def prior(self) -> Prior | None:
-        """Added once after a pass, it makes the parameters stand for the posterior."""
+        """With `passes`, it puts the parameters in the statistics, to redo their posterior."""
         if not self.passes:
             return None
         return lambda params: (tree.prefixed(params, ANCHOR), np.zeros(()))
@@ -74,7 +74,7 @@ class Adapter:
     @property
     def route(self) -> Route:
         if not defines(self.user, "m_step") and isinstance(self.user, JointModel):
-            return Route.GRADIENT  # each value of q is a pass, so a numerical M-step is dear
+            return Route.GRADIENT  # each value of q is a pass, so a numerical M-step is slow
         return Route.PARAMETERS if self.has_q and not self.many_parameters else Route.STEPS
 
     def verify(self, params: Any, source: str, like: Tree | None = None) -> Tree:
@@ -105,7 +105,7 @@ class Adapter:
         return self.verify(self.user.initialize(self.data.data, rng), "initialize")
 
     def evaluate(self, params: Tree) -> Point:
-        """The E-step on the data whole, if it is in memory, even if it could be split."""
+        """The E-step. Data that is in memory goes to the user's code in one piece."""
         if self.passes or isinstance(self.data, UserChunks):
             return Problem(self, self.data).evaluate(params)
         return Point(params, *self.e_step(params, self.data.data))
@@ -167,7 +167,7 @@ class Adapter:
         return statistics
 
     def __getstate__(self) -> dict[str, Any]:
-        """A worker needs only to know whether there are `passes`."""
+        """The copy that is sent to a Dask worker leaves the rows of `passes` behind."""
         return vars(self) | {"passes": self.passes and True}
 
     def log_likelihood(self, params: Tree, _: Tree | None = None) -> float:
@@ -181,7 +181,7 @@ class Adapter:
             self.user.constraints, params, list(params), objective
         )
         if statistics is not None:
-            parameterisation.turn(params, statistics)
+            parameterisation.decorrelate(params, statistics)
         return parameterisation
 
     def score_rows(self, params: Tree, batch: Any) -> Array:
@@ -215,7 +215,7 @@ def adapt(model: Any, data: Any, n_jobs: int | None = None) -> Adapter:
 
 
 def by_passes(adapter: Adapter, **problem: Any) -> Adapter:
-    """With statistics that do not grow with the rows, whatever the model."""
+    """The same model, with statistics whose size does not depend on the number of rows."""
     if not keeps_rows(adapter.user):
         return adapter
     return replace(adapter, passes=Problem(adapter, adapter.data, **problem))
@@ -223,7 +223,7 @@ def by_passes(adapter: Adapter, **problem: Any) -> Adapter:
 
 @dataclass(frozen=True)
 class _Surrogate:
-    """Its log-likelihood is a `JointModel`'s q. Its parameters have the posterior's beside them."""
+    """Sums a `JointModel`'s q over batches. It gets both the new and the anchor's parameters."""
 
     user: Model
 
@@ -235,7 +235,7 @@ class _Surrogate:
 
 
 def _call(step: Callable[[Any, Any], Any], params: Tree, argument: Any) -> Any:
-    """None if the step fails on parameters of the engine's own making."""
+    """Call a user's step. None if it fails on parameters that the engine made up."""
     with np.errstate(all="ignore"):
         try:
             return step(dict(params), argument)
@@ -269,5 +269,5 @@ class _RaiseQ:
         parameterisation = DeclaredParameterisation(
             self.adapter.user.constraints, params, self.names, self.adapter.q
         )
-        parameterisation.turn(params, self.statistics)
+        parameterisation.decorrelate(params, self.statistics)
         return parameterisation

@@ -11,7 +11,7 @@ from latentia.core.tree import Array, Tree
 from latentia.errors import Infeasible
 
 BEND = 1e-4  # nats: steps of a hundredth of a standard error, whatever the units
-COLLINEAR, MOST_TURNED, LONGEST_TURNED = 0.05, 40, 1e7
+COLLINEAR, MOST_ROTATED, LONGEST_ROTATED = 0.05, 40, 1e7
 
 
 class Trial(dict[str, Array]):
@@ -19,7 +19,7 @@ class Trial(dict[str, Array]):
 
 
 class DeclaredParameterisation:
-    """Covers the parameters in `names`, and holds the others as in `origin`."""
+    """Covers the parameters in `names`, and keeps the others as in `origin`."""
 
     def __init__(
         self,
@@ -39,40 +39,38 @@ class DeclaredParameterisation:
         self.unit_free = np.concatenate(logs)
         self._steps = np.where(self.unit_free | (free == 0), 1e-3, 1e-4 * np.abs(free))
         self._longest = np.where(self.unit_free, 0.1, np.inf)  # logs and logits bend by then
-        self._turned, self._axes = np.zeros(0, int), np.eye(0)
+        self._rotated, self._axes = np.zeros(0, int), np.eye(0)
 
     def _parts(self, params: Tree) -> list[Array]:
         return [c.to_free(np.asarray(params[name], float)) for name, c in self._constraints.items()]
 
-    def turn(self, params: Tree, statistics: Tree) -> None:
-        """Take the objective's own axes, where its real coordinates are nearly collinear.
+    def decorrelate(self, params: Tree, statistics: Tree) -> None:
+        """Rotate nearly collinear real coordinates to the eigenvectors of the objective's Hessian.
 
         The slope and the intercept on calendar years make a ridge too narrow to see otherwise.
         """
         curvatures = self.slope(params, statistics)[1]
         reals = np.flatnonzero(~self.unit_free & np.isfinite(curvatures))
-        if not 2 <= len(reals) <= MOST_TURNED:
+        if not 2 <= len(reals) <= MOST_ROTATED:
             return
         free, steps = self.free(params), (self._steps * np.eye(len(curvatures)))[reals]
-        bends = np.empty((len(reals), len(reals)))
+        hessian = np.empty((len(reals), len(reals)))
         for i, j in combinations_with_replacement(range(len(reals)), 2):
             plus, minus = steps[i] + steps[j], steps[i] - steps[j]
             corners = [self._at(free + s, statistics) for s in (plus, -plus, minus, -minus)]
-            bends[i, j] = bends[j, i] = corners[2] + corners[3] - corners[0] - corners[1]
-        if not (np.isfinite(bends).all() and bends.diagonal().min() > 0):
+            hessian[i, j] = hessian[j, i] = corners[2] + corners[3] - corners[0] - corners[1]
+        if not (np.isfinite(hessian).all() and hessian.diagonal().min() > 0):
             return
-        scales = np.sqrt(bends.diagonal())
-        strengths, axes = np.linalg.eigh(bends / np.outer(scales, scales))
+        scales = np.sqrt(hessian.diagonal())
+        strengths, axes = np.linalg.eigh(hessian / np.outer(scales, scales))
         if np.abs(strengths).min() < COLLINEAR:
-            self._turned, self._axes = (
-                reals,
-                axes * (self._steps[reals] / scales)[:, None] * BEND**0.5,
-            )
-            self._steps[reals], self._longest[reals] = 1.0, LONGEST_TURNED
+            self._rotated = reals
+            self._axes = axes * (self._steps[reals] / scales)[:, None] * BEND**0.5
+            self._steps[reals], self._longest[reals] = 1.0, LONGEST_ROTATED
 
-    def _unturned(self, free: Array) -> Array:
+    def _unrotated(self, free: Array) -> Array:
         plain = free.copy()
-        plain[self._turned] = self._axes @ free[self._turned]
+        plain[self._rotated] = self._axes @ free[self._rotated]
         return plain
 
     def _at(self, free: Array, statistics: Tree) -> float:
@@ -80,13 +78,13 @@ class DeclaredParameterisation:
 
     def free(self, params: Tree) -> Array:
         free = np.concatenate(self._parts(params))
-        if self._turned.size:
-            free[self._turned] = np.linalg.solve(self._axes, free[self._turned])
+        if self._rotated.size:
+            free[self._rotated] = np.linalg.solve(self._axes, free[self._rotated])
         return free
 
     def params(self, free: Array, near: Array | None = None) -> Tree:
         # An undeclared parameter may be a variance or a share, so only EM takes it past 0 or 1.
-        sides = [_side(self._unturned(point)) for point in (free, free if near is None else near)]
+        sides = [_side(self._unrotated(point)) for point in (free, free if near is None else near)]
         if (self._undeclared & (sides[0] != sides[1])).any():
             raise Infeasible("past a likely limit")
         params = self._unchecked(free)
@@ -95,7 +93,7 @@ class DeclaredParameterisation:
         return params
 
     def _unchecked(self, free: Array) -> Tree:
-        params, start, free = Trial(self._origin), 0, self._unturned(free)
+        params, start, free = Trial(self._origin), 0, self._unrotated(free)
         for (name, constraint), end in zip(self._constraints.items(), self._ends, strict=True):
             params[name] = constraint.from_free(free[start:end].copy(), np.shape(params[name]))[()]
             start = end
@@ -120,7 +118,7 @@ class DeclaredParameterisation:
                 if not math.isfinite(bend := abs(up + down)):
                     step = longest = step / 10
                     continue
-                if step >= LONGEST_TURNED and j in self._turned and bend < target / 10:
+                if step >= LONGEST_ROTATED and j in self._rotated and bend < target / 10:
                     gradient[j], curvature[j] = 0.0, np.inf  # flat, but for rounding
                 elif bend > 0:
                     gradient[j], curvature[j] = (up - down) / (2 * step), bend / step**2

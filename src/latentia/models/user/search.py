@@ -1,4 +1,4 @@
-"""The climbs of a user's model, and whom to blame if one goes wrong."""
+"""The climbs of a user's model, with errors that name the step that went wrong."""
 
 import copy
 import math
@@ -35,14 +35,14 @@ class UserClimber(Climber):
     def run(self, climb: Climb, tol: float, bar: float = -math.inf) -> tuple[Climb, Reason]:
         with _as_breakdown():
             climb, reason = super().run(climb, tol, bar)
-            if reason is Reason.CONVERGED and (back := self._pulled_back(climb)):
+            if reason is Reason.CONVERGED and (back := self._back_within_limits(climb)):
                 return self.run(Climb(climb.problem, PlainEM(climb.problem.model), back), tol)
-        self._blame(climb)
+        self._check_steps(climb)
         return climb, reason
 
-    def _pulled_back(self, climb: Climb) -> Tree | None:
-        """Where the M-step leads, if a jump has passed a limit that only the M-step knows of."""
-        adapter, (params, statistics, height) = _adapter(climb), climb.point
+    def _back_within_limits(self, climb: Climb) -> Tree | None:
+        """The M-step's parameters, if acceleration has passed a limit that only it enforces."""
+        adapter, (params, statistics, log_likelihood) = _adapter(climb), climb.point
         jumps = self.settings.algorithm == "auto" and not isinstance(climb.rule, PlainEM)
         if (
             not (jumps and climb.n_iter and defines(adapter.user, "m_step"))
@@ -50,7 +50,11 @@ class UserClimber(Climber):
         ):
             return None
         after = climb.refused or climb.problem.evaluate(adapter.m_step(statistics, params))
-        return after.params if after.log_likelihood < height - FALL * (1 + abs(height)) else None
+        return (
+            after.params
+            if after.log_likelihood < log_likelihood - FALL * (1 + abs(log_likelihood))
+            else None
+        )
 
     def maxima(self, problem: Problem[Adapter], starts: list[Tree]) -> Maxima:
         found, failures = Maxima(self, self.settings.tol, self.settings.policy.rough_tol), []
@@ -70,10 +74,8 @@ class UserClimber(Climber):
             adapter, params = _adapter(climb), climb.point.params
             if not (isinstance(adapter.user, JointModel) and adapter.is_approximate):
                 return climb, reason, error
-            user, posterior = (
-                copy.copy(adapter.user),
-                adapter.user.posterior(params, adapter.data.data),
-            )
+            user = copy.copy(adapter.user)
+            posterior = adapter.user.posterior(params, adapter.data.data)
             assert isinstance(user.latent, Continuous)
             finer, goal = user.latent.finer(len(posterior.row_scores)), DEFAULT_TOL
             if user.latent.is_random:
@@ -95,12 +97,12 @@ class UserClimber(Climber):
             )
             climb, reason = self.run(climb, self.settings.tol)
 
-    def _blame(self, climb: Climb) -> None:
+    def _check_steps(self, climb: Climb) -> None:
         """Raise if the user's steps have gone wrong."""
-        adapter, heights = _adapter(climb), list(climb.history)
-        if not math.isfinite(heights[0]):
-            raise _Breakdown(f"e_step gives a log-likelihood of {heights[0]} at the start.")
-        heights += [climb.refused.log_likelihood] if climb.refused else []
+        adapter, log_likelihoods = _adapter(climb), list(climb.history)
+        if not math.isfinite(log_likelihoods[0]):
+            raise _Breakdown(f"e_step gives a log-likelihood of {log_likelihoods[0]} at the start.")
+        log_likelihoods += [climb.refused.log_likelihood] if climb.refused else []
         if climb.has_failed:
             raise _Breakdown(
                 f"The log-likelihood is not finite after iteration {climb.n_iter + 1}: m_step gave "
@@ -115,15 +117,15 @@ class UserClimber(Climber):
                     "q's gradient does not raise the log-likelihood. Try lt.check_model."
                 )
             return
-        falls = -np.diff(heights) > (APPROXIMATE_FALL if adapter.is_approximate else FALL) * (
-            1 + np.abs(heights[1:])
-        )
+        falls = -np.diff(log_likelihoods) > (
+            APPROXIMATE_FALL if adapter.is_approximate else FALL
+        ) * (1 + np.abs(log_likelihoods[1:]))
         if falls.any():
             step = int(falls.argmax())
             raise ModelError(
-                f"m_step lowered the log-likelihood from {heights[step]:.6f} to "
-                f"{heights[step + 1]:.6f} at iteration {step + 1}, which EM never does. It or "
-                "e_step is wrong: try lt.check_model."
+                f"m_step lowered the log-likelihood from {log_likelihoods[step]:.6f} to "
+                f"{log_likelihoods[step + 1]:.6f} at iteration {step + 1}, which EM never does. "
+                "It or e_step is wrong: try lt.check_model."
             )
 
 
@@ -132,7 +134,7 @@ def _adapter(climb: Climb) -> Adapter:
 
 
 class _Breakdown(ModelError):  # noqa: N818
-    """A climb has left the numbers."""
+    """A climb has reached a value that is not finite."""
 
 
 @contextmanager
