@@ -82,10 +82,6 @@ class Policy:
     most_rounds: int = 16
     """Rounds of new starts. They stop once `n_agreeing` end on one maximum, and none elsewhere."""
     n_user_starts: int = 10
-    nmf_starts: int = 8
-    nmf_cost: float = 8e6
-    """The cells × components × starts past which NMF takes fewer starts."""
-    nmf_rough_tol: float = 1e-2
 
     # Samples
     rows_per_parameter: int = 120

@@ -18,7 +18,7 @@ from latentia.data.chunked_inputs import Reader, chunked_inputs
 from latentia.data.chunks import Chunks, sampled_share, strata
 from latentia.data.inputs import Inputs, Whole
 from latentia.data.levels import MOST_LEVELS, own_codes
-from latentia.data.sequences import CUT, RUN_LENGTH, begins_run, times_in_runs
+from latentia.data.sequences import CUT, FIRST, RUN_LENGTH, begins_run, times_in_runs
 from latentia.data.stacking import stacked_inputs
 from latentia.data.table import is_long
 
@@ -116,7 +116,9 @@ def _covering_rows(inputs: Inputs, has_codes: bool) -> Inputs:
                     values = np.where(np.isnan(values), np.nan, own_codes(table, j)[1])
                 rows.append(_of_each_value(values, OF_EACH_CLASS if is_labels else 1))
     some = inputs.take(chosen := np.unique(np.concatenate(rows)))
-    return some if inputs.sequences is None else some.marked(np.full(len(chosen), CUT))
+    if inputs.sequences is None:
+        return some
+    return some.marked(np.where(inputs.marks()[chosen] == FIRST, FIRST, CUT))
 
 
 def _extremes(values: Array) -> Array:

@@ -14,9 +14,4 @@ def fit_spec(
     start: Start | None = None,
     keep_path: bool = False,
 ) -> Fitted[Any]:
-    return spec.kind.fit(checked_inputs(inputs, spec), spec, settings, start or Start(), keep_path)
-
-
-def checked_inputs(inputs: Inputs, spec: Spec) -> Inputs:
-    spec.kind.check_sides(inputs)
-    return inputs.require_in_memory(spec.kind.name) if spec.kind.needs_memory else inputs
+    return spec.kind.fit(spec.kind.accepted(inputs), spec, settings, start or Start(), keep_path)

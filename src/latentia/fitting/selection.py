@@ -7,7 +7,7 @@ from latentia.core.reduce import open_workers
 from latentia.data.inputs import Inputs
 from latentia.engine.settings import Settings, generator
 from latentia.errors import InputError
-from latentia.fitting.fit import checked_inputs, fit_spec
+from latentia.fitting.fit import fit_spec
 from latentia.fitting.likelihood_search import LikelihoodSearch
 from latentia.fitting.ranking import Candidate, Cell, Ranking
 from latentia.fitting.sizes import Sizes
@@ -17,7 +17,7 @@ from latentia.models.structure import Spec
 def candidate_search(
     inputs: Inputs, spec: Spec, settings: Settings, criterion: str | None
 ) -> LikelihoodSearch | LossSearch:
-    inputs = checked_inputs(inputs, spec)
+    inputs = spec.kind.accepted(inputs)
     if spec.kind.objective == "loss":
         return LossSearch(inputs, spec, settings, criterion or "held_out")
     return LikelihoodSearch(inputs, spec, settings, criterion or "bic")

@@ -41,12 +41,9 @@ def read(structure: Structure, X: Any, y: Any = None, **sides: Any) -> Inputs:
             weights=inputs.table.weights,
         )
         inputs = replace(inputs, table=blank, predictors=inputs.table)
-    if (inputs.covariates is None) == bool(structure.covariate_keys):
-        raise InputError(
-            "The model was fitted with covariates, so it needs them here."
-            if structure.covariate_keys
-            else "The model was fitted without covariates, so it needs none here."
-        )
+    if structure.covariate_keys and not inputs.covariates:
+        raise InputError("The model was fitted with covariates, so it needs them here.")
+    structure.check_covariates(inputs.covariates)
     structure.check_sides(inputs)
     return structure.matched(inputs)
 

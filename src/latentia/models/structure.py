@@ -135,6 +135,12 @@ class Structure(ABC):
         return True
 
     @classmethod
+    def accepted(cls, inputs: Inputs) -> Inputs:
+        """The rows to fit, once they are known to suit it."""
+        cls.check_sides(inputs.counted() if cls.unit == "sequence" else inputs)
+        return inputs.require_in_memory(cls.name) if cls.needs_memory else inputs
+
+    @classmethod
     def check_sides(cls, inputs: Inputs) -> None:
         for side in "sequences", "covariates", "labels":
             if getattr(inputs, side) is not None and side not in cls.accepts:
@@ -227,6 +233,10 @@ class Structure(ABC):
     def levels(self) -> dict[Key, tuple[Level, ...]]:
         """Of every categorical column that it reads."""
         return {}
+
+    def check_covariates(self, given: Table | None) -> None:
+        if given and not self.covariate_keys:
+            raise InputError("The model was fitted without covariates, so it needs none here.")
 
     def name_columns(self, chosen: Array) -> str:
         named = [repr(self.keys[j]) for j in np.flatnonzero(chosen).tolist()]

@@ -109,6 +109,18 @@ def test_the_covariates_units_change_only_their_slopes():
     np.testing.assert_allclose(other.transmat_, usual.transmat_, atol=1e-3)
 
 
+@pytest.mark.parametrize("placeholder", [np.nan, -999])
+def test_the_covariates_of_first_rows_are_not_used(placeholder, tmp_path, in_miniature):
+    rows = simulated(200)
+    other = rows.assign(heat=rows["heat"].where(rows["id"].duplicated(), placeholder))
+    usual = fitted(rows)
+    assert fitted(other).summary() == usual.summary()
+    np.testing.assert_array_equal(usual.predict_proba(other), usual.predict_proba(rows))
+    other.to_parquet(tmp_path / "rows.parquet")
+    scanned = fitted(lt.scan(tmp_path / "rows.parquet"))
+    np.testing.assert_allclose(scanned.transmat_, usual.transmat_, atol=0.01)
+
+
 def test_samples_follow_the_covariates():
     model, heat = fitted(simulated()), np.random.default_rng(1).normal(size=40_000)
     states = model.set_params(random_state=0).sample(covariates={"heat": heat})[1]

@@ -214,11 +214,15 @@ class ClosedForm(Columnwise):
 
 
 class _Values(NamedTuple):
-    """Each column's seen values, without repeats if they are discrete."""
+    """Each column's seen values, without repeats if they are discrete or coarsely rounded."""
 
     values: Array
     """(columns, places), with copies in the places that no entry has."""
     entries: Entries
+
+
+def _is_mostly_repeats(x: Array) -> bool:
+    return 2 * len(np.unique(head := x[:200])) < len(head)
 
 
 def _distinct(x: Array) -> tuple[Array, Array]:
@@ -255,7 +259,7 @@ class Scoring(Columnwise):
         lines, codes = [], np.full(batch.values.shape, np.nan)
         for line, own in zip(batch.values, codes, strict=True):
             values = line[seen := ~np.isnan(line)]
-            if self.distribution.discrete and values.size:
+            if values.size and (self.distribution.discrete or _is_mostly_repeats(values)):
                 values, own[seen] = _distinct(values)
             else:
                 own[seen] = np.arange(len(values))

@@ -69,6 +69,8 @@ def design_from(record: DesignRecord) -> Design:
 
 
 def _checked_design(design: Design) -> Design:
+    if not all(isinstance(key, str | int) for key in design.keys):
+        raise ValueError("its design has the wrong columns")
     size = len(design.terms)
     wanted = {"centre": (size,), "whitener": (size, size), "reach": (size + 1,)}
     if any(design.facts[name].shape != shape for name, shape in wanted.items()):

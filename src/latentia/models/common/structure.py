@@ -71,14 +71,21 @@ class FamilyStructure[M: FamilyModel](Structure):
         for emission in emissions:
             kind = emission.options.get("covariance_type", "diag")
             check_covariances(kind, len(emission.columns), emissions.n_components)
-        table, covariates = inputs.table, inputs.covariates
         return cls(
-            keys=tuple(table.keys),
+            keys=tuple(inputs.table.keys),
             emissions=emissions.learnt(inputs),
-            covariates=Design.of("covariate", covariates, table.weights) if covariates else None,
+            covariates=cls._covariate_design(inputs),
             named=inputs.named,
             library=inputs.features.library,
         )
+
+    @classmethod
+    def _covariate_design(cls, inputs: Inputs) -> Design | None:
+        given = inputs.covariates
+        return Design.of("covariate", given, inputs.table.weights) if given else None
+
+    def _encoded_covariates(self, design: Design, table: Table, inputs: Inputs) -> Array:
+        return design.encode(table)
 
     @abstractmethod
     def build(self) -> M:
@@ -160,7 +167,9 @@ class FamilyStructure[M: FamilyModel](Structure):
     def roles(self, inputs: Inputs, known: dict[Role, Array]) -> dict[Role, Array]:
         """All that stands beside the modelled cells, given what the emissions need."""
         if self.covariates and inputs.covariates:
-            known["covariates"] = self.covariates.encode(inputs.covariates)
+            known["covariates"] = self._encoded_covariates(
+                self.covariates, inputs.covariates, inputs
+            )
         if self.unit == "sequence":
             known["boundaries"] = inputs.marks()[None]
         return known
@@ -328,6 +337,7 @@ class FamilyStructure[M: FamilyModel](Structure):
 
     def sample(self, n_rows: int, rng: np.random.Generator, **sides: Any) -> tuple[Table, Array]:
         """Rows that all have the same shares come in order of component."""
+        self.check_covariates(sides.get("covariates"))
         if self.unit == "sequence" or sides.get("covariates"):
             return self.redraw(Inputs(self.blank(n_rows, rng), **sides), rng)
         counts = rng.multinomial(n_rows, self.shares / self.shares.sum())

@@ -43,11 +43,9 @@ def p_value(cells: Array) -> float:
 
 def _scale(cells: Array) -> float:
     """What an estimate is printed to the third digit of."""
-    return float(
-        min(abs(cells[0]), 10 * cells[1])
-        if len(cells) > 1 and cells[1] > 0 and cells[0]
-        else abs(cells[0])
-    )
+    size = abs(float(cells[0]))
+    has_error = len(cells) > 1 and cells[1] > 0 and size
+    return float(np.clip(size, cells[1] / 100, 10 * cells[1])) if has_error else size
 
 
 def _side_by_side(

@@ -23,7 +23,7 @@ MOST_IN_TABLE, MOST_IN_PICTURE = 60, 40  # columns
 class FactorDescription(FamilyDescription[FamilyStructure[FactorModel]]):
     @property
     def _is_pooled(self) -> bool:
-        return bool(self._emissions.first.options["shared_noise"])
+        return bool(self._emissions.first.options.get("shared_noise"))
 
     @cached_property
     def _units(self) -> Array:
@@ -49,7 +49,7 @@ class FactorDescription(FamilyDescription[FamilyStructure[FactorModel]]):
 
     def title(self) -> str:
         name = "Probabilistic PCA" if self._is_pooled else "Factor analysis"
-        rotation = self._emissions.first.options["rotation"]
+        rotation = self._emissions.first.options.get("rotation")
         return f"{name}: {self._size}" + f", {rotation} rotation" * bool(rotation)
 
     def tables(self, errors: Uncertainty | None) -> Iterator[Grid]:

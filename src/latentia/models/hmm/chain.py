@@ -1,6 +1,6 @@
 """A chain's own distributions: of its first state, and of its transitions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.data.sequences import FIRST
+from latentia.data.table import Table
 from latentia.families.base.simplexes import unstuck
 from latentia.models.discrete.hidden import Probabilities
 
@@ -85,6 +86,19 @@ class Transition(_ChainProbabilities):
     def statistics(self, batch: Batch, counts: Array, logs: Array) -> Tree:
         """From the expected transitions, which are shaped like `logs`."""
         return {self.counted: counts.sum(axis=-1)}
+
+    def publish(self, params: Tree) -> Tree:
+        return {self.name: params[self.name]}
+
+    def unbounded(self, statistics: Tree) -> list[int]:
+        """The states whose transitions have no finite best value."""
+        return []
+
+    def ahead(
+        self, params: Tree, n_sequences: int, n_steps: int, covariates: Table | None
+    ) -> Iterable[Array]:
+        """For each step of a forecast: one matrix, or one for each sequence."""
+        return [params[self.name]] * n_steps
 
     def guessed_counts(self, batch: Batch, responsibilities: Array) -> Array:
         goes_on = (batch.boundaries[1:] == 0) / np.maximum(batch.weights[0, 1:], 1e-300)

@@ -1,12 +1,16 @@
 """Transitions that follow covariates, by a multinomial logit for each state that is left."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from latentia.core.protocols import Parameterisation, Prior
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
+from latentia.data.table import Table
+from latentia.errors import InputError
 from latentia.families.base.design import Design
 from latentia.models.discrete.logit import MultinomialLogit
 from latentia.models.hmm.chain import Transition
@@ -18,7 +22,11 @@ PREFIX = "transition."
 class CovariateTransition(Transition):
     """A row's covariates drive the move into it. Coefficients are (from, to, 1 + covariates)."""
 
-    logit: MultinomialLogit
+    design: Design
+
+    @cached_property
+    def logit(self) -> MultinomialLogit:
+        return MultinomialLogit(self.design.linear(), PREFIX)
 
     @property
     def n_parameters(self) -> int:
@@ -72,13 +80,13 @@ class CovariateTransition(Transition):
 
         return prior
 
-    def publish(self, params: Tree, design: Design) -> Tree:
+    def publish(self, params: Tree) -> Tree:
         """The matrix at the average covariates, and each move's log-odds on staying."""
         coefficients, states = params[self.logit.name], np.arange(self.size)
         relative = coefficients - coefficients[states, states][:, None]
-        intercepts, slopes = design.publish(relative.reshape(self.size**2, -1))
+        intercepts, slopes = self.design.publish(relative.reshape(self.size**2, -1))
         return {
-            "transmat": self.matrices(params, np.zeros((len(design.terms), 1)))[..., 0],
+            "transmat": self.matrices(params, np.zeros((len(self.design.terms), 1)))[..., 0],
             "transition_intercept": intercepts.reshape(self.size, self.size),
             "transition_coef": slopes.reshape(self.size, self.size, -1),
         }
@@ -92,3 +100,14 @@ class CovariateTransition(Transition):
             for k in range(self.size)
             if seen[k].sum() > 1 and self.logit.linear.unbounded(information[k, seen[k]])
         ]
+
+    def ahead(
+        self, params: Tree, n_sequences: int, n_steps: int, covariates: Table | None
+    ) -> Iterable[Array]:
+        if covariates is None or covariates.n_rows != n_sequences * n_steps:
+            raise InputError(
+                "The transitions follow covariates, so a forecast needs future_covariates, with a "
+                f"row for each step ahead of each sequence: {n_sequences * n_steps:,} in all."
+            )
+        matrices = self.matrices(params, self.design.encode(covariates))
+        return list(matrices.reshape(self.size, self.size, -1, n_steps).transpose(3, 2, 0, 1))

@@ -1,6 +1,6 @@
 """The structure of a hidden Markov model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import Any, Self
 
@@ -10,13 +10,14 @@ from latentia.core.constraints import Constraint, simplex
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
+from latentia.data.sequences import FIRST
 from latentia.data.table import Table
 from latentia.errors import InputError
+from latentia.families.base.design import Design
 from latentia.models.description import Description
-from latentia.models.discrete.logit import MultinomialLogit
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.hmm.chain import Initial, Transition
-from latentia.models.hmm.covariates import PREFIX, CovariateTransition
+from latentia.models.hmm.covariates import CovariateTransition
 from latentia.models.hmm.description import ChainDescription
 from latentia.models.hmm.model import ChainModel
 from latentia.models.mixture.structure import MixtureStructure
@@ -36,13 +37,30 @@ class ChainStructure(DiscreteStructure[ChainModel]):
     }
     accepts = frozenset({"sample_weight", "labels", "sequences", "covariates", "checkpoint"})
 
+    @classmethod
+    def _covariate_design(cls, inputs: Inputs) -> Design | None:
+        """No move leads into a sequence's first row, so its covariates may be anything."""
+        if inputs.covariates is None:
+            return None
+        if not (later := np.flatnonzero(inputs.marks() != FIRST)).size:
+            raise InputError(
+                "Every sequence has one step, so there is no move for covariates to drive."
+            )
+        return super()._covariate_design(inputs.take(later))
+
+    def _encoded_covariates(self, design: Design, table: Table, inputs: Inputs) -> Array:
+        x = np.zeros((len(design.terms), table.n_rows))
+        if (later := np.flatnonzero(inputs.marks() == 0)).size:
+            x[:, later] = design.encode(table.take(later))
+        return x
+
     def build(self) -> ChainModel:
         k, fixed = self.n_components, self.emissions.fixed
-        transition = Transition(k, fixed.get("transmat"))
-        if self.covariates:
-            transition = CovariateTransition(
-                k, logit=MultinomialLogit(self.covariates.linear(), PREFIX)
-            )
+        transition = (
+            CovariateTransition(k, design=design)
+            if (design := self.covariates)
+            else Transition(k, fixed.get("transmat"))
+        )
         return ChainModel(
             initial=Initial(k, fixed.get("startprob")),
             transition=transition,
@@ -56,10 +74,7 @@ class ChainStructure(DiscreteStructure[ChainModel]):
         return {"startprob": simplex, "transmat": simplex} | super().constraints
 
     def publish_hidden(self, params: Tree) -> Tree:
-        transition = self.model.transition
-        if isinstance(transition, CovariateTransition) and self.covariates:
-            return {"startprob": params["startprob"], **transition.publish(params, self.covariates)}
-        return {name: params[name] for name in ("startprob", "transmat")}
+        return {"startprob": params["startprob"], **self.model.transition.publish(params)}
 
     def is_fixable(self, name: str) -> bool:
         return not (self.covariates and name.startswith(("transmat", "transition_")))
@@ -83,10 +98,7 @@ class ChainStructure(DiscreteStructure[ChainModel]):
             if states.any():
                 named = listing("state", [names[k] for k in np.flatnonzero(states)])
                 yield f"The data never {what} {named}, so it does not tell what comes after."
-        transition = self.model.transition
-        if isinstance(transition, CovariateTransition) and (
-            left := transition.unbounded(statistics)
-        ):
+        if left := self.model.transition.unbounded(statistics):
             named = listing("state", [names[k] for k in left])
             yield (
                 f"The covariates foretell the moves out of {named}, so their coefficients have no "
@@ -114,8 +126,11 @@ class ChainStructure(DiscreteStructure[ChainModel]):
         self, inputs: Inputs, n_steps: int, covariates: Table | None
     ) -> tuple[Array, Completion]:
         """The states and the columns, for `n_steps` after the end of each sequence."""
+        self.check_covariates(covariates)
         ahead = [self.filtered(inputs)[np.roll(inputs.marks() > 0, -1)]]
-        for matrices in self._future_matrices(len(ahead[0]), n_steps, covariates):
+        for matrices in self.model.transition.ahead(
+            self.params, len(ahead[0]), n_steps, covariates
+        ):
             ahead.append(np.vecmat(ahead[-1], matrices))
         chances = np.stack(ahead[1:], axis=1).reshape(-1, self.n_components)
         each = tuple(
@@ -124,25 +139,6 @@ class ChainStructure(DiscreteStructure[ChainModel]):
         dense = replace(self.marginal(), emissions=replace(self.emissions, each=each))
         unseen = Inputs(dense.blank(len(chances), np.random.default_rng(0)))
         return chances, dense.expected(unseen, chances)
-
-    def _future_matrices(
-        self, n_sequences: int, n_steps: int, covariates: Table | None
-    ) -> Iterable[Array]:
-        """For each step ahead: one matrix, or one for each sequence."""
-        transition, n_rows = self.model.transition, n_sequences * n_steps
-        if not (isinstance(transition, CovariateTransition) and self.covariates):
-            if covariates:
-                raise InputError("The model was fitted without covariates, so it needs none here.")
-            return [self.params["transmat"]] * n_steps
-        if covariates is None or covariates.n_rows != n_rows:
-            raise InputError(
-                "The transitions follow covariates, so a forecast needs future_covariates, with a "
-                f"row for each step ahead of each sequence: {n_rows:,} in all."
-            )
-        matrices = transition.matrices(self.params, self.covariates.encode(covariates))
-        return list(
-            matrices.reshape(*matrices.shape[:2], n_sequences, n_steps).transpose(3, 2, 0, 1)
-        )
 
     def drawn_unseen(self, inputs: Inputs, rng: np.random.Generator) -> Array:
         """With nothing seen, the posterior is the chain itself."""

@@ -51,6 +51,8 @@ class RegressionMixtureStructure(MixtureStructure):
         return self.design.keys
 
     def matched(self, inputs: Inputs) -> Inputs:
+        if inputs.features.sparse is not None:
+            raise InputError("The predictors are sparse, and must be dense: pass X.toarray().")
         y, is_pair = inputs.table, set(inputs.table.keys) == set(self.keys)
         predictors = matching(inputs.features, self.features, self.name)
         return replace(

@@ -33,7 +33,11 @@ class NMFOptions:
             check_choice("beta_loss", self.beta_loss, LOSSES)
         if self.init is not None:
             check_choice("init", self.init, nmf_starts.INITS)
-        for name in "alpha_W", "l1_ratio", *["alpha_H"] * (self.alpha_H != "same"):
+        for name in (
+            "alpha_W",
+            "l1_ratio",
+            *["alpha_H"] * (not isinstance(self.alpha_H, str) or self.alpha_H != "same"),
+        ):
             check_number(name, getattr(self, name), 0.0)
         if self.l1_ratio > 1:
             raise InputError(f"l1_ratio must be at most 1, not {self.l1_ratio}.")

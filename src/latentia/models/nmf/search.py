@@ -22,6 +22,8 @@ from latentia.models.nmf import starts as nmf_starts
 from latentia.models.nmf.model import Factorisation
 from latentia.models.nmf.options import NMFOptions
 
+MOST_STARTS, START_BUDGET = 8, 8e6  # past this many cells × components × starts, it takes fewer
+ROUGH_TOL = 1e-2
 WARM_UP, FILL = 8, 0.1  # steps of least squares, and the share of the mean that is then added
 
 
@@ -35,7 +37,7 @@ def starts(
     """The first is the one that was asked for, and any others are random."""
     k, init = options.n_components, options.init
     cost = k * sum(block.values.size for block in cells.blocks)
-    affordable = int(np.clip(settings.policy.nmf_cost // cost, 1, settings.policy.nmf_starts))
+    affordable = int(np.clip(START_BUDGET // cost, 1, MOST_STARTS))
     count = settings.n_init or (1 if init else affordable)
     has_vectors = k <= min(cells.n_rows, cells.n_columns)
     if init not in (None, "random") and not has_vectors:
@@ -71,7 +73,7 @@ def _by_least_squares(
     scaled, plain = cells.scaled(*scales.values()), NMFOptions(options.n_components)
     squares = Problem(plain.model(scaled, False), scaled, problem.workers)
     for start in starts(squares, scaled, plain, settings, rng):
-        (climb := begin(squares, start)).run(settings.policy.nmf_rough_tol, WARM_UP)
+        (climb := begin(squares, start)).run(ROUGH_TOL, WARM_UP)
         found = {name: f / scales[name] for name, f in final_factors(climb, squares.model).items()}
         yield {
             name: f + FILL * (f.mean(axis=1, keepdims=True) + 1e-3 * squares.model.typical) * size
@@ -123,7 +125,7 @@ def lowest(
     restarts_dead_parts: bool,
 ) -> tuple[Climb, Reason, SearchReport]:
     climber = _LossClimber(settings, restarts_dead_parts)
-    maxima = Maxima(climber, settings.tol, settings.policy.nmf_rough_tol)
+    maxima = Maxima(climber, settings.tol, ROUGH_TOL)
     for number, start in enumerate(first):
         maxima.enter(climber.begin(problem, start), {number})
     if maxima.best.reason is Reason.NOT_FINITE:

@@ -194,7 +194,10 @@ class NMFStructure(Structure):
         shares = record["shares"]
         means = record["means"]
         shape = options.n_components, len(keys)
-        if not parts.shape == (*shares.shape, *means.shape) == shape or parts.min() < 0:
+        if (
+            not parts.shape == (*shares.shape, *means.shape) == shape
+            or min(parts.min(), record["loss"]) < 0
+        ):
             raise ValueError("its parts are not what it says")
         return cls(
             keys=keys,

@@ -38,8 +38,8 @@ class UserStructure(Structure):
     size: int
 
     @classmethod
-    def check_sides(cls, inputs: Any) -> None:
-        """It has none."""
+    def accepted(cls, inputs: Any) -> Any:
+        return inputs
 
     @classmethod
     def fit(
