@@ -169,10 +169,8 @@ class ClosedForm(Columnwise):
         return {"count": r.sum(axis=-1), "sums": sums.reshape(*r.shape[:-1], -1, len(self.floor))}
 
     def evaluate(self, params: Tree, batch: Batch) -> Evaluation:
-        (lines, base), coefficients = (
-            batch.derived(self._features, "features"),
-            self._coefficients(params),
-        )
+        lines, base = batch.derived(self._features, "features")
+        coefficients = self._coefficients(params)
         densities = (coefficients.reshape(-1, len(lines)) @ lines).reshape(
             *coefficients.shape[:-2], -1
         )
@@ -216,11 +214,15 @@ class ClosedForm(Columnwise):
 
 
 class _Values(NamedTuple):
-    """Each column's seen values, without repeats if they are discrete."""
+    """Each column's seen values, without repeats if they are discrete or coarsely rounded."""
 
     values: Array
     """(columns, places), with copies in the places that no entry has."""
     entries: Entries
+
+
+def _is_mostly_repeats(x: Array) -> bool:
+    return 2 * len(np.unique(head := x[:200])) < len(head)
 
 
 def _distinct(x: Array) -> tuple[Array, Array]:
@@ -257,7 +259,7 @@ class Scoring(Columnwise):
         lines, codes = [], np.full(batch.values.shape, np.nan)
         for line, own in zip(batch.values, codes, strict=True):
             values = line[seen := ~np.isnan(line)]
-            if self.distribution.discrete and values.size:
+            if values.size and (self.distribution.discrete or _is_mostly_repeats(values)):
                 values, own[seen] = _distinct(values)
             else:
                 own[seen] = np.arange(len(values))
@@ -299,11 +301,9 @@ class Scoring(Columnwise):
         return Evaluation(entries.sum_by_row(logs.reshape(*logs.shape[:-2], -1)), accumulate)
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
-        gradient, information, units = (
-            statistics["gradient"],
-            statistics["information"],
-            params["units"],
-        )
+        gradient = statistics["gradient"]
+        information = statistics["information"]
+        units = params["units"]
         free, is_log = self.to_free(params), self.is_log()
         blocked = self.to_free(
             self.settled(self.from_free(free + 1e-6 * units * np.sign(gradient)))

@@ -33,7 +33,11 @@ class NMFOptions:
             check_choice("beta_loss", self.beta_loss, LOSSES)
         if self.init is not None:
             check_choice("init", self.init, nmf_starts.INITS)
-        for name in "alpha_W", "l1_ratio", *["alpha_H"] * (self.alpha_H != "same"):
+        for name in (
+            "alpha_W",
+            "l1_ratio",
+            *["alpha_H"] * (not isinstance(self.alpha_H, str) or self.alpha_H != "same"),
+        ):
             check_number(name, getattr(self, name), 0.0)
         if self.l1_ratio > 1:
             raise InputError(f"l1_ratio must be at most 1, not {self.l1_ratio}.")
@@ -49,10 +53,8 @@ class NMFOptions:
     def model(self, cells: Cells, is_textbook: bool) -> Factorisation:
         """Its objective is minus the loss, in units of a typical cell's."""
         _check_loss(cells, self.beta)
-        scale, of_parts = (
-            cells.mean or 1.0,
-            self.alpha_W if self.alpha_H == "same" else self.alpha_H,
-        )
+        scale = cells.mean or 1.0
+        of_parts = self.alpha_W if self.alpha_H == "same" else self.alpha_H
         divergence = Divergence(self.beta, scale)
         of_rows, on_parts = (
             Penalty(strength * self.l1_ratio, strength * (1 - self.l1_ratio))

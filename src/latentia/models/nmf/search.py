@@ -22,6 +22,8 @@ from latentia.models.nmf import starts as nmf_starts
 from latentia.models.nmf.model import Factorisation
 from latentia.models.nmf.options import NMFOptions
 
+MOST_STARTS, START_BUDGET = 8, 8e6  # past this many cells × components × starts, it takes fewer
+ROUGH_TOL = 1e-2
 WARM_UP, FILL = 8, 0.1  # steps of least squares, and the share of the mean that is then added
 
 
@@ -35,7 +37,7 @@ def starts(
     """The first is the one that was asked for, and any others are random."""
     k, init = options.n_components, options.init
     cost = k * sum(block.values.size for block in cells.blocks)
-    affordable = int(np.clip(settings.policy.nmf_cost // cost, 1, settings.policy.nmf_starts))
+    affordable = int(np.clip(START_BUDGET // cost, 1, MOST_STARTS))
     count = settings.n_init or (1 if init else affordable)
     has_vectors = k <= min(cells.n_rows, cells.n_columns)
     if init not in (None, "random") and not has_vectors:
@@ -71,8 +73,8 @@ def _by_least_squares(
     scaled, plain = cells.scaled(*scales.values()), NMFOptions(options.n_components)
     squares = Problem(plain.model(scaled, False), scaled, problem.workers)
     for start in starts(squares, scaled, plain, settings, rng):
-        (climb := begin(squares, start)).run(settings.policy.nmf_rough_tol, WARM_UP)
-        found = {name: f / scales[name] for name, f in settled(climb, squares.model).items()}
+        (climb := begin(squares, start)).run(ROUGH_TOL, WARM_UP)
+        found = {name: f / scales[name] for name, f in final_factors(climb, squares.model).items()}
         yield {
             name: f + FILL * (f.mean(axis=1, keepdims=True) + 1e-3 * squares.model.typical) * size
             for (name, f), size in zip(found.items(), sizes, strict=True)
@@ -84,14 +86,14 @@ def begin(problem: Problem[Factorisation], start: Tree) -> Climb:
     return Climb(problem, Relative(rule, 1e-8 * problem.data.n_rows), start)
 
 
-class _Descender(Climber):
+class _LossClimber(Climber):
     """Its `tol` is a share of the loss. A part that has gone to 0 stays there, so it may get one
     new start.
     """
 
-    def __init__(self, settings: Settings, revives: bool) -> None:
+    def __init__(self, settings: Settings, restarts_dead_parts: bool) -> None:
         super().__init__(settings)
-        self._revives = revives
+        self._restarts_dead_parts = restarts_dead_parts
 
     def begin(self, problem: Problem[Any], start: Tree) -> Climb:
         return begin(problem, start)
@@ -102,9 +104,11 @@ class _Descender(Climber):
     def run(self, climb: Climb, tol: float, bar: float = -math.inf) -> tuple[Climb, Reason]:
         climb, reason = super().run(climb, tol, bar)
         model, cells = cast(Factorisation, climb.problem.model), cast(Cells, climb.problem.data)
-        if not (self._revives and reason is Reason.CONVERGED and tol == self.settings.tol):
+        if not (
+            self._restarts_dead_parts and reason is Reason.CONVERGED and tol == self.settings.tol
+        ):
             return climb, reason
-        params = settled(climb, model)
+        params = final_factors(climb, model)
         is_dead = np.asarray(params["rows"].sum(axis=1) * params["parts"].sum(axis=1) == 0)
         if not is_dead.any():
             return climb, reason
@@ -115,12 +119,15 @@ class _Descender(Climber):
 
 
 def lowest(
-    problem: Problem[Factorisation], first: Iterable[Tree], settings: Settings, revives: bool
+    problem: Problem[Factorisation],
+    first: Iterable[Tree],
+    settings: Settings,
+    restarts_dead_parts: bool,
 ) -> tuple[Climb, Reason, SearchReport]:
-    descender = _Descender(settings, revives)
-    maxima = Maxima(descender, settings.tol, settings.policy.nmf_rough_tol)
+    climber = _LossClimber(settings, restarts_dead_parts)
+    maxima = Maxima(climber, settings.tol, ROUGH_TOL)
     for number, start in enumerate(first):
-        maxima.enter(descender.begin(problem, start), {number})
+        maxima.enter(climber.begin(problem, start), {number})
     if maxima.best.reason is Reason.NOT_FINITE:
         raise InputError(
             "The loss is not finite. Rescale the data, or choose a beta_loss nearer 1."
@@ -128,8 +135,8 @@ def lowest(
     return maxima.best.climb, maxima.best.reason, maxima.report(number + 1)
 
 
-def settled(climb: Climb, model: Factorisation) -> Tree:
-    """The factors whose loss the climb has measured, with 0 for those on the floor."""
+def final_factors(climb: Climb, model: Factorisation) -> Tree:
+    """The factors at which the climb last took the loss, with those on the floor set to 0."""
     params, statistics, _ = climb.point
     if model.is_textbook:
         return params
