@@ -11,6 +11,7 @@ validation:
 plugins:
   - search
   - mkdocstrings:
+      custom_templates: docs/templates
       handlers:
         python:
           paths: [src]
