@@ -8,7 +8,7 @@ from latentia.core import tree
 from latentia.core.protocols import EMModel, ExponentialModel
 from latentia.core.tree import Array, Tree
 from latentia.engine.problem import Point, Problem
-from latentia.engine.rules import Outlook
+from latentia.engine.rules import ExpectedGain
 from latentia.engine.stopping import PATIENCE
 from latentia.errors import Infeasible
 
@@ -40,10 +40,10 @@ class Squarem:
         self.position = self.image
         yield self.model.m_step(self.point.statistics, self.point.params)
 
-    def accept(self, point: Point) -> Outlook:
+    def accept(self, point: Point) -> ExpectedGain:
         if not self.model.is_near(point.params, self.anchor):
             self.anchor_at(point)
-            return Outlook(np.inf, np.inf)
+            return ExpectedGain(np.inf, np.inf)
         restated = self.model.restate(point.statistics, point.params, self.anchor)
         self.point, self.image = point, tree.flatten(restated)
         self.pairs.append((self.position, self.image))
@@ -52,7 +52,7 @@ class Squarem:
             for params in (self.model.m_step(point.statistics, point.params), point.params)
         )
         gain = abs(float((after - before) @ (self.image - self.position)))
-        return Outlook(gain, PATIENCE * gain)
+        return ExpectedGain(gain, PATIENCE * gain)
 
     def guesses(self) -> Iterator[Array]:
         if len(self.pairs) < 2:

@@ -28,6 +28,9 @@ def test_files_of_every_version_open_whole(path):
     for name, errors in then["errors"].items():
         np.testing.assert_allclose(model.standard_errors()[name], errors, rtol=1e-10)
     assert f"og-likelihood {then['log_likelihood']:.4f}" in model.summary()
+    if "after_partial_fit" in then:  # which needs the saved statistics
+        learnt = model.partial_fit(**then["arguments"])
+        assert learnt.log_likelihood_ == pytest.approx(then["after_partial_fit"], rel=1e-6)
 
 
 def rewritten(tmp_path, change):

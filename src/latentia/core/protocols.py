@@ -85,7 +85,7 @@ class Parameterisation(Protocol):
         """The log-likelihood's gradient, which is Q's, and Q's curvature along each coordinate."""
 
 
-class Route(Enum):
+class Acceleration(Enum):
     """What is extrapolated to make EM faster."""
 
     STATISTICS = auto()
@@ -115,7 +115,7 @@ class EMModel(Protocol):
     def prior(self) -> Prior | None: ...
 
     @property
-    def route(self) -> Route: ...
+    def acceleration(self) -> Acceleration: ...
 
     def e_step(self, params: Tree, batch: Any) -> tuple[Tree, Array]:
         """Expected statistics and the log-likelihood. Both add over batches."""

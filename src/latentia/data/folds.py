@@ -11,7 +11,7 @@ N_FOLDS = 5
 FEWEST_SEQUENCES = 4 * N_FOLDS
 
 
-def dealt(count: int, rng: np.random.Generator) -> Array:
+def random_folds(count: int, rng: np.random.Generator) -> Array:
     """(folds, count), with each item in one fold."""
     return np.asarray(rng.permutation(count) % N_FOLDS == np.arange(N_FOLDS)[:, None])
 
@@ -24,11 +24,11 @@ def folds(
     weights = np.ones(table.n_rows) if table.weights is None else table.weights
     if in_sequences:
         inputs = replace(inputs, sequences=(sequences := _many_sequences(inputs)))
-        parts = weights * dealt(sequences[-1] + 1, rng)[:, sequences]
+        parts = weights * random_folds(sequences[-1] + 1, rng)[:, sequences]
     elif table.weights is not None and (weights == np.round(weights)).all():
         parts = rng.multinomial(weights.astype(np.int64), np.full(N_FOLDS, 1 / N_FOLDS)).T
     else:
-        parts = weights * dealt(table.n_rows, rng)
+        parts = weights * random_folds(table.n_rows, rng)
 
     def weighted(own: Array) -> Inputs:
         return replace(inputs, table=replace(table, weights=own))

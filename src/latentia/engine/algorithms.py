@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from latentia.core.protocols import EMModel, ExponentialModel, MomentumModel, Route
+from latentia.core.protocols import Acceleration, EMModel, ExponentialModel, MomentumModel
 from latentia.engine.anderson import Anderson
 from latentia.engine.momentum import Momentum
 from latentia.engine.online import Incremental
@@ -18,14 +18,14 @@ def make_rule(algorithm: str, model: EMModel) -> Rule:
         return PlainEM(model)
     if algorithm == "online":
         return Incremental(model)
-    match Route.GRADIENT if algorithm == "gradient" else model.route:
-        case Route.STATISTICS:
+    match Acceleration.GRADIENT if algorithm == "gradient" else model.acceleration:
+        case Acceleration.STATISTICS:
             return QuasiNewton(StatisticsSpace(cast(ExponentialModel, model)))
-        case Route.PARAMETERS:
+        case Acceleration.PARAMETERS:
             return QuasiNewton(ParameterSpace(model))
-        case Route.GRADIENT:
+        case Acceleration.GRADIENT:
             return QuasiNewton(GradientSpace(model))
-        case Route.MOMENTUM:
+        case Acceleration.MOMENTUM:
             return Momentum(cast(MomentumModel, model))
-        case Route.STEPS:
+        case Acceleration.STEPS:
             return Anderson(model)

@@ -9,7 +9,7 @@ import numpy as np
 from latentia.core.protocols import EMModel
 from latentia.core.tree import Array, Tree
 from latentia.engine.problem import Point, Problem
-from latentia.engine.rules import Outlook
+from latentia.engine.rules import ExpectedGain
 from latentia.engine.stopping import PATIENCE
 from latentia.errors import Infeasible
 
@@ -69,8 +69,8 @@ class Anderson:
         self._reach = float(reaches.max())
         return np.asarray((modes @ (reaches * amounts)).real @ (shifts + changes) * scales)
 
-    def accept(self, point: Point) -> Outlook:
+    def accept(self, point: Point) -> ExpectedGain:
         gain = abs(point.log_likelihood - self._point.log_likelihood)
         pace, self._gain = max(gain, self._gain), gain
         self._record(point)
-        return Outlook(pace, PATIENCE * pace)
+        return ExpectedGain(pace, PATIENCE * pace)

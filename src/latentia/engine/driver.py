@@ -7,7 +7,7 @@ from typing import NamedTuple
 from latentia.core.protocols import EMModel
 from latentia.core.tree import Tree
 from latentia.engine.problem import Point, Problem
-from latentia.engine.rules import Outlook, Rule
+from latentia.engine.rules import ExpectedGain, Rule
 from latentia.engine.stopping import Reason, resolution
 
 
@@ -36,7 +36,7 @@ class Climb:
         self.problem, self.rule = problem, rule
         self.point = problem.evaluate(start)
         self.history = [self.point.log_likelihood]
-        self.outlook = Outlook(math.inf, math.inf)
+        self.expected_gain = ExpectedGain(math.inf, math.inf)
         self.path = [start] if problem.keep_path else []
         self.refused: Point | None = None
         """The step that ended the climb by leading down."""
@@ -65,7 +65,7 @@ class Climb:
             if not math.isfinite(trial.log_likelihood) or (tol > 0 and self._has_fallen_to(trial)):
                 self.refused = trial  # with a right M-step, a fall is the parameters' rounding
                 return Reason.NOT_FINITE if self.has_failed else Reason.CONVERGED
-            self.point, self.outlook = trial, self.rule.accept(trial)
+            self.point, self.expected_gain = trial, self.rule.accept(trial)
             self.history.append(trial.log_likelihood)
             if self.path:
                 self.path.append(trial.params)
@@ -75,7 +75,7 @@ class Climb:
 
     def _step(self, tol: float, max_iter: int) -> Step:
         params, _, log_likelihood = self.point
-        remaining, n_rows = self.outlook.remaining, self.problem.data.n_rows
+        remaining, n_rows = self.expected_gain.remaining, self.problem.data.n_rows
         return Step(self.n_iter, log_likelihood, remaining, params, n_rows, tol, max_iter)
 
     def _noise(self) -> float:
@@ -83,7 +83,7 @@ class Climb:
         return resolution(self.point.log_likelihood, data.n_rows * data.row_weight)
 
     def _is_within(self, tol: float) -> bool:
-        next_gain, remaining = self.outlook
+        next_gain, remaining = self.expected_gain
         return tol > 0 and (remaining <= tol or next_gain <= self._noise())
 
     def _has_fallen_to(self, trial: Point) -> bool:

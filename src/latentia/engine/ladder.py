@@ -36,7 +36,7 @@ class PenalisedClimber(Climber):
         return rows.n_rows * self._problem.model.row_cost < self.settings.policy.cheap_cost
 
 
-class Ladder:
+class SampleLadder:
     def __init__(
         self, problem: Problem[SearchableModel], climber: PenalisedClimber, samples: list[Data]
     ) -> None:

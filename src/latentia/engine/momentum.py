@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from latentia.core.protocols import EMModel, MomentumModel
 from latentia.core.tree import Tree
 from latentia.engine.problem import Point, Problem
-from latentia.engine.rules import Outlook, Rule
+from latentia.engine.rules import ExpectedGain, Rule
 
 
 class Momentum:
@@ -34,12 +34,12 @@ class Momentum:
             self._share = self.CUT * share
         yield plain
 
-    def accept(self, point: Point) -> Outlook:
+    def accept(self, point: Point) -> ExpectedGain:
         gain, self._point = point.log_likelihood - self._point.log_likelihood, point
-        return Outlook(abs(gain), math.inf)
+        return ExpectedGain(abs(gain), math.inf)
 
 
-class Relative:
+class RelativeTolerance:
     """Another rule, whose outlook is the share of a loss that is still to be gained.
 
     The objective is minus that loss. Gains are compared between spans of steps, since with
@@ -58,12 +58,12 @@ class Relative:
         self._rule.start(point, problem)
         self._heights = deque([point.log_likelihood], 2 * self.SPAN + 1)
 
-    def accept(self, point: Point) -> Outlook:
+    def accept(self, point: Point) -> ExpectedGain:
         next_gain, heights = self._rule.accept(point).next_gain, self._heights
         heights.append(point.log_likelihood)
         if len(heights) <= 2 * self.SPAN:
-            return Outlook(next_gain, math.inf)
+            return ExpectedGain(next_gain, math.inf)
         earlier, later = heights[self.SPAN] - heights[0], abs(heights[-1] - heights[self.SPAN])
         spans = later / (earlier - later) if later < earlier else math.inf
         to_come = later * min(max(spans, self.LEAST_SPANS), self.MOST_SPANS)
-        return Outlook(next_gain, to_come / max(-heights[-1], self._least_loss))
+        return ExpectedGain(next_gain, to_come / max(-heights[-1], self._least_loss))

@@ -14,7 +14,7 @@ from latentia.core.tree import Array, Tree
 from latentia.engine.driver import Climb
 from latentia.engine.maxima import Maximum
 from latentia.engine.problem import Point, Problem
-from latentia.engine.rules import Outlook
+from latentia.engine.rules import ExpectedGain
 
 HEIGHTS = "log-likelihoods"
 LOWEST = -1e290  # stands in for a height that is not finite, which would stop the whole stack
@@ -173,10 +173,10 @@ class _StackedMomentum:
         else:
             yield self._plain
 
-    def accept(self, point: Point) -> Outlook:
+    def accept(self, point: Point) -> ExpectedGain:
         self.gains = np.abs(point.statistics[HEIGHTS] - self._point.statistics[HEIGHTS])
         self._point, self._steps_left = point, self._steps_left - 1
-        return Outlook(np.inf, np.inf)
+        return ExpectedGain(np.inf, np.inf)
 
     @property
     def is_at_rest(self) -> bool:

@@ -8,7 +8,7 @@ from latentia.core.protocols import EMModel
 from latentia.core.tree import Array, Tree
 from latentia.engine.curvature import Curvature
 from latentia.engine.problem import Point, Problem
-from latentia.engine.rules import Outlook
+from latentia.engine.rules import ExpectedGain
 from latentia.engine.spaces import Slope, Space
 from latentia.engine.stopping import PATIENCE
 from latentia.engine.subsampled_newton import SubsampledNewton
@@ -53,11 +53,11 @@ class QuasiNewton:
             self._length, self._proposed = length, position
             yield params
 
-    def accept(self, point: Point) -> Outlook:
+    def accept(self, point: Point) -> ExpectedGain:
         before, self._here = self._here, self._space.slope_at(point, self._proposed)
         if self._here is None:
             self._curvature = None
-            return Outlook(math.inf, math.inf)
+            return ExpectedGain(math.inf, math.inf)
         position, slope = self._here
         self._curvature = curvature = self._curvature or Curvature(len(position))
         if before:
@@ -67,7 +67,7 @@ class QuasiNewton:
         if not newton_gain > 0:
             curvature.forget()
         elif isinstance(self._space, SubsampledNewton):
-            return self._space.outlook(newton_gain)
+            return self._space.expected_gain(newton_gain)
         em_gain = slope.em_gain
         stalled = self._length < self.LEAST_LENGTH  # the gradient is no more than its own error
-        return Outlook(0.0 if stalled else em_gain, max(PATIENCE * em_gain, 10 * newton_gain))
+        return ExpectedGain(0.0 if stalled else em_gain, max(PATIENCE * em_gain, 10 * newton_gain))

@@ -13,7 +13,7 @@ from latentia.errors import Infeasible
 SHORTER = (0.3, 0.1, 0.01, 1e-4)  # of an M-step that has overshot
 
 
-class Outlook(NamedTuple):
+class ExpectedGain(NamedTuple):
     """What a rule expects, in nats."""
 
     next_gain: float
@@ -27,7 +27,7 @@ class Rule(Protocol):
     def propose(self) -> Iterator[Tree]:
         """Parameters to try in turn, until one is no worse. The last is the safest."""
 
-    def accept(self, point: Point) -> Outlook:
+    def accept(self, point: Point) -> ExpectedGain:
         """Move to the latest proposal."""
 
 
@@ -51,8 +51,8 @@ class PlainEM:
                     parameterisation.params(here + length * (there - here)) for length in SHORTER
                 )
 
-    def accept(self, point: Point) -> Outlook:
+    def accept(self, point: Point) -> ExpectedGain:
         gain = point.log_likelihood - self._point.log_likelihood
-        outlook = Outlook(abs(gain), still_to_come(gain, self._gain))
+        expected_gain = ExpectedGain(abs(gain), still_to_come(gain, self._gain))
         self._point, self._gain = point, gain
-        return outlook
+        return expected_gain

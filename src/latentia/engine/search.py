@@ -10,7 +10,7 @@ from latentia.core.protocols import Data, SampleableData, SearchableModel
 from latentia.core.tree import Tree
 from latentia.engine.driver import Climb
 from latentia.engine.evolution import Evolution
-from latentia.engine.ladder import Ladder, PenalisedClimber
+from latentia.engine.ladder import PenalisedClimber, SampleLadder
 from latentia.engine.maxima import Maximum, disagree
 from latentia.engine.population import Population, ShortRun
 from latentia.engine.problem import Problem
@@ -107,7 +107,7 @@ class Search:
         population.advance(stack, ({number} for number in numbers), n_steps)
         if len(self._rounds) == 1:
             self._screens, samples = larger_samples(problem, sample, population.best.params, policy)
-            self._ladder = Ladder(problem, self._climber, samples)
+            self._ladder = SampleLadder(problem, self._climber, samples)
         for rows in self._screens:
             population = self._screened(population, rows)
         self._ascend(population)

@@ -31,6 +31,7 @@ class Settings:
     callback: Callback | None = None
     follow_up: bool = True
     """Whether one climb that may have ended on a saddle, or with an idle component, is redone."""
+    keep_path: bool = False
     policy: Policy = FULL
     checkpoint: Checkpoint | None = None
 

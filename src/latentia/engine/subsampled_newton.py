@@ -9,7 +9,7 @@ from latentia.core.protocols import EMModel
 from latentia.core.tree import Array, Tree
 from latentia.engine.curvature import Curvature
 from latentia.engine.problem import Point, Problem
-from latentia.engine.rules import Outlook
+from latentia.engine.rules import ExpectedGain
 from latentia.engine.spaces import Slope, Space
 from latentia.engine.stopping import PATIENCE
 from latentia.errors import Infeasible
@@ -87,10 +87,10 @@ class SubsampledNewton:
         self._em_gain_left = slope.em_gain
         return here - self._position
 
-    def outlook(self, newton_gain: float) -> Outlook:
+    def expected_gain(self, newton_gain: float) -> ExpectedGain:
         """Slow directions have been followed on the sample, so only what is left needs patience."""
         undamped = 3 * newton_gain * max(self._damping, 1)
-        return Outlook(self._em_gain, max(PATIENCE * self._em_gain_left, undamped))
+        return ExpectedGain(self._em_gain, max(PATIENCE * self._em_gain_left, undamped))
 
     def params(self, position: Array) -> Tree:
         self._n_tried += 1

@@ -7,7 +7,6 @@ from latentia.data.frames import as_table
 from latentia.data.inputs import gather
 from latentia.data.outputs import overwritten, to_user
 from latentia.engine.settings import check_number
-from latentia.errors import InputError
 from latentia.estimators.conditional import Conditional
 from latentia.estimators.likelihood import DiscreteEstimator, LikelihoodEstimator
 from latentia.models.common.structure import FamilyStructure
@@ -70,9 +69,7 @@ class JointEstimator[S: FamilyStructure[Any]](LikelihoodEstimator[S]):
         """
         table = as_table(X, mixed=True, only=used_columns(self._structure(), **sides))
         structure, inputs = self._read(table, **sides)
-        if draw and return_variance:
-            raise InputError("A draw has no variance. Ask for one or the other.")
-        found = structure.impute(inputs, self._rng(random_state) if draw else None)
+        found = structure.impute(inputs, self._drawing(draw, return_variance, random_state))
         filled = overwritten(X, found.table, found.changed)
         return (filled, found.variances.T) if return_variance else filled
 
@@ -183,8 +180,6 @@ class DensityEstimator[S: DiscreteStructure[Any]](JointEstimator[S], DiscreteEst
         """
         if covariates is None:
             return self._sample(n_samples)
-        if not self._structure().covariates:
-            raise InputError("The model was fitted without covariates, so it needs none here.")
         given = gather(covariates).table
         return self._sample(given.n_rows, covariates=given)
 

@@ -13,7 +13,7 @@ from latentia.data.inputs import gather
 from latentia.data.outputs import to_user
 from latentia.data.sequences import from_lengths
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, check_number
-from latentia.errors import InputError, InputTypeError
+from latentia.errors import InputTypeError
 from latentia.estimators.mixture import FamiliesEstimator
 from latentia.models.hmm.structure import ChainStructure
 
@@ -261,8 +261,6 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
         """
         if covariates is not None:
             given = gather(covariates, lengths=lengths)
-            if not self._structure().covariates:
-                raise InputError("The model was fitted without covariates, so it needs none here.")
             return self._sample(given.n_rows, covariates=given.table, sequences=given.sequences)
         if lengths is None:
             return self._sample(n_samples)

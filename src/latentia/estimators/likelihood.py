@@ -142,9 +142,8 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
             progress(every if self.verbose else 0) as callback,
         ):
             settings, inputs = self._settings(callback, kept), self._inputs(X, y, **sides)
-            fit = fit_spec(
-                inputs, self._spec(), settings, Start(self._start(inputs)), self.keep_path
-            )
+            settings = replace(settings, keep_path=self.keep_path)
+            fit = fit_spec(inputs, self._spec(), settings, Start(self._start(inputs)))
         self._adopt(fit)._stream_sample = None
         if self.verbose:
             print(*self.result_.account(), sep="\n")
@@ -201,6 +200,11 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         if chunks := chunks_of(X):
             return cast(Array, each_row(job, self._structure(), chunks, sides | self._y(y)))
         return job(*self._read(X, y, **sides))
+
+    def _drawing(self, draw: bool, return_variance: bool, seed: Any) -> np.random.Generator | None:
+        if draw and return_variance:
+            raise InputError("A draw has no variance. Ask for one or the other.")
+        return self._rng(seed) if draw else None
 
     def _y(self, y: Any) -> dict[str, Any]:
         return {"y": y if "y" in self._kind.accepts else None}

@@ -178,14 +178,15 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStruct
             -fit.result.history,
         )
 
-    def _read(self, X: Any) -> tuple[NMFStructure, Table]:
+    def _structure(self) -> NMFStructure:
         """With the present `components_`, which scikit-learn's users may have set."""
         self._require("components_")
         fitted, parts = self._fit.structure, np.array(self.components_, np.float64, order="C")
-        structure = replace(
-            fitted, solution=replace(fitted.solution, parts=parts), n_jobs=self.n_jobs
-        )
-        return structure, matching(as_matrix(X, fitted.keys), fitted.keys, "NMF")
+        return replace(fitted, solution=replace(fitted.solution, parts=parts), n_jobs=self.n_jobs)
+
+    def _read(self, X: Any) -> tuple[NMFStructure, Table]:
+        structure = self._structure()
+        return structure, matching(as_matrix(X, structure.keys), structure.keys, "NMF")
 
     def _solve(self, X: Any) -> tuple[Table, Tree]:
         structure, table = self._read(X)
@@ -305,7 +306,8 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStruct
             `column` names each column of X, and `part 0`, `part 1`, … follow.
         """
         self._require("result_")
-        return as_frame(self._fit.describe().columns(None), self._fit.structure.library)
+        structure = self._structure()
+        return as_frame(structure.describe(self._fit, None).columns(None), structure.library)
 
     def plot(self, image_shape: tuple[int, int] | None = None) -> Figure:
         """Draw each part: as an image, by its largest columns if they have names, or as a curve.

@@ -153,7 +153,14 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         return self._each_row(RegressionMixtureStructure.named_labels, X, y, **sides)
 
     def impute(
-        self, X: Any, y: Any, *, draw: bool = False, return_variance: bool = False, **sides: Any
+        self,
+        X: Any,
+        y: Any,
+        *,
+        draw: bool = False,
+        return_variance: bool = False,
+        random_state: Any = None,
+        **sides: Any,
     ) -> Any:
         """Fill the missing responses, given their predictors.
 
@@ -164,10 +171,11 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         y : array-like of shape (n_samples,) or str
             The response, with NaN or null where it is missing.
         draw : bool
-            Draw each at random, with the estimator's `random_state`. Otherwise it gets its mean, or
-            the likelier of two named outcomes.
+            Draw each at random. Otherwise it gets its mean, or the likelier of two named outcomes.
         return_variance : bool
             Also return the conditional variances.
+        random_state : int, Generator or None
+            For the draws. None is the estimator's.
         **sides
             `labels` and `covariates`, as in `fit`.
 
@@ -176,7 +184,7 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         filled : ndarray of shape (n_samples,)
             A copy of `y`, or of its successes if it has two columns.
         variances : ndarray of shape (n_samples,)
-            Only with `return_variance`. It is 0 for a response that was observed or drawn.
+            Only with `return_variance`. It is 0 for a response that was observed.
 
         Examples
         --------
@@ -187,7 +195,7 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         array([55., 80.])
         """
         structure, inputs = self._read(X, _given(y), **sides)
-        found = structure.impute(inputs, self._rng() if draw else None)
+        found = structure.impute(inputs, self._drawing(draw, return_variance, random_state))
         table = found.table
         table = replace(table, blocks=(table.read().T.round(),)) if table.levels else table
         filled = filled_column(table, 0, found.changed[0], lambda: inputs.table)

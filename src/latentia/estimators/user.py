@@ -92,8 +92,8 @@ def fit(
     settings = Settings(algorithm, tol, max_iter, n_init, None, random_state, n_jobs, callback)
     spec, first = Spec(UserStructure, {"model": model}), Start(cast("Tree | None", start))
     with open_checkpoint(checkpoint) as kept, progress() as bar:
-        settings = replace(settings, callback=callback or bar, checkpoint=kept)
-        fitted = fit_spec(data, spec, settings, first, keep_path)
+        settings = replace(settings, callback=callback or bar, checkpoint=kept, keep_path=keep_path)
+        fitted = fit_spec(data, spec, settings, first)
     for message in fitted.warnings:
         warnings.warn(message, FitWarning, stacklevel=2)
     return fitted.result

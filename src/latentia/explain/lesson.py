@@ -73,8 +73,8 @@ def prepare_lesson(table: Table, k: int) -> Lesson:
     best, start = fit_spec(inputs, spec, Settings()), _poor_start(table, k)
 
     def run(algorithm: str, max_iter: int = MOST_ITERATIONS) -> Fit:
-        settings = Settings(algorithm, max_iter=max_iter, follow_up=False)
-        return fit_spec(inputs, spec, settings, Start(start), keep_path=True).result
+        settings = Settings(algorithm, max_iter=max_iter, follow_up=False, keep_path=True)
+        return fit_spec(inputs, spec, settings, Start(start)).result
 
     runs = {algorithm: run(algorithm) for algorithm in ("em", "auto", "gradient")}
     with open_workers(None) as workers:

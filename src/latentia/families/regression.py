@@ -186,7 +186,7 @@ class GaussianRegression(RegressionFamily):
         )
 
     def spurious_gain(self, params: Tree, shares: Array, n_rows: Array) -> Array:
-        return self.noise.flaws(params, shares, n_rows, self.rows_needed).spurious_gain
+        return self.noise.degeneracy(params, shares, n_rows, self.rows_needed).spurious_gain
 
 
 def _is_all_seen(batch: Batch) -> bool:

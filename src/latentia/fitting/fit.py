@@ -8,10 +8,6 @@ from latentia.models.structure import Fitted, Spec, Start
 
 
 def fit_spec(
-    inputs: Inputs,
-    spec: Spec,
-    settings: Settings,
-    start: Start | None = None,
-    keep_path: bool = False,
+    inputs: Inputs, spec: Spec, settings: Settings, start: Start | None = None
 ) -> Fitted[Any]:
-    return spec.kind.fit(spec.kind.accepted(inputs), spec, settings, start or Start(), keep_path)
+    return spec.kind.fit(spec.kind.accepted(inputs), spec, settings, start or Start())

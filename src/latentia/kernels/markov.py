@@ -19,7 +19,7 @@ LANES = NARROW
 TINY, SAME = 1e-300, 1e-14
 
 
-def dealt(lines: Array, is_back: bool = False) -> Array:
+def interleaved(lines: Array, is_back: bool = False) -> Array:
     """Steps along the last axis, from their order in time to that of the lanes, or back."""
     length = lines.shape[-1] // LANES
     shape = (length, LANES) if is_back else (LANES, length)

@@ -119,9 +119,7 @@ class Structure(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(
-        cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start, keep_path: bool
-    ) -> Fitted[Self]:
+    def fit(cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start) -> Fitted[Self]:
         """Call it through `latentia.fitting.fit.fit_spec`."""
 
     @classmethod

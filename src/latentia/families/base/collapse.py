@@ -37,7 +37,7 @@ def flat_directions(form: Form, floor: Array, covariance: Array) -> tuple[int, A
     return n_flat, np.flatnonzero(form.diagonal(relative) < NEARLY_FLAT)
 
 
-class Flaws(NamedTuple):
+class Degeneracy(NamedTuple):
     """One entry for each component."""
 
     starved: Array
@@ -56,7 +56,7 @@ def examine(
     params: Tree,
     shares: Array,
     n_rows: Array,
-) -> Flaws:
+) -> Degeneracy:
     """`n_rows` counts each component's rows as they were seen, whatever their weights.
 
     In `n_flat` directions the data as a whole is on the floor, which is no component's fault.
@@ -68,7 +68,7 @@ def examine(
     traces = form.apply(whiteners**2, floor).sum(axis=-1)
     is_near_floor = traces.max() > 0.99
     if not (small.any() or is_near_floor):
-        return Flaws(small, small, np.full(small.shape, np.nan))
+        return Degeneracy(small, small, np.full(small.shape, np.nan))
     n_floored, root = np.zeros(traces.shape, int), np.sqrt(floor)
     if is_near_floor:
         n_floored = (form.eigenvalues(covariances / form.outer(root, root)) < 1.01).sum(axis=-1)
@@ -81,7 +81,7 @@ def examine(
     logs = np.log(np.maximum(np.sort(narrowing), 1))[..., ::-1]
     collapsed = starved[..., None] | (np.arange(logs.shape[-1]) < n_floored[..., None])
     gain = 0.5 * ((logs * collapsed).sum(axis=-1) + n_floored)
-    return Flaws(starved, floored, np.where(starved | floored, gain, np.nan))
+    return Degeneracy(starved, floored, np.where(starved | floored, gain, np.nan))
 
 
 def duplicates(form: Form, params: Tree) -> Pairs:

@@ -130,10 +130,10 @@ class Columnwise(Family):
             return np.where(n_rows < 0.5, 0.0, np.nan)
         variances = np.minimum(self.distribution.moments(**self.own(params))[1], 1e250)
         spreads = {"covariances": variances, "whiteners": np.maximum(variances, 1e-290) ** -0.5}
-        flaws = collapse.examine(
+        degeneracy = collapse.examine(
             Diagonal(), self.floor, 0, self.rows_needed, spreads, shares, n_rows
         )
-        return flaws.spurious_gain
+        return degeneracy.spurious_gain
 
 
 class _Features(NamedTuple):

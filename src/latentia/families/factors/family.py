@@ -199,10 +199,10 @@ class LowRankFamily(Family):
             return np.full(shares.shape, np.nan)
         variances = unexplained_variances(params)
         spreads = {"covariances": variances, "whiteners": variances**-0.5}
-        flaws = collapse.examine(
+        degeneracy = collapse.examine(
             Diagonal(), self.floor, 0, self.rows_needed, spreads, shares, n_rows
         )
-        return flaws.spurious_gain
+        return degeneracy.spurious_gain
 
 
 def total_variances(params: Tree) -> Array:

@@ -328,17 +328,21 @@ class GaussianFamily(Family):
     def duplicates(self, params: Tree) -> Pairs:
         return collapse.duplicates(self.form, params)
 
-    def flaws(self, params: Tree, shares: Array, n_rows: Array, need: int = 0) -> collapse.Flaws:
+    def degeneracy(
+        self, params: Tree, shares: Array, n_rows: Array, need: int = 0
+    ) -> collapse.Degeneracy:
         need = 0 if self.has_prior else need or self.rows_needed
-        flaws = collapse.examine(self.form, self.floor, self.n_flat, need, params, shares, n_rows)
+        degeneracy = collapse.examine(
+            self.form, self.floor, self.n_flat, need, params, shares, n_rows
+        )
         if (fixed_values := self.fixed.get("covariances")) is None:
-            return flaws
+            return degeneracy
         is_free = np.isnan(self.form.diagonal(fixed_values)).any(axis=-1)
-        gain = np.where(is_free, flaws.spurious_gain, np.nan)
-        return collapse.Flaws(flaws.starved & is_free, flaws.floored & is_free, gain)
+        gain = np.where(is_free, degeneracy.spurious_gain, np.nan)
+        return collapse.Degeneracy(degeneracy.starved & is_free, degeneracy.floored & is_free, gain)
 
     def spurious_gain(self, params: Tree, shares: Array, n_rows: Array) -> Array:
-        return self.flaws(params, shares, n_rows).spurious_gain
+        return self.degeneracy(params, shares, n_rows).spurious_gain
 
 
 def statistics_of(count: Array, sums: Array, scatter: Array, mass: Array | None = None) -> Tree:

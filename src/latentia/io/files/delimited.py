@@ -204,14 +204,14 @@ def read_plain(source: Source, plain: PlainFile) -> Sheet | None:
         words.head(10_000).unique().collect().height < 100
     ):  # a few categories, quicker to check once
         words = words.unique()
-    flaws = words.select(
+    degeneracy = words.select(
         pl.any_horizontal(cells.str.contains("\n", literal=True), False).any().alias("lines"),
         pl.any_horizontal(cells.ne_missing(trimmed(cells)), False).any().alias("spaces"),
     ).collect(engine="streaming")
-    if flaws["lines"].any():
+    if degeneracy["lines"].any():
         return None  # a stray quotation mark may have swallowed rows
     frame = frame.with_columns(frame.select(pl.exclude(pl.String).cast(pl.Float64)).rechunk())
-    if flaws["spaces"].any():
+    if degeneracy["spaces"].any():
         frame = frame.with_columns(trimmed(cells))
     if (filled := _filled_rows(frame)) is not None and nulls:  # a row of NA is no empty line
         filled = _filled_rows(read(schema=dict.fromkeys(schema, pl.String)).select(trimmed(cells)))

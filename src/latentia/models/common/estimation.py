@@ -19,7 +19,7 @@ from latentia.models.structure import Fitted, Spec, Start
 
 
 def fit_families[S: FamilyStructure[Any]](
-    kind: type[S], inputs: Inputs, spec: Spec, settings: Settings, start: Start, keep_path: bool
+    kind: type[S], inputs: Inputs, spec: Spec, settings: Settings, start: Start
 ) -> Fitted[S]:
     counted = inputs.counted()
     # The search counts in rows, so weights that are less than that on average are scaled up.
@@ -43,7 +43,9 @@ def fit_families[S: FamilyStructure[Any]](
         is_unique = structure.has_one_maximum(has_gaps)
         if settings.n_init is None and (is_short or is_unique):
             settings = replace(settings, n_init=1, follow_up=not is_unique)
-        problem = Problem(model, rows, workers, keep_path=keep_path, journal=settings.journal())
+        problem = Problem(
+            model, rows, workers, keep_path=settings.keep_path, journal=settings.journal()
+        )
         result, statistics = solve(problem, settings, *_starts(structure, problem, settings, start))
         result = replace(result, params=model.with_averages(result.params, statistics, rows))
     if not (start.given or structure.emissions.fixed or counted.n_labelled):

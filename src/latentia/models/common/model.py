@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from latentia.core.policy import Policy
-from latentia.core.protocols import Data, Parameterisation, Prior, Proposals, Route
+from latentia.core.protocols import Acceleration, Data, Parameterisation, Prior, Proposals
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch, batch_rows
 from latentia.data.chunked_rows import AnyRows
@@ -44,8 +44,8 @@ class FamilyModel(ABC):
         return self.family.overshoots
 
     @property
-    def route(self) -> Route:
-        return Route.PARAMETERS
+    def acceleration(self) -> Acceleration:
+        return Acceleration.PARAMETERS
 
     @property
     def n_parameters(self) -> int:

@@ -294,7 +294,7 @@ class FamilyStructure[M: FamilyModel](Structure):
         out, alone = np.empty(inputs.table.n_rows, np.int64), replace(self, n_jobs=1)
         return alone.map(lambda model: partial(model.drawn, rng=rng), inputs, out)
 
-    def drawn_unseen(self, inputs: Inputs, rng: np.random.Generator) -> Array:
+    def drawn_from_prior(self, inputs: Inputs, rng: np.random.Generator) -> Array:
         """Each row's component, as if none of its modelled cells were seen."""
         return pick(
             np.broadcast_to(self.shares[:, None], (len(self.shares), inputs.table.n_rows)), rng
@@ -345,7 +345,7 @@ class FamilyStructure[M: FamilyModel](Structure):
         return self.marginal()._cells(Inputs(self.blank(n_rows, rng)), components, rng), components
 
     def redraw(self, inputs: Inputs, rng: np.random.Generator) -> tuple[Table, Array]:
-        components = self.drawn_unseen(inputs, rng)
+        components = self.drawn_from_prior(inputs, rng)
         return self._cells(inputs, components, rng), components
 
     def _cells(self, inputs: Inputs, components: Array, rng: np.random.Generator) -> Table:

@@ -40,10 +40,8 @@ class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
     takes_text = can_grow = True
 
     @classmethod
-    def fit(
-        cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start, keep_path: bool
-    ) -> Fitted[Self]:
-        return fit_families(cls, inputs, spec, settings, start, keep_path)
+    def fit(cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start) -> Fitted[Self]:
+        return fit_families(cls, inputs, spec, settings, start)
 
     @classmethod
     def plan(cls, inputs: Inputs, spec: Spec) -> Self:

@@ -32,10 +32,8 @@ class FactorStructure(FamilyStructure[FactorModel]):
     shared_noise: ClassVar[bool] = False
 
     @classmethod
-    def fit(
-        cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start, keep_path: bool
-    ) -> Fitted[Self]:
-        return fit_families(cls, inputs, spec, settings, start, keep_path)
+    def fit(cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start) -> Fitted[Self]:
+        return fit_families(cls, inputs, spec, settings, start)
 
     @classmethod
     def plan(cls, inputs: Inputs, spec: Spec) -> Self:

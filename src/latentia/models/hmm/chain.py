@@ -75,7 +75,7 @@ class Transition(_ChainProbabilities):
         """Those whose first two axes are both states."""
         return {self.name, self.counted}
 
-    def scalable(self, params: Tree) -> Array | None:
+    def constant_matrix(self, params: Tree) -> Array | None:
         """One matrix for all steps, if it suits the quick recursions, which take no logarithms."""
         return params[self.name] if params[self.name].min() >= LEAST_SCALED else None
 

@@ -43,7 +43,7 @@ class CovariateTransition(Transition):
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return {self.logit.name: (self.size, self.size, self.logit.linear.size)}
 
-    def scalable(self, params: Tree) -> None:
+    def constant_matrix(self, params: Tree) -> None:
         return None
 
     def matrices(self, params: Tree, x: Array) -> Array:

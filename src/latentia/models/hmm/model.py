@@ -57,9 +57,12 @@ class ChainModel(DiscreteModel):
         self, params: Tree, batch: Batch, weights: Array, look_ahead: bool = True
     ) -> _Recursion:
         """With no lines of `weights`, it counts nothing, and gives the steps in order of time."""
-        matrices, logs = self.transition.scalable(params), self.transition.logs(params, batch)
+        matrices, logs = (
+            self.transition.constant_matrix(params),
+            self.transition.logs(params, batch),
+        )
         if matrices is not None:
-            (batch, marks), weights = batch.derived(_dealt), _dealt_weights(weights)
+            (batch, marks), weights = batch.derived(_interleaved), _interleaved_weights(weights)
         r, accumulate, base = self.family.evaluate(params, batch)
         of_starts = self.initial.weigh(params, batch, r)
         self._apply_labels(batch, r)
@@ -81,7 +84,7 @@ class ChainModel(DiscreteModel):
                 r, scores @ weights[0], counts, accumulate(r) | of_starts(r) | of_transitions
             )
         if matrices is not None:
-            r, scores = markov.dealt(r, True), markov.dealt(scores, True)
+            r, scores = markov.interleaved(r, True), markov.interleaved(scores, True)
         return _Recursion(r, scores, counts, {})
 
     def e_step(self, params: Tree, batch: Batch) -> tuple[Tree, Array]:
@@ -118,7 +121,7 @@ class ChainModel(DiscreteModel):
         found = self._recurse(params, batch, batch.weights[:0], look_ahead=False).states[
             :, : batch.n_rows
         ]
-        return found if self.transition.scalable(params) is None else log_of(found)
+        return found if self.transition.constant_matrix(params) is None else log_of(found)
 
     def labels(self, params: Tree, batch: Batch) -> Array:
         """The most probable path."""
@@ -191,15 +194,15 @@ class ChainModel(DiscreteModel):
         return order
 
 
-def _dealt(batch: Batch) -> tuple[Batch, Array]:
+def _interleaved(batch: Batch) -> tuple[Batch, Array]:
     """The batch in the kernels' order, but for its weights, and its first and last steps."""
     marks, values = batch.boundaries, aligned(*batch.values.shape)
-    values[:] = markov.dealt(batch.values)
+    values[:] = markov.interleaved(batch.values)
     if (sparse := batch.sparse) is not None:
-        sparse = sparse[np.minimum(markov.dealt(np.arange(len(marks))), batch.n_rows - 1)]
-    roles = {role: markov.dealt(lines) for role, lines in batch.roles.items()}
-    dealt = Batch(values, batch.weights, len(marks), batch.complete, sparse, roles=roles)
-    return dealt, markov.dealt(np.stack([marks, np.roll(marks, -1)]))
+        sparse = sparse[np.minimum(markov.interleaved(np.arange(len(marks))), batch.n_rows - 1)]
+    roles = {role: markov.interleaved(lines) for role, lines in batch.roles.items()}
+    interleaved = Batch(values, batch.weights, len(marks), batch.complete, sparse, roles=roles)
+    return interleaved, markov.interleaved(np.stack([marks, np.roll(marks, -1)]))
 
 
 def _running_means(x: Array, span: int) -> Array:
@@ -208,5 +211,5 @@ def _running_means(x: Array, span: int) -> Array:
     return np.ascontiguousarray((sums[:, high] - sums[:, low]) / (high - low))
 
 
-def _dealt_weights(weights: Array) -> Array:
-    return markov.dealt(weights) if len(weights) else weights
+def _interleaved_weights(weights: Array) -> Array:
+    return markov.interleaved(weights) if len(weights) else weights

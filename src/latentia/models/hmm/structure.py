@@ -140,7 +140,7 @@ class ChainStructure(DiscreteStructure[ChainModel]):
         unseen = Inputs(dense.blank(len(chances), np.random.default_rng(0)))
         return chances, dense.expected(unseen, chances)
 
-    def drawn_unseen(self, inputs: Inputs, rng: np.random.Generator) -> Array:
+    def drawn_from_prior(self, inputs: Inputs, rng: np.random.Generator) -> Array:
         """With nothing seen, the posterior is the chain itself."""
         return self.drawn(replace(inputs, table=self.blank(inputs.table.n_rows, rng)), rng)
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from latentia.core.protocols import Data, Route
+from latentia.core.protocols import Acceleration, Data
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.kernels import softmax
@@ -32,9 +32,9 @@ class MixtureModel(DiscreteModel):
         return isinstance(self.shares, ConstantShares) and self.shares.fixed is None
 
     @cached_property
-    def route(self) -> Route:
+    def acceleration(self) -> Acceleration:
         blends = self.has_free_shares and self.family.is_exponential
-        return Route.STATISTICS if blends else Route.PARAMETERS
+        return Acceleration.STATISTICS if blends else Acceleration.PARAMETERS
 
     @cached_property
     def row_cost(self) -> float:

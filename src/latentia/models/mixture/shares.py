@@ -18,7 +18,7 @@ from latentia.models.discrete.posterior import LEAST_SHARE, shares_of
 GATE = "gate."  # the prefix of its leaves, as it is the gate of a mixture of experts
 
 
-class Weighing(NamedTuple):
+class PriorShares(NamedTuple):
     shares: Array
     """What is left for Bayes' rule to apply, (…, components)."""
     accumulate: Callable[[Array], Tree] | None = None
@@ -28,8 +28,8 @@ class Weighing(NamedTuple):
 class ConstantShares(Probabilities):
     name, counted, least = "weights", "count", LEAST_SHARE
 
-    def weigh(self, params: Tree, batch: Batch, log_densities: Array) -> Weighing:
-        return Weighing(params["weights"])
+    def weigh(self, params: Tree, batch: Batch, log_densities: Array) -> PriorShares:
+        return PriorShares(params["weights"])
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         if (counts := statistics["count"]).min() < 0:
@@ -54,10 +54,10 @@ class CovariateShares:
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return {self.logit.name: (self.size, self.logit.linear.size)}
 
-    def weigh(self, params: Tree, batch: Batch, log_densities: Array) -> Weighing:
+    def weigh(self, params: Tree, batch: Batch, log_densities: Array) -> PriorShares:
         logs, shares = self.logit.probabilities(params, batch.covariates)
         log_densities += logs
-        return Weighing(
+        return PriorShares(
             np.ones(logs.shape[:-1]),
             lambda r: self.logit.statistics(batch.covariates, r, shares),
         )

@@ -76,7 +76,7 @@ class MixtureStructure(DiscreteStructure[MixtureModel]):
                 "prior={'weight_concentration': 2}."
             )
 
-    def drawn_unseen(self, inputs: Inputs, rng: np.random.Generator) -> Array:
+    def drawn_from_prior(self, inputs: Inputs, rng: np.random.Generator) -> Array:
         shares, labels = self.model.shares, self.known_components(inputs)
         if isinstance(shares, CovariateShares) and self.covariates and inputs.covariates:
             drawn = pick(
@@ -86,7 +86,7 @@ class MixtureStructure(DiscreteStructure[MixtureModel]):
                 rng,
             )
         else:
-            drawn = super().drawn_unseen(inputs, rng)
+            drawn = super().drawn_from_prior(inputs, rng)
         return (
             drawn if labels is None else np.where(np.isnan(labels), drawn, labels).astype(np.intp)
         )
@@ -106,12 +106,10 @@ class GaussianMixtureStructure(MixtureStructure):
         return not (table.levels or any(map(has_two_values, columns)))
 
     @classmethod
-    def fit(
-        cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start, keep_path: bool
-    ) -> Fitted[Self]:
+    def fit(cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start) -> Fitted[Self]:
         if spec["reg_covar"] and settings.algorithm == "gradient":
             raise InputError("reg_covar changes the M-step, so algorithm='gradient' cannot use it.")
-        return super().fit(inputs, spec, settings, start, keep_path)
+        return super().fit(inputs, spec, settings, start)
 
     @classmethod
     def _assign(cls, table: Table, spec: Spec) -> tuple[Emission, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from latentia.core.tree import Array
 from latentia.data.cells import Cells
-from latentia.data.folds import N_FOLDS, dealt
+from latentia.data.folds import N_FOLDS, random_folds
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.engine.settings import Settings
@@ -30,7 +30,10 @@ class CrossValidation:
         if min(table.n_rows, table.n_features) < N_FOLDS:
             raise InputError(f"Choosing the rank takes at least {N_FOLDS} rows and columns.")
         self._table = table
-        self._rows, self._columns = dealt(table.n_rows, rng), dealt(table.n_features, rng)
+        self._rows, self._columns = (
+            random_folds(table.n_rows, rng),
+            random_folds(table.n_features, rng),
+        )
 
     def __call__(self, spec: Spec, settings: Settings) -> float:
         rough = replace(settings, tol=max(settings.tol, FOLD_TOL), n_init=settings.n_init or 1)
@@ -39,7 +42,7 @@ class CrossValidation:
             rest, held_out = (
                 self._table.take(np.flatnonzero(own)) for own in (~is_held_out, is_held_out)
             )
-            fitted: Any = spec.kind.fit(Inputs(rest), spec, rough, Start(), False).structure
+            fitted: Any = spec.kind.fit(Inputs(rest), spec, rough, Start()).structure
             loss += sum(_loss(held_out, fitted.solution, columns) for columns in self._columns)
         return loss
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latentia.core.protocols import Parameterisation, Route
+from latentia.core.protocols import Acceleration, Parameterisation
 from latentia.core.tree import Array, Tree
 from latentia.data.cells import Block, Cells
 from latentia.kernels.nmf import extrapolated
@@ -36,7 +36,7 @@ class Factorisation:
     offset: float = 0.0
     """The objective is `offset` - loss / `unit`."""
 
-    monotone, overshoots, prior, route = True, False, None, Route.MOMENTUM
+    monotone, overshoots, prior, acceleration = True, False, None, Acceleration.MOMENTUM
 
     @property
     def floor(self) -> float:

@@ -12,7 +12,7 @@ from latentia.data.cells import Cells
 from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb
 from latentia.engine.maxima import Climber, Maxima
-from latentia.engine.momentum import Relative
+from latentia.engine.momentum import RelativeTolerance
 from latentia.engine.problem import Problem
 from latentia.engine.result import SearchReport
 from latentia.engine.settings import Settings
@@ -83,7 +83,7 @@ def _by_least_squares(
 
 def begin(problem: Problem[Factorisation], start: Tree) -> Climb:
     rule = make_rule("em" if problem.model.is_textbook else "auto", problem.model)
-    return Climb(problem, Relative(rule, 1e-8 * problem.data.n_rows), start)
+    return Climb(problem, RelativeTolerance(rule, 1e-8 * problem.data.n_rows), start)
 
 
 class _LossClimber(Climber):
@@ -118,7 +118,7 @@ class _LossClimber(Climber):
         return max((climb, reason), rival, key=lambda pair: pair[0].point.log_likelihood)
 
 
-def lowest(
+def best_of_starts(
     problem: Problem[Factorisation],
     first: Iterable[Tree],
     settings: Settings,

@@ -24,7 +24,7 @@ from latentia.models.nmf.description import NMFDescription
 from latentia.models.nmf.held_out import CrossValidation
 from latentia.models.nmf.model import Factorisation
 from latentia.models.nmf.options import NMFOptions
-from latentia.models.nmf.search import final_factors, lowest, starts
+from latentia.models.nmf.search import best_of_starts, final_factors, starts
 from latentia.models.nmf.solution import Solution, log_likelihood_of, loss_of, transform
 from latentia.models.structure import Coded, Completion, Fitted, OwnFamilies, Spec, Start, Structure
 
@@ -80,9 +80,7 @@ class NMFStructure(Structure):
     n_rows: int
 
     @classmethod
-    def fit(
-        cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start, keep_path: bool
-    ) -> Fitted[Self]:
+    def fit(cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start) -> Fitted[Self]:
         table, options, given = inputs.table.numbers(), NMFOptions(**spec.options), start.given
         check_choice("algorithm", settings.algorithm, ("auto", "em"))
         if (k := options.n_components) * (table.n_rows + table.n_features) > MOST_FACTOR_CELLS:
@@ -97,7 +95,7 @@ class NMFStructure(Structure):
         with open_workers(settings.n_jobs) as workers:
             problem = Problem(model, cells, workers)
             first = [given] if given else starts(problem, cells, options, settings, rng)
-            climb, reason, report = lowest(
+            climb, reason, report = best_of_starts(
                 problem, first, settings, is_free and not model.is_textbook
             )
         params = _in_order(final_factors(climb, model)) if is_free else final_factors(climb, model)

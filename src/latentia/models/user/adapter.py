@@ -11,7 +11,7 @@ import numpy as np
 
 from latentia.core import tree
 from latentia.core.constraints import Constraint, real
-from latentia.core.protocols import Prior, Route
+from latentia.core.protocols import Acceleration, Prior
 from latentia.core.tree import Array, Tree
 from latentia.data.cluster import chunks_of
 from latentia.data.user_chunks import UserChunks
@@ -72,10 +72,14 @@ class Adapter:
         return isinstance(getattr(self.user, "latent", None), Continuous)
 
     @property
-    def route(self) -> Route:
+    def acceleration(self) -> Acceleration:
         if not defines(self.user, "m_step") and isinstance(self.user, JointModel):
-            return Route.GRADIENT  # each value of q is a pass, so a numerical M-step is slow
-        return Route.PARAMETERS if self.has_q and not self.many_parameters else Route.STEPS
+            return Acceleration.GRADIENT  # each value of q is a pass, so a numerical M-step is slow
+        return (
+            Acceleration.PARAMETERS
+            if self.has_q and not self.many_parameters
+            else Acceleration.STEPS
+        )
 
     def verify(self, params: Any, source: str, like: Tree | None = None) -> Tree:
         """Raise unless `params`, which came from `source`, are usable."""
@@ -255,7 +259,7 @@ class _RaiseQ:
     statistics: Tree
     names: Collection[str]
     monotone, overshoots, prior = True, False, None
-    route = Route.GRADIENT
+    acceleration = Acceleration.GRADIENT
 
     def e_step(self, params: Tree, batch: Any) -> tuple[Tree, Any]:
         return self.statistics, self.adapter.q(params, self.statistics)

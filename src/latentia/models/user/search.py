@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from latentia.core.protocols import EMModel, Route
+from latentia.core.protocols import Acceleration, EMModel
 from latentia.core.tree import Tree
 from latentia.engine.driver import Climb
 from latentia.engine.maxima import Climber, Maxima
@@ -109,10 +109,10 @@ class UserClimber(Climber):
                 f"{dict((climb.refused or climb.point).params)!r:.200}. Has a component collapsed?"
             )
         if self.settings.algorithm == "gradient" or (
-            self.settings.algorithm == "auto" and adapter.route is Route.GRADIENT
+            self.settings.algorithm == "auto" and adapter.acceleration is Acceleration.GRADIENT
         ):
-            stuck = climb.refused or climb.outlook.next_gain == 0
-            if stuck and not adapter.is_approximate and climb.outlook.remaining > STEEP:
+            stuck = climb.refused or climb.expected_gain.next_gain == 0
+            if stuck and not adapter.is_approximate and climb.expected_gain.remaining > STEEP:
                 raise ModelError(
                     "q's gradient does not raise the log-likelihood. Try lt.check_model."
                 )

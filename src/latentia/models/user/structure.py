@@ -42,9 +42,7 @@ class UserStructure(Structure):
         return inputs
 
     @classmethod
-    def fit(
-        cls, inputs: Any, spec: Spec, settings: Settings, start: Start, keep_path: bool
-    ) -> Fitted[Self]:
+    def fit(cls, inputs: Any, spec: Spec, settings: Settings, start: Start) -> Fitted[Self]:
         model, tol = spec["model"], settings.tol
         adapter = _adapted(model, inputs, settings)
         starts = _starts(adapter, start.given, settings)
@@ -54,7 +52,7 @@ class UserStructure(Structure):
             if settings.checkpoint:
                 adapter = by_passes(adapter, workers=workers, journal=settings.journal())
             problem = Problem(
-                adapter, adapter.data, workers, Meter(), keep_path, settings.journal()
+                adapter, adapter.data, workers, Meter(), settings.keep_path, settings.journal()
             )
             at_hand = adapter
             if not adapter.data.is_in_memory:
