@@ -61,6 +61,7 @@ def replacing_weights(values):
         (lambda document, _: document["model"].update(kind="Other"), "damaged"),
         (lambda _, members: members.pop("0.npy"), "damaged"),
         (replacing_weights(np.array([np.nan, 1])), "not finite"),
+        (replacing_weights(np.array([-0.5, 1.5])), "weights are out of range"),
         (replacing_weights(np.array([{}, {}])), "damaged.*Object arrays"),
     ],
 )

@@ -16,6 +16,7 @@ class Reason(StrEnum):
     CALLBACK = "callback"
     NOT_FINITE = "not_finite"
     STREAM = "stream"
+    ASSIGNED = "assigned"
 
 
 def still_to_come(gain: float, previous_gain: float) -> float:

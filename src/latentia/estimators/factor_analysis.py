@@ -19,6 +19,14 @@ class _FactorEstimator(
     TransformerMixin,  # type: ignore[misc]
     JointEstimator[FactorStructure],
 ):
+    _parameter_names = (
+        "mean",
+        "components",
+        "noise_variance",
+        "factor_correlations",
+        "communalities",
+    )
+
     def __init__(
         self,
         n_components: int = 1,
@@ -38,7 +46,7 @@ class _FactorEstimator(
     def _publish(self, estimates: Tree) -> None:
         super()._publish(estimates)
         self._n_features_out = len(self.components_)
-        self.loglike_ = self.result_.history[1:].tolist()
+        self.loglike_ = self._fit.result.history[1:].tolist()
 
     def transform(self, X: Any) -> Array:
         """The factor scores: the factors' posterior means, given each row's observed cells.
@@ -65,7 +73,7 @@ class _FactorEstimator(
         -------
         ndarray of shape (n_samples, n_features)
         """
-        self._require("result_")
+        self._current()
         return np.asarray(np.asarray(X) @ self.components_ + self.mean_)
 
     def sample(self, n_samples: int = 1) -> Any:

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from latentia.core.known import KnownValues
 from latentia.core.tree import Array, Tree
 from latentia.data.chunked_inputs import Reader
 from latentia.data.frames import matching
@@ -15,13 +16,11 @@ from latentia.data.table import Key, Table
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, check_number
 from latentia.errors import InputError
 from latentia.estimators.density import DensityEstimator
+from latentia.estimators.likelihood import SHARES
 from latentia.families.gaussian import shapes
 from latentia.families.gaussian.covariances import check_covariance_type
 from latentia.families.gaussian.emission import GaussianEmission
-from latentia.models.common.emissions import Emissions
 from latentia.models.mixture.structure import GaussianMixtureStructure
-
-_BY_HAND = ("weights_", "means_", "precisions_cholesky_")
 
 
 class GaussianMixture(DensityEstimator[GaussianMixtureStructure]):
@@ -110,6 +109,7 @@ class GaussianMixture(DensityEstimator[GaussianMixtureStructure]):
     """
 
     _kind = GaussianMixtureStructure
+    _parameter_names = (*SHARES, "means", "covariances", "precisions", "precisions_cholesky")
 
     def __init__(
         self,
@@ -157,7 +157,8 @@ class GaussianMixture(DensityEstimator[GaussianMixtureStructure]):
         if not self._is_warm:
             given = self.weights_init, self.means_init, self.precisions_init
             return shapes.checked_start(*given, kind, k, d, bool(self.noise))
-        if (len(self.means_), self._fitted_type, self._fit.structure.emissions.noise) != (
+        last = self._fit.structure.emissions
+        if (last.n_components, last.first.options["covariance_type"], last.noise) != (
             k,
             kind,
             self.noise,
@@ -168,81 +169,43 @@ class GaussianMixture(DensityEstimator[GaussianMixtureStructure]):
         start = shapes.checked_start(self.weights_, self.means_, None, kind, k, d, bool(self.noise))
         return start | {"covariances": shapes.from_public(self.covariances_, kind, d)}
 
-    @property
-    def _fitted_type(self) -> str:
-        fitted = (
-            self._fit.structure.emissions.first.options if hasattr(self, "_fit") else vars(self)
-        )
-        return str(fitted["covariance_type"])
-
     def _publish(self, estimates: Tree) -> None:
         super()._publish(estimates)
-        gaussian, result, n_rows = (
-            self._fit.structure.emissions.first,
-            self.result_,
-            self._fit.total_weight,
-        )
-        assert isinstance(gaussian, GaussianEmission)
-        layout = gaussian.covariance_type, len(self.means_), gaussian.d
-        whiteners = gaussian.embedded(result.params)["whiteners"]
+        structure, history = self._fit.structure, self._fit.result.history
+        gaussian = cast(GaussianEmission, structure.emissions.first)
+        layout = gaussian.covariance_type, structure.n_components, gaussian.d
+        whiteners = gaussian.embedded(structure.params)["whiteners"]
         factors = shapes.transposed(whiteners)
         self.precisions_cholesky_ = shapes.to_public(factors, *layout)
         precisions = factors @ whiteners if factors.ndim == 3 else factors**2
         self.precisions_ = shapes.to_public(precisions, *layout)
-        self.lower_bound_ = result.history[-1] / n_rows
-        self.lower_bounds_ = (result.history[1:] / n_rows).tolist()
-        self._as_fitted = [getattr(self, name).copy() for name in _BY_HAND]
+        bounds = history / (self._fit.total_weight or 1)
+        self.lower_bound_, self.lower_bounds_ = bounds[-1], bounds[1:].tolist()
 
-    @property
-    def _is_as_fitted(self) -> bool:
-        now = (getattr(self, name) for name in _BY_HAND)
-        return hasattr(self, "_fit") and all(map(np.array_equal, self._as_fitted, now, strict=True))
+    def _as_published(self, known: KnownValues, structure: GaussianMixtureStructure) -> KnownValues:
+        """Precisions, or their factors, stand for the covariances."""
+        if not known.any_changed(["precisions", "precisions_cholesky"]):
+            return known
+        kind = structure.emissions.first.options["covariance_type"]
+        k, d = structure.count_components(known), len(structure.keys)
+        name = "precisions_cholesky" if "precisions_cholesky" in known.changed else "precisions"
+        leaf = shapes.from_public(known.get(name, shapes.public_shape(kind, k, d)), kind, d)
+        if name == "precisions_cholesky":
+            leaf = leaf @ shapes.transposed(leaf) if leaf.ndim == 3 else leaf**2
+        covariances = shapes.to_public(shapes.inverted(name, leaf), kind, k, d)
+        return KnownValues(
+            {**known.values, "covariances": covariances}, {*known.changed, "covariances"}
+        )
 
-    def _structure(self) -> GaussianMixtureStructure:
-        """From the public attributes, which scikit-learn's users are used to setting by hand."""
-        self._require(*_BY_HAND)
-        if self._is_as_fitted:
-            return super()._structure()
-        if hasattr(self, "_fit") and (
-            self._fit.structure.emissions.noise or self._fit.structure.covariates
-        ):
-            raise InputError(
-                "With noise or covariates, attributes cannot be set by hand. Use fixed=."
-            )
-        means, kind = np.array(self.means_, np.float64, order="C"), self._fitted_type
-        k, d = means.shape
-        whiteners = shapes.transposed(shapes.checked_factors(self.precisions_cholesky_, kind, k, d))
-        keys = tuple(getattr(self, "feature_names_in_", range(d)))
-        gaussian = GaussianEmission("gaussian", tuple(range(d)), keys, {"covariance_type": kind})
-        params = {
-            "weights": shapes.numbers("weights_", self.weights_, (k,)),
-            "means": means,
-            "whiteners": whiteners,
-        }
-        return GaussianMixtureStructure(
-            keys=keys, emissions=Emissions((gaussian,), k), params=params, n_jobs=self.n_jobs
+    def _agreeing(self, known: KnownValues, rebuilt: Mapping[str, Array]) -> set[str]:
+        """Any factor of the precisions will do, and not only the triangular one."""
+        factor = {"precisions_cholesky"}.intersection(known.changed)
+        return (
+            super()._agreeing(replace(known, changed=set(known.changed) - factor), rebuilt) | factor
         )
 
     def _as_sample(self, table: Table) -> Array:
         return np.ascontiguousarray(table.blocks[0])
-
-    def save(self, path: Any) -> None:
-        """Write the fitted model to a file that `lt.load` reads.
-
-        It holds no rows. It holds the standard errors if they take under about a second. A model
-        whose attributes were set by hand is refused.
-
-        Parameters
-        ----------
-        path : str or Path
-            The file to write, a ZIP archive.
-        """
-        if hasattr(self, "result_") and not self._is_as_fitted:
-            raise InputError(
-                "Attributes have been set by hand since the fit, and would not be saved. Fit "
-                "with fixed= instead."
-            )
-        super().save(path)
 
 
 def _matched(read: Reader, keys: Sequence[Key], X: Any, **sides: Any) -> Inputs:

@@ -82,6 +82,7 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
     """
 
     _kind = ChainStructure
+    _parameter_names = "startprob", "transmat", "transition_intercept", "transition_coef", "weights"
 
     def __init__(
         self,

@@ -33,6 +33,8 @@ from latentia.models.structure import Fitted, Start, Structure, aic, bic
 from latentia.report.progress import progress
 lazy from latentia.report.picture import draw_fit
 
+SHARES = "weights", "share_intercept", "share_coef"
+
 
 class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
     """The base of the estimators that give each row a log-density."""
@@ -113,6 +115,8 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         if not hasattr(self, "result_"):
             self._stream_sample = StreamSample.of(self._fit_to(X, y, None, **sides)._fit)
             return self
+        if self._fit.is_by_hand:
+            raise InputError("Parameters that were set by hand cannot go on learning. Call fit.")
         now, then = self.get_params(), self._fitted_settings
         for name in self._kind.options.keys() - {"families", "fixed", "prior"}:
             if not np.array_equal(now[name], then[name]):
@@ -182,12 +186,6 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
     def _publish(self, estimates: Tree) -> None:
         for name, values in estimates.items():
             setattr(self, f"{name}_", values)
-
-    def _structure(self) -> S:
-        """The fitted one, with the present `n_jobs`."""
-        self._require("result_")
-        fitted = self._fit.structure
-        return fitted if fitted.n_jobs == self.n_jobs else replace(fitted, n_jobs=self.n_jobs)
 
     def _read(self, X: Any, y: Any = None, **sides: Any) -> tuple[S, Inputs]:
         structure = self._structure()
@@ -327,7 +325,6 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
             Each is shaped like its estimate: "weights" like `weights_`, and a key of `params_` like
             its value. A fixed value has 0. One on a boundary, or not identified, has NaN.
         """
-        self._require("result_")
         return self.result_.standard_errors(method, **options)
 
     def uncertainty(self, method: str = "information", **options: Any) -> Uncertainty:
@@ -356,7 +353,6 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         >>> found.lower["weights"].round(2), found.upper["weights"].round(2)
         (array([0.31, 0.59]), array([0.41, 0.69]))
         """
-        self._require("result_")
         return self.result_.uncertainty(method, **options)
 
     def table(self, method: str | None = "information", **options: Any) -> Any:
@@ -376,9 +372,12 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
             `parameter`, `detail`, `estimate`, `error`, `lower` and `upper`, and a Wald `p_value` if
             there are regression coefficients.
         """
-        self._require("result_")
-        errors = None if method is None else self.uncertainty(method, **options)
-        return as_frame(self._fit.describe().columns(errors), self._fit.structure.library)
+        errors = (
+            None
+            if method is None or self._current().is_by_hand
+            else self.uncertainty(method, **options)
+        )
+        return as_frame(self._current().describe().columns(errors), self._fit.structure.library)
 
     def plot(self, X: Any = None, y: Any = None, **sides: Any) -> Figure:
         """Draw the fitted model: its components over the rows, or a factor model's loadings.
@@ -397,7 +396,6 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         -------
         matplotlib.figure.Figure
         """
-        self._require("result_")
         own = self.result_.data if self.result_.has_data else None
         inputs = own if X is None else read_sample(self._fit.structure, X, y=y, **sides)
         if inputs is not None:

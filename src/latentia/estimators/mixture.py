@@ -6,6 +6,7 @@ from typing import Any
 from latentia.core.tree import Tree
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.estimators.density import DensityEstimator
+from latentia.estimators.likelihood import SHARES
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.mixture.structure import MixtureStructure
 
@@ -79,7 +80,7 @@ class Mixture(FamiliesEstimator[MixtureStructure]):
     array([1.26, 2.66])
     """
 
-    _kind = MixtureStructure
+    _kind, _parameter_names = MixtureStructure, SHARES
 
     def __init__(
         self,

@@ -1,7 +1,6 @@
 """`NMF`, with scikit-learn's parameters, attributes and methods."""
 
 import math
-from dataclasses import replace
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -82,7 +81,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStruct
     array([[0.25, 0.75]])
     """
 
-    _kind = NMFStructure
+    _kind, _parameter_names = NMFStructure, ("components",)
 
     def __init__(
         self,
@@ -178,12 +177,6 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStruct
             -fit.result.history,
         )
 
-    def _structure(self) -> NMFStructure:
-        """With the present `components_`, which scikit-learn's users may have set."""
-        self._require("components_")
-        fitted, parts = self._fit.structure, np.array(self.components_, np.float64, order="C")
-        return replace(fitted, solution=replace(fitted.solution, parts=parts), n_jobs=self.n_jobs)
-
     def _read(self, X: Any) -> tuple[NMFStructure, Table]:
         structure = self._structure()
         return structure, matching(as_matrix(X, structure.keys), structure.keys, "NMF")
@@ -217,7 +210,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStruct
         -------
         ndarray of shape (n_samples, n_features)
         """
-        self._require("components_")
+        self._current()
         return np.asarray((X if hasattr(X, "toarray") else np.asarray(X)) @ self.components_)
 
     def score(self, X: Any, y: Any = None) -> float:
@@ -294,7 +287,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStruct
 
     def standard_errors(self) -> NoReturn:
         """Raise `lt.InputError`: NMF has no standard errors, as its factors are not identified."""
-        self._require("result_")
+        self._current()
         raise InputError(NO_ERRORS)
 
     def table(self) -> Any:
@@ -305,9 +298,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStruct
         data frame of shape (n_features, 1 + n_components)
             `column` names each column of X, and `part 0`, `part 1`, … follow.
         """
-        self._require("result_")
-        structure = self._structure()
-        return as_frame(structure.describe(self._fit, None).columns(None), structure.library)
+        return as_frame(self._current().describe().columns(None), self._fit.structure.library)
 
     def plot(self, image_shape: tuple[int, int] | None = None) -> Figure:
         """Draw each part: as an image, by its largest columns if they have names, or as a curve.
@@ -321,7 +312,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NMFStruct
         -------
         matplotlib.figure.Figure
         """
-        self._require("result_")
+        self._current()
         description = NMFDescription(self._fit, self._fit.structure.solution)
         return with_fonts(description.draw(pyplot.figure(), image_shape))
 

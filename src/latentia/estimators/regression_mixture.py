@@ -11,7 +11,7 @@ from latentia.data.inputs import Inputs
 from latentia.data.outputs import decoded, filled_column
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.errors import InputError
-from latentia.estimators.likelihood import DiscreteEstimator
+from latentia.estimators.likelihood import SHARES, DiscreteEstimator
 from latentia.models.mixture.regression import RegressionMixtureStructure
 
 
@@ -60,6 +60,7 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
     """
 
     _kind = RegressionMixtureStructure
+    _parameter_names = (*SHARES, "intercept", "coef", "scale")
 
     def __init__(
         self,

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from latentia.core.constraints import Constraint, unit_interval
+from latentia.core.known import KnownValues
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
@@ -16,6 +17,7 @@ from latentia.data.entries import Entries
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.engine.settings import check_number
+from latentia.errors import InputError
 from latentia.families.base.cells import COUNTS, finite, is_count, require
 from latentia.families.base.counts import CountsEmission, CountsFamily, quantiles
 from latentia.families.base.options import FamilyOptions
@@ -153,6 +155,19 @@ class BinomialEmission(CountsEmission):
 
     def publish(self, params: Tree) -> Tree:
         return dict(zip(self._names, params["probabilities"][:, 1::2].T, strict=True))
+
+    def unpublish(self, known: KnownValues, k: int) -> tuple[Self, Tree]:
+        chances = np.column_stack([known.get(name, (k,), unit_interval) for name in self._names])
+        params = {"probabilities": np.stack([1 - chances, chances], axis=-1).reshape(k, -1)}
+        if "trials" in self.facts:
+            return self, params
+        if (trials := self.options.get("trials")) is None:
+            raise InputError(
+                "With no data, the trials must be given, as in lt.Binomial(trials=10)."
+            )
+        return self.with_facts(
+            trials=np.ones(1) if trials == "column" else np.full(self.d, float(trials))
+        ), params
 
     def constraints(self) -> dict[str, Constraint]:
         return dict.fromkeys(self._names, unit_interval)

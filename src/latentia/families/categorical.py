@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from latentia.core.constraints import Constraint, simplex
+from latentia.core.known import KnownValues
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
@@ -131,6 +132,14 @@ class CategoricalEmission(CountsEmission):
 
     def publish(self, params: Tree) -> Tree:
         return dict(zip(self._names, self._split(params), strict=True))
+
+    def unpublish(self, known: KnownValues, k: int) -> tuple[Self, Tree]:
+        levels = self.levels or tuple(
+            tuple(range(known.array(name).size // k)) for name in self._names
+        )
+        pairs = zip(self._names, levels, strict=True)
+        each = [known.get(name, (k, len(own)), simplex) for name, own in pairs]
+        return replace(self, levels=levels), {"probabilities": np.hstack(each)}
 
     def constraints(self) -> dict[str, Constraint]:
         return dict.fromkeys(self._names, simplex)

@@ -8,6 +8,7 @@ import numpy as np
 lazy from scipy.sparse import csr_array
 
 from latentia.core.constraints import Constraint, simplex
+from latentia.core.known import KnownValues
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
@@ -132,6 +133,12 @@ class MultinomialEmission(CountsEmission):
 
     def publish(self, params: Tree) -> Tree:
         return {self.title + "probabilities": params["probabilities"]}
+
+    def unpublish(self, known: KnownValues, k: int) -> tuple[Self, Tree]:
+        """With no data to go by, a drawn row has one count."""
+        chances = known.get(self.title + "probabilities", (k, len(self.columns)), simplex)
+        facts = {"totals": np.ones(1), "entries": np.array(1.0)} | self.facts
+        return replace(self, facts=facts), {"probabilities": chances}
 
     def constraints(self) -> dict[str, Constraint]:
         return {self.title + "probabilities": simplex}

@@ -14,6 +14,7 @@ from typing import Self
 import numpy as np
 
 from latentia.core.constraints import Constraint, positive
+from latentia.core.known import KnownValues
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.protocols import Parameterisation, Prior
 from latentia.core.text import listing
@@ -381,6 +382,14 @@ class RegressionEmission(Emission):
             if self.is_discrete
             else published | {"scale": np.sqrt(params["covariances"][:, 0])}
         )
+
+    def unpublish(self, known: KnownValues, k: int) -> tuple[Self, Tree]:
+        slopes = known.get("coef", (k, len(self.design.terms)))
+        params = {"coefficients": self.design.unpublish(known.get("intercept", (k,)), slopes)}
+        if not self.is_discrete:
+            scale = known.get("scale", (k,), positive)[:, None]
+            params |= {"covariances": scale**2, "whiteners": 1 / scale}
+        return replace(self, facts={"floor": np.array([1e-280])} | self.facts), params
 
     def constraints(self) -> dict[str, Constraint]:
         return {"scale": positive}

@@ -6,12 +6,13 @@ likelihood itself, since EM's own step for them all but stalls where the tails a
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import digamma
 
 from latentia.core.constraints import Constraint, positive
+from latentia.core.known import KnownValues
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.protocols import Parameterisation
 from latentia.core.tree import Array, Tree
@@ -212,6 +213,13 @@ class StudentEmission(GaussianEmission):
 
     def publish(self, params: Tree) -> Tree:
         return super().publish(params) | {self.title + "df": params["df"]}
+
+    def unpublish(self, known: KnownValues, k: int) -> tuple[Self, Tree]:
+        emission, params = super().unpublish(known, k)
+        options = {name: value for name, value in self.options.items() if name != "df"}
+        df = known.get(self.title + "df", (k,), positive)
+        is_as_asked = (df == self.options.get("df")).all()
+        return emission if is_as_asked else replace(emission, options=options), params | {"df": df}
 
     def constraints(self) -> dict[str, Constraint]:
         return super().constraints() | {self.title + "df": positive}

@@ -231,6 +231,8 @@ class Fit(Result):
         ]
 
     def _own_data(self, data: Any) -> Any:
+        if self.reason is Reason.ASSIGNED:
+            raise InputError("This needs a fit, and the parameters were set by hand.")
         if self.reason is Reason.STREAM:
             raise InputError("This needs a maximum, and a stream only nears one. Fit all the rows.")
         if data is None and not self.has_data:
@@ -271,6 +273,9 @@ class Fit(Result):
         str
             One line of text at a time.
         """
+        if self.reason is Reason.ASSIGNED:
+            yield "The parameters were set by hand, and not fitted."
+            return
         if self.reason is Reason.STREAM:
             yield "Stepwise EM, which nears the maximum as rows come."
             return

@@ -9,16 +9,19 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 
 from latentia.core.constraints import Constraint
+from latentia.core.known import KnownValues
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
 from latentia.data.frames import matching
 from latentia.data.inputs import Inputs
 from latentia.data.table import LEAST_TOTAL, Key, Level, Table
 from latentia.engine.online import Stream
+from latentia.engine.result import SearchReport
 from latentia.engine.settings import DEFAULT_TOL, Settings
+from latentia.engine.stopping import Reason
 from latentia.errors import InputError
 from latentia.inference.coordinates import MOST_PARAMETERS
-from latentia.inference.fit import Fit
+from latentia.inference.fit import Fit, Forgotten
 from latentia.inference.posterior import Posterior
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.description import Description
@@ -280,6 +283,23 @@ class Structure(ABC):
         """What the command adds to each row that it has drawn."""
         return {}
 
+    # Known values
+
+    @classmethod
+    def outline(
+        cls,
+        spec: Spec,
+        known: KnownValues,
+        keys: Sequence[Key],
+        levels: Mapping[Key, Sequence[Level]],
+    ) -> Self:
+        """One that has seen no data, for `assigned` to complete. `keys` may be empty."""
+        raise NotImplementedError
+
+    def assigned(self, known: KnownValues) -> Self:
+        """The reverse of `publish`. It has no fixed values and no prior."""
+        raise NotImplementedError
+
     # Reports and files
 
     def describe(self, fit: Fitted[Self], inputs: Inputs | None) -> Description:
@@ -315,6 +335,19 @@ class Fitted[S: Structure]:
     """What the user must know, apart from a failure to converge."""
     stream: Stream | None = None
     """What it needs to go on learning."""
+
+    @staticmethod
+    def by_hand[Given: Structure](structure: Given) -> Fitted[Given]:
+        """Of parameters that were given, and so have no rows, likelihood or errors."""
+        result = structure.result_type(
+            structure.params, math.nan, Reason.ASSIGNED, np.array([math.nan]), 0.0,
+            SearchReport(), (), target=structure, data=Forgotten,
+        )  # fmt: skip
+        return Fitted(structure, result, 0, 0.0)
+
+    @property
+    def is_by_hand(self) -> bool:
+        return self.result.reason is Reason.ASSIGNED
 
     @property
     def n_parameters(self) -> int:

@@ -23,6 +23,8 @@ MARKS = {
 
 def summarise(fit: Fitted[Any], errors: Uncertainty | None) -> text.Summary:
     description = fit.describe()
+    if fit.is_by_hand:
+        return text.page(description.title(), description.tables(None), fit.result.account())
     notes = [*description.notes(errors), *(f"Warning: {own}" for own in fit.all_warnings)]
     title = f"{description.title()}, {text.count(fit.n_rows, 'row')}"
     return text.page(title, description.tables(errors), notes)

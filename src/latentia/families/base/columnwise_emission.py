@@ -1,12 +1,13 @@
 """Binds a `Distribution` to columns, which are independent given the component."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from latentia.core.constraints import Constraint, Interval, angle, positive, real, unit_interval
+from latentia.core.known import KnownValues
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
@@ -129,6 +130,21 @@ class ColumnwiseEmission(Emission):
     def publish(self, params: Tree) -> Tree:
         own = self._own(params)
         return {self._name(j, name): own[name][:, j] for j in range(self.width) for name in own}
+
+    def unpublish(self, known: KnownValues, k: int) -> tuple[Self, Tree]:
+        params = {
+            name: np.column_stack(
+                [known.get(self._name(j, name), (k,), c) for j in range(self.width)]
+            )
+            for name, c in self.law.constraints.items()
+        }
+        # Without data, nothing is rounded, and an angle is in the turn that it was given in.
+        zeros, least = np.zeros(self.width), np.min([*params.values()], axis=(0, 1))
+        emission = replace(
+            self, facts={"least": least, "most": zeros + 1, "step": zeros} | self.facts
+        )
+        shapes = emission.bind(range(self.width), {}, False).family.shapes(k, self.width)
+        return emission, {name: np.ones(shape) for name, shape in shapes.items()} | params
 
     def constraints(self) -> dict[str, Constraint]:
         pairs = self.law.constraints.items()

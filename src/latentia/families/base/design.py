@@ -1,6 +1,6 @@
 """Predictors or covariates as a design: text as dummies, and all centred and whitened."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -71,6 +71,13 @@ class Design:
             role, design.keys, levels, {"centre": centre, "whitener": whitener, "reach": reach}
         )
 
+    @classmethod
+    def unscaled(cls, role: str, keys: Sequence[Key]) -> Design:
+        """Of numbers that are taken as they are, for a model that has seen no data."""
+        size = len(keys)
+        facts = {"centre": np.zeros(size), "whitener": np.eye(size), "reach": np.ones(size + 1)}
+        return cls(role, tuple(keys), ((),) * size, facts)
+
     @cached_property
     def terms(self) -> list[tuple[str, str | None]]:
         """Each coefficient's column, and its level if it has one."""
@@ -134,6 +141,11 @@ class Design:
         """Intercepts and slopes, in the user's units."""
         values = coefficients @ self._to_user.T
         return values[:, 0], values[:, 1:]
+
+    def unpublish(self, intercepts: Array, slopes: Array) -> Array:
+        """The reverse of `publish`."""
+        whitened = np.linalg.solve(self.facts["whitener"].T, slopes.T).T
+        return np.column_stack([intercepts + slopes @ self.facts["centre"], whitened])
 
     def linear(self, intercepts: Array | None = None, slopes: Array | None = None) -> Linear:
         """The linear predictor, with any fixed coefficients, which are in the user's units."""

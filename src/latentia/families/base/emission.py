@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from latentia.core.constraints import Constraint
+from latentia.core.known import KnownValues
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.protocols import Prior
 from latentia.core.tree import Array, Tree
@@ -122,6 +123,10 @@ class Emission(ABC):
     @abstractmethod
     def publish(self, params: Tree) -> Tree:
         """The parameters, by the names and in the shapes that the user sees."""
+
+    @abstractmethod
+    def unpublish(self, known: KnownValues, k: int) -> tuple[Self, Tree]:
+        """The reverse of `publish`, for `k` components, with any facts that no data has given."""
 
     @abstractmethod
     def constraints(self) -> dict[str, Constraint]: ...

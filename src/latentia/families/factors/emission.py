@@ -1,13 +1,14 @@
 """Binds the low-rank Gaussian family to columns, in a mixture or as a factor analysis."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from latentia.core import tree
-from latentia.core.constraints import Constraint, positive, unit_interval
+from latentia.core.constraints import Constraint, positive, positive_definite, unit_interval
+from latentia.core.known import KnownValues
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.text import count, listing
 from latentia.core.tree import Array, Tree
@@ -114,6 +115,8 @@ class FactorEmission(Emission):
         return BoundFamily(self.build(), columns)
 
     def turn(self, params: Tree, component: int) -> Array:
+        if "turns" in self.facts:  # loadings that were given are shown as they were given
+            return np.asarray(self.facts["turns"][component])
         own = tree.take({name: params[name] for name in ("loadings", "variances")}, component)
         return rotation(own, self.options.get("rotation"), self.shared_noise)
 
@@ -122,6 +125,20 @@ class FactorEmission(Emission):
         own = params["means"], params["loadings"] @ turns, params["variances"]
         names = "means", "loadings", "noise_variances"
         return {self.title + name: leaf for name, leaf in zip(names, own, strict=True)}
+
+    def unpublish(self, known: KnownValues, k: int) -> tuple[Self, Tree]:
+        d, q = self.width, self.n_factors
+        params = {
+            "means": known.get(self.title + "means", (k, d)),
+            "loadings": known.get(self.title + "loadings", (k, d, q)),
+            "variances": known.get(self.title + "noise_variances", (k, d), positive),
+        }
+        return self._as_given(params, np.tile(np.eye(q), (k, 1, 1))), params
+
+    def _as_given(self, params: Tree, turns: Array) -> Self:
+        options = {**self.options, "n_factors": turns.shape[-1]}
+        floor = LEAST_NOISE * params["variances"].min(axis=0)
+        return replace(self, options=options).with_facts(turns=turns, floor=floor)
 
     def constraints(self) -> dict[str, Constraint]:
         return {self.title + "noise_variances": positive}
@@ -220,6 +237,20 @@ class FactorAnalysisEmission(FactorEmission):
                 np.eye(len(turn)), 1, np.linalg.inv(turn.T @ turn)
             )
         return published
+
+    def unpublish(self, known: KnownValues, k: int) -> tuple[Self, Tree]:
+        d = self.width
+        q = known.array("components").size // d or 1
+        root = np.eye(q)
+        if self.options.get("rotation") == "promax":
+            root = np.linalg.cholesky(known.get("factor_correlations", (q, q), positive_definite))
+        noise = known.get("noise_variance", () if self.shared_noise else (d,), positive)
+        params = {
+            "means": known.get("mean", (d,))[None],
+            "loadings": (known.get("components", (q, d)).T @ root)[None],
+            "variances": noise + np.zeros((1, d)),
+        }
+        return self._as_given(params, np.linalg.inv(root)[None]), params
 
     def constraints(self) -> dict[str, Constraint]:
         return {"noise_variance": positive, "communalities": unit_interval}

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from latentia.core.constraints import Constraint, positive, positive_definite
+from latentia.core.known import KnownValues
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.protocols import Prior
 from latentia.core.text import count
@@ -261,6 +262,23 @@ class GaussianEmission(Emission):
             self.title + self.names[0]: params["means"],
             self.title + self.names[1]: covariances,
         }
+
+    def unpublish(self, known: KnownValues, k: int) -> tuple[Self, Tree]:
+        (of_means, of_spreads), d = (self.title + name for name in self.names), self.d
+        structure = CovarianceStructure.of(self.covariance_type, d)
+        given = known.get(of_spreads, shapes.public_shape(self.covariance_type, k, d))
+        spreads = shapes.from_public(given, self.covariance_type, d)
+        shapes.inverted(of_spreads, spreads)
+        variances = structure.form.diagonal(spreads)
+        facts = {name: self.facts[name] for name in self.facts.keys() & {"low", "high"}}
+        floor = (
+            np.full(d, 1e-30 * variances.min())
+            if structure.spherical
+            else 1e-30 * variances.min(axis=0)
+        )
+        emission = replace(self, facts=facts).with_facts(floor=floor, scale=np.ones(d))
+        own = emission.build({}).constrain(spreads, np.ones(k), 0 * variances, {})
+        return emission, {"means": known.get(of_means, (k, d)), **own}
 
     def constraints(self) -> dict[str, Constraint]:
         is_matrix = self.covariance_type not in ("diag", "spherical")

@@ -58,16 +58,6 @@ def checked_start(
     return start
 
 
-def checked_factors(factors: Any, covariance_type: str, k: int, d: int) -> Array:
-    """Upper-triangular U with U Uᵀ equal to the precision, from any such factor."""
-    shape = public_shape(covariance_type, k, d)
-    factors = from_public(numbers("precisions_cholesky_", factors, shape), covariance_type, d)
-    if factors.ndim == 3 and np.tril(factors, -1).any():
-        reversed_precisions = (factors @ transposed(factors))[:, ::-1, ::-1]
-        return np.asarray(np.linalg.cholesky(reversed_precisions)[:, ::-1, ::-1])
-    return np.asarray(factors)
-
-
 def numbers(name: str, values: Any, shape: tuple[int, ...]) -> Array:
     try:
         array = np.array(values, np.float64, order="C")

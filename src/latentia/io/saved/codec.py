@@ -30,8 +30,8 @@ type _Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
 class _Data(TypedDict):
-    n_rows: Annotated[int, msgspec.Meta(gt=0)]
-    total_weight: _Positive
+    n_rows: Annotated[int, msgspec.Meta(ge=0)]
+    total_weight: Annotated[float, msgspec.Meta(ge=0)]
     n_missing: int
     n_labelled: int
     degeneracy_penalty: float
@@ -170,6 +170,8 @@ def _decoded(own: OwnFamilies, stored: dict[str, Any]) -> Saved:
             stream["average"], stream["recent"], stream["total_weight"], stream["n_batches"]
         ),
     )
+    if fit.is_by_hand != (0 in (fit.n_rows, fit.total_weight)):
+        raise ValueError("its counts are wrong")
     return Saved(fit, document["settings"])
 
 

@@ -44,6 +44,9 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
     def _estimates(self) -> Tree:
         return self._structure.publish(self._structure.params)
 
+    def _rows_in(self, share: float) -> str:
+        return "-" if self._fit.is_by_hand else f"{share * self._fit.total_weight:,.0f}"
+
     def _cells(self, errors: Uncertainty | None) -> Tree:
         """Each estimate, and any error and interval, along one more axis."""
         if errors:

@@ -11,6 +11,7 @@ import numpy as np
 lazy from scipy.sparse import csr_array
 
 from latentia.core import tree
+from latentia.core.known import KnownValues
 from latentia.core.protocols import Prior
 from latentia.core.reduce import Workers
 from latentia.core.tree import Array, Tree
@@ -214,6 +215,23 @@ class Emissions:
         if all(map(is_, each, self, strict=True)):
             return self, params
         return replace(self, each=tuple(each), fixed={}), widened
+
+    def assigned(self, params: Tree, known: KnownValues, k: int) -> tuple[Self, Tree]:
+        """With the known values for `k` components. Those that did not change are left alone."""
+        resized, each, found = (
+            replace(self, n_components=k, fixed={}, prior=None),
+            [],
+            dict[str, Array](),
+        )
+        for index, (emission, own) in enumerate(self.branches(params)):
+            if not params or k != self.n_components or known.any_changed(emission.publish(own)):
+                emission, own = emission.unpublish(known, resized.size_of(emission))
+            each.append(emission)
+            found |= tree.prefixed(own, self.prefix(index))
+        resized = replace(resized, each=tuple(each))
+        shapes = resized.shapes()
+        # Fixed values may have called for leaves that a free family lacks.
+        return resized, {name: found[name] for name in shapes}
 
     def blank(self, keys: Sequence[Key], n_rows: int, rng: np.random.Generator) -> Table:
         """Rows of which nothing is seen."""

@@ -10,7 +10,8 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from latentia.core import tree
-from latentia.core.constraints import Constraint
+from latentia.core.constraints import Constraint, positive_definite
+from latentia.core.known import KnownValues
 from latentia.core.protocols import Prior
 from latentia.core.reduce import ALONE, Workers, open_workers
 from latentia.core.tree import Array, Tree
@@ -280,7 +281,7 @@ class FamilyStructure[M: FamilyModel](Structure):
 
     def score_rows(self, inputs: Inputs) -> Array:
         scores = self.map(lambda model: model.score_rows, inputs, np.empty(inputs.table.n_rows))
-        if scores.min() > IMPOSSIBLE or not self.emissions.fixed:
+        if scores.min() > IMPOSSIBLE:
             return scores
         return np.where(scores > IMPOSSIBLE, scores, -np.inf)
 
@@ -358,6 +359,22 @@ class FamilyStructure[M: FamilyModel](Structure):
         for emission in self.emissions:
             emission.check_simulable()
 
+    # Known values
+
+    def assigned(self, known: KnownValues) -> Self:
+        emissions, params = self.emissions.assigned(
+            self.params, known, self.count_components(known)
+        )
+        structure = replace(self, emissions=emissions)
+        return replace(structure, params=params | structure.unpublish_hidden(known))
+
+    def count_components(self, known: KnownValues) -> int:
+        return 1
+
+    def unpublish_hidden(self, known: KnownValues) -> Tree:
+        """The reverse of `publish_hidden`."""
+        return {}
+
     # Files
 
     @staticmethod
@@ -386,6 +403,10 @@ class FamilyStructure[M: FamilyModel](Structure):
         )
         if tree.shapes(params) != structure.model.shapes() | structure.emissions.shapes():
             raise ValueError("its parameters have the wrong shapes")
+        published, constraints = structure.publish(params), structure.constraints
+        for name in published.keys() & constraints.keys():
+            if not _nearly_holds(constraints[name], published[name]):
+                raise ValueError(f"its {name} are out of range")
         return structure
 
 
@@ -398,3 +419,10 @@ def _summed(
         statistics |= tree.prefixed(tree.scaled(pseudo_statistics, strength), prefix)
         total = total + strength * value
     return statistics, total
+
+
+def _nearly_holds(constraint: Constraint, values: Array) -> bool:
+    """The covariance of collinear columns is singular, but for rounding."""
+    if constraint is positive_definite:
+        values = values * (1 + 1e-9 * np.eye(values.shape[-1]))
+    return constraint.holds(np.asarray(values))

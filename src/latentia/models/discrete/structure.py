@@ -1,24 +1,26 @@
 """What a mixture and a chain share as structures: components with shares, names and labels."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import ClassVar, Self
 
 import numpy as np
 
+from latentia.core.known import KnownValues, MissingValueError
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Role
 from latentia.data.chunked_rows import AnyRows
 from latentia.data.inputs import Inputs, without_unknown
 from latentia.data.levels import array_of, codes_of, levels_of
-from latentia.data.table import Level, Table
+from latentia.data.table import Key, Level, Table
 from latentia.engine.result import Result
 from latentia.engine.settings import Settings, check_choice
 from latentia.errors import InputError
 from latentia.families.base.assign import assign
+from latentia.families.base.catalogue import FAMILIES
 from latentia.families.base.emission import Emission
 from latentia.families.base.priors import PriorOptions
 from latentia.families.gaussian.covariances import COVARIANCE_TYPES
@@ -54,6 +56,38 @@ class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
             prior=PriorOptions.of(spec["prior"]),
         )
         return replace(cls._planned(inputs, emissions), classes=_classes(inputs, emissions))
+
+    @classmethod
+    def outline(
+        cls,
+        spec: Spec,
+        known: KnownValues,
+        keys: Sequence[Key],
+        levels: Mapping[Key, Sequence[Level]],
+    ) -> Self:
+        if spec.options.get("noise"):
+            raise InputError("A noise component takes its range from data, so it needs a fit.")
+        keys = tuple(keys or _columns_named(known))
+        coded = {
+            j: ("a", "b") for j, key in enumerate(keys) if f"{key}.probabilities" in known.values
+        }
+        # Families are assigned by a table's columns: numbers, unless they have probabilities.
+        table = Table(
+            (
+                np.add.outer(np.arange(3), np.zeros(len(keys)))
+                % [2 if j in coded else 3 for j in range(len(keys))],
+            ),
+            keys,
+            levels=dict(coded),
+        )
+        each = tuple(
+            replace(own, levels=tuple(tuple(levels[key]) for key in own.keys))
+            if own.family == "categorical" and levels.keys() >= set(own.keys)
+            else own
+            for own in cls._assign(table, spec)
+        )
+        zero_inflated = bool(spec.options.get("zero_inflated"))
+        return cls(keys=keys, emissions=Emissions(each, zero_inflated=zero_inflated))
 
     @classmethod
     def _assign(cls, table: Table, spec: Spec) -> tuple[Emission, ...]:
@@ -179,3 +213,26 @@ def _classes(inputs: Inputs, emissions: Emissions) -> tuple[Level, ...]:
             f"than the {k} components."
         )
     return () if all(type(label) is int and 0 <= label < k for label in classes) else classes
+
+
+def _columns_named(known: KnownValues) -> Sequence[Key]:
+    """By the parameters' names, or else by the width of the one joint family's."""
+    names = [name for name in known.values if "." in name or name == "means"]
+    if joint := [name for name in names if name.rpartition(".")[0] in ("", *FAMILIES)]:
+        if len(joint) < len(names):
+            raise InputError(
+                f"The columns of {joint[0]!r} have no names. Give them all as columns."
+            )
+        return range(
+            known.size(
+                min(joint, key=lambda name: name.endswith(("covariances", "scales", "df"))), 1
+            )
+        )
+    if not names:
+        raise MissingValueError("The model has no values for its columns' parameters.")
+    columns = dict.fromkeys(name.rpartition(".")[0] for name in names)
+    return (
+        range(len(columns))
+        if list(columns) == list(map(str, range(len(columns))))
+        else list(columns)
+    )

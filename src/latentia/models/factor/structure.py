@@ -1,14 +1,16 @@
 """The structures of factor analysis and of probabilistic PCA."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
+from latentia.core.known import KnownValues
 from latentia.core.tree import Array, Tree
 from latentia.data.chunked_rows import AnyRows
 from latentia.data.column_summary import ColumnSummary
 from latentia.data.inputs import Inputs
+from latentia.data.table import Key, Level
 from latentia.engine.problem import Problem
 from latentia.engine.samples import first_sample
 from latentia.engine.settings import Settings, check_choice
@@ -37,22 +39,37 @@ class FactorStructure(FamilyStructure[FactorModel]):
 
     @classmethod
     def plan(cls, inputs: Inputs, spec: Spec) -> Self:
-        table, n_factors, rotation = inputs.table, spec["n_components"], spec["rotation"]
+        table, n_factors = inputs.table, spec["n_components"]
         n_factors = table.n_columns if n_factors is None and not cls.shared_noise else n_factors
         check_size(table.n_rows, n_factors)
+        return cls._planned(inputs, cls._emissions(table.keys, int(n_factors), spec["rotation"]))
+
+    @classmethod
+    def outline(
+        cls,
+        spec: Spec,
+        known: KnownValues,
+        keys: Sequence[Key],
+        levels: Mapping[Key, Sequence[Level]],
+    ) -> Self:
+        keys = tuple(keys or range(known.size("mean")))
+        return cls(keys=keys, emissions=cls._emissions(keys, 1, spec["rotation"]))
+
+    @classmethod
+    def _emissions(cls, keys: Sequence[Key], n_factors: int, rotation: str | None) -> Emissions:
         if rotation is not None:
             check_choice("rotation", rotation, ROTATIONS)
         emission = cls.make_emission(
             "factor_analysis",
-            columns=tuple(range(table.n_columns)),
-            keys=tuple(table.keys),
+            columns=tuple(range(len(keys))),
+            keys=tuple(keys),
             options={
-                "n_factors": int(n_factors),
+                "n_factors": n_factors,
                 "shared_noise": cls.shared_noise,
                 "rotation": rotation,
             },
         )
-        return cls._planned(inputs, Emissions((emission,)))
+        return Emissions((emission,))
 
     @staticmethod
     def make_emission(family: str, **fields: Any) -> Emission:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from latentia.core.constraints import simplex
+from latentia.core.known import KnownValues
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.data.sequences import FIRST
@@ -89,6 +91,9 @@ class Transition(_ChainProbabilities):
 
     def publish(self, params: Tree) -> Tree:
         return {self.name: params[self.name]}
+
+    def unpublish(self, known: KnownValues) -> Tree:
+        return {self.name: known.get(self.name, (self.size, self.size), simplex)}
 
     def unbounded(self, statistics: Tree) -> list[int]:
         """The states whose transitions have no finite best value."""

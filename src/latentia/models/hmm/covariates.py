@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from latentia.core.known import KnownValues
 from latentia.core.protocols import Parameterisation, Prior
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
@@ -90,6 +91,13 @@ class CovariateTransition(Transition):
             "transition_intercept": intercepts.reshape(self.size, self.size),
             "transition_coef": slopes.reshape(self.size, self.size, -1),
         }
+
+    def unpublish(self, known: KnownValues) -> Tree:
+        square = self.size, self.size
+        slopes = known.get("transition_coef", (*square, len(self.design.terms)))
+        intercepts = known.get("transition_intercept", square).ravel()
+        coefficients = self.design.unpublish(intercepts, slopes.reshape(self.size**2, -1))
+        return {self.logit.name: coefficients.reshape(*square, -1)}
 
     def unbounded(self, statistics: Tree) -> list[int]:
         """The states out of which the covariates foretell a move that does occur."""

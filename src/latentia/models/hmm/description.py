@@ -27,14 +27,14 @@ class ChainDescription(DiscreteDescription):
         return np.asarray(1 / np.maximum(1 - self._estimates["transmat"].diagonal(), 1e-300))
 
     def _hidden_tables(self, cells: Tree, errors: Uncertainty | None) -> Iterator[Grid]:
-        names, total = self._names, self._fit.total_weight
+        names = self._names
         states = zip(
             names, self._structure.shares, cells["startprob"], self._mean_stays, strict=True
         )
         yield [["state", "steps", "share, %", "at first step", "mean stay"]] + [
             [
                 name,
-                f"{share * total:,.0f}",
+                self._rows_in(share),
                 f"{100 * share:.1f}",
                 text.with_error(start),
                 f"{stay:,.1f}" if stay < 1e9 else "-",

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from latentia.core.constraints import Constraint, simplex
+from latentia.core.known import KnownValues
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
@@ -15,6 +16,7 @@ from latentia.data.table import Table
 from latentia.errors import InputError
 from latentia.families.base.design import Design
 from latentia.models.description import Description
+from latentia.models.discrete.posterior import shares_of
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.hmm.chain import Initial, Transition
 from latentia.models.hmm.covariates import CovariateTransition
@@ -75,6 +77,22 @@ class ChainStructure(DiscreteStructure[ChainModel]):
 
     def publish_hidden(self, params: Tree) -> Tree:
         return {"startprob": params["startprob"], **self.model.transition.publish(params)}
+
+    def count_components(self, known: KnownValues) -> int:
+        return known.size("startprob")
+
+    def unpublish_hidden(self, known: KnownValues) -> Tree:
+        """If the chain has changed, the "weights" become the states' shares in the long run."""
+        transition, k = self.model.transition, self.n_components
+        params = {"startprob": known.get("startprob", (k,), simplex), **transition.unpublish(known)}
+        published = self.publish_hidden(params)
+        if self.params and not known.any_changed(published):
+            return params | {"weights": self.shares}
+        # Averaged with staying, so that a chain that cycles also settles.
+        lazy_chain = (published["transmat"] + np.eye(k)) / 2
+        return params | {
+            "weights": shares_of(params["startprob"] @ np.linalg.matrix_power(lazy_chain, 2**20))
+        }
 
     def is_fixable(self, name: str) -> bool:
         return not (self.covariates and name.startswith(("transmat", "transition_")))

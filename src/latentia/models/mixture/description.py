@@ -24,7 +24,7 @@ class MixtureDescription(DiscreteDescription):
     def _hidden_tables(self, cells: Tree, errors: Uncertainty | None) -> Iterator[Grid]:
         names, more = self._names, error_headings(errors)
         yield [["component", "rows", "share, %", *more]] + [
-            [name, f"{share[0] * self._fit.total_weight:,.0f}", *text.estimate(100 * share, 10)]
+            [name, self._rows_in(share[0]), *text.estimate(100 * share, 10)]
             for name, share in zip(names, cells["weights"], strict=True)
         ]
         if lines := [line._replace(cells=line.cells[1:]) for line in self._log_odds(cells)]:

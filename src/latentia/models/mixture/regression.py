@@ -1,16 +1,17 @@
 """The structure of a mixture of regressions. Its modelled table is the response."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from latentia.core.known import KnownValues
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.data.frames import matching
 from latentia.data.inputs import Inputs
-from latentia.data.table import Key, Table
+from latentia.data.table import Key, Level, Table
 from latentia.engine.settings import check_choice
 from latentia.errors import InputError
 from latentia.families.base.design import Design
@@ -35,6 +36,21 @@ class RegressionMixtureStructure(MixtureStructure):
         check_choice("family", spec["family"], RESPONSES)
         own = {"response": spec["family"]}
         return (cls.make_emission("regression", columns=(0,), keys=(table.keys[0],), options=own),)
+
+    @classmethod
+    def outline(
+        cls,
+        spec: Spec,
+        known: KnownValues,
+        keys: Sequence[Key],
+        levels: Mapping[Key, Sequence[Level]],
+    ) -> Self:
+        design = Design.unscaled("predictor", keys or range(known.size("coef", 1)))
+        structure = super().outline(spec, known, ("y",), {})
+        first = structure.emissions.first
+        options = {**first.options, "predictors": list(design.keys)}
+        emission = replace(first, options=options, levels=((), *design.levels), facts=design.facts)
+        return replace(structure, emissions=replace(structure.emissions, each=(emission,)))
 
     @staticmethod
     def make_emission(family: str, **fields: Any) -> Emission:

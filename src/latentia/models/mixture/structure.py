@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from latentia.core.constraints import Constraint, simplex
+from latentia.core.known import KnownValues
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
@@ -19,6 +20,7 @@ from latentia.families.base.emission import Emission
 from latentia.models.common.model import pick
 from latentia.models.description import Description
 from latentia.models.discrete.logit import MultinomialLogit
+from latentia.models.discrete.posterior import LEAST_SHARE, shares_of
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.mixture import given_start
 from latentia.models.mixture.description import GaussianMixtureDescription, MixtureDescription
@@ -62,6 +64,21 @@ class MixtureStructure(DiscreteStructure[MixtureModel]):
         coefficients = params[GATE + "coefficients"]
         intercepts, slopes = self.covariates.publish(coefficients - coefficients[0])
         return super().publish(params) | {"share_intercept": intercepts, "share_coef": slopes}
+
+    def count_components(self, known: KnownValues) -> int:
+        return max(known.size("weights") - len(self.emissions.extras), 1)
+
+    def unpublish_hidden(self, known: KnownValues) -> Tree:
+        """With covariates, the "weights" become the shares at their averages."""
+        size, design = self.emissions.size, self.covariates
+        if design is None:
+            return {"weights": np.maximum(known.get("weights", (size,), simplex), LEAST_SHARE)}
+        if size == len(self.shares) and not known.any_changed(["share_intercept", "share_coef"]):
+            return {name: self.params[name] for name in self.model.shapes()}
+        slopes = known.get("share_coef", (size, len(design.terms)))
+        coefficients = design.unpublish(known.get("share_intercept", (size,)), slopes)
+        odds = np.exp(coefficients[:, 0] - coefficients[:, 0].max())
+        return {GATE + "coefficients": coefficients, "weights": shares_of(odds)}
 
     def is_fixable(self, name: str) -> bool:
         return not (self.covariates and name.startswith(("weights", "share_")))

@@ -1,18 +1,20 @@
 """The structure of NMF. Its hidden variable is each row's non-negative factors."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Self, TypedDict
 
 import numpy as np
 
+from latentia.core.known import KnownValues
 from latentia.core.reduce import open_workers
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
 from latentia.data.cells import Cells
 from latentia.data.frames import as_table
 from latentia.data.inputs import Inputs
-from latentia.data.table import Key, Table
+from latentia.data.table import Key, Level, Table
 from latentia.engine.problem import Problem
 from latentia.engine.result import result_of
 from latentia.engine.settings import Settings, check_choice, generator
@@ -168,6 +170,31 @@ class NMFStructure(Structure):
         with open_workers(self.n_jobs) as workers:
             filled = np.where(is_missing, completed(inputs.table, self.solution, workers), cells)
         return Completion(inputs.table.holding(filled), is_missing, np.array(np.nan))
+
+    @classmethod
+    def outline(
+        cls,
+        spec: Spec,
+        known: KnownValues,
+        keys: Sequence[Key],
+        levels: Mapping[Key, Sequence[Level]],
+    ) -> Self:
+        parts = np.atleast_2d(known.array("components"))
+        options = NMFOptions(**spec.changed(n_components=len(parts)).options)
+        solution = Solution(options, parts, math.nan, parts[:, 0], np.abs(parts).mean(axis=0), 1.0)
+        return cls(keys=keys or range(parts.shape[1]), solution=solution, n_rows=0)
+
+    def assigned(self, known: KnownValues) -> Self:
+        """With no rows to go by, the parts' shares are those of H itself."""
+        k = known.array("components").size // len(self.keys) or 1
+        if (parts := known.get("components", (k, len(self.keys)))).min() < 0:
+            raise InputError("components must have nothing negative.")
+        options, totals = replace(self.solution.options, n_components=k), parts.sum(axis=1)
+        shares = totals / (totals.sum() or 1)
+        solution = replace(
+            self.solution, options=options, parts=parts, loss=math.nan, shares=shares
+        )
+        return replace(self, params={"parts": parts}, solution=solution)
 
     def describe(self, fit: Fitted[Self], inputs: Inputs | None) -> Description:
         return NMFDescription(fit, self.solution)
