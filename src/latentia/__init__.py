@@ -1,5 +1,6 @@
 """Maximum likelihood with hidden variables, by the EM algorithm."""
 
+from latentia.core import forks as _forks  # noqa: F401 - it must watch from the start
 from latentia.core.version import __version__ as __version__
 from latentia.errors import FitWarning, InputError, ModelError
 

@@ -49,6 +49,7 @@ EXCEPTIONS = {
 @parametrize_with_checks(
     [
         *ESTIMATORS[:2],
+        lt.Mixture(),
         lt.RegressionMixture(),
         ESTIMATORS[3],
         lt.FactorAnalysis(),
@@ -118,3 +119,14 @@ def test_other_columns_are_ignored_and_absent_ones_are_named(estimator, convert)
         np.testing.assert_array_equal(job(convert(whole)), job(x[["a", "c", "d", "e"]]))
     with pytest.raises(lt.InputError, match="lacks the column 'c', which"):
         job(convert(x.drop(columns="c")))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forking is safe only there")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_that_would_hang_in_polars_says_to_spawn(tmp_path):
+    lt.datasets.faithful().write_parquet(path := tmp_path / "faithful.parquet")
+    jobs = [(lt.datasets.heights,), (lt.scan, [path]), (lt.Mixture().fit, [lt.scan(path)])]
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        for job in jobs:
+            with pytest.raises((RuntimeError, lt.InputError), match="spawn"):
+                pool.apply_async(*job).get(30)

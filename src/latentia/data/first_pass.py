@@ -17,7 +17,7 @@ from latentia.core.tree import Array, Tree
 from latentia.data.chunked_inputs import Reader, chunked_inputs
 from latentia.data.chunks import Chunks, sampled_share, strata
 from latentia.data.inputs import Inputs, Whole
-from latentia.data.levels import MOST_LEVELS, own_codes
+from latentia.data.levels import MOST_ANSWERS, MOST_LEVELS, own_codes
 from latentia.data.sequences import CUT, FIRST, RUN_LENGTH, begins_run, times_in_runs
 from latentia.data.stacking import stacked_inputs
 from latentia.data.table import is_long
@@ -108,7 +108,7 @@ def _covering_rows(inputs: Inputs, has_codes: bool) -> Inputs:
         for j in range(table.n_columns):
             values = table.column(j)
             extremes = np.empty(0, np.intp) if j in table.levels else _extremes(values)
-            rows.append(extremes)
+            rows += [extremes, _answers(values, values[extremes])]
             # Long integers may pass for two values, and so for categories, and yet be more.
             has_long, is_labels = is_long(values[extremes]), table is inputs.labels
             if is_labels or j in table.levels or has_codes or (has_long and len(extremes) < 3):
@@ -133,6 +133,14 @@ def _extremes(values: Array) -> Array:
         if (between := (some > low) & (some < high)).any():
             return np.array([*places, between.argmax()])
     return np.array(places)
+
+
+def _answers(values: Array, extremes: Array) -> Array:
+    """In what may be a rating scale, a place of each answer, or of one that is not whole."""
+    if not extremes.size or extremes[1] >= extremes[0] + MOST_ANSWERS or (extremes % 1).any():
+        return np.empty(0, np.intp)
+    fractions = np.flatnonzero(values % 1 > 0)
+    return fractions[:1] if fractions.size else _of_each_value(values, 1)
 
 
 def _of_each_value(values: Array, count: int) -> Array:

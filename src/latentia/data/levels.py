@@ -12,6 +12,7 @@ from latentia.errors import InputError
 
 MOST_LEVELS = 10_000
 UNSEEN = -1
+MOST_ANSWERS = 7  # the points of a rating scale
 FEW_NUMBERS = 1000  # whole ones in a range this short need no sorting
 
 
@@ -112,3 +113,14 @@ def is_number(level: Level) -> bool:
     except ValueError:
         return False
     return True
+
+
+def is_categorical(values: Array) -> bool:
+    """Whether numbers are a flag, with two values at most, or repeated answers on a short scale."""
+    for some in values[:100], values:  # the first few rule out nearly all measurements
+        low, high = np.fmin.reduce(some), np.fmax.reduce(some)
+        is_flag = not ((some > low) & (some < high)).any()
+        if not (is_flag or (high < low + MOST_ANSWERS and not (some % 1 > 0).any())):
+            return False
+    seen = values[~np.isnan(values)]
+    return is_flag or len(seen) >= 2 * len(np.unique(seen[: 2 * MOST_ANSWERS]))

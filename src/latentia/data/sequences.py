@@ -22,10 +22,12 @@ def checked_lengths(lengths: Any, n_rows: int) -> Array:
     sizes = np.atleast_1d(np.asarray(lengths))
     if sizes.ndim > 1 or sizes.dtype.kind not in "iuf" or not (sizes % 1 == 0).all():
         raise InputError(f"lengths must be whole numbers, not {lengths!r:.60}.")
-    if sizes.min(initial=1) < 1 or sizes.sum() != n_rows:
+    if sizes.min(initial=1) < 1:
+        place = sizes.argmin()
+        raise InputError(f"lengths[{place}] is {sizes[place]:g}, and each must be at least 1.")
+    if sizes.sum() != n_rows:
         raise InputError(
-            f"lengths must each be at least 1, and add up to X's {n_rows:,} rows. They add up to "
-            f"{sizes.sum():,.0f}."
+            f"lengths must add up to X's {n_rows:,} rows. They add up to {sizes.sum():,.0f}."
         )
     return sizes.astype(np.intp)
 

@@ -1,12 +1,14 @@
 """Tables of the same columns, one under another."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 lazy from scipy.sparse import vstack
 
 from latentia.core.tree import Array
+from latentia.data.frames import as_table, matching
 from latentia.data.inputs import Inputs
 from latentia.data.table import Level, Table, joinable
 from latentia.errors import InputError
@@ -74,3 +76,27 @@ def stacked_inputs(parts: Sequence[Inputs]) -> Inputs:
         return replace(first, **tables)  # type: ignore[arg-type]
     marks = np.concatenate([part.marks() for part in parts])
     return replace(first, **tables).marked(marks)  # type: ignore[arg-type]
+
+
+def end_to_end(X: Any, sides: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """A list of sequences as one table with `lengths`, and anything else as it is.
+
+    A list of equally long, flat items is rows by columns, as everywhere.
+    """
+    if not (isinstance(X, list | tuple) and X and _is_run(X[0]) and all(map(_is_run, X))):
+        return X, sides
+    is_nested = np.ndim(X[0]) == 2
+    if not is_nested and len(set(map(len, X))) == 1:
+        return X, sides
+    if any(sides.get(side) is not None for side in ("lengths", "sequences")):
+        raise InputError("X is a list of sequences, which needs no lengths or sequences.")
+    if not all(lengths := [np.shape(run)[0] for run in X]):
+        raise InputError(f"The sequence X[{lengths.index(0)}] has no steps.")
+    tables = [as_table(run, mixed=True) for run in X]
+    tables = [matching(table, tables[0].keys, "the first sequence") for table in tables]
+    numbered = [replace(table, lines=range(table.n_rows)) for table in tables]
+    return replace(stacked(numbered), lines=None), sides | {"lengths": lengths}
+
+
+def _is_run(item: object) -> bool:
+    return isinstance(item, Sized) and not isinstance(item, str | bytes | Mapping)

@@ -4,6 +4,8 @@ from importlib.resources import files
 
 import polars as pl
 
+from latentia.core.forks import require_polars
+
 
 def heights() -> pl.DataFrame:
     """Francis Galton's heights of adult children (1886).
@@ -47,4 +49,5 @@ def penguins() -> pl.DataFrame:
 
 
 def _read(name: str) -> pl.DataFrame:
+    require_polars()
     return pl.read_csv((files(__name__) / f"{name}.csv").read_bytes())

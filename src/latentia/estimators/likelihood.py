@@ -16,6 +16,7 @@ from latentia.data.cluster import chunks_of
 from latentia.data.first_pass import sampled_inputs
 from latentia.data.inputs import Inputs, gather
 from latentia.data.outputs import as_frame
+from latentia.data.stacking import end_to_end
 from latentia.data.table import require_counts
 from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.settings import check_number
@@ -155,6 +156,7 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         return self
 
     def _inputs(self, X: Any, y: Any, **sides: Any) -> Inputs:
+        rows, sides = self._as_rows(X, sides)
         read_some, is_used = self._reader(), "y" in self._kind.accepts
         sides |= self._y(y)
         if chunks := chunks_of(X):
@@ -168,9 +170,12 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
                 has_codes=any(isinstance(own, str) and own == "categorical" for own in families),
                 n_jobs=self.n_jobs,
             )
-        inputs = read_some(X, **sides)
+        inputs = read_some(rows, **sides)
         _check_unused(None if is_used else y, inputs)
         return inputs
+
+    def _as_rows(self, X: Any, sides: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        return end_to_end(X, sides) if self._kind.unit == "sequence" else (X, sides)
 
     def _reader(self) -> Reader:
         """It may be sent to other machines, so it must not refer to the estimator."""
@@ -188,8 +193,8 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
             setattr(self, f"{name}_", values)
 
     def _read(self, X: Any, y: Any = None, **sides: Any) -> tuple[S, Inputs]:
-        structure = self._structure()
-        inputs = read(structure, X, y, **sides)
+        structure, (rows, sides) = self._structure(), self._as_rows(X, sides)
+        inputs = read(structure, rows, y, **sides)
         _check_unused(None if "y" in structure.accepts else y, inputs)
         return structure, inputs
 

@@ -41,8 +41,9 @@ class Mixture(FamiliesEstimator[MixtureStructure]):
         The number of components, apart from any for zeros and for noise.
     families : str, family object or dict
         One family for all the columns, or a dict from a column, or a tuple of columns that are
-        modelled jointly, to a family. Columns that it leaves out are "auto": text, booleans and
-        two-valued columns are categorical, and the other numbers are jointly Gaussian. The names
+        modelled jointly, to a family. Columns that it leaves out are "auto": text, booleans,
+        two-valued columns and ratings (repeated whole numbers that span at most 7 values) are
+        categorical, and the other numbers are jointly Gaussian. The names
         are "gaussian", "student_t", "lognormal", "censored", "exponential", "gamma", "beta",
         "skew_normal", "von_mises", "poisson", "negative_binomial", "bernoulli", "binomial",
         "categorical", "multinomial" and "factors". The objects are `lt.Gaussian`, `lt.Factors`,

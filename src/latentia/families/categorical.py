@@ -16,7 +16,14 @@ from latentia.data.batches import Batch
 from latentia.data.column_summary import ColumnSummary
 from latentia.data.entries import Entries
 from latentia.data.inputs import Inputs
-from latentia.data.levels import MOST_LEVELS, UNSEEN, levels_of, name_unseen, recoded
+from latentia.data.levels import (
+    MOST_LEVELS,
+    UNSEEN,
+    is_categorical,
+    levels_of,
+    name_unseen,
+    recoded,
+)
 from latentia.data.packing import Packed, packed
 from latentia.data.table import Table
 from latentia.errors import FitWarning, InputError
@@ -63,8 +70,11 @@ class CategoricalEmission(CountsEmission):
             tuple(dict.fromkeys([*own, *levels_of(inputs.table, j)])) for j, own in pairs
         )
         for j, old, new in zip(self.columns, self.levels, levels, strict=True):
-            is_flag = len(old) <= 2 < len(new) and j not in inputs.table.levels
-            if len(new) > MOST_LEVELS or (is_flag and not self.options.get("asked")):
+            is_declared = j in inputs.table.levels or self.options.get("asked")
+            is_guess = not (is_declared or new == old or isinstance(new[0], str))
+            if len(new) > MOST_LEVELS or (
+                is_guess and not is_categorical(np.array(new * 2, float))
+            ):
                 raise InputError(
                     f"There are now {len(new):,} values in {inputs.table.name_columns([j])}, which "
                     "was taken as categories. Start again with its family named."

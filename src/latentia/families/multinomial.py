@@ -118,7 +118,7 @@ class MultinomialEmission(CountsEmission):
             )
             raise InputError(
                 f"{matrix.data[entry]:g} in {place} is outside the multinomial family, which "
-                f"takes {COUNTS}."
+                f"takes {COUNTS}. For sparse data that is not counts, pass X.toarray()."
             )
         return values
 

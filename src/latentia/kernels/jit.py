@@ -2,12 +2,12 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from typing import Any, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 
 # Not all of fastmath: its other flags let the compiler assume that nothing is NaN or infinite.
 _OPTIONS: dict[str, Any] = {
@@ -20,14 +20,30 @@ _SHARED_SOURCE = hashlib.sha256(
 ).hexdigest()[:8]
 
 
+class _ForgivingCache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba's own stops every run once a file is damaged, or the disk is full."""
+
+    def load_overload(self, signature: object, context: object) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a damaged pickle can raise any error
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: object, compiled: object) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, release the GIL, and keep the machine code on disk."""
     # Numba notices edits to a kernel's own file only, and names its cache after the function.
     function.__qualname__ += f"_{_SHARED_SOURCE}"
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # neither the package folder nor the user's cache folder is writeable
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writeable
+        dispatcher._cache = _ForgivingCache(function)
+    return cast(Function, dispatcher)
 
 
 def inlined[Function: Callable[..., Any]](function: Function) -> Function:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from latentia.core.text import listing
-from latentia.data.levels import refuse_numbers_as_text
+from latentia.data.levels import is_categorical, refuse_numbers_as_text
 from latentia.data.table import Table
 from latentia.engine.settings import check_choice
 from latentia.errors import InputError, InputTypeError
@@ -97,20 +97,12 @@ def _automatic(table: Table, columns: list[int], covariance_type: str) -> Iterat
     categorical = []
     for j in columns:
         refuse_numbers_as_text(table, j)
-        if j in table.levels or has_two_values(table.column(j)):
+        if j in table.levels or is_categorical(table.column(j)):
             categorical.append(j)
     if categorical:
         yield _emission(table, "categorical", categorical)
     if numeric := sorted(set(columns) - set(categorical)):
         yield _requested(table, "gaussian", numeric, covariance_type)
-
-
-def has_two_values(values: Any) -> bool:
-    """Whether there are at most two distinct values."""
-    for some in (values[:100], values):
-        if ((some > np.fmin.reduce(some)) & (some < np.fmax.reduce(some))).any():
-            return False
-    return True
 
 
 def _requested(table: Table, family: Any, columns: list[int], covariance_type: str) -> Emission:

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from latentia.core.forks import require_polars
 from latentia.core.reduce import ahead
 from latentia.core.text import count
 from latentia.core.tree import Array
@@ -108,6 +109,7 @@ def scan(
     files = files_of(source, storage_options)
     if files[0].begins(NUMPY):
         return _of_arrays([(_mapped(file), file) for file in files], chosen, is_column)
+    require_polars()
     if not all(isinstance(name, str) for name in chosen or ()):
         raise InputTypeError(f"The columns of {files[0].name} go by name, not by {columns!r:.60}.")
     if files[0].begins(PARQUET):
@@ -166,9 +168,14 @@ def of_parquet(
     dataset = Dataset(files)
     for file, first, n_rows, read, is_lasting in dataset.pieces(columns or dataset.without_index()):
         number = builder.numbering(file, first + n_rows)
-        make = partial(_converted, file.name, read, convert, first, number)
+        make = partial(_converted, file.name, partial(_by_polars, read), convert, first, number)
         builder.add(Call(make) if is_lasting else builder.spool.keep(make()), n_rows)
     return builder.scan()
+
+
+def _by_polars(read: Callable[[], pl.DataFrame]) -> pl.DataFrame:
+    require_polars()
+    return read()
 
 
 def _converted(

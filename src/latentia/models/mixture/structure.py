@@ -11,11 +11,11 @@ from latentia.core.known import KnownValues
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
+from latentia.data.levels import is_categorical
 from latentia.data.table import Table
 from latentia.engine.problem import Problem
 from latentia.engine.settings import Settings, check_number
 from latentia.errors import InputError
-from latentia.families.base.assign import has_two_values
 from latentia.families.base.emission import Emission
 from latentia.models.common.model import pick
 from latentia.models.description import Description
@@ -120,7 +120,7 @@ class GaussianMixtureStructure(MixtureStructure):
     @classmethod
     def suits(cls, table: Table) -> bool:
         columns = map(table.column, range(table.n_columns))
-        return not (table.levels or any(map(has_two_values, columns)))
+        return not (table.levels or any(map(is_categorical, columns)))
 
     @classmethod
     def fit(cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start) -> Fitted[Self]:
