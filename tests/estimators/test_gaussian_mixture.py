@@ -150,7 +150,6 @@ def spoiled(value):
         (spoiled(1e200), {}, "column 'b', row 17.*limit"),
         (FRAME.assign(day=pd.Timestamp(0)), {}, "column 'day'"),
         (X * [1, 1e-200], {}, "column 1 differ by less"),
-        (np.ones((9, 2)), {}, "Every row is the same"),
         (X[:4], {"n_components": 5}, "5 components need at least as many rows, not 4"),
         (np.arange(1e6), {"n_components": 10**6}, "limit of 2,000"),
         (np.zeros((3, 100_000)), {}, "limit of 50,000,000"),

@@ -121,9 +121,7 @@ def faults_of_table(x, k):
 def faults_of_gaussians(x, covariance_type="full", noise=False):
     if len(covariance_type) == 1 and x.shape[1] > 1:
         yield f"'{covariance_type}' is for one column"
-    if (spans(x) == 0).all():
-        yield "Every row is the same"
-    elif noise and covariance_type not in ("spherical", "EII", "VII"):
+    if noise and (spans(x) != 0).any() and covariance_type not in ("spherical", "EII", "VII"):
         cause = "noise component needs columns that are neither constant nor collinear"
         whole = x[:, ~np.isnan(x).any(axis=0)]
         is_correlated = covariance_type != "diag" and not covariance_type.endswith("I")
@@ -159,8 +157,6 @@ def faults_of_family(x, family, noise, zero_inflated):
             yield from faults_of_gaussians(x, noise=noise)
         case "lognormal" if not (x <= 0).any():
             yield from faults_of_gaussians(np.log(x), noise=noise)
-        case "factors" if constant.all():
-            yield "Every row is the same"
 
 
 def faults_of_regression(x, y):
@@ -175,9 +171,11 @@ def faults_of_regression(x, y):
 def faults_of_factors(x, k, shares_noise):
     if k > x.shape[1]:
         yield f"{k} factors need at least as many columns, not {x.shape[1]}"
-    if not (varying := spans(x) > 0).any():
-        yield "Every row is the same"
-    elif shares_noise and np.ptp(np.log10(np.nanstd(x[:, varying], axis=0))) > 10:
+    if (
+        shares_noise
+        and (varying := spans(x) > 0).any()
+        and np.ptp(np.log10(np.nanstd(x[:, varying], axis=0))) > 10
+    ):
         yield r"spreads of columns \d and \d differ"
 
 

@@ -162,7 +162,7 @@ def fit(
         bool, typer.Option("--noise", help="Add a uniform group for outliers.")
     ] = False,
     fixed: Annotated[str | None, _text("JSON", "Values to hold, with null where free.")] = None,
-    prior: Annotated[str | None, _text("JSON", "A conjugate prior, or the word default.")] = None,
+    prior: Annotated[str | None, _text("JSON", "A conjugate prior, default or none.")] = None,
     sequences: Annotated[str | None, _text("COLUMN", "For hmm, each row's sequence.")] = None,
     rotation: Annotated[
         str | None, _text("NAME", "Of factors: varimax, quartimax or promax.")

@@ -133,7 +133,9 @@ class Request:
             "zero_inflated": self.zero_inflated,
             "noise": self.noise,
             "fixed": _from_json("--fixed", self.fixed),
-            "prior": self.prior if self.prior == "default" else _from_json("--prior", self.prior),
+            "prior": self.prior
+            if self.prior in ("default", "none")
+            else _from_json("--prior", self.prior),
             "rotation": self.rotation and self.rotation.lower(),
             "beta_loss": loss and LOSSES.get(loss, loss),
         }

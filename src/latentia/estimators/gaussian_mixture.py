@@ -68,8 +68,9 @@ class GaussianMixture(DensityEstimator[GaussianMixtureStructure]):
         `weights_` and in predictions.
     fixed : dict or None
         Values to hold, under "weights", "means" or "covariances", with NaN where free.
-    prior : "default", dict or None
-        A conjugate prior, whose logarithm joins the objective. The manual lists the keys.
+    prior : "default", "none", dict or None
+        A conjugate prior, whose logarithm joins the objective. The manual lists the keys. None is
+        maximum likelihood where the rows support it, and "none" insists on it.
 
     Attributes
     ----------

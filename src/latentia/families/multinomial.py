@@ -10,6 +10,7 @@ lazy from scipy.sparse import csr_array
 from latentia.core.constraints import Constraint, simplex
 from latentia.core.known import KnownValues
 from latentia.core.parameter_rows import ParameterRow
+from latentia.core.text import count
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.data.entries import Entries
@@ -147,6 +148,13 @@ class MultinomialEmission(CountsEmission):
         for j, key in enumerate(self.keys):
             yield ParameterRow(
                 heading(key), "probability", cells[self.title + "probabilities"][:, j]
+            )
+
+    def too_few_rows(self, n_rows: float, n_components: int, noun: str) -> Iterator[str]:
+        if n_rows < n_components * (len(self.columns) - 1):
+            yield (
+                f"{n_rows:,.0f} rows are too few to estimate {len(self.columns):,} probabilities "
+                f"for each of {count(n_components, noun)}, and many would be 0."
             )
 
     def sort_keys(self, params: Tree) -> Array:

@@ -151,7 +151,7 @@ class Emission(ABC):
         yield from ()
 
     def too_few_rows(self, n_rows: float, n_components: int, noun: str) -> Iterator[str]:
-        """A warning, if maximum likelihood needs more rows than there are."""
+        """The cause, if maximum likelihood needs more rows than there are."""
         yield from ()
 
     def check_simulable(self) -> None:

@@ -30,12 +30,14 @@ class PriorOptions:
 
     @classmethod
     def of(cls, given: Any) -> PriorOptions | None:
-        if given is None or given is False:
+        if given is None or given is False or insists_on_likelihood(given):
             return None
         if given is True or (isinstance(given, str) and given == "default"):
             return cls()
         if not isinstance(given, Mapping):
-            raise InputTypeError(f"prior must be None, 'default' or a dict, not {given!r:.60}.")
+            raise InputTypeError(
+                f"prior must be None, 'none', 'default' or a dict, not {given!r:.60}."
+            )
         for name in given:
             check_choice("Each key of prior", name, [field.name for field in fields(cls)])
         options = cls(**given)
@@ -43,6 +45,10 @@ class PriorOptions:
         for name in ("rows", "mean_precision", "degrees_of_freedom"):
             check_number(name, given.get(name) or 0.0, 0.0)
         return options
+
+
+def insists_on_likelihood(given: Any) -> bool:
+    return isinstance(given, str) and given == "none"
 
 
 def dirichlet(simplexes: Simplexes, each: Array, name: str, counted: str) -> Prior:

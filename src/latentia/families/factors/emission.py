@@ -14,6 +14,7 @@ from latentia.core.text import count, listing
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.data.column_summary import ColumnSummary
+from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.engine.settings import check_number
 from latentia.errors import InputError
@@ -23,6 +24,7 @@ from latentia.families.base.options import FamilyOptions
 from latentia.families.base.product import BoundFamily
 from latentia.families.factors.family import LowRankFamily, total_variances, unexplained_variances
 from latentia.families.factors.rotations import rotation
+from latentia.families.gaussian.subspace import constant_variances
 
 LEAST_NOISE = 1e-9  # of a column's variance
 VANISHED = 0.01  # of the variance that the other columns leave unexplained
@@ -74,8 +76,6 @@ class FactorEmission(Emission):
 
     def examine(self, summary: ColumnSummary, has_prior: bool) -> tuple[Self, list[str]]:
         d, q, is_constant = self.width, self.n_factors, summary.profile.n_distinct == 1
-        if is_constant.all():
-            raise InputError("Every row is the same, so there is nothing to fit.")
         if q > d:
             raise InputError(
                 f"{count(q, 'factor')} need at least as many columns, not {d} feature(s)."
@@ -84,18 +84,21 @@ class FactorEmission(Emission):
             raise InputError(
                 f"With missing cells, columns × factors² is past the limit of {MOST_CELLS:,}."
             )
-        floor, warnings = self._floor(summary), []
-        if self.shared_noise:
+        emission, floor, warnings = self, self._floor(summary), []
+        if self.shared_noise and not is_constant.all():
             _check_units(summary, np.flatnonzero(~is_constant))
             floor = np.full(d, floor[~is_constant].min())
         elif is_constant.any():
-            size = np.where(summary.profile.low == 0, 1.0, np.abs(summary.profile.low))
-            floor = np.where(is_constant, np.maximum(1e-5 * size, 1e-100) ** 2, floor)
-            warnings.append(
-                "Every row has the same value in "
-                f"{summary.table.name_columns(np.flatnonzero(is_constant))}, which only adds a "
-                "constant to the log-likelihood. Leave it out."
-            )
+            tiny = constant_variances(summary.profile)
+            floor = np.where(is_constant, tiny.max() if self.shared_noise else tiny, floor)
+            constant = np.flatnonzero(is_constant)
+            said = f"Every row has the same value in {summary.table.name_columns(constant)}."
+            if "scores_all" not in self.options:
+                emission = self.with_facts(
+                    left_out=constant, constants=summary.profile.low[constant]
+                )
+                said += " In any row, that only adds a constant to the log-likelihood."
+            warnings.append(said)
         if q == d or (not self.shared_noise and (d - q) ** 2 < d + q):
             warnings.append(
                 f"The model is not identified: {count(d, 'column')} cannot determine "
@@ -103,7 +106,7 @@ class FactorEmission(Emission):
             )
         if summary.rows.table.total < q + 2:
             warnings.append(f"So few rows leave no noise under {count(q, 'factor')}. Use fewer.")
-        return self.with_facts(floor=floor, has_gaps=summary.n_missing.any()), warnings
+        return emission.with_facts(floor=floor, has_gaps=summary.n_missing.any()), warnings
 
     def build(self) -> LowRankFamily:
         floor, has_gaps = self.facts.get("floor", np.zeros(self.width)), self.facts.get("has_gaps")
@@ -113,6 +116,14 @@ class FactorEmission(Emission):
         if any(self.title + name in fixed for name in ("means", "loadings", "noise_variances")):
             raise InputError("A factor family's parameters cannot be fixed.")
         return BoundFamily(self.build(), columns)
+
+    def encode(self, values: Table, inputs: Inputs) -> Table:
+        """Columns that were constant stay so, or a new value would be all but impossible."""
+        if (left_out := self.facts.get("left_out")) is None:
+            return values
+        cells = values.read().copy()
+        cells[left_out] = 0 * cells[left_out] + self.facts["constants"][:, None]
+        return values.holding(cells)
 
     def turn(self, params: Tree, component: int) -> Array:
         if "turns" in self.facts:  # loadings that were given are shown as they were given
@@ -138,7 +149,8 @@ class FactorEmission(Emission):
     def _as_given(self, params: Tree, turns: Array) -> Self:
         options = {**self.options, "n_factors": turns.shape[-1]}
         floor = LEAST_NOISE * params["variances"].min(axis=0)
-        return replace(self, options=options).with_facts(turns=turns, floor=floor)
+        facts = {name: own for name, own in self.facts.items() if name != "left_out"}
+        return replace(self, options=options, facts=facts).with_facts(turns=turns, floor=floor)
 
     def constraints(self) -> dict[str, Constraint]:
         return {self.title + "noise_variances": positive}

@@ -29,7 +29,12 @@ from latentia.families.gaussian import column_findings, shapes
 from latentia.families.gaussian.covariances import CovarianceStructure, check_covariance_type
 from latentia.families.gaussian.family import GaussianFamily
 from latentia.families.gaussian.prior import normal_inverse_wishart
-from latentia.families.gaussian.subspace import Subspace, find_subspace, restrict
+from latentia.families.gaussian.subspace import (
+    Subspace,
+    constant_variances,
+    find_subspace,
+    restrict,
+)
 
 _SUBSPACE = ("kept", "dropped", "centre", "slopes", "variances")
 
@@ -58,7 +63,7 @@ class Gaussian(FamilyOptions):
 
 @dataclass(frozen=True)
 class GaussianEmission(Emission):
-    """Its options are "covariance_type" and "ridge"."""
+    """Its options are "covariance_type", "ridge", and "scores_all" under `prior="none"`."""
 
     names = ("means", "covariances")
     words = ("mean", "sd", "covariance")
@@ -93,13 +98,9 @@ class GaussianEmission(Emission):
         columns, ridge = summary.profile, self.options.get("ridge", 0.0)
         structure = CovarianceStructure.of(self.covariance_type, self.d)
         is_constant = columns.n_distinct == 1
-        if is_constant.all() and not ridge:
-            where = (
-                ""
-                if len(summary.columns) == summary.rows.table.n_columns
-                else f" in {summary.table.name_columns(range(self.d))}"
-            )
-            raise InputError(f"Every row is the same{where}, so there is nothing to fit.")
+        if is_constant.all() and not ridge:  # with no column to keep, each needs some variance
+            tiny = constant_variances(columns).max()
+            return self.with_options(ridge=float(tiny)).examine(summary, has_prior)
         mean, covariance = (
             summary.of_complete_rows()
             if structure.correlated
@@ -111,6 +112,8 @@ class GaussianEmission(Emission):
         # With a ridge, or one variance for all columns, the density exists as it is.
         reduce = space.dropped.size > 0 and not (ridge or structure.spherical)
         emission = self.with_facts(**vars(space)) if reduce else self
+        is_scored = not reduce or "scores_all" in self.options
+        emission = emission if is_scored else emission.with_facts(left_out=True)
         kept = emission.kept
         form = CovarianceStructure.of(self.covariance_type, len(emission.kept)).form
 
@@ -132,12 +135,14 @@ class GaussianEmission(Emission):
         )
         if has_prior:
             total = max(summary.rows.table.total, 2)
+            if total <= len(kept):  # as mclust does, since the rows' own covariance is singular
+                overall = form.from_diagonal(form.diagonal(overall)[0])[None]
             overall = form.clip(overall, np.maximum(floor, 1e-10 * form.diagonal(overall)))[0]
             emission = emission.with_facts(
                 mean=summary.mean[kept], covariance=overall[0] * total / (total - 1)
             )
         return emission, [
-            *column_findings.about_columns(summary, space, left_out=reduce),
+            *column_findings.about_columns(summary, space, set_aside=reduce, is_scored=is_scored),
             *column_findings.about_rounding(summary.table, kept[flat]),
             *(column_findings.about_outliers(summary) if self._warns_of_outliers else ()),
         ]
@@ -180,9 +185,8 @@ class GaussianEmission(Emission):
                 "A noise component needs columns that are neither constant nor collinear. Remove "
                 "those first."
             )
-        return BoundFamily(
-            family, tuple(columns[j] for j in self.kept), base=partial(self._dropped, columns)
-        )
+        base = None if "left_out" in self.facts else partial(self._dropped, columns)
+        return BoundFamily(family, tuple(columns[j] for j in self.kept), base=base)
 
     def _dropped(self, columns: range, batch: Batch) -> Array:
         assert self.space is not None
@@ -245,7 +249,9 @@ class GaussianEmission(Emission):
         return self.space.embed(params, form) if self.space else params
 
     def sources(self, columns: range) -> list[int]:
-        return [columns[j] for j in self.kept[self.space.slopes.any(axis=0)]] if self.space else []
+        if not self.space or "left_out" in self.facts:
+            return []
+        return [columns[j] for j in self.kept[self.space.slopes.any(axis=0)]]
 
     def with_all_columns(self, params: Tree) -> tuple[Emission, Tree]:
         if not self.space:
@@ -330,11 +336,11 @@ class GaussianEmission(Emission):
     def too_few_rows(self, n_rows: float, n_components: int, noun: str) -> Iterator[str]:
         family, k = self.build({}), n_components
         needed = max(k + family.n_columns, k * family.rows_needed)
-        if family.structure.correlated and n_rows < needed:
+        if family.structure.correlated and n_rows < needed and not self.options.get("ridge"):
             yield (
                 f"{n_rows:,.0f} rows are too few to estimate {self.covariance_type} covariances of "
                 f"{family.n_columns:,} columns for {count(k, noun)}, which takes at least "
-                f"{needed:,}. Use a 'diag' covariance, fewer columns or fewer {noun}s."
+                f"{needed:,}. A 'diag' covariance, fewer columns or fewer {noun}s would need fewer."
             )
 
     def collapsed(self, params: Tree) -> Array:

@@ -90,6 +90,12 @@ def restrict(params: Tree, kept: Array) -> Tree:
     return restricted
 
 
+def constant_variances(columns: ColumnProfile) -> Array:
+    """What each column is given if it has none."""
+    size = np.where(columns.low == 0, 1.0, np.abs(columns.low))
+    return np.asarray(np.maximum(WIDTH * size, 1e-100) ** 2)
+
+
 def find_subspace(
     rows: AnyRows, run: range, columns: ColumnProfile, mean: Array, covariance: Array, linked: Array
 ) -> Subspace:
@@ -97,8 +103,7 @@ def find_subspace(
     constant, collinear = columns.n_distinct == 1, linked.any()
     slopes = np.zeros((len(mean), len(mean) if collinear else 0))
     dependent = np.zeros(len(mean), bool)
-    size = np.where(columns.low == 0, 1.0, np.abs(columns.low))
-    variances = np.maximum(WIDTH * size, 1e-100) ** 2
+    variances = constant_variances(columns)
     if (
         collinear
         and (

@@ -173,6 +173,11 @@ class Emissions:
             warnings += said
         return replace(self, each=tuple(each)), warnings
 
+    def too_few_rows(self, n_rows: float, noun: str) -> Iterator[str]:
+        """Why maximum likelihood is out of reach, if it is. A prior or fixed values may mend it."""
+        for emission in () if self.prior or self.fixed else self:
+            yield from emission.too_few_rows(n_rows, self.n_components, noun)
+
     def priors(self, options: PriorOptions, sample: Batch) -> Iterator[tuple[str, Prior]]:
         """Each with the prefix of its leaves."""
         for emission, bound in zip(self, self.bound_families, strict=True):

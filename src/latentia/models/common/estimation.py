@@ -6,13 +6,16 @@ from typing import Any
 from latentia.core import tree
 from latentia.core.reduce import open_workers
 from latentia.core.tree import Tree
+from latentia.data.column_summary import ColumnSummary
 from latentia.data.inputs import Inputs
 from latentia.engine.online import Stream
 from latentia.engine.problem import Problem
 from latentia.engine.samples import first_sample
 from latentia.engine.settings import Settings
 from latentia.engine.solve import solve
+from latentia.families.base.priors import PriorOptions
 from latentia.inference.fit import Fit
+from latentia.models.common.emissions import Emissions
 from latentia.models.common.fixed import with_fixed
 from latentia.models.common.structure import IMPOSSIBLE, FamilyStructure
 from latentia.models.structure import Fitted, Spec, Start
@@ -31,7 +34,7 @@ def fit_families[S: FamilyStructure[Any]](
         rows.in_memory.load(workers.map)
         summary = structure.emissions.summarise(rows, workers)
         summary.rows.in_memory.standardiser = summary.standardiser()
-        emissions, warnings = structure.emissions.examined(summary)
+        emissions, warnings = _examined(structure, summary, spec, total / unit)
         structure, has_gaps = replace(structure, emissions=emissions), bool(summary.n_missing.any())
         rows = structure.condensed(rows, lambda: summary)
         structure = with_fixed(structure, rows, spec.options.get("fixed"))
@@ -74,6 +77,21 @@ def fit_families[S: FamilyStructure[Any]](
         warnings=tuple(warnings),
         stream=Stream(of_a_row, of_a_row, total),
     )
+
+
+def _examined(
+    structure: FamilyStructure[Any], summary: ColumnSummary, spec: Spec, n_rows: float
+) -> tuple[Emissions, list[str]]:
+    """`prior=None` is maximum likelihood where the rows support it, and else the default prior."""
+    if spec.options.get("prior", "none") is not None:
+        return structure.emissions.examined(summary)
+    emissions, warnings = replace(structure.emissions, prior=None).examined(summary)
+    cause = next(emissions.too_few_rows(n_rows, structure.noun), None)
+    if cause is None or spec.options.get("fixed"):
+        return emissions, warnings
+    emissions, warnings = replace(structure.emissions, prior=PriorOptions()).examined(summary)
+    remedy = "The fit uses the default prior. prior='none' insists on maximum likelihood."
+    return emissions, [*warnings, f"{cause} {remedy}"]
 
 
 def _starts(

@@ -42,8 +42,7 @@ def collapse_of(structure: FamilyStructure[Any], n_rows: float) -> Collapse:
 def about_size(structure: FamilyStructure[Any], inputs: Inputs, n_rows: float) -> Iterator[str]:
     """If the model is too large for the data, nothing else is worth saying."""
     emissions = structure.emissions
-    for emission in () if emissions.prior else emissions:
-        yield from emission.too_few_rows(n_rows, structure.n_components, structure.noun)
+    yield from emissions.too_few_rows(n_rows, structure.noun)
     has_sides = structure.covariates or inputs.labels or structure.unit != "row"
     n_outcomes = math.prod(emission.n_outcomes for emission in emissions)
     if not has_sides and 0 < n_outcomes <= structure.n_parameters:

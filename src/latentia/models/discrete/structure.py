@@ -22,7 +22,7 @@ from latentia.errors import InputError
 from latentia.families.base.assign import assign
 from latentia.families.base.catalogue import FAMILIES
 from latentia.families.base.emission import Emission
-from latentia.families.base.priors import PriorOptions
+from latentia.families.base.priors import PriorOptions, insists_on_likelihood
 from latentia.families.gaussian.covariances import COVARIANCE_TYPES
 from latentia.models.common.emissions import Emissions
 from latentia.models.common.estimation import fit_families
@@ -48,8 +48,11 @@ class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
     @classmethod
     def plan(cls, inputs: Inputs, spec: Spec) -> Self:
         check_size(inputs.table.n_rows, spec["n_components"])
+        each = cls._assign(inputs.table, spec)
+        if insists_on_likelihood(spec["prior"]):
+            each = tuple(emission.with_options(scores_all=True) for emission in each)
         emissions = Emissions(
-            cls._assign(inputs.table, spec),
+            each,
             int(spec["n_components"]),
             bool(spec.options.get("zero_inflated")),
             bool(spec.options.get("noise")),
