@@ -95,9 +95,12 @@ def test_a_constant_column_is_named_and_does_not_move_the_groups(kind, seed):
     if kind != "spherical":
         without = lt.GaussianMixture(3, covariance_type=kind).fit(x)
         np.testing.assert_allclose(model.means_[:, ::2], without.means_, atol=1e-9)
+        assert model.log_likelihood_ == pytest.approx(without.log_likelihood_)
+        assert model.score(table.assign(batch=1e9)) == pytest.approx(without.score(x))
+        exact, _ = fit_and_listen(table, 3, covariance_type=kind, prior="none")
         constant = len(x) * norm.logpdf(0, scale=deviations[0, 1])
-        assert model.log_likelihood_ == pytest.approx(without.log_likelihood_ + constant)
-        np.testing.assert_array_equal(model.predict(table.assign(batch=1e9)), without.predict(x))
+        assert exact.log_likelihood_ == pytest.approx(without.log_likelihood_ + constant)
+        np.testing.assert_array_equal(exact.predict(table.assign(batch=1e9)), without.predict(x))
 
 
 @pytest.mark.parametrize("kind", ["full", "tied"])
@@ -109,6 +112,8 @@ def test_collinear_columns_are_named_and_do_not_move_the_groups(kind, seed):
     assert "rank 3: column 'gross' follows from columns 'net' and 'tax'" in said
     without = lt.GaussianMixture(3, covariance_type=kind).fit(rest := table.drop(columns="gross"))
     np.testing.assert_array_equal(model.predict(table), without.predict(rest))
+    assert model.score(table.assign(gross=0.0)) == pytest.approx(without.score(rest))
+    model, _ = fit_and_listen(table, 3, covariance_type=kind, prior="none")
     white = np.linalg.solve(
         factors := np.linalg.cholesky(matrices(model)), table.to_numpy().T - model.means_[..., None]
     )
