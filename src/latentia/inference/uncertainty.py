@@ -1,11 +1,11 @@
 """Standard errors and intervals, as a user gets them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from latentia.core import text
+from latentia.core import text, tree
 from latentia.core.tree import Array, Tree
 
 BOUNDARY = "on a boundary"
@@ -34,7 +34,7 @@ class Uncertainty:
         The name of each single number, such as "means[0, 1]", in the order of `covariance`.
     covariance : ndarray of shape (n_estimates, n_estimates)
     flags : dict
-        For each of `names` that has no interval, the reason.
+        For each of `names` that has no interval, or one without an end, the reason.
     remarks : list of str
         Warnings about the intervals as a whole.
     profiled : list of str
@@ -96,13 +96,13 @@ class Uncertainty:
         -------
         list of str
         """
-        flagged = {
-            why: [name for name, flag in self.flags.items() if flag == why]
-            for why in dict.fromkeys(self.flags.values())
-        }
+        flagged: dict[tuple[str, str], list[str]] = {}
+        for name, why in self.flags.items():
+            lack = "No end found to the interval" if name in self.profiled else "No interval"
+            flagged.setdefault((lack, why), []).append(name)
         return self.remarks + [
-            f"No interval for {text.listing('parameter', names)}: {why}.{_MEANINGS.get(why, '')}"
-            for why, names in flagged.items()
+            f"{lack} for {text.listing('parameter', names)}: {why}.{_MEANINGS.get(why, '')}"
+            for (lack, why), names in flagged.items()
         ]
 
     def account(self) -> list[str]:
@@ -130,6 +130,26 @@ class Uncertainty:
 
     def __repr__(self) -> str:
         return text.page(f"Errors by the {self.method} method", [self.table()], self.account())
+
+
+def derived_errors(found: Uncertainty, function: Callable[[Tree], Array]) -> Array:
+    """The errors of a function of the estimates, by the delta method.
+
+    A number that depends on an estimate with no error has none.
+    """
+    names = list(found.estimates)
+    estimates, errors = (tree.flatten(own, names) for own in (found.estimates, found.errors))
+
+    def at(vector: Array) -> Array:
+        return function(tree.unflatten(vector, found.estimates, names))
+
+    free, certain = np.flatnonzero(errors > 0), at(estimates + 0 * errors)
+    slopes = np.empty((*certain.shape, len(free)))
+    for column, i in enumerate(free):
+        step = np.where(np.arange(len(errors)) == i, 1e-3 * errors[i], 0)
+        slopes[..., column] = (at(estimates + step) - at(estimates - step)) / (2 * step[i])
+    variances = np.vecdot(slopes @ found.covariance[np.ix_(free, free)], slopes)
+    return np.asarray(np.sqrt(np.maximum(variances, 0)) + 0 * certain)
 
 
 def names_of(estimates: Tree) -> list[str]:

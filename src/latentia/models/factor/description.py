@@ -8,9 +8,8 @@ lazy from matplotlib.figure import Figure
 
 from latentia.core import text
 from latentia.core.text import Grid
-from latentia.core.tree import Array
-from latentia.families.factors.family import total_variances
-from latentia.inference.uncertainty import Uncertainty
+from latentia.core.tree import Array, Tree
+from latentia.inference.uncertainty import Uncertainty, derived_errors
 from latentia.models.common.description import FamilyDescription
 from latentia.models.common.structure import FamilyStructure
 from latentia.models.description import MOST_DESCRIBED, largest
@@ -25,13 +24,15 @@ class FactorDescription(FamilyDescription[FamilyStructure[FactorModel]]):
     def _is_pooled(self) -> bool:
         return bool(self._emissions.first.options.get("shared_noise"))
 
+    def _standardised(self, estimates: Tree) -> Array:
+        """The loadings, (factors, columns), over each column's deviation or the pooled one."""
+        variances = estimates["noise_variance"] + _products(estimates).sum(axis=0)
+        units = np.sqrt(variances.mean() if self._is_pooled else variances)
+        return np.asarray(estimates["components"] / units)
+
     @cached_property
-    def _units(self) -> Array:
-        """What the loadings are divided by to show them."""
-        variances = total_variances(self._structure.params)[0]
-        return np.asarray(
-            np.sqrt(variances.mean() + 0 * variances if self._is_pooled else variances)
-        )
+    def _loadings(self) -> Array:
+        return self._standardised(self._estimates)
 
     @property
     def _loading_label(self) -> str:
@@ -39,13 +40,12 @@ class FactorDescription(FamilyDescription[FamilyStructure[FactorModel]]):
 
     @cached_property
     def _explained(self) -> Array:
-        """Of each column's variance, in those units."""
-        loadings = self._structure.params["loadings"][0] / self._units[:, None]
-        return np.asarray(np.vecdot(loadings, loadings))
+        """The variance of each column that each factor explains, in the loadings' units."""
+        return _products(self._estimates | {"components": self._loadings})
 
     def _best_explained(self, most: int) -> Array:
         """Some columns, in their order."""
-        return np.sort(np.argsort(-self._explained, kind="stable")[:most])
+        return np.sort(np.argsort(-self._explained.sum(axis=0), kind="stable")[:most])
 
     def title(self) -> str:
         name = "Probabilistic PCA" if self._is_pooled else "Factor analysis"
@@ -55,7 +55,9 @@ class FactorDescription(FamilyDescription[FamilyStructure[FactorModel]]):
     def tables(self, errors: Uncertainty | None) -> Iterator[Grid]:
         cells, headings = self._cells(errors), self._emissions.first.headings
         shown = self._best_explained(MOST_IN_TABLE)
-        loadings = cells["components"] / self._units[:, None]
+        loadings = self._loadings[..., None]
+        if errors:
+            loadings = np.dstack([loadings, derived_errors(errors, self._standardised)])
         factors = [f"factor {f}" for f in range(len(loadings))]
         grid = [[self._loading_label, *factors, "communality"]]
         grid += [
@@ -64,28 +66,24 @@ class FactorDescription(FamilyDescription[FamilyStructure[FactorModel]]):
         ]
         if len(shown) < len(headings):
             grid.append([f"and {len(headings) - len(shown):,} more", *[""] * (len(factors) + 1)])
-        correlations = cells.get("factor_correlations", np.eye(len(factors))[..., None])
-        products = loadings[..., 0] @ loadings[..., 0].T
-        shares = (correlations[..., 0] * products).sum(axis=1) / len(headings)
+        shares = self._explained.mean(axis=1)
         yield [
             *grid,
             ["variance explained", *(f"{share:.1%}" for share in (*shares, shares.sum()))],
         ]
         if "factor_correlations" in cells:
-            lines = zip(factors, correlations, strict=True)
+            lines = zip(factors, cells["factor_correlations"], strict=True)
             yield [["correlation", *factors]] + [
                 [name, *map(text.with_error, line)] for name, line in lines
             ]
 
     def headline(self) -> str:
-        columns = text.count(len(self._explained), "column")
-        return (
-            f"{self._size} can explain {self._explained.mean():.0%} of the variation in {columns}."
-        )
+        explained = self._explained.sum(axis=0)
+        columns = text.count(len(explained), "column")
+        return f"{self._size} can explain {explained.mean():.0%} of the variation in {columns}."
 
     def points(self) -> Iterator[str]:
-        factors = self._estimates["components"] / self._units
-        headings = self._emissions.first.headings
+        factors, headings = self._loadings, self._emissions.first.headings
         if (shares := (factors**2).sum(axis=0) / len(headings)).max() > 0.9:
             yield (
                 f"Nearly all the variation is in {headings[shares.argmax()]}, as PPCA depends on "
@@ -99,7 +97,7 @@ class FactorDescription(FamilyDescription[FamilyStructure[FactorModel]]):
 
     def draw(self, figure: Figure) -> Figure:
         shown, headings = self._best_explained(MOST_IN_PICTURE), self._emissions.first.headings
-        loadings = (self._estimates["components"] / self._units)[:MOST_DESCRIBED, shown].T
+        loadings = self._loadings[:MOST_DESCRIBED, shown].T
         figure.set_size_inches(
             max(6, 3.5 + 0.7 * loadings.shape[1]), max(3.5, 1.6 + 0.26 * len(shown))
         )
@@ -110,3 +108,9 @@ class FactorDescription(FamilyDescription[FamilyStructure[FactorModel]]):
         some = f"\nThe {len(shown)} of {len(headings):,} columns that they explain best"
         figure.suptitle(self.title() + some * (len(shown) < len(headings)))
         return figure
+
+
+def _products(estimates: Tree) -> Array:
+    """Each factor's part in each column's variance, as (factors, columns)."""
+    loadings, correlations = estimates["components"], estimates.get("factor_correlations")
+    return np.asarray(loadings * (loadings if correlations is None else correlations @ loadings))
