@@ -25,7 +25,7 @@ LOG_FACTORIALS = gammaln(NOTICES + 1)
 
 def coverage() -> None:
     names = ["share", "mean 0", "mean 1", "variance 0", "variance 1"]
-    row(["95% intervals that cover", "method", *names, "withheld"], heading=True)
+    row(["95% intervals that cover", "method", *names, "withheld", "open-ended"], heading=True)
     for case, (n, share, means, deviations) in COVERAGE.items():
         truth = np.r_[share, means, np.square(deviations)]
         ends: dict[str, list[np.ndarray]] = {"information": [], "sandwich": []}
@@ -43,8 +43,10 @@ def coverage() -> None:
                 found.append(np.delete(both, 1, axis=1))
         for method, found in ends.items():
             lower, upper = np.moveaxis(found, 1, 0)
-            rates = ((lower < truth) & (truth < upper)).sum(axis=0) / np.isfinite(lower).sum(axis=0)
-            row([case, method, *(f"{rate:.1%}" for rate in (*rates, np.isnan(lower).mean()))])
+            rates = ((lower < truth) & (truth < upper)).sum(axis=0) / (lower < upper).sum(axis=0)
+            is_open = np.isinf(upper - lower) | ((lower == 0) & (upper == 1))
+            rates = [*rates, np.isnan(lower).mean(), is_open.mean()]
+            row([case, method, *(f"{rate:.1%}" for rate in rates)])
 
 
 class TwoPoissons(lt.Model):

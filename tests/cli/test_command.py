@@ -26,7 +26,7 @@ def run(*arguments):
 
 
 def test_the_table_of_heights():
-    result = run(HEIGHTS, "--columns", "height_cm", "-k", 2)
+    result = run(HEIGHTS, "--columns", "height_cm", "-k", 2, "--errors", "profile")
     assert result.exit_code == 0
     heading, first = (line.split() for line in result.stdout.splitlines()[6:8])
     assert heading[:7] == ["component", "column", "mean", "error", "95%", "interval", "sd"]

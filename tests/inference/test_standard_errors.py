@@ -120,9 +120,11 @@ def test_overlapping_groups_get_the_intervals_of_the_profile_likelihood():
     model = lt.GaussianMixture(2).fit(x := overlapping())
     errors = model.standard_errors()
     assert "Intervals are from the profile likelihood." in model.summary()
-    found = model.uncertainty()
+    found, usual = model.uncertainty("profile"), model.uncertainty()
     np.testing.assert_equal(found.errors, errors)
     for name in errors:
+        assert (usual.lower[name] < found.lower[name]).all()
+        assert (usual.upper[name] > found.upper[name]).all()
         for ends in found.lower, found.upper:
             held = np.full(ends[name].shape, np.nan)
             held[0] = ends[name][0]
@@ -161,17 +163,34 @@ def test_a_users_model_is_profiled_too():
 def test_walds_intervals_stay_where_they_are_right_and_are_marked_where_not(monkeypatch):
     apart = lt.GaussianMixture(2).fit(groups([500, 500], [0, 6])[0])
     assert apart.uncertainty().account() == ["Intervals are from the errors (Wald's)."]
-    monkeypatch.setattr("latentia.inference.intervals.BUDGET", 0)
+    monkeypatch.setattr("latentia.inference.rivals.BUDGET", 0)
     model = lt.GaussianMixture(2).fit(overlapping())
     assert not model.uncertainty().profiled
     assert "doubtful" in model.summary()
     assert len(model.uncertainty("profile").profiled) == 6
 
 
-def test_a_maximum_of_nearly_the_same_height_is_remarked_on():
+def test_a_maximum_of_nearly_the_same_height_is_taken_in_or_remarked_on(monkeypatch):
     half = groups([100, 50], [6, 0])[0]
-    model = lt.GaussianMixture(2).fit(np.r_[half, -half[:-1]])
-    assert "Another maximum fits nearly as well" in " ".join(model.uncertainty().remarks)
+    found = lt.GaussianMixture(2).fit(x := np.r_[half, -half[:-1]]).uncertainty()
+    assert "also take in those about another maximum" in " ".join(found.remarks)
+    for name, sign in ("weights", 1), ("means", -1), ("covariances", 1):
+        mirrored = sign * found.estimates[name][::-1]
+        assert ((found.lower[name] < mirrored) & (mirrored < found.upper[name])).all()
+    monkeypatch.setattr("latentia.inference.rivals.BUDGET", 0)
+    remarks = lt.GaussianMixture(2).fit(x).uncertainty().remarks
+    assert "Another maximum fits nearly as well" in " ".join(remarks)
+
+
+@pytest.mark.parametrize("table", [9, 20, 69, 128], ids=["flat", "open", "spike", "small group"])
+def test_awkward_samples_of_heights_get_intervals_that_hold_the_truth(table):
+    rng = np.random.default_rng(101).spawn(table + 1)[-1]
+    z = (rng.random(1000) > 0.5).astype(int)
+    model, _ = fit_and_listen(rng.normal(np.take([163, 176], z), np.take([6.5, 7], z)), 2)
+    found = model.uncertainty()
+    for name, truth in ("weights", 0.5), ("means", [163, 176]), ("covariances", [6.5**2, 49]):
+        assert ((found.lower[name].ravel() < truth) & (truth < found.upper[name].ravel())).all()
+    assert ("No end found" in model.summary()) == ("inf to " in model.summary()) == (table == 20)
 
 
 def test_standard_errors_do_not_wait_for_intervals(monkeypatch):

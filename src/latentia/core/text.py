@@ -62,7 +62,8 @@ def estimate(values: Sequence[float], scale: float) -> list[str]:
     cells = [number(value, scale) for value in values]
     if len(cells) == 1:
         return cells
-    return [*cells[:2], "-" if cells[2] == "-" else f"{cells[2]} to {cells[3]}"]
+    lower, upper = (str(values[i]) if math.isinf(values[i]) else cells[i] for i in (2, 3))
+    return [*cells[:2], "-" if lower == "-" else f"{lower} to {upper}"]
 
 
 def between_commas(text: str | None) -> list[str]:

@@ -23,6 +23,7 @@ class LocalCoordinates:
         self, problem: Problem[InferableModel], params: Tree, target: InferenceTarget
     ) -> None:
         self.problem, self.top, self._publish = problem, problem.evaluate(params), target.publish
+        self.target = target
         self.estimates = {name: np.asarray(v, float) for name, v in self._publish(params).items()}
         declared = target.constraints
         self._constraints = {name: declared.get(name, real) for name in self.estimates}

@@ -10,7 +10,7 @@ from latentia.core.reduce import plus
 from latentia.core.tree import Array, Tree
 from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb
-from latentia.engine.problem import Problem
+from latentia.engine.problem import Point, Problem
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, generator
 from latentia.engine.stopping import Reason
 from latentia.errors import InputError
@@ -29,6 +29,7 @@ METHODS = ("information", "profile", "sandwich", "bootstrap")
 STILL_RISING = 0.01  # nats that a coordinate could gain alone, if no limit stopped it
 FLAT = 1e-5  # of the complete-data information
 EDGE, WIDE = 3.0, 1.0  # errors on the log or logit scale, with complete data and with the data
+INFLATION, MOST_INFLATION = 2.0, 0.4  # see `_stretches`
 UNCHECKED = "The intervals were not checked against the likelihood: that needs the data."
 
 
@@ -62,6 +63,8 @@ def assess(
         flags[np.linalg.norm(jacobian[:, sloping], axis=1) > 0.1 * complete] = RISING
     flags[(each("link_errors", complete) > EDGE) | each("is_certain", complete)] = BOUNDARY
 
+    void = (flags != "") & (flags != WEAK)
+    stretches = _stretches(local, covariance, complete, void) ** (method != "profile")
     remarks, quadratic = [], None
     if method == "bootstrap":
         climbed = _refits(problem, local.top.params, n_resamples, random_state)
@@ -80,8 +83,7 @@ def assess(
         lower, upper = each("reach", -reach), each("reach", reach)
         whitening = np.zeros((local.size, known.sum()))
         whitening[~excluded] = axes[:, known] / np.sqrt(strengths[known])
-        remarks, quadratic = [UNCHECKED], Quadratic(whitening, jacobian, reach)
-    void = (flags != "") & (flags != WEAK)
+        remarks, quadratic = [UNCHECKED], Quadratic(whitening, jacobian, reach, stretches)
     covariance[void], covariance[:, void] = np.nan, np.nan
     lower, upper = (np.where(flags == "", end, np.nan) for end in (lower, upper))
     errors, lowers, uppers = map(local.named, (np.sqrt(covariance.diagonal()), lower, upper))
@@ -90,6 +92,20 @@ def assess(
     return Uncertainty(
         method, level, local.estimates, errors, lowers, uppers, names, covariance, flagged, remarks
     ), quadratic
+
+
+def _stretches(local: LocalCoordinates, covariance: Array, complete: Array, void: Array) -> Array:
+    """What each profile's critical value is multiplied by, in the manner of Bartlett's correction.
+
+    Where the hidden variable hides much, the likelihood ratio runs above chi-squared. The excess
+    goes with the variance that hiding adds on the log or logit scale, which falls as 1 / n. It
+    reaches each number through its correlations. The constants come from simulation.
+    """
+    errors = np.sqrt(covariance.diagonal())
+    added = local.each("link_errors", errors) ** 2 - local.each("link_errors", complete) ** 2
+    shared = np.nan_to_num((covariance / np.outer(errors, errors)) ** 2 * added)
+    excess = shared.max(axis=1, where=~void, initial=0)
+    return np.asarray(np.sqrt(1 + np.minimum(INFLATION * excess, MOST_INFLATION)))
 
 
 def _can_rise(local: LocalCoordinates) -> bool:
@@ -121,15 +137,20 @@ def _score_products(local: LocalCoordinates) -> Array:
     return problem.fold(of_batch, plus)
 
 
+def maximum_from(problem: Problem[InferableModel], start: Tree) -> Point | None:
+    """None if the climb does not converge."""
+    climb = Climb(problem, make_rule("auto", problem.model), start)
+    return climb.point if climb.run(DEFAULT_TOL, DEFAULT_MAX_ITER) is Reason.CONVERGED else None
+
+
 def _refits(problem: Problem[InferableModel], params: Tree, count: int, seed: Any) -> list[Tree]:
     """The bootstrap's refits. Each must converge, or it would stay too near the estimate."""
     model, data, refits = problem.model, cast(ResamplableData, problem.data), []
     for rng in generator(seed).spawn(count):
         resampled = problem.on(data.resample(rng))
         with suppress(ArithmeticError, ValueError):  # a resample may collapse
-            climb = Climb(resampled, make_rule("auto", model), params)
-            if climb.run(DEFAULT_TOL, DEFAULT_MAX_ITER) is Reason.CONVERGED:
-                refits.append(model.align(climb.point.params, params, data))
+            if point := maximum_from(resampled, params):
+                refits.append(model.align(point.params, params, data))
     if len(refits) < count / 2:
         raise InputError(f"Only {len(refits)} of {count} bootstrap refits reached a maximum.")
     return refits

@@ -23,8 +23,9 @@ from latentia.errors import InputError, InputTypeError
 from latentia.inference.bound import Decomposition, bound
 from latentia.inference.coordinates import LocalCoordinates
 from latentia.inference.errors import METHODS, UNCHECKED, assess
-from latentia.inference.intervals import Quadratic, checked
+from latentia.inference.intervals import Quadratic
 from latentia.inference.posterior import Posterior
+from latentia.inference.rivals import checked
 from latentia.inference.target import InferenceTarget
 from latentia.inference.uncertainty import Uncertainty
 

@@ -1,6 +1,5 @@
 """Check Wald's intervals against the likelihood, and profile those that fail."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,13 +10,11 @@ import numpy as np
 
 from latentia.core import text
 from latentia.core.tree import Array
-from latentia.engine.result import OtherMaximum
 from latentia.inference.coordinates import STEP, LocalCoordinates
 from latentia.inference.profile import PRECISION, ProfilePoint, ProfileWalk
 from latentia.inference.uncertainty import WEAK, Uncertainty
 
 SLACK, FAR = 0.1, 5.0  # of an interval's half-width
-BUDGET = 5e8  # see `SearchableModel.row_cost`
 CALL_COST = 100_000  # of Python's part in publishing, and of half its part in a pass
 VISITS, STAGES = 25, 5  # in a typical profile
 
@@ -31,6 +28,8 @@ class Quadratic(NamedTuple):
     """The published estimates' derivatives along the local coordinates."""
     reach: Array
     """Half the width of each number's interval, to first order."""
+    stretches: Array
+    """How much further than that, in the root of the loss, each number's profile goes."""
 
 
 def critical_value(level: float) -> float:
@@ -38,56 +37,59 @@ def critical_value(level: float) -> float:
     return NormalDist().inv_cdf((1 + level) / 2)
 
 
-def checked(
-    wald: Uncertainty, local: LocalCoordinates, quadratic: Quadratic, others: Sequence[OtherMaximum]
-) -> Uncertainty:
-    """With the ends of the profile likelihood where Wald's are wrong, if that is affordable."""
-    budget = np.inf if wald.method == "profile" else BUDGET
-    ends, visit_cost = _IntervalEnds(local, quadratic), _visit_cost(local)
+def profiled(
+    wald: Uncertainty, local: LocalCoordinates, quadratic: Quadratic, budget: float
+) -> tuple[Uncertainty, bool]:
+    """With the profile likelihood's ends where Wald's are wrong, and whether any were."""
+    ends, each_visit = _IntervalEnds(local, quadratic), visit_cost(local)
     bounds = np.array([local.flat(wald.lower), local.flat(wald.upper)])
     # Those that lose most to the hidden variable come first, as the likeliest to fail.
     hidden = quadratic.reach / np.linalg.norm(quadratic.jacobian, axis=1)
     given = [i for i in np.argsort(-hidden, kind="stable") if bounds[0, i] < bounds[1, i]]
-    tried = given[: int(np.clip(budget / 4 / visit_cost, 1, max(len(given), 1)))]
+    weak = [i for i, name in enumerate(wald.names) if wald.flags.get(name) == WEAK]
+    tried = given[: int(np.clip(budget / 4 / each_visit, 1, max(len(given), 1)))]
     failed = sorted(i for i in tried if budget == np.inf or not ends.agree(i, bounds[:, i]))
 
     def cost(numbers: list[int]) -> float:
         n_calls = STAGES * int(ends.depends_on[numbers].sum())
-        return 2 * (len(numbers) * VISITS * visit_cost + n_calls * _call_cost(local))
+        return 2 * (len(numbers) * VISITS * each_visit + n_calls * _call_cost(local))
 
     # A table is easier to read if all its intervals are of one kind.
-    chosen = sorted(given) if failed and cost(given) <= budget / 4 else failed
-    flags, profiled, remarks, is_quick = dict(wald.flags), [], [], True
+    chosen = sorted(given) if (failed or weak) and cost(given) <= budget / 4 else failed
+    chosen = chosen + weak * (cost(chosen + weak) <= budget)
+    flags, names, remarks, is_quick = dict(wald.flags), [], [], True
     for i in chosen:
-        if not (is_quick := max(cost(chosen), ends.n_visits * visit_cost) <= budget):
+        if not (is_quick := max(cost(chosen), ends.n_visits * each_visit) <= budget):
             break
         found = np.array([ends.profiled(i, side) for side in (-1, 1)])
-        if np.isinf(found).any():
-            bounds[:, i], flags[wald.names[i]] = np.nan, WEAK
-        elif not np.isnan(found).any():
+        if i in weak:  # which has no Wald's interval to fall back on
+            found = np.where(np.isnan(found), ends.limits[:, i], found)
+        if not np.isnan(found).any():
             bounds[:, i] = found
-            profiled.append(wald.names[i])
-    if doubtful := [n for i in failed if (n := wald.names[i]) not in (*flags, *profiled)]:
-        remedy = '"bootstrap"' if is_quick else '"profile", which takes longer'
+            names.append(wald.names[i])
+            flags.pop(wald.names[i], None)
+            if np.isinf(found).any() or (found == ends.limits[:, i]).all():
+                flags[wald.names[i]] = WEAK
+    if doubtful := [n for i in failed if (n := wald.names[i]) not in (*flags, *names)]:
+        can_wait = not is_quick and wald.method == "information"
+        remedy = '"profile", which takes longer' if can_wait else '"bootstrap"'
         remarks.append(
             f"The likelihood is far from quadratic in {text.listing('parameter', doubtful, 3)}"
             f"{', and perhaps in others' * (len(tried) < len(given))}, so Wald's intervals are "
             f"doubtful there. Ask for the method {remedy}."
         )
-    loss = critical_value(wald.level) ** 2 / 2
-    if given and any(other.shortfall < loss and not other.degenerate for other in others):
-        remarks.append(
-            "Another maximum fits nearly as well, and the intervals may leave out its values."
-        )
     lower, upper = map(local.named, bounds)
-    return replace(wald, lower=lower, upper=upper, flags=flags, remarks=remarks, profiled=profiled)
+    found_all = replace(
+        wald, lower=lower, upper=upper, flags=flags, remarks=remarks, profiled=names
+    )
+    return found_all, bool(failed or weak)
 
 
 def _call_cost(local: LocalCoordinates) -> float:
     return float(CALL_COST + 5 * getattr(local.problem.model, "step_cost", 0))
 
 
-def _visit_cost(local: LocalCoordinates) -> float:
+def visit_cost(local: LocalCoordinates) -> float:
     model: Any = local.problem.model
     n_rows = local.problem.data.n_rows
     if hasattr(model, "row_cost"):
@@ -100,11 +102,13 @@ class _IntervalEnds:
     """Checks and profiles intervals' ends. Linked estimates, such as two shares, share the work."""
 
     def __init__(self, local: LocalCoordinates, quadratic: Quadratic) -> None:
-        self._local, (self._axes, jacobian, self._reach) = local, quadratic
+        self._local, (self._axes, jacobian, self._reach, self._stretches) = local, quadratic
         self._loadings, self._estimates = jacobian @ self._axes, local.numbers(local.top.params)
         self.depends_on = np.abs(jacobian) > 1e-7 * np.abs(jacobian).max(axis=1, keepdims=True)
         self._known: dict[bytes, ProfilePoint | None] = {}
         self.n_visits = 0
+        farthest = (np.full(len(self._reach), side * np.inf) for side in (-1, 1))
+        self.limits = np.array([local.each("reach", own) for own in farthest])
 
     def agree(self, i: int, wald: Array) -> bool:
         """Whether the likelihood and the number are as Wald has them at both of its ends."""
@@ -123,7 +127,7 @@ class _IntervalEnds:
 
     def profiled(self, i: int, side: int) -> float:
         """One end of a profile interval: the range's limit if it is open, or NaN if not found."""
-        key = ((start := self._wald_end(i, side)).round(3) + 0.0).tobytes()
+        key = ((start := self._stretches[i] * self._wald_end(i, side)).round(3) + 0.0).tobytes()
         radius = float(np.linalg.norm(start))
         if key not in self._known:
             self._known[key] = None
@@ -136,7 +140,7 @@ class _IntervalEnds:
         gone = side * (end - self._estimates[i]) / self._reach[i]
         if point.root > radius - 2 * PRECISION:
             return end if gone > 0 else np.nan
-        limit = float(self._local.each("reach", np.full(len(self._reach), side * np.inf))[i])
+        limit = float(self.limits[int(side > 0), i])
         # A number that jumps, as a loading does when factors swap, may have gone nowhere.
         return limit if gone > FAR or abs(limit - end) < SLACK * self._reach[i] else np.nan
 

@@ -135,7 +135,7 @@ class FamilyModel(ABC):
         noise = rng.normal(0, NUDGE * math.sqrt(self.size / max(len(here), self.size)), len(here))
         return parameterisation.params(here + noise)
 
-    def align(self, params: Tree, reference: Tree, data: Rows) -> Tree:
+    def align(self, params: Tree, reference: Tree, data: Rows, evenly: bool = False) -> Tree:
         return params
 
     def with_averages(self, params: Tree, statistics: Tree, data: Data) -> Tree:

@@ -134,8 +134,11 @@ class DiscreteModel(FamilyModel):
             for name, leaf in leaves.items()
         }
 
-    def align(self, params: Tree, reference: Tree, data: Rows) -> Tree:
-        """Pair the components so that they share as many rows as they can."""
+    def align(self, params: Tree, reference: Tree, data: Rows, evenly: bool = False) -> Tree:
+        """Pair the components so that they share as many rows as they can.
+
+        With `evenly`, a small component of the reference has as much say as a large one.
+        """
         if self.has_fixed:
             return params
         shared = data.in_memory.fold(
@@ -147,7 +150,8 @@ class DiscreteModel(FamilyModel):
             plus,
         )
         k = self.n_components
-        return self.reordered(params, _best_pairing(np.asarray(shared)[:k, :k]))
+        sizes = shared.sum(axis=1, keepdims=True) + 1e-300 if evenly else 1
+        return self.reordered(params, _best_pairing(np.asarray(shared / sizes)[:k, :k]))
 
     def degeneracy_penalty(self, params: Tree, data: AnyRows) -> Array:
         seen, weighed = self.counts(params, data)
