@@ -150,7 +150,10 @@ def fit(
     response: Annotated[
         str | None, _text("COLUMN", "Fit regressions of this on the columns.")
     ] = None,
-    weights: Annotated[str | None, _text("COLUMN", "How many times each row counts.")] = None,
+    weights: Annotated[str | None, _text("COLUMN", "Each row's count or sampling weight.")] = None,
+    weight_type: Annotated[
+        str | None, _text("TYPE", "counts or sampling. By default, whole numbers are counts.")
+    ] = None,
     labels: Annotated[str | None, _text("COLUMN", "Known groups, empty where unknown.")] = None,
     covariates: Annotated[
         str | None, _text("A,B", "Columns on which the groups' shares depend.")
@@ -183,7 +186,8 @@ def fit(
         str | None,
         _text(
             "METHOD",
-            "information, profile, sandwich, bootstrap or none. By default the first, if quick.",
+            "information, profile, sandwich, bootstrap or none. By default, if quick, the first, "
+            "or for sampling weights the sandwich.",
         ),
     ] = None,
     decimal: Decimal = None,

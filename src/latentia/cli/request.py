@@ -27,6 +27,7 @@ from latentia.models.structure import Spec, Structure
 # The options that only some models take, and the library's name for each.
 LIBRARY_NAMES = {
     "weights": "sample_weight",
+    "weight_type": "sample_weight",
     "response": "y",
     "covariance": "covariance_type",
     "family": "families",
@@ -61,6 +62,7 @@ class Request:
     family: list[str]
     response: str | None
     weights: str | None
+    weight_type: str | None
     labels: str | None
     covariates: str | None
     zero_inflated: bool
@@ -226,9 +228,11 @@ class Request:
 
     def inputs(self, table: Table, weighed: bool = True) -> Inputs:
         if self.weights and not weighed:  # a piece of a file may have no weight at all
-            return replace(self, weights=None).inputs(without(table, {_spelt(table, self.weights)}))
+            unweighed = replace(self, weights=None, weight_type=None)
+            return unweighed.inputs(without(table, {_spelt(table, self.weights)}))
         sides: dict[str, Any] = {
             "sample_weight": self.weights and _spelt(table, self.weights),
+            "weight_type": self.weight_type and self.weight_type.lower(),
             "labels": self.labels and _spelt(table, self.labels),
             "sequences": self.sequences and _spelt(table, self.sequences),
             "covariates": [_spelt(table, name) for name in between_commas(self.covariates)] or None,

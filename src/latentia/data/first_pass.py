@@ -21,12 +21,14 @@ from latentia.data.levels import MOST_LEVELS, own_codes
 from latentia.data.sequences import CUT, FIRST, RUN_LENGTH, begins_run, times_in_runs
 from latentia.data.stacking import stacked_inputs
 from latentia.data.table import is_long
+from latentia.data.weights import WeightSums
 
 OF_EACH_CLASS = 30
 
 
 class _FirstPass(NamedTuple):
     counts: Tree
+    weight_sums: WeightSums
     samples: list[Inputs]
     covering_rows: Inputs | None
 
@@ -49,7 +51,8 @@ def sampled_inputs(
     first_pass = samples.fold(lambda own: own, partial(_merged, has_codes), n_jobs)
     rows = stacked_inputs([*first_pass.samples, *filter(None, [first_pass.covering_rows])])
     counts = {name: value.item() for name, value in first_pass.counts.items()}
-    whole = Whole(chunks, n_rows, is_in_memory=first_pass.covering_rows is None, **counts)
+    is_in_memory, sums = first_pass.covering_rows is None, first_pass.weight_sums
+    whole = Whole(chunks, n_rows, is_in_memory=is_in_memory, weight_sums=sums, **counts)
     scale = 1 if whole.is_in_memory else whole.total / rows.table.total
     return replace(rows, table=rows.table.scaled(scale), whole=whole)
 
@@ -63,24 +66,22 @@ def _of_chunk(
         "n_labelled": inputs.n_labelled,
         "total": inputs.table.total,
     }
+    sums = {name: np.array(value) for name, value in counts.items()}, inputs.weight_sums
     if in_sequences and inputs.sequences is None:
         inputs = inputs.marked(inputs.marks())
     share = share_of(sum(table.n_columns for table in inputs.tables))
     if share >= 1:
-        return _FirstPass({n: np.array(v) for n, v in counts.items()}, [inputs], None)
+        return _FirstPass(*sums, [inputs], None)
     size, rng = math.ceil(share * inputs.table.n_rows), np.random.default_rng(first)
     sample = _runs(inputs, size, rng) if in_sequences else _strata(inputs, size, rng)
-    return _FirstPass(
-        {n: np.array(v) for n, v in counts.items()}, [sample], _covering_rows(inputs, has_codes)
-    )
+    return _FirstPass(*sums, [sample], _covering_rows(inputs, has_codes))
 
 
 def _merged(has_codes: bool, left: _FirstPass, right: _FirstPass) -> _FirstPass:
     both = [own for own in (left.covering_rows, right.covering_rows) if own]
     covering_rows = _covering_rows(stacked_inputs(both), has_codes) if both else None
-    return _FirstPass(
-        tree.add(left.counts, right.counts), left.samples + right.samples, covering_rows
-    )
+    sums = tree.add(left.counts, right.counts), left.weight_sums.plus(right.weight_sums)
+    return _FirstPass(*sums, left.samples + right.samples, covering_rows)
 
 
 def _strata(inputs: Inputs, size: int, rng: np.random.Generator) -> Inputs:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,10 @@ from latentia.data.chunks import Chunks
 from latentia.data.frames import as_table
 from latentia.data.sequences import CUT, from_ids, from_lengths, marks_of
 from latentia.data.table import LARGEST_VALUE, Table, exactly
+from latentia.data.weights import WEIGHT_TYPES, Weighting, WeightSums
 from latentia.errors import InputError, InputTypeError
 
-SIDES = ("sample_weight", "labels", "covariates", "sequences", "lengths")
+SIDES = ("sample_weight", "weight_type", "labels", "covariates", "sequences", "lengths")
 
 
 class NoWeightError(InputError):
@@ -33,6 +35,7 @@ class Whole(NamedTuple):
     total: float
     is_in_memory: bool
     """Whether the sample has them all."""
+    weight_sums: WeightSums
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,36 @@ class Inputs:
         if self.whole or self.labels is None:
             return self.whole.n_labelled if self.whole else 0
         return self.labels.n_rows - without_unknown(self.labels).count_missing()
+
+    def informative(self, modelled: Sequence[Table]) -> Array:
+        """Whether each row has a known label, or a seen cell in any of `modelled`."""
+        labels = [without_unknown(self.labels)] if self.labels else []
+        return np.asarray(np.any([table.has_seen() for table in (*modelled, *labels)], axis=0))
+
+    @property
+    def weight_sums(self) -> WeightSums:
+        """Of the user's weights, in all the data."""
+        if self.whole or (weights := self.table.weights) is None:
+            return self.whole.weight_sums if self.whole else WeightSums()
+        return WeightSums.of(weights[self.informative([self.table])])
+
+    def settled(self, weighting: Weighting | None = None) -> Inputs:
+        """With the weights as a fit takes them, by their own kind and scale or by `weighting`."""
+        table, whole = self.table, self.whole
+        if table.weighting.scale is not None:
+            return self
+        if not weighting:
+            weighting = table.weighting.settled(self.weight_sums)
+            if weighting.kind == "counts" and (total := (whole or table).total) < 1:
+                raise InputError(
+                    f"The counts add up to {total:.3g}, which is less than one row. If they are "
+                    "shares, give weight_type='sampling'."
+                )
+        scale = weighting.scale or 1.0
+        if whole and weighting.is_sampling:
+            chunks = whole.chunks.map(partial(Inputs.settled, weighting=weighting))
+            whole = whole._replace(chunks=chunks, total=whole.total * scale)
+        return replace(self, table=replace(table.scaled(scale), weighting=weighting), whole=whole)
 
     def require_in_memory(self, job: str) -> Inputs:
         if self.is_sample:
@@ -119,6 +152,7 @@ def gather(X: Any, y: Any = None, *, mixed: bool = True, **sides: Any) -> Inputs
         raise InputTypeError(
             f"There is no keyword {min(unknown)!r}. There are: {', '.join(SIDES)}."
         )
+    weighting = _weighting(sides.pop("weight_type", None), sides.get("sample_weight"))
     lengths, sides = sides.pop("lengths", None), sides | {"y": y}
     table = as_table(X, mixed=mixed or any(map(_is_text, sides.values())))
     named = {side: names for side, given in sides.items() if (names := _names(side, given, table))}
@@ -134,7 +168,9 @@ def gather(X: Any, y: Any = None, *, mixed: bool = True, **sides: Any) -> Inputs
     modelled, predictors = (table, None) if y is None else (found["y"], table)
     if "labels" in found and found["labels"].n_columns != 1:
         raise InputError(f"labels must be one column, not {found['labels'].n_columns}.")
-    modelled = modelled if weights is None else replace(modelled, weights=weights)
+    modelled = (
+        modelled if weights is None else replace(modelled, weights=weights, weighting=weighting)
+    )
     if lengths is not None and "sequences" in found:
         raise InputError("Give lengths or sequences, and not both.")
     sequences = from_ids(found["sequences"]) if "sequences" in found else None
@@ -188,6 +224,14 @@ def _side(name: str, given: Any, rows: Table) -> Table:
     if table.names is None and table.n_columns == 1:
         table = replace(table, names=(name,))
     return replace(table, lines=rows.lines, line_noun=rows.line_noun, files=rows.files)
+
+
+def _weighting(kind: Any, weights: Any) -> Weighting:
+    if np.ndim(kind) or kind not in (None, *WEIGHT_TYPES):
+        raise InputError(f"weight_type must be 'counts' or 'sampling', not {kind!r:.60}.")
+    if kind and weights is None:
+        raise InputError(f"The weight type is {kind!r}, and no weights were given.")
+    return Weighting(kind)
 
 
 def _weights(table: Table) -> Array:

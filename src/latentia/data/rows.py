@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -68,8 +68,13 @@ class Rows(Batched):
                 self._batches[index] = batch
         return batch
 
+    @property
+    def has_many_units(self) -> bool:
+        """Whether there are enough independent ones for the sandwich and the bootstrap."""
+        return True
+
     def products(self) -> Callable[[Batch, Array], Array]:
-        return lambda batch, scores: scores.T * batch.weights[0, : len(scores)] @ scores
+        return partial(_products, 1 + self.table.weighting.is_sampling)
 
     def like(self, table: Table, **options: Any) -> Rows:
         """Other rows of the same columns."""
@@ -147,18 +152,32 @@ class Rows(Batched):
         return self.redrawn(max(round(self.n_units), 2), rng)
 
     @property
+    def _lengths(self) -> Array:
+        """The rows in each independent unit."""
+        return np.ones(self.n_rows, np.intp)
+
+    @cached_property
+    def _copies(self) -> Array:
+        """How many independent units each stands for: its count, or under sampling weights 1."""
+        lengths, weights = self._lengths, self.table.weights
+        if weights is None or self.table.weighting.is_sampling:
+            return np.ones(len(lengths))
+        return np.asarray(weights[lengths.cumsum() - 1])
+
+    @property
     def n_units(self) -> float:
-        """The number of independent rows or sequences, each counted by its weight."""
-        return self.table.total
+        """The number of independent rows or sequences."""
+        return float(self._copies.sum())
 
     def redrawn(self, count: int, rng: np.random.Generator) -> Rows:
         """`count` units, drawn with replacement."""
-        table = self.table
-        if table.weights is None:
-            draws = np.bincount(rng.integers(self.n_rows, size=count), minlength=self.n_rows)
+        table, size = self.table, len(self._copies)
+        if table.weights is None or table.weighting.is_sampling:
+            draws = np.bincount(rng.integers(size, size=count), minlength=size)
+            each = 1 if table.weights is None else table.weights
         else:
-            draws = rng.multinomial(count, table.weights / table.total)
-        return self.like(replace(table, weights=draws))
+            draws, each = rng.multinomial(count, self._copies / self.n_units), 1
+        return self.like(replace(table, weights=draws.repeat(self._lengths) * each))
 
     @cached_property
     def _of_each_class(self) -> Array:
@@ -188,6 +207,15 @@ class Rows(Batched):
         if self.table.sparse is not None:
             keys += self.table.sparse @ steps[len(scale) :]
         return np.argsort(keys)
+
+
+def _products(power: int, batch: Batch, scores: Array) -> Array:
+    """A count repeats its unit's product, and a sampling weight multiplies both scores."""
+    weights = batch.weights[0, : len(scores)]
+    if "boundaries" in batch.roles:
+        firsts = np.flatnonzero(batch.boundaries[: batch.n_rows])
+        scores, weights = np.add.reduceat(scores, firsts), weights[firsts]
+    return np.asarray(scores.T * weights**power @ scores)
 
 
 def _copy(table: Table, rows: slice, values: Array) -> None:

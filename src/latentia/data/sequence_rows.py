@@ -53,36 +53,25 @@ class SequenceRows(Rows):
         some = self.some(rows := np.flatnonzero(times), times=times[rows])
         return self.like(some.scaled(total / some.total), row_weight=total / len(rows))
 
+    @property
+    def _lengths(self) -> Array:
+        return np.asarray(np.diff(self._bounds))
+
+    @property
+    def has_many_units(self) -> bool:
+        return len(self._lengths) >= FEWEST_TO_RESAMPLE
+
     def _require_many(self) -> None:
-        if (count := len(self._bounds) - 1) < FEWEST_TO_RESAMPLE:
+        if not self.has_many_units:
             raise InputError(
                 f"This method compares whole sequences, and needs {FEWEST_TO_RESAMPLE}, not "
-                f"{count}. Use method='information'."
+                f"{len(self._lengths)}. Use method='information'."
             )
-
-    @property
-    def _weights(self) -> Array:
-        firsts, weights = self._bounds[:-1], self.table.weights
-        return np.ones(len(firsts)) if weights is None else weights[firsts]
-
-    @property
-    def n_units(self) -> float:
-        return float(self._weights.sum())
 
     def resample(self, rng: np.random.Generator) -> Rows:
         self._require_many()
         return super().resample(rng)
 
-    def redrawn(self, count: int, rng: np.random.Generator) -> Rows:
-        draws = rng.multinomial(count, self._weights / self.n_units)
-        return self.like(replace(self.table, weights=draws.repeat(np.diff(self._bounds))))
-
     def products(self) -> Callable[[Batch, Array], Array]:
         self._require_many()
-
-        def of_sequences(batch: Batch, scores: Array) -> Array:
-            firsts = np.flatnonzero(batch.boundaries[: batch.n_rows])
-            sums = np.add.reduceat(scores, firsts)
-            return np.asarray(sums.T * batch.weights[0, firsts] @ sums)
-
-        return of_sequences
+        return super().products()

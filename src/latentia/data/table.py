@@ -10,11 +10,11 @@ import numpy as np
 
 from latentia.core.text import listing
 from latentia.core.tree import Array
+from latentia.data.weights import Weighting
 from latentia.errors import InputError, InputTypeError
 
 LARGEST_VALUE = 1e100  # squares, and sums of squares, must stay finite
 EXACT_INTEGERS = 2**53  # from here on, neighbours round to one float64
-LEAST_TOTAL = 2  # below it, BIC's penalty for a parameter is near 0, or negative
 
 type Key = str | int
 """A column's name, or its position in a table that has no names."""
@@ -40,6 +40,7 @@ class Table:
     """The library of the user's data frame, in which results are returned."""
     files: tuple[tuple[int, str], ...] = ()
     """If `lines` run on through several files, each one's name and what it adds to its own."""
+    weighting: Weighting = field(default_factory=Weighting)
 
     @property
     def n_rows(self) -> int:
@@ -82,6 +83,11 @@ class Table:
 
     def count_missing(self) -> int:
         return sum(int((block != block).sum()) for block in self.blocks)
+
+    def has_seen(self) -> Array:
+        """Whether each row has a cell that is not missing."""
+        seen = [(block == block).any(axis=1) for block in self.blocks]
+        return np.asarray(np.any(seen, axis=0) | (self.sparse is not None))
 
     def column(self, position: int) -> Array:
         return np.asarray(self.as_stored(position), np.float64)
@@ -212,15 +218,6 @@ def exactly(values: Array) -> Array:
 def joinable(arrays: Sequence[Array]) -> Sequence[Array]:
     """The arrays, converted if need be so that concatenating them rounds no integer."""
     return arrays if len({own.dtype for own in arrays}) == 1 else list(map(exactly, arrays))
-
-
-def require_counts(total: float, job: str) -> None:
-    """Raise if the weights are shares, which give the right estimates but no number of rows."""
-    if total < LEAST_TOTAL:
-        raise InputError(
-            f"{job} needs the number of rows, and their weights, which are counts, add up to "
-            f"{total:.3g}. Scale the weights to add up to the size of the sample."
-        )
 
 
 def heading(key: Key) -> str:

@@ -119,8 +119,8 @@ class DensityEstimator[S: DiscreteStructure[Any]](JointEstimator[S], DiscreteEst
         y : None
             Ignored.
         **sides
-            As in `fit`: `sample_weight`, `labels` and `covariates`, and for an HMM `lengths` or
-            `sequences`.
+            As in `fit`: `sample_weight`, `weight_type`, `labels` and `covariates`, and for an HMM
+            `lengths` or `sequences`.
 
         Returns
         -------

@@ -111,6 +111,7 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
         lengths: Any = None,
         sequences: Any = None,
         sample_weight: Any = None,
+        weight_type: str | None = None,
         labels: Any = None,
         covariates: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
@@ -128,7 +129,10 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
         sequences : array-like of shape (n_samples,), str or None
             In place of `lengths`, each row's sequence id, or the name of a column of ids.
         sample_weight : array-like of shape (n_samples,), str or None
-            How many times each row's sequence counts.
+            Each row's weight, which is that of its whole sequence.
+        weight_type : {"counts", "sampling", None}
+            Counts repeat rows. Sampling weights give design-based errors, and their scale does not
+            matter. None takes whole numbers as counts, and any others as sampling weights.
         labels : array-like of shape (n_samples,), str or None
             Known states, by number or by name. Missing or -1 where unknown.
         covariates : array-like or table of shape (n_samples, n_covariates), names or None
@@ -148,7 +152,8 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
         >>> model.weights_.round(2)
         array([0.36, 0.64])
         """
-        sides = {"sample_weight": sample_weight, "labels": labels, "covariates": covariates}
+        sides = {"sample_weight": sample_weight, "weight_type": weight_type}
+        sides |= {"labels": labels, "covariates": covariates}
         return self._fit_to(X, y, checkpoint, lengths=lengths, sequences=sequences, **sides)
 
     def _publish(self, estimates: Tree) -> None:

@@ -16,12 +16,11 @@ from latentia.data.cluster import chunks_of
 from latentia.data.first_pass import sampled_inputs
 from latentia.data.inputs import Inputs, gather
 from latentia.data.outputs import as_frame
-from latentia.data.table import require_counts
 from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.settings import check_number
 from latentia.errors import InputError
 from latentia.estimators.base import Estimator
-from latentia.fitting.chunkwise import Job, each_row, totals
+from latentia.fitting.chunkwise import Job, Totals, each_row
 from latentia.fitting.fit import fit_spec
 from latentia.fitting.stream_sample import StreamSample
 from latentia.fitting.streaming import continued
@@ -47,6 +46,7 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         y: Any = None,
         *,
         sample_weight: Any = None,
+        weight_type: str | None = None,
         labels: Any = None,
         covariates: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
@@ -64,7 +64,10 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         y : array-like of shape (n_samples,), str or None
             The response of a regression. Other models ignore it.
         sample_weight : array-like of shape (n_samples,), str or None
-            How many times each row counts.
+            Each row's count, or its sampling weight.
+        weight_type : {"counts", "sampling", None}
+            Counts repeat rows. Sampling weights give design-based errors, and their scale does not
+            matter. None takes whole numbers as counts, and any others as sampling weights.
         labels : array-like of shape (n_samples,), str or None
             Known components, by number or by name. Missing or -1 where unknown.
         covariates : array-like or table of shape (n_samples, n_covariates), names or None
@@ -85,7 +88,8 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         >>> model.weights_.round(2)
         array([0.6, 0.4])
         """
-        sides = {"sample_weight": sample_weight, "labels": labels, "covariates": covariates}
+        sides = {"sample_weight": sample_weight, "weight_type": weight_type}
+        sides |= {"labels": labels, "covariates": covariates}
         return self._fit_to(X, y, checkpoint, **sides)
 
     def partial_fit(self, X: Any, y: Any = None, **sides: Any) -> Self:
@@ -102,8 +106,8 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         y : array-like of shape (n_samples,), str or None
             The response of a regression. Other models ignore it.
         **sides
-            As in `fit`: `sample_weight`, `labels` and `covariates`, and for an HMM `lengths` or
-            `sequences`.
+            As in `fit`: `sample_weight`, `weight_type`, `labels` and `covariates`, and for an HMM
+            `lengths` or `sequences`.
 
         Returns
         -------
@@ -227,11 +231,10 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         """
         return self._each_row(FamilyStructure.score_rows, X, y, **sides)
 
-    def _total(self, X: Any, y: Any, sides: dict[str, Any]) -> tuple[float, float]:
+    def _total(self, X: Any, y: Any, sides: dict[str, Any]) -> Totals:
         if chunks := chunks_of(X):
-            return totals(self._structure(), chunks, sides | self._y(y))
-        structure, inputs = self._read(X, y, **sides)
-        return structure.log_likelihood(inputs), inputs.table.total
+            return Totals.of_chunks(self._structure(), chunks, sides | self._y(y))
+        return Totals.of(*self._read(X, y, **sides))
 
     def score(
         self,
@@ -253,7 +256,7 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         sample_weight, labels, covariates
             As in `fit`.
         **sides
-            For an HMM, `lengths` or `sequences`, as in `fit`.
+            `weight_type`, and for an HMM `lengths` or `sequences`, as in `fit`.
 
         Returns
         -------
@@ -261,8 +264,8 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
             The log-likelihood in nats, divided by the number of rows or their total weight.
         """
         sides |= {"sample_weight": sample_weight, "labels": labels, "covariates": covariates}
-        log_likelihood, n_rows = self._total(X, y, sides)
-        return log_likelihood / n_rows
+        log_likelihood, weight, _ = self._total(X, y, sides).settled()
+        return log_likelihood / weight
 
     def bic(self, X: Any, y: Any = None, **sides: Any) -> float:
         """The Bayesian information criterion on `X`. Lower is better.
@@ -273,15 +276,16 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         y : array-like of shape (n_samples,), str or None
             The response of a regression. Other models ignore it.
         **sides
-            As in `fit`: `sample_weight`, `labels` and `covariates`, and for an HMM `lengths` or
-            `sequences`.
+            As in `fit`: `sample_weight`, `weight_type`, `labels` and `covariates`, and for an HMM
+            `lengths` or `sequences`.
 
         Returns
         -------
         float
-            -2 log-likelihood + `n_parameters_` × log n, where n is the rows' total weight.
+            -2 log-likelihood + `n_parameters_` × log n, where n counts the rows that have a
+            seen cell. Sampling weights are scaled to add up to the effective sample size.
         """
-        log_likelihood, n_rows = self._counted(X, y, sides)
+        log_likelihood, _, n_rows = self._total(X, y, sides).settled()
         return bic(log_likelihood, self._structure().n_parameters, n_rows)
 
     def aic(self, X: Any, y: Any = None, **sides: Any) -> float:
@@ -293,28 +297,22 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         y : array-like of shape (n_samples,), str or None
             The response of a regression. Other models ignore it.
         **sides
-            As in `fit`: `sample_weight`, `labels` and `covariates`, and for an HMM `lengths` or
-            `sequences`.
+            As in `fit`: `sample_weight`, `weight_type`, `labels` and `covariates`, and for an HMM
+            `lengths` or `sequences`.
 
         Returns
         -------
         float
             -2 log-likelihood + 2 × `n_parameters_`.
         """
-        return aic(self._counted(X, y, sides)[0], self._structure().n_parameters)
+        return aic(self._total(X, y, sides).settled()[0], self._structure().n_parameters)
 
-    def _counted(self, X: Any, y: Any, sides: dict[str, Any]) -> tuple[float, float]:
-        log_likelihood, n_rows = self._total(X, y, sides)
-        if sides.get("sample_weight") is not None:
-            require_counts(n_rows, "A criterion")
-        return log_likelihood, n_rows
-
-    def standard_errors(self, method: str = "information", **options: Any) -> Tree:
+    def standard_errors(self, method: str = "auto", **options: Any) -> Tree:
         """The estimates' standard errors. It is quicker than `uncertainty`, which adds intervals.
 
         Parameters
         ----------
-        method : {"information", "profile", "sandwich", "bootstrap"}
+        method : {"auto", "information", "profile", "sandwich", "bootstrap"}
             As in `uncertainty`.
         **options
             `level`, `n_resamples`, `random_state` and `data`, as in `uncertainty`.
@@ -327,14 +325,15 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         """
         return self.result_.standard_errors(method, **options)
 
-    def uncertainty(self, method: str = "information", **options: Any) -> Uncertainty:
+    def uncertainty(self, method: str = "auto", **options: Any) -> Uncertainty:
         """The estimates' standard errors, confidence intervals and covariance matrix.
 
         Parameters
         ----------
-        method : {"information", "profile", "sandwich", "bootstrap"}
+        method : {"auto", "information", "profile", "sandwich", "bootstrap"}
             The observed information; the same, with every interval from the profile likelihood; the
-            sandwich, which allows for a wrong model; or refits to resampled rows.
+            sandwich, which allows for a wrong model; or refits to resampled rows. "auto" is the
+            sandwich under sampling weights, and otherwise the information.
         **options
             `level`, the intervals' coverage (0.95); the bootstrap's `n_resamples` (500) and
             `random_state`; and `data`, the fitted rows, which a loaded or unpickled model lacks.
@@ -355,12 +354,12 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         """
         return self.result_.uncertainty(method, **options)
 
-    def table(self, method: str | None = "information", **options: Any) -> Any:
+    def table(self, method: str | None = "auto", **options: Any) -> Any:
         """Every estimate with its standard error and interval, as a data frame.
 
         Parameters
         ----------
-        method : {"information", "profile", "sandwich", "bootstrap", None}
+        method : {"auto", "information", "profile", "sandwich", "bootstrap", None}
             As in `uncertainty`. None gives the estimates alone.
         **options
             `level`, `n_resamples`, `random_state` and `data`, as in `uncertainty`.
@@ -389,8 +388,8 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         y : array-like of shape (n_samples,), str or None
             The response of a regression. Other models ignore it.
         **sides
-            As in `fit`: `sample_weight`, `labels` and `covariates`, and for an HMM `lengths` or
-            `sequences`.
+            As in `fit`: `sample_weight`, `weight_type`, `labels` and `covariates`, and for an HMM
+            `lengths` or `sequences`.
 
         Returns
         -------

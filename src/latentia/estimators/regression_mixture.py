@@ -12,6 +12,7 @@ from latentia.data.outputs import decoded, filled_column
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.errors import InputError
 from latentia.estimators.likelihood import SHARES, DiscreteEstimator
+from latentia.fitting.chunkwise import Totals
 from latentia.models.mixture.regression import RegressionMixtureStructure
 
 
@@ -231,7 +232,7 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         table, components = RegressionMixtureStructure.redraw(*self._read(X, **sides), self._rng())
         return decoded(table, 0), self._structure().by_name(components)
 
-    def _total(self, X: Any, y: Any, sides: dict[str, Any]) -> tuple[float, float]:
+    def _total(self, X: Any, y: Any, sides: dict[str, Any]) -> Totals:
         return super()._total(X, _given(y), sides)
 
     def score_samples(self, X: Any, y: Any = None, **sides: Any) -> Array:

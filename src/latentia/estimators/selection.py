@@ -120,8 +120,8 @@ def select(
     checkpoint : str, Path or None
         A file from which the same call resumes, if it is stopped. Not for NMF.
     **sides
-        As in `fit`: `sample_weight`, `labels` and `covariates`, and for an HMM `lengths` or
-        `sequences`.
+        As in `fit`: `sample_weight`, `weight_type`, `labels` and `covariates`, and for an HMM
+        `lengths` or `sequences`.
 
     Returns
     -------
@@ -180,9 +180,8 @@ def bootstrap_test(
     n_resamples : int
         The number of simulated tables. The smallest possible p-value is 1 / (1 + n_resamples).
     **sides
-        As in `fit`: `sample_weight`, `labels` and `covariates`, and for an HMM `lengths` or
-        `sequences`.
-        Weights must be whole numbers, and an HMM takes none.
+        As in `fit`: `sample_weight`, `weight_type`, `labels` and `covariates`, and for an HMM
+        `lengths` or `sequences`. Counts must be whole numbers, and an HMM takes none.
 
     Returns
     -------

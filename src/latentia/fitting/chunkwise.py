@@ -3,17 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentia.core.reduce import plus
 from latentia.core.tree import Array
 from latentia.data.chunks import Chunks
 from latentia.data.inputs import Inputs
+from latentia.data.weights import Weighting, WeightSums
+from latentia.models.common.estimation import sample_size
 from latentia.models.common.structure import FamilyStructure
 from latentia.models.reading import read_chunks
-from latentia.models.structure import Structure
 
 type Job[S] = Callable[[S, Inputs], Array]
 """It gives something for each row."""
@@ -23,22 +23,40 @@ def each_row[S: FamilyStructure[Any]](
     job: Job[S], structure: S, X: Chunks, sides: dict[str, Any]
 ) -> Any:
     """See `Chunks.array`."""
-    chunks = read_chunks(structure, X, **sides | {"sample_weight": None})
+    chunks = read_chunks(structure, X, **sides | {"sample_weight": None, "weight_type": None})
     results = chunks.map(partial(job, replace(structure, n_jobs=1)))
     if structure.unit == "sequence":  # its chunks were cut where sequences end
         results = results.recut(X.sizes, _joined)
     return results.array(job(structure, _example(structure)), structure.n_jobs)
 
 
-def totals(structure: Structure, X: Chunks, sides: dict[str, Any]) -> tuple[float, float]:
-    """The log-likelihood, and the rows' weight."""
-    alone = replace(structure, n_jobs=1)
-    log_likelihood, weight = read_chunks(structure, X, **sides).fold(
-        lambda some: np.array([alone.log_likelihood(some), some.table.total]),
-        plus,
-        structure.n_jobs,
-    )
-    return float(log_likelihood), float(weight)
+class Totals(NamedTuple):
+    """Sums over some rows, by the weights that the user gave."""
+
+    sums: Array
+    """The log-likelihood, the weight, and BIC's n."""
+    weight_sums: WeightSums
+    weighting: Weighting
+
+    @classmethod
+    def of(cls, structure: FamilyStructure[Any], some: Inputs) -> Totals:
+        size = sample_size(structure.emissions, some)
+        sums = np.array([structure.log_likelihood(some), some.table.total, size])
+        return cls(sums, some.weight_sums, some.table.weighting)
+
+    @classmethod
+    def of_chunks(cls, structure: FamilyStructure[Any], X: Chunks, sides: dict[str, Any]) -> Totals:
+        of_chunk = partial(cls.of, replace(structure, n_jobs=1))
+        return read_chunks(structure, X, **sides).fold(of_chunk, cls.plus, structure.n_jobs)
+
+    def plus(self, other: Totals) -> Totals:
+        weight_sums = self.weight_sums.plus(other.weight_sums)
+        return Totals(self.sums + other.sums, weight_sums, self.weighting)
+
+    def settled(self) -> list[float]:
+        """The `sums`, on the scale that a fit would give the weights."""
+        scale = self.weighting.settled(self.weight_sums).scale or 1.0
+        return [float(own) * scale for own in self.sums]
 
 
 def _example(structure: FamilyStructure[Any]) -> Inputs:

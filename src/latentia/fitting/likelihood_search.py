@@ -12,7 +12,6 @@ from typing import Any
 from latentia.core.reduce import Workers, open_workers, plus
 from latentia.data.folds import folds
 from latentia.data.inputs import Inputs
-from latentia.data.table import require_counts
 from latentia.engine.settings import Settings, check_choice, generator
 from latentia.errors import InputError
 from latentia.families.gaussian.covariances import COVARIANCE_TYPES, CovarianceStructure
@@ -32,7 +31,6 @@ SAME = 0.01  # nats
 class LikelihoodSearch:
     def __init__(self, inputs: Inputs, spec: Spec, settings: Settings, criterion: str) -> None:
         check_choice("criterion", criterion, CRITERIA)
-        require_counts((inputs.whole or inputs.table).total, "Choosing a model")
         if criterion == "held_out":
             inputs = inputs.require_in_memory("criterion 'held_out'")
         if not isinstance(settings.random_state, int | None):

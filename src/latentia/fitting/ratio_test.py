@@ -43,12 +43,12 @@ def ratio_test(inputs: Inputs, spec: Spec, settings: Settings, n_resamples: int)
     check_number("n_resamples", n_resamples, 1)
     if spec.options.get("fixed"):
         raise InputError("Fixed values belong to one number of components, and the test fits two.")
-    if spec.kind.unit == "sequence" and inputs.table.weights is not None:
-        raise InputError("The test draws whole sequences. Repeat them, in place of weights.")
-    rng, inputs = (
-        generator(settings.random_state),
-        _repeated(inputs.require_in_memory("The test").counted()),
-    )
+    rng = generator(settings.random_state)
+    inputs = inputs.require_in_memory("The test").settled().counted()
+    if inputs.table.weights is not None and not inputs.table.weighting.is_sampling:
+        if spec.kind.unit == "sequence":
+            raise InputError("The test draws whole sequences. Repeat them, in place of counts.")
+        inputs = _repeated(inputs, inputs.table.weights)
     each = replace(settings, n_jobs=1, callback=None, random_state=int(rng.integers(2**31)))
     each = each if settings.n_init else each.quick(settings.tol)
     statistic, smaller = _statistic(inputs, spec, each)
@@ -77,24 +77,22 @@ def _statistic(inputs: Inputs, spec: Spec, settings: Settings) -> tuple[float, F
     return max(2 * (heights[1] - heights[0]), 0.0), smaller
 
 
-def _repeated(inputs: Inputs) -> Inputs:
-    if (weights := inputs.table.weights) is None:
-        return inputs
+def _repeated(inputs: Inputs, weights: Array) -> Inputs:
     if (weights != np.round(weights)).any() or weights.sum() > MOST_ROWS:
         raise InputError(
-            f"The test draws whole rows, so weights must be whole, and at most {MOST_ROWS:,} in "
-            "all."
+            f"The test draws whole rows, so counts must be whole, and at most {MOST_ROWS:,} in all."
         )
     repeated = inputs.take(np.arange(len(weights)).repeat(weights.astype(np.intp)))
     return replace(repeated, table=replace(repeated.table, weights=None))
 
 
 def _simulated(structure: Structure, inputs: Inputs, rng: np.random.Generator) -> Inputs:
-    """With the same cells missing."""
+    """With the same cells missing, and the same sampling weights."""
     table = structure.redraw(inputs, rng)[0]
     if table.sparse is None:
         cells, before = table.blocks[0].T, inputs.table.read()
         cells[np.isnan(before)] = np.nan
         if inputs.predictors and len(cells) == 2:
             cells[1] = before.sum(axis=0) - cells[0]
-    return replace(inputs, table=table)
+    weights, weighting = inputs.table.weights, inputs.table.weighting
+    return replace(inputs, table=replace(table, weights=weights, weighting=weighting))

@@ -13,7 +13,7 @@ N_FIRST, N_MORE, LARGEST_DEFAULT = 9, 3, 30
 
 def default_sizes(kind: type[Structure], table: Table) -> range:
     """All that may be tried when the user gives none."""
-    by_rows = min(table.n_rows, max(table.n_rows, table.total) // 2)  # weights are counts
+    by_rows = min(table.n_rows, max(table.n_rows, table.total) // 2)  # counts are more rows
     most = min(LARGEST_DEFAULT, by_rows, kind.most_components(table.n_features))
     return range(1, max(int(most), 1) + 1)
 

@@ -17,6 +17,7 @@ from latentia.engine.stopping import Reason
 from latentia.errors import InputError
 from latentia.fitting.stream_sample import Learner, Refit, StreamSample
 from latentia.inference.fit import Fit, Forgotten
+from latentia.models.common.estimation import sample_size
 from latentia.models.common.structure import IMPOSSIBLE
 from latentia.models.structure import Fitted
 
@@ -35,6 +36,9 @@ def continued[S: Learner](
     """The new fit's log-likelihood and counts are those of the batch."""
     if (stream := fit.stream) is None:
         raise InputError("The model was saved without its statistics, so it cannot go on learning.")
+    if batch.table.weights is not None:
+        weighting = fit.structure.weighting.continued(batch.table.weighting, batch.weight_sums)
+        batch = batch.settled(weighting)
     inputs, warnings = batch.counted(), fit.warnings
     trees = [fit.structure.params, stream.average, stream.recent, sample.searched if sample else {}]
     emissions, (params, average, recent, searched) = fit.structure.emissions.extended_for(
@@ -83,6 +87,7 @@ def continued[S: Learner](
         Fit(**vars(result), target=structure, data=Forgotten, log_prior=log_prior),
         n_rows=batch.n_rows,
         total_weight=rows.total,
+        sample_size=sample_size(structure.emissions, inputs),
         n_missing=batch.n_missing,
         n_labelled=inputs.n_labelled,
         warnings=warnings,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 lazy from matplotlib import pyplot
@@ -14,7 +14,6 @@ from latentia.core import text
 from latentia.core.reduce import open_workers
 from latentia.core.tree import Tree
 from latentia.data.cluster import chunks_of
-from latentia.data.table import require_counts
 from latentia.engine.problem import Problem
 from latentia.engine.result import OtherMaximum, Result
 from latentia.engine.settings import check_choice, check_number
@@ -63,12 +62,15 @@ class Fit(Result):
         The work of all the E-steps, the search's included, in passes over the data.
     search : SearchReport
         How many starts were tried, and the other maxima that they reached.
+    default_method : str
+        The errors that "auto" gives: "sandwich" under sampling weights, or else "information".
     """
 
     target: InferenceTarget = field(repr=False)
     data: Any = field(repr=False)
     integration_error: float = 0.0
     log_prior: float = 0.0
+    default_method: Literal["information", "sandwich"] = "information"
     assessed: dict[tuple[str, float], Uncertainty] = field(default_factory=dict, repr=False)
     # For those of `assessed` of which only the errors have been asked for.
     unchecked: dict[tuple[str, float], Quadratic] = field(default_factory=dict, repr=False)
@@ -92,12 +94,12 @@ class Fit(Result):
             return False
         return True
 
-    def standard_errors(self, method: str = "information", **options: Any) -> Tree:
+    def standard_errors(self, method: str = "auto", **options: Any) -> Tree:
         """The estimates' standard errors. It is quicker than `uncertainty`, which adds intervals.
 
         Parameters
         ----------
-        method : {"information", "profile", "sandwich", "bootstrap"}
+        method : {"auto", "information", "profile", "sandwich", "bootstrap"}
             As in `uncertainty`.
         **options
             `level`, `n_resamples`, `random_state` and `data`, as in `uncertainty`.
@@ -112,7 +114,7 @@ class Fit(Result):
 
     def uncertainty(
         self,
-        method: str = "information",
+        method: str = "auto",
         *,
         level: float = 0.95,
         n_resamples: int = 500,
@@ -123,10 +125,11 @@ class Fit(Result):
 
         Parameters
         ----------
-        method : {"information", "profile", "sandwich", "bootstrap"}
+        method : {"auto", "information", "profile", "sandwich", "bootstrap"}
+            "auto" is "sandwich" under sampling weights, and otherwise "information".
             "information" inverts the observed information, and "sandwich" allows for a wrong model.
             Both give Wald's intervals, or the profile likelihood's where Wald's are poor and that
-            is quick. "profile" is "information" with every interval profiled. "bootstrap" refits
+            is quick. "profile" is "information" with every interval the plain profile's. "bootstrap" refits
             resampled rows, and gives percentile intervals. For your own model, "sandwich" and
             "bootstrap" need `rowwise = True`.
         level : float
@@ -153,6 +156,7 @@ class Fit(Result):
         array([6.3])
         """
         found, is_fresh = self._assess(method, level, n_resamples, random_state, data)
+        method = found.method
         if (quadratic := self.unchecked.get((method, level))) and (is_fresh or self.is_current):
             # A scan's files may have gone since the errors were taken.
             with suppress(InputError), self._local(self.data if data is None else data) as local:
@@ -170,7 +174,8 @@ class Fit(Result):
         data: Any = None,
     ) -> tuple[Uncertainty, bool]:
         """The errors, with intervals that may be unchecked, and whether they are new."""
-        check_choice("method", method, METHODS)
+        check_choice("method", method, ("auto", *METHODS))
+        method = self.default_method if method == "auto" else method
         check_number("n_resamples", n_resamples, 10)
         check_number("level", level, 0.0)
         if not 0 < level < 1:
@@ -189,8 +194,6 @@ class Fit(Result):
     @contextmanager
     def _local(self, data: Any, by_row: bool = False) -> Iterator[LocalCoordinates]:
         model, rows = self.target.bind(data, by_row=by_row)
-        if table := getattr(rows, "table", None):
-            require_counts(table.total, "A standard error")
         # Degenerate fits overflow on the way to their flags.
         with open_workers(self.target.n_jobs) as workers, np.errstate(all="ignore"):
             yield LocalCoordinates(Problem(model, rows, workers), self.params, self.target)

@@ -21,6 +21,8 @@ from latentia.models.structure import Structure
 def read(structure: Structure, X: Any, y: Any = None, **sides: Any) -> Inputs:
     """Covariates and sequences that were columns of X are looked for there."""
     takes_y, named = "y" in structure.accepts, structure.named
+    if sides.get("sample_weight") is not None and sides.get("weight_type") is None:
+        sides["weight_type"] = structure.weighting.kind
     mixed = structure.takes_text or bool(named) or any(v is not None for v in sides.values())
     table = as_table(X, mixed=mixed, only=used_columns(structure, y=y, **sides))
     for side in {"covariates", "sequences"} & named.keys():
@@ -68,8 +70,10 @@ def read_again(structure: Structure, data: Any, own: Inputs | None) -> Inputs:
 
     If X is that of `own`, the rows that were fitted, all else is as it was then.
     """
-    if isinstance(data, Inputs):
-        return data
+    return (data if isinstance(data, Inputs) else _read_again(structure, data, own)).settled()
+
+
+def _read_again(structure: Structure, data: Any, own: Inputs | None) -> Inputs:
     if isinstance(data, Mapping) and "X" in data and data.keys() <= {"X", "y", *SIDES}:
         return read_sample(structure, **data)
     named = {
@@ -92,7 +96,7 @@ def used_columns(structure: Structure, **sides: Any) -> set[Key]:
     """Those of X that the model or `sides` name. None, if the model goes by position."""
     if not isinstance(structure.features[0], str):
         return set()
-    named = [own for side, own in sides.items() if is_naming(side, own)]
+    named = [own for side, own in sides.items() if side != "weight_type" and is_naming(side, own)]
     lists = [[own] if isinstance(own, str) else own for own in named]
     return set(structure.features).union(*lists, *structure.named.values())
 

@@ -14,7 +14,8 @@ from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
 from latentia.data.frames import matching
 from latentia.data.inputs import Inputs
-from latentia.data.table import LEAST_TOTAL, Key, Level, Table
+from latentia.data.table import Key, Level, Table
+from latentia.data.weights import Weighting
 from latentia.engine.online import Stream
 from latentia.engine.result import SearchReport
 from latentia.engine.settings import DEFAULT_TOL, Settings
@@ -116,6 +117,8 @@ class Structure(ABC):
     """See `Inputs.named`."""
     library: str | None = None
     """That of the user's frame, in which results go back."""
+    weighting: Weighting = field(default_factory=Weighting)
+    """Of the fitted rows. Weights that come later are taken to be of the same kind."""
     n_jobs: int | None = None
 
     # Fitting
@@ -137,9 +140,9 @@ class Structure(ABC):
 
     @classmethod
     def accepted(cls, inputs: Inputs) -> Inputs:
-        """The rows to fit, once they are known to suit it."""
+        """The rows to fit, once they are known to suit it, with their weights settled."""
         cls.check_sides(inputs.counted() if cls.unit == "sequence" else inputs)
-        return inputs.require_in_memory(cls.name) if cls.needs_memory else inputs
+        return (inputs.require_in_memory(cls.name) if cls.needs_memory else inputs).settled()
 
     @classmethod
     def check_sides(cls, inputs: Inputs) -> None:
@@ -327,6 +330,8 @@ class Fitted[S: Structure]:
     result: Fit
     n_rows: int
     total_weight: float
+    sample_size: float = math.nan
+    """BIC's n: the weight of the rows that have a seen cell."""
     n_missing: int = 0
     n_labelled: int = 0
     degeneracy_penalty: float = 0.0
@@ -354,18 +359,12 @@ class Fitted[S: Structure]:
         return self.structure.n_parameters
 
     @property
-    def has_counts(self) -> bool:
-        """Whether its weights give a number of rows, without which it has no errors or criteria."""
-        return self.total_weight >= LEAST_TOTAL
-
-    @property
     def bic(self) -> float:
-        value = bic(self.result.log_likelihood, self.n_parameters, self.total_weight)
-        return value if self.has_counts else math.nan
+        return bic(self.result.log_likelihood, self.n_parameters, self.sample_size)
 
     @property
     def aic(self) -> float:
-        return aic(self.result.log_likelihood, self.n_parameters) if self.has_counts else math.nan
+        return aic(self.result.log_likelihood, self.n_parameters)
 
     @property
     def all_warnings(self) -> list[str]:
@@ -377,9 +376,7 @@ class Fitted[S: Structure]:
     def quick_errors(self) -> Uncertainty | None:
         """The standard errors, unless two passes for each parameter would keep the user waiting."""
         result, size = self.result, self.n_parameters
-        if not self.has_counts:
-            return None
-        if ("information", 0.95) in result.assessed:
+        if (result.default_method, 0.95) in result.assessed:
             return result.uncertainty()
         cost = 2 * size * self.structure.pass_cost(self.n_rows, self.n_missing > 0)
         is_quick = 0 < cost < QUICK_COST and size <= MOST_PARAMETERS
@@ -387,7 +384,7 @@ class Fitted[S: Structure]:
 
 
 def bic(log_likelihood: float, n_parameters: int, n_rows: float) -> float:
-    return n_parameters * math.log(n_rows) - 2 * log_likelihood
+    return n_parameters * math.log(max(n_rows, 1)) - 2 * log_likelihood
 
 
 def aic(log_likelihood: float, n_parameters: int) -> float:

@@ -8,7 +8,6 @@ from cases import Task
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
 from support import groups
 
@@ -82,12 +81,13 @@ def test_one_component_under_a_prior_is_the_posterior_mode():
     np.testing.assert_allclose(model.covariances_[0], scatter / (7 + 30 + 2 + 2))
 
 
-def test_fractional_weights_of_any_size_give_the_same_estimates():
+def test_fractional_counts_of_any_size_give_the_same_estimates():
     weights = np.random.default_rng(0).uniform(0.5, 1.5, len(ROWS))
     fits = [
-        lt.Mixture(2, tol=1e-9).fit(ROWS, sample_weight=weights * unit) for unit in (1e-6, 1, 1e3)
+        lt.Mixture(2, tol=1e-9).fit(ROWS, sample_weight=weights * unit, weight_type="counts")
+        for unit in (1e-2, 1, 1e3)
     ]
-    for fit, unit in zip(fits, (1e-6, 1, 1e3), strict=True):
+    for fit, unit in zip(fits, (1e-2, 1, 1e3), strict=True):
         assert fit.log_likelihood_ / unit == pytest.approx(fits[1].log_likelihood_)
         np.testing.assert_allclose(fit.weights_, fits[1].weights_, rtol=1e-5)
 
@@ -143,24 +143,6 @@ def test_labels_can_name_the_noise_and_mix_names_with_minus_one():
     labels = ["low" if v < -1 else "high" if 7 < v < 9 else -1 for v in x[:-1]] + ["noise"]
     model = lt.GaussianMixture(2, noise=True).fit(x, labels=labels)
     assert model.predict([6, 0, 25]).tolist() == model.classes_.tolist() == ["high", "low", "noise"]
-
-
-@pytest.mark.parametrize("estimator", [lt.GaussianMixture(2), lt.PPCA(1)], ids=repr)
-def test_weights_that_are_shares_give_estimates_and_no_criterion_or_error(estimator, tmp_path):
-    x = lt.datasets.faithful()
-    shares = {"sample_weight": np.full(len(x), 1 / len(x))}
-    model = clone(estimator).fit(x, **shares)
-    assert model.score(x) == pytest.approx(clone(estimator).fit(x).score(x), rel=1e-9)
-    for job in (
-        lambda: lt.select(estimator, x, **shares),
-        lambda: model.bic(x, **shares),
-        lambda: model.aic(x, **shares),
-        model.standard_errors,
-    ):
-        with pytest.raises(lt.InputError, match=r"add up to 1\. Scale the weights"):
-            job()
-    model.save(tmp_path / "model")
-    assert "For errors, BIC and AIC, scale" in lt.load(tmp_path / "model").summary()
 
 
 @pytest.mark.parametrize("n_levels", [1, 3, 40])

@@ -19,7 +19,7 @@ from latentia.families.base.catalogue import options_class
 from latentia.families.base.distribution import Distribution
 from latentia.families.base.options import FamilyOptions
 
-FORMAT, VERSION, DOCUMENT = "latentia model", 2, "model.json"
+FORMAT, VERSION, DOCUMENT = "latentia model", 3, "model.json"
 
 
 def write_archive(path: str | os.PathLike[str], contents: Mapping[str, Any]) -> None:

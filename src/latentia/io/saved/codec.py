@@ -8,12 +8,13 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, NamedTuple, TypedDict
+from typing import Annotated, Any, Literal, NamedTuple, TypedDict
 
 import msgspec
 import numpy as np
 
 from latentia.core import tree
+from latentia.data.weights import Weighting
 from latentia.engine.online import Stream
 from latentia.engine.result import OtherMaximum, SearchReport
 from latentia.engine.stopping import Reason
@@ -32,6 +33,9 @@ type _Positive = Annotated[float, msgspec.Meta(gt=0)]
 class _Data(TypedDict):
     n_rows: Annotated[int, msgspec.Meta(ge=0)]
     total_weight: Annotated[float, msgspec.Meta(ge=0)]
+    weight_type: Literal["counts", "sampling"] | None
+    weight_scale: _Positive
+    sample_size: float
     n_missing: int
     n_labelled: int
     degeneracy_penalty: float
@@ -61,6 +65,7 @@ class _Result(TypedDict):
     search: _Search
     path: tuple[_Arrays, ...]
     warnings: tuple[str, ...]
+    default_method: Literal["information", "sandwich"]
 
 
 class _Errors(TypedDict):
@@ -111,6 +116,9 @@ def save(path: str | os.PathLike[str], fit: Fitted[Any], settings: Mapping[str, 
         data=_Data(
             n_rows=fit.n_rows,
             total_weight=fit.total_weight,
+            weight_type=structure.weighting.kind,
+            weight_scale=structure.weighting.scale or 1.0,
+            sample_size=fit.sample_size,
             n_missing=fit.n_missing,
             n_labelled=fit.n_labelled,
             degeneracy_penalty=fit.degeneracy_penalty,
@@ -134,6 +142,7 @@ def _result_record(fit: Fitted[Any]) -> _Result:
         search=_record(_Search, search) | {"others": others},
         path=result.path,
         warnings=fit.warnings,
+        default_method=result.default_method,
     )
 
 
@@ -155,12 +164,14 @@ def _decoded(own: OwnFamilies, stored: dict[str, Any]) -> Saved:
         raise ValueError("its parameters are not finite numbers")
     structure = kind.from_record(_checked(document["model"], kind.record_type), params, own)
     n_jobs = _checked(document["settings"].get("n_jobs"), int | None)
-    structure, stream = replace(structure, n_jobs=n_jobs), document["stream"]
+    weighting = Weighting(data["weight_type"], data["weight_scale"])
+    structure, stream = replace(structure, n_jobs=n_jobs, weighting=weighting), document["stream"]
     fit = Fitted(
         structure,
         _result_from(document["result"], structure, document["errors"]),
         n_rows=data["n_rows"],
         total_weight=data["total_weight"],
+        sample_size=data["sample_size"],
         n_missing=data["n_missing"],
         n_labelled=data["n_labelled"],
         degeneracy_penalty=data["degeneracy_penalty"],
@@ -193,6 +204,7 @@ def _result_from(record: _Result, structure: Structure, errors: list[_Errors]) -
         path=record["path"],
         target=structure,
         data=Forgotten,
+        default_method=record["default_method"],
         assessed={(own["method"], own["level"]): Uncertainty(**own) for own in errors},
     )
 

@@ -1,12 +1,24 @@
 """From each older version of the format to the next. Its names are those of the files."""
 
+import math
 from typing import Any
 
 _STATISTICS = {"tallies": "outcome_counts", "starts": "start_counts", "moves": "transition_counts"}
 
 
 def migrated(document: dict[str, Any]) -> dict[str, Any]:
-    return _from_version_1(document) if document["version"] == 1 else document
+    for version, step in enumerate((_from_version_1, _from_version_2), 1):
+        document = step(document) if document["version"] <= version else document
+    return document
+
+
+def _from_version_2(old: dict[str, Any]) -> dict[str, Any]:
+    """All weights were counts, and every row counted towards BIC's n."""
+    data = old["data"]
+    kind = None if data["total_weight"] == data["n_rows"] else "counts"
+    size = data["total_weight"] if data["total_weight"] >= 2 else math.nan  # shares give no n
+    new = {"weight_type": kind, "weight_scale": 1.0, "sample_size": size}
+    return old | {"data": data | new, "result": old["result"] | {"default_method": "information"}}
 
 
 def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:

@@ -45,7 +45,9 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
         return self._structure.publish(self._structure.params)
 
     def _rows_in(self, share: float) -> str:
-        return "-" if self._fit.is_by_hand else f"{share * self._fit.total_weight:,.0f}"
+        fit = self._fit
+        total = fit.n_rows if self._structure.weighting.is_sampling else fit.total_weight
+        return "-" if fit.is_by_hand else f"{share * total:,.0f}"
 
     def _cells(self, errors: Uncertainty | None) -> Tree:
         """Each estimate, and any error and interval, along one more axis."""
@@ -55,19 +57,19 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
 
     def notes(self, errors: Uncertainty | None) -> Iterator[str]:
         fit, result, emissions = self._fit, self._fit.result, self._emissions
-        criteria = f"BIC {fit.bic:.2f}, AIC {fit.aic:.2f}, " * fit.has_counts
+        criteria = f"BIC {fit.bic:.2f}, AIC {fit.aic:.2f}"
         size = text.count(fit.n_parameters, "parameter")
-        yield f"Log-likelihood {result.log_likelihood:.4f}, {criteria}{size}."
+        yield f"Log-likelihood {result.log_likelihood:.4f}, {criteria}, {size}."
         yield from self._about_families()
-        if fit.total_weight != fit.n_rows:
-            yield f"The rows' weights add up to {fit.total_weight:,.10g}."
+        yield from self._about_weights(errors)
         if fit.n_missing:
             yield f"Integrated out: {text.count(fit.n_missing, 'missing cell')}."
         if fit.n_labelled:
             yield f"Known labels: {text.count(fit.n_labelled, 'row')}."
         if fit.stream and fit.stream.n_batches > 1:
+            rows = "effective rows" if self._structure.weighting.is_sampling else "rows"
             yield (
-                f"Learnt from {fit.stream.total_weight:,.0f} rows in {fit.stream.n_batches:,} "
+                f"Learnt from {fit.stream.total_weight:,.0f} {rows} in {fit.stream.n_batches:,} "
                 "batches. The counts and the log-likelihood here are those of the last."
             )
         if emissions.fixed:
@@ -80,10 +82,29 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
         yield from result.account()
         if errors:
             yield from errors.account()
-        elif fit.has_counts:
-            yield "Standard errors were not computed: ask for them."
         else:
-            yield "For errors, BIC and AIC, scale the weights to add up to the size of the sample."
+            yield "Standard errors were not computed: ask for them."
+
+    @property
+    def _weight_type(self) -> str | None:
+        """None if the weights, if any, add up to the number of rows as counts."""
+        is_weighted = self._fit.total_weight != self._fit.n_rows
+        return self._structure.weighting.kind or ("counts" if is_weighted else None)
+
+    def _about_weights(self, errors: Uncertainty | None) -> Iterator[str]:
+        fit = self._fit
+        if self._weight_type == "counts":
+            yield f"The weights are taken as counts, of {fit.total_weight:,.10g} rows in all."
+        elif self._weight_type:
+            yield (
+                "The weights are taken as sampling weights. The log-likelihood, BIC and AIC are "
+                f"for the effective sample size, {fit.sample_size:,.1f}."
+            )
+            if errors:
+                is_by_design = errors.method in ("sandwich", "bootstrap")
+                yield f"The errors are {'design' if is_by_design else 'model'}-based."
+        if fit.n_missing and fit.sample_size < (1 - 1e-9) * fit.total_weight:
+            yield f"BIC's n is {fit.sample_size:,.10g}: rows with no seen cell do not count."
 
     def _about_families(self) -> Iterator[str]:
         """Only where the user could choose them."""
@@ -128,6 +149,7 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
         design = self._emissions.first.design
         return {
             "total_weight": fit.total_weight,
+            "weight_type": self._weight_type,
             "components": self._names,
             **({"terms": design.names} if design else {}),
             "bic": np.array(fit.bic),

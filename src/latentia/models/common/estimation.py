@@ -1,10 +1,11 @@
 """Fit a structure of families: plan it, look at the columns, climb, and check the answer."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from latentia.core import tree
-from latentia.core.reduce import open_workers
+from latentia.core.reduce import open_workers, plus
 from latentia.core.tree import Tree
 from latentia.data.inputs import Inputs
 from latentia.engine.online import Stream
@@ -13,9 +14,10 @@ from latentia.engine.samples import first_sample
 from latentia.engine.settings import Settings
 from latentia.engine.solve import solve
 from latentia.inference.fit import Fit
+from latentia.models.common.emissions import Emissions
 from latentia.models.common.fixed import with_fixed
 from latentia.models.common.structure import IMPOSSIBLE, FamilyStructure
-from latentia.models.structure import Fitted, Spec, Start
+from latentia.models.structure import Fitted, Spec, Start, weighted_total
 
 
 def fit_families[S: FamilyStructure[Any]](
@@ -26,7 +28,8 @@ def fit_families[S: FamilyStructure[Any]](
     total = (inputs.whole or counted.table).total
     unit = min(1.0, total / (inputs.whole.n_counted if inputs.whole else counted.n_rows))
     with open_workers(settings.n_jobs) as workers:
-        structure: S = replace(start.planned or kind.plan(counted, spec), n_jobs=settings.n_jobs)
+        structure: S = start.planned or kind.plan(counted, spec)
+        structure = replace(structure, n_jobs=settings.n_jobs, weighting=inputs.table.weighting)
         rows = structure.all_rows(counted, 1 / unit)
         rows.in_memory.load(workers.map)
         summary = structure.emissions.summarise(rows, workers)
@@ -63,17 +66,31 @@ def fit_families[S: FamilyStructure[Any]](
     log_likelihood = unit * (result.log_likelihood - float(log_prior))
     result = replace(result, log_likelihood=log_likelihood, history=unit * result.history)
     of_a_row = tree.scaled(tree.add(statistics, tree.scaled(pseudo_statistics, -1)), unit / total)
+    is_design_based = structure.weighting.is_sampling and rows.in_memory.has_many_units
+    of_some = partial(sample_size, structure.emissions)
     return Fitted(
         structure,
-        Fit(**vars(result), target=structure, data=inputs, log_prior=unit * float(log_prior)),
+        Fit(
+            **vars(result),
+            target=structure,
+            data=inputs,
+            log_prior=unit * float(log_prior),
+            default_method="sandwich" if is_design_based else "information",
+        ),
         n_rows=inputs.n_rows,
         total_weight=total,
+        sample_size=inputs.fold(of_some, plus, settings.n_jobs) if has_gaps else total,
         n_missing=inputs.n_missing if has_gaps else 0,
         n_labelled=counted.n_labelled,
         degeneracy_penalty=unit * structure.degeneracy_penalty(rows),
         warnings=tuple(warnings),
         stream=Stream(of_a_row, of_a_row, total),
     )
+
+
+def sample_size(emissions: Emissions, inputs: Inputs) -> float:
+    """BIC's n: the weight of the rows that tell the model anything."""
+    return weighted_total(inputs.informative([own.values(inputs) for own in emissions]), inputs)
 
 
 def _starts(
