@@ -14,6 +14,7 @@ from latentia.kernels import sketch
 
 SMALLEST_RANGE = 1e-100
 ROUNDING_UNITS = 8  # values this close, such as 0.3 and 0.1 × 3, are one value
+DUST, VOID = 1e-11, 1e6  # of a column's largest value, and the ratio of real gaps to dust
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ def profile_of(values: Array) -> ColumnProfile:
     gaps = np.diff(values)
     size = np.maximum(np.abs(values[:, 1:]), np.abs(values[:, :-1]))
     is_gap = gaps > ROUNDING_UNITS * np.finfo(float).eps * size
+    is_gap &= gaps > _dust(np.where(is_gap, gaps, np.inf), size.max(axis=1, initial=0))[:, None]
     n_gaps = is_gap.sum(axis=1)
     middle = values[columns, np.argmax(2 * is_gap.cumsum(axis=1) >= n_gaps[:, None], axis=1)]
     gaps = np.sort(np.where(is_gap, gaps, np.inf))
@@ -94,3 +96,22 @@ def profile_of(values: Array) -> ColumnProfile:
     return ColumnProfile(
         values[:, 0], values[:, -1], middle, n_gaps + 1, gaps[:, 0], typical * n_gaps
     )
+
+
+def _dust(gaps: Array, sizes: Array) -> Array:
+    """Each column's largest gap that arithmetic has left, as between 0 and sin(π), or else 0.
+
+    Dust is about the size of the rounding errors of the column's large values, and far below every
+    real gap. Real values can be so too, beside a huge outlier, but are many and all at one end.
+    """
+    dust = np.zeros(len(gaps))
+    for j in np.flatnonzero(gaps.min(axis=1, initial=np.inf) < DUST * sizes):
+        own = gaps[j, gaps[j] < np.inf]
+        is_fine = own < DUST * sizes[j]
+        if is_fine.all() or not is_fine.any():
+            continue
+        fine, coarse = own[is_fine].max(), own[~is_fine].min()
+        is_beside_outliers = 2 * is_fine.sum() > len(own) and np.diff(is_fine).sum() == 1
+        if coarse * np.finfo(float).eps / 16 < fine < coarse / VOID and not is_beside_outliers:
+            dust[j] = fine
+    return dust

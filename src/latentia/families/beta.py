@@ -9,10 +9,11 @@ from latentia.core.constraints import positive
 from latentia.core.tree import Array, Tree
 from latentia.families.base.distribution import (
     LEAST_SHAPE,
+    MOST_SHAPE,
     ExponentialDistribution,
     Limits,
-    most_precision,
 )
+from latentia.families.base.special import log_binomial
 
 
 class Beta(ExponentialDistribution):
@@ -27,6 +28,13 @@ class Beta(ExponentialDistribution):
 
     def natural(self, alpha: Array, beta: Array) -> Sequence[Array]:
         return [-betaln(alpha, beta), alpha - 1, beta - 1]
+
+    def size(self, x: Array, alpha: Array, beta: Array) -> Array:
+        return alpha + beta
+
+    def precise(self, x: Array, alpha: Array, beta: Array) -> Array:
+        factor = np.log(alpha * beta / (alpha + beta)) - np.log(x) - np.log1p(-x)
+        return np.asarray(log_binomial(beta, alpha, 1 - x, x) + factor)
 
     def solve(self, averages: Sequence[Array], limits: Limits) -> Tree:
         """Newton's method, from the approximation ψ(a) = log(a - ½)."""
@@ -45,7 +53,11 @@ class Beta(ExponentialDistribution):
         return {"alpha": both[0].clip(*limits["alpha"]), "beta": both[1].clip(*limits["beta"])}
 
     def limits(self, low: Array, high: Array, step: Array) -> Limits:
-        return dict.fromkeys(self.constraints, (LEAST_SHAPE, most_precision(0.5, step)))
+        return dict.fromkeys(self.constraints, (LEAST_SHAPE, MOST_SHAPE))
+
+    def guess(self, mean: Array, variance: Array) -> Tree:
+        total = np.clip(mean * (1 - mean) / variance - 1, LEAST_SHAPE, MOST_SHAPE)
+        return {"alpha": mean * total, "beta": (1 - mean) * total}
 
     def moments(self, alpha: Array, beta: Array) -> tuple[Array, Array]:
         total = alpha + beta

@@ -18,12 +18,13 @@ from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.engine.settings import check_number
 from latentia.errors import InputError
-from latentia.families.base.cells import COUNTS, finite, is_count, require
+from latentia.families.base.cells import COUNTS, finite, has_huge_counts, is_count, require
 from latentia.families.base.counts import CountsEmission, CountsFamily, quantiles
+from latentia.families.base.family import Evaluation
 from latentia.families.base.options import FamilyOptions
 from latentia.families.base.product import BoundFamily
 from latentia.families.base.simplexes import Simplexes
-from latentia.families.base.special import log_choose
+from latentia.families.base.special import log_binomial, log_choose
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,17 @@ class BinomialFamily(CountsFamily):
 
     def _base(self, batch: Batch) -> Array:
         return np.asarray(log_choose(batch.values[::2], batch.values[1::2]).sum(axis=0))
+
+    def evaluate(self, params: Tree, batch: Batch) -> Evaluation:
+        evaluation = super().evaluate(params, batch)
+        if not batch.derived(has_huge_counts):
+            return evaluation
+        densities, p = evaluation.log_densities, params["probabilities"][..., None]
+        densities[:] = 0
+        for j in range(0, self.size, 2):
+            failures, successes = np.nan_to_num(batch.values[j : j + 2])
+            densities += log_binomial(failures, successes, p[..., j, :], p[..., j + 1, :])
+        return evaluation._replace(base=None)
 
 
 @dataclass(frozen=True)

@@ -248,9 +248,6 @@ class CensoredEmission(GaussianEmission):
                 "The test draws new rows, which it can censor only at a lower or an upper limit."
             )
 
-    def coarse_steps(self, params: Tree) -> Array:
-        return np.zeros(self.width)
-
     @property
     def _warns_of_outliers(self) -> bool:
         return False

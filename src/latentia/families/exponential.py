@@ -25,8 +25,10 @@ class Exponential(ExponentialDistribution):
         return {"rate": 1 / np.maximum(averages[0], 1 / limits["rate"][1])}
 
     def limits(self, low: Array, high: Array, step: Array) -> Limits:
-        """Only zeros can make the likelihood unbounded."""
-        return {"rate": (0.0, np.where(low > 0, 1e200, 12**0.5 / np.maximum(step, 1e-100)))}
+        return {"rate": (0.0, 1e200)}
+
+    def guess(self, mean: Array, variance: Array) -> Tree:
+        return {"rate": variance**-0.5}
 
     def moments(self, rate: Array) -> tuple[Array, Array]:
         return 1 / rate, rate**-2.0

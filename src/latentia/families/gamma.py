@@ -12,8 +12,8 @@ from latentia.families.base.distribution import (
     MOST_SHAPE,
     ExponentialDistribution,
     Limits,
-    most_precision,
 )
+from latentia.families.base.special import log_poisson
 
 
 class Gamma(ExponentialDistribution):
@@ -30,6 +30,12 @@ class Gamma(ExponentialDistribution):
     def natural(self, mean: Array, shape: Array) -> Sequence[Array]:
         return [shape * np.log(shape / mean) - gammaln(shape), -shape / mean, shape - 1]
 
+    def size(self, x: Array, mean: Array, shape: Array) -> Array:
+        return shape
+
+    def precise(self, x: Array, mean: Array, shape: Array) -> Array:
+        return np.asarray(log_poisson(shape, shape * (x / mean)) + np.log(shape) - np.log(x))
+
     def solve(self, averages: Sequence[Array], limits: Limits) -> Tree:
         """log shape - ψ(shape) = gap, by Newton's method on 1 / shape (Minka, 2002)."""
         mean = averages[0]
@@ -42,7 +48,10 @@ class Gamma(ExponentialDistribution):
         return {"mean": mean, "shape": np.where(rough > 1e4, rough, shape).clip(*limits["shape"])}
 
     def limits(self, low: Array, high: Array, step: Array) -> Limits:
-        return {"shape": (LEAST_SHAPE, most_precision(high, step))}
+        return {"shape": (LEAST_SHAPE, MOST_SHAPE)}
+
+    def guess(self, mean: Array, variance: Array) -> Tree:
+        return {"mean": mean, "shape": mean**2 / variance}
 
     def moments(self, mean: Array, shape: Array) -> tuple[Array, Array]:
         return mean, mean**2 / shape

@@ -11,7 +11,7 @@ from latentia.core.constraints import Constraint, simplex
 from latentia.core.known import KnownValues
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.tree import Array, Tree
-from latentia.data.batches import Batch
+from latentia.data.batches import Batch, stack_slices
 from latentia.data.entries import Entries
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table, heading
@@ -20,7 +20,7 @@ from latentia.families.base.cells import COUNTS, finite, is_count, require
 from latentia.families.base.counts import CountsEmission, CountsFamily, quantiles
 from latentia.families.base.family import Evaluation
 from latentia.families.base.product import BoundFamily
-from latentia.families.base.special import log_factorial
+from latentia.families.base.special import HUGE, log_factorial, log_poisson
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,28 @@ class MultinomialFamily(CountsFamily):
     def _base(self, batch: Batch) -> Array:
         entries = self.entries(batch)
         factorials = entries._replace(amounts=log_factorial(entries.amounts))
-        return np.asarray(
-            log_factorial(self.totals(batch)) - factorials.sum_by_row(np.ones(self.size))
-        )
+        base = log_factorial(self.totals(batch)) - factorials.sum_by_row(np.ones(self.size))
+        base[self._huge_rows(batch)] = 0
+        return np.asarray(base)
+
+    def _huge_rows(self, batch: Batch) -> Array:
+        """By their average count, since the log-density grows with the number of counts too."""
+
+        def find(batch: Batch) -> Array:
+            return np.flatnonzero(self.totals(batch) > HUGE * np.diff(self.entries(batch).bounds))
+
+        return batch.derived(find, "huge")
+
+    def _mend_huge_rows(self, params: Tree, batch: Batch, densities: Array) -> None:
+        """As Poisson counts, given their sum."""
+        p, huge = params["probabilities"][..., None], self._huge_rows(batch)
+        for run in stack_slices(len(huge), p.size):
+            rows, sparse = huge[run], batch.sparse
+            x = batch.values[:, rows] if sparse is None else sparse[rows].toarray().T.astype(float)
+            seen, totals = p * ~np.isnan(x), self.totals(batch)[rows]
+            means = seen * (totals / np.maximum(seen.sum(axis=-2, keepdims=True), 1e-300))
+            logs = log_poisson(np.nan_to_num(x), means).sum(axis=-2)
+            densities[..., rows] = logs - log_poisson(totals, totals)
 
     def _row_scales(self, batch: Batch) -> Array:
         return np.asarray(np.maximum(self.totals(batch), 1) ** -0.5)
@@ -54,10 +73,12 @@ class MultinomialFamily(CountsFamily):
 
     def evaluate(self, params: Tree, batch: Batch) -> Evaluation:
         densities, of_seen, base = evaluation = super().evaluate(params, batch)
+        if not batch.complete:
+            totals, mass = self.totals(batch), self.seen_mass(params, batch)
+            densities -= totals * np.log(mass)
+        self._mend_huge_rows(params, batch, densities)
         if batch.complete:
             return evaluation
-        totals, mass = self.totals(batch), self.seen_mass(params, batch)
-        densities -= totals * np.log(mass)
 
         def accumulate(r: Array) -> Tree:
             statistics = of_seen(r)

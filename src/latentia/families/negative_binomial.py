@@ -7,7 +7,7 @@ from latentia.core.constraints import positive
 from latentia.core.tree import Array, Tree
 from latentia.families.base.cells import COUNTS, is_count
 from latentia.families.base.distribution import LEAST_SHAPE, Distribution, Limits
-from latentia.families.base.special import log_rising_excess
+from latentia.families.base.special import HUGE, log_binomial, log_rising_excess
 
 
 class NegativeBinomial(Distribution):
@@ -20,6 +20,11 @@ class NegativeBinomial(Distribution):
         return is_count(x)
 
     def log_density(self, x: Array, mean: Array, size: Array) -> Array:
+        if x.max() > HUGE:
+            total = size + mean
+            return np.asarray(
+                log_binomial(size, x, size / total, mean / total) - np.log1p(x / size)
+            )
         of_size = log_rising_excess(size, x) - (size + x) * np.log1p(mean / size)
         return np.asarray(x * np.log(mean) - gammaln(x + 1) + of_size)
 

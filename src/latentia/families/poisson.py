@@ -8,7 +8,7 @@ from latentia.core.constraints import positive
 from latentia.core.tree import Array, Tree
 from latentia.families.base.cells import COUNTS, is_count
 from latentia.families.base.distribution import ExponentialDistribution, Limits
-from latentia.families.base.special import log_factorial
+from latentia.families.base.special import log_factorial, log_poisson
 
 LEAST_RATE = 1e-30
 
@@ -27,6 +27,12 @@ class Poisson(ExponentialDistribution):
 
     def natural(self, rate: Array) -> Sequence[Array]:
         return [-rate, np.log(rate)]
+
+    def size(self, x: Array, rate: Array) -> Array:
+        return x
+
+    def precise(self, x: Array, rate: Array) -> Array:
+        return log_poisson(x, rate)
 
     def solve(self, averages: Sequence[Array], limits: Limits) -> Tree:
         return {"rate": np.maximum(averages[0], LEAST_RATE)}

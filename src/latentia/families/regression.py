@@ -26,7 +26,7 @@ from latentia.data.levels import codes_of, levels_of
 from latentia.data.table import Table
 from latentia.errors import InputError
 from latentia.families.base import collapse
-from latentia.families.base.cells import COUNTS, finite, is_count, require
+from latentia.families.base.cells import COUNTS, finite, has_huge_counts, is_count, require
 from latentia.families.base.collapse import rounding_variance
 from latentia.families.base.design import Design
 from latentia.families.base.emission import Emission
@@ -36,7 +36,7 @@ from latentia.families.base.linear import Linear, LinearParameterisation, safe_l
 from latentia.families.base.parameterisations import JointParameterisation, moved_quadratic
 from latentia.families.base.priors import PriorOptions, pseudo_rows
 from latentia.families.base.product import BoundFamily
-from latentia.families.base.special import log_choose, log_factorial
+from latentia.families.base.special import log_binomial, log_choose, log_factorial, log_poisson
 from latentia.families.gaussian.covariances import CovarianceStructure
 from latentia.families.gaussian.family import GaussianFamily
 
@@ -94,8 +94,12 @@ class RegressionFamily(Family):
         yield left
         yield np.concatenate([left, x / np.sqrt(max(len(x), 1))])
 
+    def _row_variances(self, params: Tree) -> Array:
+        """Of a coefficient, if it were estimated from one row."""
+        return params["covariances"]
+
     def duplicates(self, params: Tree) -> Pairs:
-        variances = params.get("covariances", np.ones(1))
+        variances = self._row_variances(params)
         return collapse.duplicates(
             Diagonal(), {"means": params["coefficients"], "covariances": variances}
         )
@@ -197,6 +201,8 @@ def _is_all_seen(batch: Batch) -> bool:
 @dataclass(frozen=True)
 class CountRegression(RegressionFamily):
     logistic: bool
+    n_trials: float = 1.0
+    """Of an average row."""
 
     @property
     def cell_cost(self) -> float:
@@ -204,6 +210,10 @@ class CountRegression(RegressionFamily):
 
     def unit_moments(self, params: Tree, predictor: Array) -> tuple[Array, Array]:
         return self._cumulants(predictor)[1:]
+
+    def _row_variances(self, params: Tree) -> Array:
+        information = self.n_trials * self._cumulants(params["coefficients"][:, :1])[2]
+        return np.asarray(1 / np.maximum(information, 1))
 
     def _cumulants(self, predictor: Array) -> tuple[Array, Array, Array]:
         """The log of the normaliser, the mean and the variance."""
@@ -230,8 +240,17 @@ class CountRegression(RegressionFamily):
             )
             return {**moments, "count": r.sum(axis=-1)}
 
+        if not batch.derived(has_huge_counts):
+            densities = y * predictor - trials * normaliser
+            return Evaluation(densities, accumulate, batch.derived(self._base, "base"))
+        if self.logistic:
+            densities = log_binomial(trials - y, y, self._cumulants(-predictor)[1], mean)
+        else:
+            densities = log_poisson(y, trials * mean)
+        # Where a mean has underflowed, the plain formula has nothing to cancel.
+        plain = y * predictor - trials * normaliser + self._base(batch)
         return Evaluation(
-            y * predictor - trials * normaliser, accumulate, batch.derived(self._base, "base")
+            np.where(np.abs(predictor) < LARGEST_LOG_MEAN, densities, plain), accumulate
         )
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
@@ -341,12 +360,14 @@ class RegressionEmission(Emission):
             raise InputError(
                 "The response is the same in every row that has one, so there is nothing to fit."
             )
-        return self.with_facts(floor=rounding_variance(summary.profile.step[:1])), []
+        floor = rounding_variance(summary.profile.step[:1])
+        return self.with_facts(floor=floor, trials=summary.mean[1]), []
 
     def build(self, fixed: Tree, has_prior: bool = False) -> RegressionFamily:
         linear = self.design.linear(fixed.get("intercept"), fixed.get("coef"))
         if self.is_discrete:
-            return CountRegression(linear, self.response == "binomial")
+            trials = float(self.facts.get("trials", 1))
+            return CountRegression(linear, self.response == "binomial", trials)
         fixed_values = {"covariances": fixed["scale"][:, None] ** 2} if "scale" in fixed else {}
         floor = self.facts.get("floor", np.zeros(1))
         return GaussianRegression(
@@ -403,12 +424,8 @@ class RegressionEmission(Emission):
         """The first is the fitted value at the mean of the predictors."""
         return params["coefficients"]
 
-    def collapsed(self, params: Tree) -> Array | None:
-        return (
-            None
-            if self.is_discrete
-            else np.asarray(params["covariances"] < 1.01 * self.facts["floor"])
-        )
+    def variances(self, params: Tree) -> Array | None:
+        return params.get("covariances")
 
     def fit_warnings(self, params: Tree, statistics: Tree) -> Iterator[str]:
         linear = self.design.linear()

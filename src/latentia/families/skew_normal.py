@@ -12,8 +12,8 @@ from scipy.special import log_ndtr
 
 from latentia.core.constraints import Interval, positive, real
 from latentia.core.tree import Array, Tree
-from latentia.families.base.collapse import rounding_variance
 from latentia.families.base.distribution import Distribution, Limits
+from latentia.families.base.widths import LOPSIDED, Widths
 
 HALF_NORMAL_MEAN = math.sqrt(2 / math.pi)
 SKEWNESS_FACTOR = 2 - math.pi / 2
@@ -46,8 +46,17 @@ class SkewNormal(Distribution):
         return {"mean": mean, "sd": np.sqrt(variance), "skewness": np.zeros(mean.shape)}
 
     def limits(self, low: Array, high: Array, step: Array) -> Limits:
-        least_sd = np.sqrt(rounding_variance(step))
-        return {"sd": (least_sd, np.inf), "skewness": (-MOST_SKEWNESS, MOST_SKEWNESS)}
+        return {"skewness": (-MOST_SKEWNESS, MOST_SKEWNESS)}
+
+    def _widths(self, params: Tree) -> Widths:
+        """It is a half-normal variable plus a normal one, which alone blurs the steep side.
+
+        An edge needs `LOPSIDED` times the blur of a peak, to gain as little from a tied value.
+        Near a half-normal, the blur is half of 1 - `lean`. Near 0, `lean` grows as the peak does.
+        """
+        variance = params["sd"] ** 2
+        lean = np.abs(params["skewness"] / HALF_NORMAL_SKEWNESS) ** (4 / 3)
+        return Widths(params["mean"], variance, variance / (1 + 2 * LOPSIDED * lean / (1 - lean)))
 
     def moments(self, mean: Array, sd: Array, skewness: Array) -> tuple[Array, Array]:
         return mean, sd**2

@@ -12,7 +12,6 @@ from latentia.families.base.distribution import (
     MOST_SHAPE,
     ExponentialDistribution,
     Limits,
-    most_precision,
 )
 
 
@@ -30,6 +29,13 @@ class VonMises(ExponentialDistribution):
         constant = -concentration - np.log(2 * np.pi * i0e(concentration))
         return [constant, concentration * np.cos(direction), concentration * np.sin(direction)]
 
+    def size(self, x: Array, direction: Array, concentration: Array) -> Array:
+        return concentration
+
+    def precise(self, x: Array, direction: Array, concentration: Array) -> Array:
+        fall = 2 * concentration * np.sin((x - direction) / 2) ** 2
+        return np.asarray(-fall - np.log(2 * np.pi * i0e(concentration)))
+
     def solve(self, averages: Sequence[Array], limits: Limits) -> Tree:
         length = np.hypot(*averages).clip(LEAST_SHAPE, 1 - 0.1 / MOST_SHAPE)
         kappa = np.minimum(length * (2 - length**2) / (1 - length**2), 1e4)
@@ -41,7 +47,10 @@ class VonMises(ExponentialDistribution):
         return {"direction": direction, "concentration": kappa.clip(*limits["concentration"])}
 
     def limits(self, low: Array, high: Array, step: Array) -> Limits:
-        return {"concentration": (LEAST_SHAPE, most_precision(1.0, step))}
+        return {"concentration": (LEAST_SHAPE, MOST_SHAPE)}
+
+    def guess(self, mean: Array, variance: Array) -> Tree:
+        return {"direction": mean, "concentration": 1 / variance}
 
     def moments(self, direction: Array, concentration: Array) -> tuple[Array, Array]:
         """The variance is that of the wrapped Gaussian with the same mean resultant."""

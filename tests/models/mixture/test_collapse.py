@@ -1,8 +1,11 @@
 """Awkward data gives the right groups, or a message that names the cause."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from scipy.special import logsumexp
 from scipy.stats import norm
 from sklearn.metrics import adjusted_rand_score
@@ -18,6 +21,7 @@ from support import (
 )
 
 import latentia as lt
+from latentia.data.profile import profile_of
 
 pytestmark = pytest.mark.parametrize("seed", range(3))
 
@@ -196,3 +200,101 @@ def test_a_fill_value_takes_one_component_and_spares_the_groups(fill, seed):
     model, said = fit_and_listen(x, 4)
     assert "row 0" in said
     assert agreement(model, x, labels) > 0.95
+
+
+class Cauchy(lt.Distribution):
+    """It has no moments, and its guess is rough."""
+
+    constraints = {"centre": lt.real, "scale": lt.positive}
+
+    def log_density(self, x, centre, scale):
+        return -np.log(np.pi * scale * (1 + ((x - centre) / scale) ** 2))
+
+    def guess(self, mean, variance):
+        return {"centre": mean, "scale": np.sqrt(variance) / 3}
+
+
+def heard(model, x):
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always", lt.FitWarning)
+        model.fit({"x": x})
+    return " ".join(str(warning.message) for warning in said)
+
+
+@pytest.mark.parametrize("kind", [lt.Mixture, lt.HiddenMarkovModel])
+@pytest.mark.parametrize("family", ["gamma", "beta", "von_mises", "skew_normal", Cauchy()])
+def test_every_family_stops_at_the_floor_and_names_the_tied_column(kind, family, seed):
+    """A Gaussian with the rounding's variance has a peak of 1.38 / step."""
+    rng = np.random.default_rng(seed)
+    x = rng.permutation(np.r_[np.full(40, 0.8), rng.beta(20, 60, 80).round(3)])
+    model = kind(2, family, n_init=1, random_state=seed)
+    assert "tied in column 'x'" in heard(model, x)
+    alone = lt.Mixture.from_params(
+        columns=["x"], families=family, weights=[0, 1], params=model.params_
+    )
+    assert np.exp(alone.score({"x": [0.8]})) * 0.001 == pytest.approx(1.38, rel=0.6)
+
+
+@pytest.mark.parametrize("family", ["von_mises", "gamma", "beta"])
+def test_ties_among_finely_measured_values_make_no_silent_spike(family, seed):
+    x = np.r_[np.random.default_rng(seed).beta([4, 30], [12, 10], (200, 2)).ravel(), [0.7] * 40]
+    model = lt.Mixture(3, family, random_state=seed)
+    assert "column 'x'" in heard(model, x) or model.score({"x": [0.7]}) < np.log(100)
+
+
+def test_compass_points_are_two_groups(seed):
+    angles = np.random.default_rng(seed).vonmises([1, -2], [6, 10], (250, 2)).ravel()
+    points = np.round(angles / (np.pi / 4)) % 8 * (np.pi / 4)
+    found = lt.select(lt.Mixture(families="von_mises"), {"x": points}, n_components=range(1, 6))
+    assert found.best_.n_components == 2
+
+
+def test_a_steep_side_gains_nothing_from_whole_numbers(seed):
+    """The density on the whole numbers must add up to 1, where it could reach 1.5."""
+    x = stats.skewnorm.rvs([5, -3], [0, 8], size=(300, 2), random_state=seed).round().ravel()
+    model = lt.Mixture(2, "skew_normal", random_state=seed).fit({"x": x})
+    total = np.exp(model.score_samples({"x": np.arange(-10, 20)})).sum()
+    assert total == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize("n_zeros", [450, 700, 2000])
+def test_a_large_group_of_zeros_is_found(n_zeros, seed):
+    x, labels = groups([n_zeros, 370, 180], [0, 5, 50], [1, 1, 15], seed)
+    x[labels == 0] = 0
+    model, said = fit_and_listen(x, 3)
+    assert agreement(model, x, labels) > 0.98
+    assert "tied in column 0" in said
+
+
+@pytest.mark.parametrize(
+    ("family", "fixed"),
+    [("gaussian", {"gaussian.means": [[np.nan], [15.01]]}), ("gamma", {"x.mean": [np.nan, 15.01]})],
+)
+def test_a_fixed_mean_beside_tied_values_is_named(family, fixed, seed):
+    x = np.r_[np.random.default_rng(seed).normal(10, 1, 300), np.full(100, 15.0)]
+    model = lt.Mixture(2, family, fixed=fixed, random_state=seed)
+    assert "narrow peak on tied values in column 'x'" in heard(model, x)
+
+
+@pytest.mark.parametrize("n_turns", [1, 100])
+@pytest.mark.parametrize("unit", [1, 1e-30])
+def test_rounding_dust_is_not_a_resolution(n_turns, unit, seed):
+    rng = np.random.default_rng(seed)
+    angle, labels = rng.integers(4 * n_turns, size=400) * np.pi / 2, rng.integers(2, size=400)
+    x = unit * np.c_[np.sin(angle), np.cos(angle), rng.normal(6 * labels)]
+    assert profile_of(x.T).step[:2] / unit == pytest.approx([1, 1])
+    assert agreement(lt.GaussianMixture(2).fit(x), x, labels) > 0.9
+
+
+@pytest.mark.parametrize("outliers", [[1e13], [1e12, 2e12], [-1e20, 1e20]])
+def test_values_beside_huge_outliers_are_not_dust(outliers, seed):
+    x = np.r_[np.random.default_rng(seed).normal(size=300).round(1), outliers]
+    assert profile_of(x[None]).step == pytest.approx([0.1])
+
+
+def test_a_long_jump_takes_no_parameter_to_zero(seed):
+    model = lt.Mixture(3, "gamma", algorithm="gradient", max_iter=40, random_state=seed + 1)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        model.fit(np.array([0.56, 2.2e-6, 0.089, 1.6, 0.22, 9.2e-4]))
+    assert np.isfinite(model.log_likelihood_)

@@ -3,7 +3,9 @@
 import numpy as np
 
 from latentia.core.tree import Array
+from latentia.data.batches import Batch
 from latentia.data.table import Table
+from latentia.families.base.special import HUGE
 
 
 def finite(values: Table) -> Array:
@@ -24,3 +26,7 @@ COUNTS = "whole numbers from 0 up"
 
 def is_count(x: Array) -> Array:
     return np.asarray((x >= 0) & (x == np.floor(x)))
+
+
+def has_huge_counts(batch: Batch) -> bool:
+    return bool((batch.values > HUGE).any())

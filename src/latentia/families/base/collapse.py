@@ -1,6 +1,6 @@
 """The guard against collapse: a floor under variances, and the tests for a degenerate component.
 
-A Gaussian mixture's likelihood is unbounded, so these rules decide the answer. None of them
+A mixture of densities has an unbounded likelihood, so these rules decide the answer. None of them
 depends on the units.
 """
 
@@ -13,7 +13,7 @@ from latentia.families.base.family import Pairs
 from latentia.families.base.forms import Form
 
 PRECISION = 1e-12  # a variance below this share of the moment that it came from is rounding
-NEARLY_FLAT = 1.5  # times the floor
+ON_FLOOR, NEARLY_FLAT = 1.01, 1.5  # times the floor
 SMALL = 3  # times the rows that a component needs
 COINCIDENT = 0.02  # standard deviations between means, and relative gap between covariances
 THIN = 100  # times less variance, in some direction, than the average component
@@ -71,17 +71,31 @@ def examine(
         return Degeneracy(small, small, np.full(small.shape, np.nan))
     n_floored, root = np.zeros(traces.shape, int), np.sqrt(floor)
     if is_near_floor:
-        n_floored = (form.eigenvalues(covariances / form.outer(root, root)) < 1.01).sum(axis=-1)
-        n_floored = np.maximum(n_floored - n_flat, 0)
+        relative = form.eigenvalues(covariances / form.outer(root, root))
+        n_floored = np.maximum((relative < ON_FLOOR).sum(axis=-1) - n_flat, 0)
     average = (form.spread(shares) * covariances).sum(axis=-1 - form.rank, keepdims=True)
     narrowing = form.eigenvalues(form.sandwich(whiteners, average))
     starved = (n_rows < rows_needed - 0.5) | (small & (narrowing.max(axis=-1) > THIN))
     floored = np.broadcast_to(n_floored > 0, small.shape)
-    # On the floor, rows also sit at the very peak of the density, which is worth half a nat.
-    logs = np.log(np.maximum(np.sort(narrowing), 1))[..., ::-1]
-    collapsed = starved[..., None] | (np.arange(logs.shape[-1]) < n_floored[..., None])
-    gain = 0.5 * ((logs * collapsed).sum(axis=-1) + n_floored)
-    return Degeneracy(starved, floored, np.where(starved | floored, gain, np.nan))
+    collapsed = starved[..., None] | (np.arange(narrowing.shape[-1]) < n_floored[..., None])
+
+    def gain_on(ratios: Array) -> Array:
+        """On the floor, rows also sit at the very peak, which is worth half a nat."""
+        logs = np.log(np.maximum(np.sort(ratios), 1))[..., ::-1]
+        return np.asarray(0.5 * ((logs * collapsed).sum(axis=-1) + n_floored))
+
+    gain, is_sound, is_tied = gain_on(narrowing), ~(starved | floored), floored & ~small
+    # Many tied rows may be a real group, which need be no wider than any sizeable other one.
+    sound_shares = np.where(is_sound & ~small, shares, 0)
+    is_sizeable = SMALL * sound_shares > sound_shares.max(axis=-1, keepdims=True)
+    for k in range(n_floored.shape[-1] * is_tied.any()):
+        other = covariances.take([k], axis=-1 - form.rank)
+        less = np.minimum(gain, gain_on(form.eigenvalues(form.sandwich(whiteners, other))))
+        gain = np.where(is_tied & is_sizeable[..., k, None], less, gain)
+    # One point that holds most of the rows is a group, however near the others are.
+    is_point = is_tied & collapsed.all(axis=-1) & (shares > 0.5)
+    gain = gain * np.where(is_point, 1 / np.maximum(shares, 0.5) - 1, 1)
+    return Degeneracy(starved, floored, np.where(is_sound, np.nan, gain))
 
 
 def duplicates(form: Form, params: Tree) -> Pairs:

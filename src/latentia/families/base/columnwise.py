@@ -5,6 +5,7 @@ Every parameter is (components, columns).
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,12 +19,16 @@ from latentia.errors import Infeasible
 from latentia.families.base import collapse
 from latentia.families.base.distribution import Distribution, ExponentialDistribution
 from latentia.families.base.family import LEAST_COUNT, Evaluation, Family, Pairs, standardised
-from latentia.families.base.forms import Diagonal
+from latentia.families.base.forms import Diagonal, Matrix
 from latentia.families.base.parameterisations import limited_jump, moved_quadratic, newton_step
 from latentia.families.base.simplexes import unstuck
+from latentia.families.base.special import HUGE
+from latentia.families.base.widths import LOPSIDED, MOST_ROUNDS, Widths, crossing, measured
 
 DIFFERENCE = 1e-4  # of a parameter's unit
 LONGEST_STEP = 2.0  # units
+LOG_REACH = 100.0  # how far a logarithm may stray in one climb, so that nothing underflows to 0
+AGREED = 0.1  # of the scores' mean square that is their mean's. It is 0 at a sound maximum.
 SPARE_VALUES = np.array([1.0, 0.0, 0.5, -1.0])
 
 
@@ -32,6 +37,8 @@ class Columnwise(Family):
     distribution: Distribution
     floor: Array
     """The variance of each column's rounding."""
+    ends: Array
+    """Each column's least value, and then its greatest."""
     limits: Mapping[str, tuple[Any, Any]]
     fixed: Tree = field(default_factory=dict)
     """Fixed parameters, with NaN where they are free."""
@@ -75,10 +82,76 @@ class Columnwise(Family):
         pairs = enumerate(self.distribution.constraints.items())
         return {name: c.from_free(free[..., i], free.shape[:-1]) for i, (name, c) in pairs}
 
-    def settled(self, params: Tree) -> Tree:
+    def _log_densities(self, params: Tree, values: Array) -> Array:
+        with np.errstate(all="ignore"):
+            logs = self.distribution.log_density(
+                values, **{name: params[name][..., None] for name in self.names}
+            )
+            return np.asarray(np.clip(np.fmax(logs, -1e100), None, 1e100))
+
+    def limited(self, params: Tree) -> Tree:
         """The parameters, clipped to the limits, and with any fixed values put in."""
         params = params | {name: params[name].clip(*ends) for name, ends in self.limits.items()}
         return params | {n: np.where(np.isnan(v), params[n], v) for n, v in self.fixed.items()}
+
+    def guessed(self, mean: Array, variance: Array) -> Tree:
+        guess = self.distribution.guess(mean, variance)
+        return self.limited({name: guess[name] + np.zeros(mean.shape) for name in self.names})
+
+    def widths(self, params: Tree) -> Widths:
+        law = self.distribution
+        with np.errstate(all="ignore"):
+            return law._widths(self.own(params)) or measured(
+                partial(self._log_densities, params), law.allows, self.ends, self.floor
+            )
+
+    def clearance(self, params: Tree) -> Array:
+        """The log of the narrowest variance over the floor."""
+        return np.asarray(np.log(self.widths(params).narrowest.clip(1e-300, 1e300) / self.floor))
+
+    def settled(self, params: Tree) -> Tree:
+        """Within the limits, and widened to the floor, towards a guess with the same centre."""
+        params = self.limited(params)
+        if self.distribution.discrete:
+            return params
+        for margin in 1, collapse.THIN:  # since a guess may be narrower than it was asked to be
+            centre, variance, narrowest = self.widths(params)
+            if not (is_narrow := narrowest < self.floor * (1 - 1e-9)).any():
+                break
+            with np.errstate(all="ignore"):
+                wide = self.guessed(centre, np.maximum(variance, margin * self.floor * (1 + 1e-9)))
+                params = self._towards(params, wide, is_narrow)
+        return params
+
+    def _towards(self, params: Tree, wide: Tree, is_narrow: Array) -> Tree:
+        here = self.to_free(params)
+        line = np.where(is_narrow[..., None], self.to_free(wide) - here, 0)
+
+        def along(share: Array) -> Tree:
+            return self.from_free(here + share[..., None] * line)
+
+        share = crossing(lambda share: self.clearance(along(share)), self.clearance(params))
+        moved = {name: np.where(share > 0, v, params[name]) for name, v in along(share).items()}
+        return self.limited(moved)
+
+    def spreads(self, params: Tree) -> Array:
+        """Each variance, or exactly the floor for one that has collapsed as far as it can."""
+        centre, variance, narrowest = self.widths(params)
+        least = np.broadcast_to(self.floor, variance.shape)
+        if self.limits:  # which may stop it before the floor does
+            with np.errstate(all="ignore"):
+                finer, sharpest, wider = (
+                    self.unfixed().guessed(centre, own)
+                    for own in (least / 2, least, collapse.THIN * variance)
+                )
+            is_held = np.all([sharpest[name] == finer[name] for name in self.names], axis=0)
+            is_held &= np.any([sharpest[name] != wider[name] for name in self.names], axis=0)
+            if is_held.any():
+                least = np.where(is_held, np.fmax(self.widths(sharpest).narrowest, least), least)
+        is_flat = (narrowest < collapse.ON_FLOOR * least) & (variance < LOPSIDED * least)
+        if self.fixed:  # only a fixed spread can stay below the floor, and that is no collapse
+            is_flat &= narrowest > self.floor / collapse.ON_FLOOR
+        return np.where(is_flat, self.floor, np.clip(variance, LOPSIDED * self.floor, 1e250))
 
     def parameterisation(self, params: Tree) -> Parameterisation:
         return _ColumnParameterisation(self, params)
@@ -126,10 +199,10 @@ class Columnwise(Family):
         )
 
     def spurious_gain(self, params: Tree, shares: Array, n_rows: Array) -> Array:
-        if self.distribution.discrete or not self.distribution.defines("moments") or self.fixed:
+        if self.distribution.discrete:
             return np.where(n_rows < 0.5, 0.0, np.nan)
-        variances = np.minimum(self.distribution.moments(**self.own(params))[1], 1e250)
-        spreads = {"covariances": variances, "whiteners": np.maximum(variances, 1e-290) ** -0.5}
+        variances = self.spreads(params)
+        spreads = {"covariances": variances, "whiteners": variances**-0.5}
         degeneracy = collapse.examine(
             Diagonal(), self.floor, 0, self.rows_needed, spreads, shares, n_rows
         )
@@ -140,6 +213,8 @@ class _Features(NamedTuple):
     lines: Array
     """For each column whether it is seen, then each feature of each column, with 0 if not."""
     base: Array | None
+    """Of the columns that are not huge."""
+    largest: Array
 
 
 @dataclass(frozen=True)
@@ -159,7 +234,10 @@ class ClosedForm(Columnwise):
         x, base = batch.values, self.distribution.base(batch.values)
         lines = np.concatenate([~np.isnan(x), *self.distribution.features(x)])
         lines = lines if batch.complete else np.nan_to_num(lines, copy=False)
-        return _Features(lines, None if base is None else np.nansum(base, axis=0))
+        if base is None:
+            return _Features(lines, None, np.zeros(len(x)))
+        largest = np.fmax.reduce(x, axis=1, initial=0)
+        return _Features(lines, np.nansum(base, axis=0, where=largest[:, None] <= HUGE), largest)
 
     def _coefficients(self, params: Tree) -> Array:
         return np.stack(self.distribution.natural(**self.own(params)), axis=-2)
@@ -169,11 +247,18 @@ class ClosedForm(Columnwise):
         return {"count": r.sum(axis=-1), "sums": sums.reshape(*r.shape[:-1], -1, len(self.floor))}
 
     def evaluate(self, params: Tree, batch: Batch) -> Evaluation:
-        lines, base = batch.derived(self._features, "features")
-        coefficients = self._coefficients(params)
+        lines, base, largest = batch.derived(self._features, "features")
+        coefficients, d = self._coefficients(params), len(largest)
+        sizes = self.distribution.size(largest, **self.own(params))
+        huge = np.flatnonzero((sizes > HUGE).reshape(-1, d).any(0)) if sizes.max() > HUGE else []
+        for j in huge:
+            coefficients[..., j] = 0
         densities = (coefficients.reshape(-1, len(lines)) @ lines).reshape(
             *coefficients.shape[:-2], -1
         )
+        for j in huge:
+            x, own = batch.values[j], {name: params[name][..., j] for name in self.names}
+            densities += np.where(np.isnan(x), 0, self._log_densities(own, x))
         return Evaluation(densities, lambda r: self._accumulate(batch, r), base)
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
@@ -182,16 +267,20 @@ class ClosedForm(Columnwise):
             sums = [unstuck(sums[0], seen * self.distribution.moments(**self.own(params))[0], seen)]
         is_seen = seen > 1e-200
         if is_seen.all():
-            return self.distribution.solve([total / seen for total in sums], self.limits)
+            return self._solved([total / seen for total in sums])
         anything = self.distribution.features(np.full(seen.shape, 0.5))
         averages = [
             np.where(is_seen, total / np.maximum(seen, 1e-200), a)
             for total, a in zip(sums, anything, strict=True)
         ]
-        solved = self.distribution.solve(averages, self.limits)
+        solved = self._solved(averages)
         return {
             name: np.where(is_seen, leaf, params.get(name, leaf)) for name, leaf in solved.items()
         }
+
+    def _solved(self, averages: list[Array]) -> Tree:
+        solved = self.distribution.solve(averages, self.limits)
+        return solved if self.distribution.discrete else self.settled(solved)
 
     def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
         """Smoothed towards the overall averages, since EM is slow to leave a rate of 0."""
@@ -271,34 +360,50 @@ class Scoring(Columnwise):
         padded = np.array([np.resize(v if v.size else spare, length) for v in lines], float)
         return _Values(padded, Entries.of_codes(codes, np.full(len(lines), length)))
 
-    def _log_densities(self, params: Tree, values: Array) -> Array:
-        with np.errstate(all="ignore"):
-            logs = self.distribution.log_density(
-                values, **{name: params[name][..., None] for name in self.names}
-            )
-            return np.asarray(np.clip(np.fmax(logs, -1e100), None, 1e100))
-
     def evaluate(self, params: Tree, batch: Batch) -> Evaluation:
         values, entries = batch.derived(self._values, "values")
         logs = self._log_densities(params, values)
 
         def accumulate(r: Array) -> Tree:
-            free, steps = self.to_free(params), DIFFERENCE * params["units"]
             weights = entries.sum_by_index(r, values.size).reshape(logs.shape)
-            scores = np.empty((*free.shape, values.shape[1]))
-            for i, axis in enumerate(np.eye(len(self.names))):
-                up, down = (self.from_free(free + sign * steps * axis) for sign in (1, -1))
-                rise = self._log_densities(up, values) - self._log_densities(down, values)
-                scores[..., i, :] = rise / (2 * steps[..., i, None])
-            weighted = scores * weights[..., None, :]
+            scores, bends = self._differences(params, values, logs, weights)
+            weighted, seen = scores * weights[..., None, :], weights.sum(axis=-1)
+            gradient, information = weighted.sum(axis=-1), weighted @ scores.swapaxes(-1, -2)
+            # Tied rows have equal scores, which say nothing of how sharply the likelihood bends.
+            squares = information.diagonal(0, -2, -1)
+            agree = (gradient**2 > AGREED * seen[..., None] * squares).any(axis=-1, keepdims=True)
+            is_blind = agree & (bends > 2 * squares).any(axis=-1, keepdims=True)  # steps diverge
+            lacking = is_blind * np.maximum(bends, squares)
             return {
                 "count": r.sum(axis=-1),
-                "seen": weights.sum(axis=-1),
-                "gradient": weighted.sum(axis=-1),
-                "information": weighted @ scores.swapaxes(-1, -2),
+                "seen": seen,
+                "gradient": gradient,
+                "information": information + Matrix().from_diagonal(lacking),
             }
 
         return Evaluation(entries.sum_by_row(logs.reshape(*logs.shape[:-2], -1)), accumulate)
+
+    def _differences(
+        self, params: Tree, values: Array, logs: Array, weights: Array
+    ) -> tuple[Array, Array]:
+        """Each value's score along each free coordinate, and the likelihood's curvature there."""
+        free, steps = self.to_free(params), DIFFERENCE * params["units"]
+        scores, bends = np.empty((*free.shape, values.shape[1])), np.empty(free.shape)
+        middle, seen = np.vecdot(logs, weights), weights.sum(axis=-1, keepdims=True)
+        for _ in range(MOST_ROUNDS):
+            for i, axis in enumerate(np.eye(len(self.names))):
+                up, down = (
+                    self._log_densities(self.from_free(free + sign * steps * axis), values)
+                    for sign in (1, -1)
+                )
+                scores[..., i, :] = (up - down) / (2 * steps[..., i, None])
+                bends[..., i] = 2 * middle - np.vecdot(up, weights) - np.vecdot(down, weights)
+            # The units date from the last plain M-step, and a collapse outruns them.
+            is_coarse = (bends > DIFFERENCE * seen) & (steps > 1e-13 * np.abs(free))
+            if not is_coarse.any():
+                break
+            steps = np.where(is_coarse, steps / 16, steps)
+        return scores, bends / steps**2
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         gradient = statistics["gradient"]
@@ -306,18 +411,19 @@ class Scoring(Columnwise):
         units = params["units"]
         free, is_log = self.to_free(params), self.is_log()
         blocked = self.to_free(
-            self.settled(self.from_free(free + 1e-6 * units * np.sign(gradient)))
+            self.limited(self.from_free(free + 1e-6 * units * np.sign(gradient)))
         )
         is_free = np.abs(blocked - free) > 1e-7 * units
         step = newton_step(gradient, information, is_free)
         longest = LONGEST_STEP * np.where(is_log, 1, units)
         # A coordinate with little information must not shorten the others' steps.
-        is_long = np.abs(step) > longest
+        is_long, metric = (np.abs(step) > longest).any(axis=-1, keepdims=True), information
         if is_long.any():
-            alone = gradient / (information.diagonal(0, -2, -1) + LEAST_COUNT) * is_free
-            step = np.where(
-                is_long.any(axis=-1, keepdims=True), alone.clip(-longest, longest), step
-            )
+            bends = np.maximum(information.diagonal(0, -2, -1), np.abs(gradient) / longest)
+            step = np.where(is_long, gradient / (bends + LEAST_COUNT) * is_free, step)
+            metric = np.where(is_long[..., None], Matrix().from_diagonal(bends), information)
+        if not self.distribution.discrete:
+            step = self._along_floor(params, step, metric, is_free)
         wanted = np.sqrt(
             (statistics["seen"][..., None] + LEAST_COUNT)
             / (information.diagonal(0, -2, -1) + LEAST_COUNT)
@@ -327,6 +433,30 @@ class Scoring(Columnwise):
             **self.settled(self.from_free(free + step)),
             "units": np.maximum(units, 1e-9 * np.abs(free)),
         }
+
+    def _along_floor(self, params: Tree, step: Array, information: Array, is_free: Array) -> Array:
+        """The best step on this side of the floor, taken as a plane, and short where it curves.
+
+        If `settled` had to bring it far back, the step might no longer lead uphill.
+        """
+        free, steps = self.to_free(params), DIFFERENCE * params["units"]
+
+        def clearance(by: Array) -> Array:
+            return self.clearance(self.limited(self.from_free(free + by)))
+
+        if not (crosses := clearance(step) < 0).any():
+            return step
+        axes, here = np.eye(len(self.names)), self.clearance(params)
+        rises = [clearance(steps * axis) - clearance(-steps * axis) for axis in axes]
+        normal = np.stack(rises, axis=-1) / (2 * steps)
+        back = newton_step(normal, information, is_free)
+        overshoot = np.maximum(-here - np.vecdot(normal, step), 0) * crosses
+        step = step + back * (overshoot / (np.vecdot(normal, back) + 1e-200))[..., None]
+        for _ in range(MOST_ROUNDS):
+            if not (is_far := clearance(step) < np.minimum(here, 0) - DIFFERENCE**0.5).any():
+                break
+            step = np.where(is_far[..., None], step / 2, step)
+        return step
 
     def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:
         pairs = self.distribution.constraints.items()
@@ -348,12 +478,10 @@ class Scoring(Columnwise):
         )
         variance = np.maximum(second / seen - (first / seen) ** 2, self.floor)
         if isinstance(self.distribution, ExponentialDistribution):
-            params = ClosedForm(self.distribution, self.floor, self.limits).estimate(
-                batch, responsibilities
-            )
+            closed = ClosedForm(self.distribution, self.floor, self.ends, self.limits)
+            params = closed.estimate(batch, responsibilities)
         else:
-            guessed = self.distribution.guess(origin + first / seen, variance)
-            params = {name: guessed[name] + np.zeros(seen.shape) for name in self.names}
+            params = self.guessed(origin + first / seen, variance)
         return {
             **self.settled(params),
             "units": np.where(self.is_log(), 1.0, np.sqrt(variance)[..., None]),
@@ -361,6 +489,15 @@ class Scoring(Columnwise):
 
     def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:
         return statistics["gradient"], statistics["information"].diagonal(0, -2, -1) + LEAST_COUNT
+
+    def duplicates(self, params: Tree) -> Pairs:
+        """The units can be stale, and far too large for huge counts."""
+        pairs, law = super().duplicates(params), self.distribution
+        if not (pairs and law.discrete and law.defines("moments")):
+            return pairs
+        means, variances = law.moments(**self.own(params))
+        moments = {"means": means, "covariances": np.maximum(variances, 1)}
+        return pairs & collapse.duplicates(Diagonal(), moments)
 
     def _units(self, params: Tree) -> Array:
         return params["units"].reshape(len(params["units"]), -1)
@@ -372,6 +509,7 @@ class _ColumnParameterisation:
         self._is_free = family.is_free(len(self._centre))
         is_log = np.broadcast_to(family.is_log(), self._centre.shape)
         self._units = np.where(is_log, 1.0, origin.get("units", 1.0))[self._is_free]
+        self._most = np.where(is_log, np.abs(self._centre) + LOG_REACH, np.inf)
         # A real parameter's unit dates from the last plain M-step, and may be far too small.
         self.unit_free = is_log[self._is_free]
 
@@ -387,7 +525,7 @@ class _ColumnParameterisation:
             raise Infeasible("a parameter out of all proportion")
         moved = self._centre.copy()
         moved[self._is_free] += limited_jump(free, near) * self._units
-        params = self._family.settled(self._family.from_free(moved))
+        params = self._family.settled(self._family.from_free(moved.clip(-self._most, self._most)))
         return params | {name: self._origin[name] for name in self._origin.keys() & {"units"}}
 
     def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ from latentia.data.table import Table
 from latentia.errors import InputError, ModelError
 from latentia.families.base.cells import finite, require
 from latentia.families.base.collapse import rounding_variance
-from latentia.families.base.columnwise import ClosedForm, Scoring
+from latentia.families.base.columnwise import ClosedForm, Columnwise, Scoring
 from latentia.families.base.distribution import Distribution, ExponentialDistribution
 from latentia.families.base.emission import Emission
 from latentia.families.base.product import BoundFamily
@@ -116,7 +116,12 @@ class ColumnwiseEmission(Emission):
                 if not constraint.holds(values[~np.isnan(values)]):
                     raise InputError(f"A fixed {name} must be {constraint}.")
                 fixed_values[name] = values
-        shared = self.law, rounding_variance(step), self.law.limits(low, high, step)
+        shared = (
+            self.law,
+            rounding_variance(step),
+            np.stack([low, high]),
+            self.law.limits(low, high, step),
+        )
         if isinstance(self.law, ExponentialDistribution) and not fixed_values:
             return BoundFamily(ClosedForm(self.law, *shared[1:]), columns)
         return BoundFamily(Scoring(*shared, fixed_values), columns)
@@ -164,12 +169,17 @@ class ColumnwiseEmission(Emission):
         )
         return np.asarray(means)
 
-    def collapsed(self, params: Tree) -> Array | None:
-        if self.is_discrete or not self.law.defines("moments"):
-            return None
-        return np.asarray(
-            self.law.moments(**self._own(params))[1] < 1.01 * rounding_variance(self.facts["step"])
-        )
+    @property
+    def floor(self) -> Array:
+        return rounding_variance(self.facts["step"])
+
+    def variances(self, params: Tree) -> Array | None:
+        family = self.bind(range(self.width), {}, False).family
+        assert isinstance(family, Columnwise)
+        return None if self.is_discrete else family.spreads(params)
+
+    def allows(self, cells: Array) -> Array:
+        return self.law.allows(cells) | (not self.averages)
 
     def with_ranges(self, values: Table) -> Self:
         emission = super().with_ranges(values)

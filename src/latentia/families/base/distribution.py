@@ -8,9 +8,11 @@ import numpy as np
 
 from latentia.core.constraints import Constraint
 from latentia.core.tree import Array, Tree
+from latentia.families.base.special import HUGE
+from latentia.families.base.widths import Widths
 
 type Limits = Mapping[str, tuple[Any, Any]]
-LEAST_SHAPE, MOST_SHAPE = 1e-8, 1e10  # beyond which the log-density is lost to rounding
+LEAST_SHAPE, MOST_SHAPE = 1e-8, 1e10  # beyond which the M-step is lost to rounding
 
 
 class Distribution:
@@ -18,7 +20,7 @@ class Distribution:
 
     A subclass needs `constraints`, `log_density` and `guess`. Parameters arrive by name, as arrays
     that broadcast against the values `x`, so write NumPy formulas. Missing cells, weights, fixed
-    values and standard errors need no code.
+    values, standard errors and the guard against collapse need no code.
 
     Attributes
     ----------
@@ -100,7 +102,7 @@ class Distribution:
         raise NotImplementedError
 
     def moments(self, *args: Any, **params: Any) -> tuple[Array, Array]:
-        """The mean and the variance. Optional: for `impute`, and to notice a collapse.
+        """The mean and the variance. Optional: for `impute`.
 
         Parameters
         ----------
@@ -129,7 +131,7 @@ class Distribution:
         raise NotImplementedError
 
     def limits(self, low: Array, high: Array, step: Array) -> Limits:
-        """Bounds that keep the parameters from values where the likelihood is unbounded. Optional.
+        """Bounds on the parameters, such as those beyond which the formulas fail. Optional.
 
         Parameters
         ----------
@@ -157,6 +159,10 @@ class Distribution:
         """
         return getattr(type(self), method) is not getattr(Distribution, method)
 
+    def _widths(self, params: Tree) -> Widths | None:
+        """A formula for them, which saves measuring the density."""
+        return None
+
 
 class ExponentialDistribution(Distribution):
     """Its log-density is constant + Σ coefficients × features + base, and its M-step is closed."""
@@ -175,13 +181,22 @@ class ExponentialDistribution(Distribution):
     def base(self, x: Array) -> Array | None:
         return None
 
+    def size(self, x: Array, *args: Any, **params: Any) -> Array:
+        """Roughly, of the terms that cancel. With a `base`, it must be `x` itself."""
+        return np.zeros(())
+
+    def precise(self, x: Array, *args: Any, **params: Any) -> Array:
+        """The log-density by a slower formula, for when the `size` is huge."""
+        raise NotImplementedError
+
     def log_density(self, x: Array, *args: Any, **params: Any) -> Array:
+        if (self.size(x, **params) > HUGE).any():
+            return self.precise(x, **params)
         constant, *coefficients = self.natural(**params)
         terms = sum(c * f for c, f in zip(coefficients, self.features(x), strict=True))
         base = self.base(x)
         return np.asarray(constant + terms + (0 if base is None else base))
 
-
-def most_precision(size: Array | float, step: Array) -> Array:
-    """The most that (size / deviation)² can be, where the deviation is that of the rounding."""
-    return np.asarray(np.clip(12 * (size / np.maximum(step, 1e-8 * size)) ** 2, 10, MOST_SHAPE))
+    def _widths(self, params: Tree) -> Widths:
+        mean, variance = self.moments(**params)
+        return Widths(mean, variance, variance)

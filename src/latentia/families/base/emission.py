@@ -16,6 +16,7 @@ from latentia.data.batches import Batch
 from latentia.data.column_summary import ColumnSummary
 from latentia.data.inputs import Inputs
 from latentia.data.table import Key, Level, Table, heading
+from latentia.families.base.collapse import ON_FLOOR
 from latentia.families.base.design import Design
 from latentia.families.base.distribution import Distribution
 from latentia.families.base.family import Family
@@ -139,13 +140,30 @@ class Emission(ABC):
     def sort_keys(self, params: Tree) -> Array:
         """(components, keys to sort them by)"""
 
+    @property
+    def floor(self) -> Array:
+        """The least of the `variances`, for each column."""
+        return self.facts["floor"]
+
+    def variances(self, params: Tree) -> Array | None:
+        """(components, columns): those that could collapse, if any could."""
+        return None
+
     def collapsed(self, params: Tree) -> Array | None:
         """(components, columns): whether the spread is no more than the rounding."""
-        return None
+        variances = self.variances(params)
+        return None if variances is None else variances < ON_FLOOR * self.floor
 
     def coarse_steps(self, params: Tree) -> Array:
         """For each of its columns of a batch, the rounding if a component is as narrow, or 0."""
-        return np.zeros(self.width)
+        steps = np.zeros(self.width)
+        if not self.is_interval and (collapsed := self.collapsed(params)) is not None:
+            steps[: collapsed.shape[1]] = np.sqrt(12 * self.floor) * collapsed.any(axis=0)
+        return steps
+
+    def allows(self, cells: Array) -> Array:
+        """Which of a batch's cells it has a density for, once they have been moved a little."""
+        return np.ones(cells.shape, bool)
 
     def fit_warnings(self, params: Tree, statistics: Tree) -> Iterator[str]:
         yield from ()

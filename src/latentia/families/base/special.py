@@ -6,6 +6,7 @@ lazy from scipy.special import gammaln
 from latentia.core.tree import Array
 
 LARGE = 50.0
+HUGE = 1e6  # a count or a shape, beyond which a log-density's terms cancel over half their digits
 
 
 def log_rising_excess(a: Array, b: Array) -> Array:
@@ -25,6 +26,27 @@ def log_factorial(counts: Array) -> Array:
     if (largest := counts.max(initial=0)) > counts.size / 4:
         return np.asarray(gammaln(counts + 1))
     return np.asarray(gammaln(np.arange(largest + 1) + 1)[counts.astype(np.intp)])
+
+
+def log_poisson(x: Array, mean: Array) -> Array:
+    """The log of meanˣ exp(-mean) / Γ(x + 1), with nothing large left to cancel (Loader, 2000).
+
+    The other families of counts, the gamma and the beta are all made from it.
+    """
+    some, large, gap = np.where(x > 0, x, 1), np.maximum(x, LARGE), mean - x
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs = np.where(np.abs(gap) < some / 2, np.log1p(gap / some), np.log(mean / some))
+    stirling = -0.5 * np.log(2 * np.pi * large) - _series(large)
+    at_own_mean = np.where(x < LARGE, x * np.log(some) - x - gammaln(x + 1), stirling)
+    return np.asarray(at_own_mean + x * np.where(x > 0, logs, 0) - gap)
+
+
+def log_binomial(failures: Array, successes: Array, q: Array, p: Array) -> Array:
+    """Two Poisson counts, given their sum. `q` is 1 - `p`, each to its own precision."""
+    n = failures + successes
+    return np.asarray(
+        log_poisson(failures, n * q) + log_poisson(successes, n * p) - log_poisson(n, n)
+    )
 
 
 def _series(z: Array) -> Array:

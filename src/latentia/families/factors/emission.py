@@ -17,7 +17,7 @@ from latentia.data.column_summary import ColumnSummary
 from latentia.data.table import Table
 from latentia.engine.settings import check_number
 from latentia.errors import InputError
-from latentia.families.base.collapse import rounding_variance
+from latentia.families.base.collapse import ON_FLOOR, rounding_variance
 from latentia.families.base.emission import Emission
 from latentia.families.base.options import FamilyOptions
 from latentia.families.base.product import BoundFamily
@@ -157,16 +157,16 @@ class FactorEmission(Emission):
     def sort_keys(self, params: Tree) -> Array:
         return params["means"][:, :100]
 
-    def collapsed(self, params: Tree) -> Array:
-        return np.asarray(unexplained_variances(params) < 1.01 * self.facts["floor"])
+    def variances(self, params: Tree) -> Array:
+        return unexplained_variances(params)
 
     def fit_warnings(self, params: Tree, statistics: Tree) -> Iterator[str]:
         noise, totals = params["variances"], total_variances(params)
-        vanished = (noise < 1.01 * self.facts["floor"]) | (
+        vanished = (noise < ON_FLOOR * self.floor) | (
             noise < VANISHED * unexplained_variances(params)
         )
         columns = np.flatnonzero((vanished & (totals > 2 * noise)).any(axis=0))
-        if columns.size and self.shared_noise and (noise < 1.01 * self.facts["floor"]).any():
+        if columns.size and self.shared_noise and (noise < ON_FLOOR * self.floor).any():
             yield (
                 "The factors explain the rows exactly, so the noise is held at its floor. Use "
                 "fewer."

@@ -322,7 +322,7 @@ class GaussianEmission(Emission):
         return np.broadcast_to(square, (len(params["means"]), *square.shape[1:]))
 
     @property
-    def _floor(self) -> Array:
+    def floor(self) -> Array:
         floor = np.zeros(self.d)
         floor[self.kept] = self.facts["floor"]
         return floor
@@ -336,12 +336,6 @@ class GaussianEmission(Emission):
                 f"{family.n_columns:,} columns for {count(k, noun)}, which takes at least "
                 f"{needed:,}. Use a 'diag' covariance, fewer columns or fewer {noun}s."
             )
-
-    def collapsed(self, params: Tree) -> Array:
-        return np.asarray(self.variances(params) < 1.01 * self._floor)
-
-    def coarse_steps(self, params: Tree) -> Array:
-        return np.asarray(np.sqrt(12 * self._floor) * self.collapsed(params).any(axis=0))
 
     def moments(self, params: Tree, batch: Batch) -> tuple[Array, Array]:
         gaps = self.build({}).gaps(params, batch)

@@ -27,10 +27,15 @@ class Collapse(NamedTuple):
     """(components, columns): whether the spread is no more than the rounding."""
 
 
-def collapse_of(structure: FamilyStructure[Any], n_rows: float) -> Collapse:
+def collapse_of(
+    structure: FamilyStructure[Any], n_rows: float, inputs: Inputs | None = None
+) -> Collapse:
     params, family, k = structure.params, structure.model.family, structure.n_components
     counts = structure.shares * n_rows
-    gains = family.spurious_gain(params, structure.shares, counts)[:k]
+    distinct = counts
+    if inputs and structure.emissions.fixed:
+        distinct = structure.model.distinct_rows(params, structure.rows(inputs), counts)
+    gains = family.spurious_gain(params, structure.shares, distinct)[:k]
     components = np.flatnonzero(~np.isnan(gains))
     at_floor = np.zeros((k, len(structure.keys)), bool)
     for emission, own in structure.emissions.branches(params) if components.size else ():
@@ -57,7 +62,7 @@ def about_size(structure: FamilyStructure[Any], inputs: Inputs, n_rows: float) -
 def about_components(
     structure: FamilyStructure[Any], inputs: Inputs, n_rows: float
 ) -> Iterator[str]:
-    if (collapse := collapse_of(structure, n_rows)).components.size:
+    if (collapse := collapse_of(structure, n_rows, inputs)).components.size:
         yield from _about_collapse(structure, inputs, collapse)
     if duplicates := sorted(structure.model.family.duplicates(structure.params)):
         pairs, noun = "; ".join(f"{a} and {b}" for a, b in duplicates[:MOST_NAMED]), structure.noun
@@ -103,7 +108,8 @@ def _about_collapse(
         if not members.size:
             yield f"{noun.capitalize()} {component} is empty. Use fewer {noun}s, or another start."
         elif small[component] or (table.read(members) == table.read(members[:1])).all():
-            why = "which are " + ("too few" if small[component] else "all the same, and so unable")
+            tied = f"tied in {structure.name_columns(at_floor[component])}, and so unable"
+            why = "which are " + ("too few" if small[component] else tied)
             they, them = "they are errors or outliers", "them"
             if members.size == 1:
                 why, they, them = "which is not enough", "it is an error or an outlier", "it"
@@ -111,9 +117,17 @@ def _about_collapse(
                 f"{noun.capitalize()} {component} rests on {table.name_rows(members)}, {why} to "
                 f"give it a spread. If {they}, remove {them}; otherwise use fewer {noun}s."
             )
-        else:
+        elif (
+            at_floor[component].any()
+            or not (mostly := _mostly_tied(structure, table.read(members))).any()
+        ):
             place = structure.name_columns(at_floor[component])
             by_place.setdefault(place, []).append(str(component))
+        else:
+            yield (
+                f"{noun.capitalize()} {component} is a narrow peak on tied values in "
+                f"{structure.name_columns(mostly)}. Do not trust its spread."
+            )
     if len(degenerate) > MOST_NAMED:
         yield f"In all, {len(degenerate)} of the {k} {noun}s are degenerate."
     for place, components in by_place.items():
@@ -122,3 +136,11 @@ def _about_collapse(
             "data's rounding, and is held at that. The values may be tied or coarsely rounded. "
             f"Use finer data or fewer {noun}s, and do not trust this spread."
         )
+
+
+def _mostly_tied(structure: FamilyStructure[Any], cells: Array) -> Array:
+    """The continuous columns in which over half of these rows have one value."""
+    is_tied = 2 * (cells == np.sort(cells)[:, cells.shape[1] // 2, None]).sum(1) > cells.shape[1]
+    for emission in structure.emissions:
+        is_tied[list(emission.columns)] &= not emission.is_discrete
+    return np.asarray(is_tied)

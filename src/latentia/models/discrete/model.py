@@ -25,11 +25,12 @@ from latentia.data.rows import Rows
 from latentia.models.common.model import FamilyModel
 from latentia.models.discrete import partitions
 from latentia.models.discrete.hidden import HiddenDistribution, WithDerived
-from latentia.models.discrete.posterior import degeneracy_penalties, shares_of
+from latentia.models.discrete.posterior import bayes, degeneracy_penalties, shares_of
 from latentia.models.discrete.proposals import ComponentProposals
 
 EMPTY = 1e-3  # rows
 LAST_PLACE = 1e9  # nats
+FREE_STEPS = 12  # of EM, in which a component on tied values reaches the floor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,7 +152,8 @@ class DiscreteModel(FamilyModel):
 
     def degeneracy_penalty(self, params: Tree, data: AnyRows) -> Array:
         seen, weighed = self.counts(params, data)
-        forfeits = degeneracy_penalties(self.family, params, seen, weighed)
+        distinct = self.distinct_rows(params, data.in_memory, seen)
+        forfeits = degeneracy_penalties(self.family, params, seen, weighed, distinct)
         # A fit that has lost a component is one of a smaller model, so even a spike beats it.
         return np.asarray((forfeits + LAST_PLACE * ((forfeits > 0) & (seen < 0.5))).sum(axis=-1))
 
@@ -174,6 +176,31 @@ class DiscreteModel(FamilyModel):
 
             seen, weighed = data.fold(of_batch, plus)
         return seen, weighed
+
+    def distinct_rows(self, params: Tree, rows: Rows, seen: Array) -> Array:
+        """`seen`, but as few as can be for a thin component that would collapse if it were free.
+
+        A fixed value beside tied ones holds a spike just off them, and so above the floor.
+        """
+        if not self.has_fixed:
+            return seen
+        few = np.minimum(seen, self.family.rows_needed)
+        is_thin = ~np.isnan(self.family.spurious_gain(params, params["weights"], few))
+        if not (is_thin := is_thin & (few < seen)).any():
+            return seen
+        spaced = np.arange(0, rows.n_rows, 1 + rows.n_rows // self.largest_block)
+        block, free = rows.like(rows.some(spaced, alone=True)).block(), self.family.unfixed()
+        logs, distinct, one = self.log_memberships(params, block), seen.copy(), np.ones(1)
+        for *member, k in np.argwhere(is_thin).tolist():
+            own = logs[*member]
+            pair = np.stack([own[k], np.logaddexp.reduce(np.delete(own, k, axis=0))])
+            for _ in range(FREE_STEPS):
+                r = bayes(pair.copy(), np.ones(2))[0][:1] * block.weights
+                alone = free.estimate(block, r)
+                pair[0] = free.log_density(alone, block) + np.log(params["weights"][*member, k])
+            if not np.isnan(free.spurious_gain(alone, one, one * np.inf)).all():
+                distinct[*member, k] = few[*member, k]
+        return distinct
 
     def has_dead_parts(self, params: Tree, n_rows: int) -> bool:
         shares = params["weights"][: self.n_components]

@@ -38,14 +38,17 @@ def component_size(family: Family) -> int:
     return family.n_parameters(2) - family.n_parameters(1) + 1
 
 
-def degeneracy_penalties(family: Family, params: Tree, seen: Array, weighed: Array) -> Array:
+def degeneracy_penalties(
+    family: Family, params: Tree, seen: Array, weighed: Array, distinct: Array | None = None
+) -> Array:
     """What each degenerate component forfeits when fits are ranked, in nats; 0 for a sound one.
 
     It gives back what it gained by collapsing, and pays twice BIC's price for its parameters.
     A veto would go too far: where rounding is coarser than the groups, or a group really is one
     point, the right fit is degenerate. `seen` counts rows, and `weighed` sums their weights.
+    For `distinct`, see `DiscreteModel.distinct_rows`.
     """
-    gain = family.spurious_gain(params, params["weights"], seen)
+    gain = family.spurious_gain(params, params["weights"], seen if distinct is None else distinct)
     if np.isnan(gain).all():
         return np.zeros(gain.shape)
     price = component_size(family.unfixed()) * np.log(seen.sum(axis=-1) + 2)

@@ -168,6 +168,7 @@ class ComponentProposals:
         spreads = policy.stretch * rng.random((count, 1))
         stretches = np.exp(spreads * rng.normal(size=(count, len(self._points))))
         lines, gains = np.empty((count, len(seen))), np.full((len(self._logs), count), -np.inf)
+        is_spike, new_shares = np.empty(count, bool), np.empty(count)
         parents = np.arange(count) % (len(self._logs) + 1) % len(self._logs)
         for run in stack_slices(count, 2 * len(seen)):
             near = aligned(run.stop - run.start, len(seen))
@@ -178,12 +179,17 @@ class ComponentProposals:
             shares = np.clip(near.sum(axis=1) / weights.sum() / 2, 1e-12, 0.5)
             fitted, densities = self._fitted_alone(near)
             ones = np.ones((len(near), 1))
-            is_sound = np.isnan(self._family.spurious_gain(fitted, ones, ones * np.inf))[:, 0]
+            is_spike[run] = ~np.isnan(self._family.spurious_gain(fitted, ones, ones * np.inf))[:, 0]
             pairs = np.stack([densities, self._scores[parents[run]]], axis=1)
             heights = normalise(pairs, np.c_[shares, 1 - shares], self._block.weights)
-            gains[parents[run], np.arange(count)[run]] = np.where(is_sound, heights, LEAST_LOG)
-            shares = pairs[:, 0].sum(axis=1, keepdims=True) / weights.sum() + 1e-12
-            lines[run] = densities + np.log(shares)
+            gains[parents[run], np.arange(count)[run]] = heights
+            new_shares[run] = pairs[:, 0].sum(axis=1) / weights.sum() + 1e-12
+            lines[run] = densities + np.log(new_shares[run, None])
+        # Spikes gain most, and lose by their penalty. One that is as large as a group may be one.
+        is_group = is_spike & (new_shares > 1 / (self._k + 1))
+        for own in gains:
+            is_spared = is_group & (np.arange(count) == np.where(is_group, own, -np.inf).argmax())
+            own[is_spike & ~is_spared & (own > -np.inf)] = LEAST_LOG
         return lines, gains - (self._scores @ weights)[:, None]
 
     def _crowded_rows(self, count: int) -> Array:

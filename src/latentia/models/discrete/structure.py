@@ -11,7 +11,7 @@ import numpy as np
 from latentia.core.known import KnownValues, MissingValueError
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
-from latentia.data.batches import Role
+from latentia.data.batches import Batch, Role
 from latentia.data.chunked_rows import AnyRows
 from latentia.data.inputs import Inputs, without_unknown
 from latentia.data.levels import array_of, codes_of, levels_of
@@ -146,7 +146,8 @@ class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
 
     def degeneracy_penalty(self, rows: AnyRows) -> float:
         counts = self.model.counts(self.params, rows, "weights" not in self.emissions.fixed)
-        return float(degeneracy_penalties(self.model.family, self.params, *counts).sum())
+        distinct = self.model.distinct_rows(self.params, rows.in_memory, counts[0])
+        return float(degeneracy_penalties(self.model.family, self.params, *counts, distinct).sum())
 
     @cached_property
     def has_duplicates(self) -> bool:
@@ -171,11 +172,20 @@ class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
         offsets = steps[:, None] * np.random.default_rng(0).permuted(evenly, axis=1)
         rows, credit = self.rows(inputs.counted()), 0.0
         for batch in map(rows.batch, range(rows.n_batches)):
-            moved = (replace(batch, values=batch.values + by[:, None], memo={}) for by in offsets.T)
+            moved = (self._moved(batch, by) for by in offsets.T)
             scores = [self.model.posterior(self.params, each)[1] for each in (batch, *moved)]
             averaged = np.logaddexp.reduce(scores[1:]) - np.log(N_OFFSETS)
             credit += np.maximum(averaged - scores[0], 0) @ batch.weights[0]
         return float(credit)
+
+    def _moved(self, batch: Batch, offsets: Array) -> Batch:
+        """A cell that would leave its family's support goes the other way, or else stays."""
+        values = batch.values.copy()
+        for emission, run in zip(self.emissions, self.emissions.runs, strict=True):
+            for by in -offsets[run, None], offsets[run, None]:
+                moved = batch.values[run] + by
+                values[run] = np.where(emission.allows(moved), moved, values[run])
+        return replace(batch, values=values, memo={})
 
     def labels(self, inputs: Inputs) -> Array:
         return findings.likeliest(self, inputs)
