@@ -273,7 +273,13 @@ def test_a_large_group_of_zeros_is_found(n_zeros, seed):
 def test_a_fixed_mean_beside_tied_values_is_named(family, fixed, seed):
     x = np.r_[np.random.default_rng(seed).normal(10, 1, 300), np.full(100, 15.0)]
     model = lt.Mixture(2, family, fixed=fixed, random_state=seed)
-    assert "narrow peak on tied values in column 'x'" in heard(model, x)
+    assert "tied in column 'x'" in heard(model, x)
+
+
+def test_a_fixed_mean_beside_tied_values_inside_a_group_takes_no_component(seed):
+    x = np.r_[np.random.default_rng(seed).normal([0, 6], 1, (300, 2)).ravel(), np.ones(60)]
+    model = lt.Mixture(3, fixed={"gaussian.means": [[np.nan], [1.01], [np.nan]]}, random_state=seed)
+    assert "column 'x'" in heard(model, x) or model.score({"x": [1.0]}) < 0
 
 
 @pytest.mark.parametrize("n_turns", [1, 100])

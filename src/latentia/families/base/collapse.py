@@ -16,6 +16,7 @@ PRECISION = 1e-12  # a variance below this share of the moment that it came from
 ON_FLOOR, NEARLY_FLAT = 1.01, 1.5  # times the floor
 SMALL = 3  # times the rows that a component needs
 COINCIDENT = 0.02  # standard deviations between means, and relative gap between covariances
+SIZEABLE = 0.25  # of the sound components' rows, which a chance cluster does not reach
 THIN = 100  # times less variance, in some direction, than the average component
 
 
@@ -87,7 +88,7 @@ def examine(
     gain, is_sound, is_tied = gain_on(narrowing), ~(starved | floored), floored & ~small
     # Many tied rows may be a real group, which need be no wider than any sizeable other one.
     sound_shares = np.where(is_sound & ~small, shares, 0)
-    is_sizeable = SMALL * sound_shares > sound_shares.max(axis=-1, keepdims=True)
+    is_sizeable = sound_shares > SIZEABLE * sound_shares.sum(axis=-1, keepdims=True)
     for k in range(n_floored.shape[-1] * is_tied.any()):
         other = covariances.take([k], axis=-1 - form.rank)
         less = np.minimum(gain, gain_on(form.eigenvalues(form.sandwich(whiteners, other))))

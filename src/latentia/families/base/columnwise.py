@@ -98,16 +98,17 @@ class Columnwise(Family):
         guess = self.distribution.guess(mean, variance)
         return self.limited({name: guess[name] + np.zeros(mean.shape) for name in self.names})
 
-    def widths(self, params: Tree) -> Widths:
+    def widths(self, params: Tree, rough: bool = False) -> Widths:
         law = self.distribution
         with np.errstate(all="ignore"):
             return law._widths(self.own(params)) or measured(
-                partial(self._log_densities, params), law.allows, self.ends, self.floor
+                partial(self._log_densities, params), law.allows, self.ends, self.floor, rough
             )
 
     def clearance(self, params: Tree) -> Array:
         """The log of the narrowest variance over the floor."""
-        return np.asarray(np.log(self.widths(params).narrowest.clip(1e-300, 1e300) / self.floor))
+        narrowest = self.widths(params, rough=True).narrowest
+        return np.asarray(np.log(narrowest.clip(1e-300, 1e300) / self.floor))
 
     def settled(self, params: Tree) -> Tree:
         """Within the limits, and widened to the floor, towards a guess with the same centre."""
@@ -115,7 +116,7 @@ class Columnwise(Family):
         if self.distribution.discrete:
             return params
         for margin in 1, collapse.THIN:  # since a guess may be narrower than it was asked to be
-            centre, variance, narrowest = self.widths(params)
+            centre, variance, narrowest = self.widths(params, rough=True)
             if not (is_narrow := narrowest < self.floor * (1 - 1e-9)).any():
                 break
             with np.errstate(all="ignore"):
@@ -138,7 +139,9 @@ class Columnwise(Family):
         """Each variance, or exactly the floor for one that has collapsed as far as it can."""
         centre, variance, narrowest = self.widths(params)
         least = np.broadcast_to(self.floor, variance.shape)
-        if self.limits:  # which may stop it before the floor does
+        pairs = ((params[name], *ends) for name, ends in self.limits.items())
+        if any(((v < 3 * low) | (3 * v > high)).any() for v, low, high in pairs):
+            # A limit may have stopped it before the floor did.
             with np.errstate(all="ignore"):
                 finer, sharpest, wider = (
                     self.unfixed().guessed(centre, own)
@@ -248,17 +251,18 @@ class ClosedForm(Columnwise):
 
     def evaluate(self, params: Tree, batch: Batch) -> Evaluation:
         lines, base, largest = batch.derived(self._features, "features")
-        coefficients, d = self._coefficients(params), len(largest)
-        sizes = self.distribution.size(largest, **self.own(params))
-        huge = np.flatnonzero((sizes > HUGE).reshape(-1, d).any(0)) if sizes.max() > HUGE else []
-        for j in huge:
-            coefficients[..., j] = 0
+        coefficients = self._coefficients(params)
+        is_huge = self.distribution.size(largest, **self.own(params)) > HUGE
+        if has_huge := is_huge.any():
+            is_huge = np.broadcast_to(is_huge, params[self.names[0]].shape)
+            coefficients *= ~is_huge[..., None, :]
         densities = (coefficients.reshape(-1, len(lines)) @ lines).reshape(
             *coefficients.shape[:-2], -1
         )
-        for j in huge:
-            x, own = batch.values[j], {name: params[name][..., j] for name in self.names}
-            densities += np.where(np.isnan(x), 0, self._log_densities(own, x))
+        for j, x in enumerate(batch.values if has_huge else ()):
+            if (chosen := is_huge[..., j]).any():
+                own = {name: params[name][..., j][chosen] for name in self.names}
+                densities[chosen] += np.where(np.isnan(x), 0, self._log_densities(own, x))
         return Evaluation(densities, lambda r: self._accumulate(batch, r), base)
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
@@ -456,7 +460,7 @@ class Scoring(Columnwise):
             if not (is_far := clearance(step) < np.minimum(here, 0) - DIFFERENCE**0.5).any():
                 break
             step = np.where(is_far[..., None], step / 2, step)
-        return step
+        return np.asarray(step)
 
     def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:
         pairs = self.distribution.constraints.items()

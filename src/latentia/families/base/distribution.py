@@ -183,7 +183,7 @@ class ExponentialDistribution(Distribution):
 
     def size(self, x: Array, *args: Any, **params: Any) -> Array:
         """Roughly, of the terms that cancel. With a `base`, it must be `x` itself."""
-        return np.zeros(())
+        return np.zeros(x.shape)
 
     def precise(self, x: Array, *args: Any, **params: Any) -> Array:
         """The log-density by a slower formula, for when the `size` is huge."""

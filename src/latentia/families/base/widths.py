@@ -11,7 +11,7 @@ GRID = np.linspace(-1, 1, 33)
 MOST_ROUNDS = 16  # each narrows the grid 16 times, so they exhaust float64
 GAUSSIAN_LOG_DISTANCE = -0.6351814  # the mean of log |z|
 LOPSIDED = 3.0  # times the floor: a deviation of half a step, at which rounding offers no gain
-FINEST = 1e-4  # of the floor's deviation
+FINEST, BROAD = 1e-4, 10.0  # of the floor's deviation
 
 
 class Widths(NamedTuple):
@@ -28,13 +28,17 @@ def measured(
     allows: Callable[[Array], Array],
     ends: Array,
     floor: Array,
+    rough: bool,
 ) -> Widths:
     """By the mean log of the distance from the mode, which heavy tails and poles leave finite.
 
     `log_density` takes (…, columns, points), and `ends` has the columns' least and greatest values.
+    With `rough`, variances that are all far above the floor may be any such numbers.
     """
     least = np.sqrt(floor)[:, None]
-    mode = _mode(log_density, ends, least)
+    mode, reach = _mode(log_density, ends, least)
+    if rough and (reach > BROAD * least).all():
+        return Widths(mode[..., 0], *[np.broadcast_to(reach**2, mode.shape)[..., 0]] * 2)
     octaves = np.log2(np.max(np.ptp(ends, axis=0) / least[:, 0]) / FINEST + 1)
     distances = FINEST * least * 2.0 ** np.arange(0, octaves + 4, max(1, octaves / 100))
     logs = []
@@ -52,8 +56,8 @@ def measured(
     return Widths(mode[..., 0], *variances)
 
 
-def _mode(log_density: Callable[[Array], Array], ends: Array, least: Array) -> Array:
-    """On ever finer grids. It is rough where the density is far wider than `least`."""
+def _mode(log_density: Callable[[Array], Array], ends: Array, least: Array) -> tuple[Array, Array]:
+    """And the last of ever finer grids' spacing, which stays large if the density is far wider."""
     low, high = ends[..., None]
     mode, reach = (low + high) / 2, (high - low) / 2
     for _ in range(MOST_ROUNDS):
@@ -63,9 +67,9 @@ def _mode(log_density: Callable[[Array], Array], ends: Array, least: Array) -> A
         mode = np.clip(mode + reach * (best - len(GRID) // 2), low, high)
         is_broad = np.sort(logs)[..., -3, None] > logs.max(axis=-1, keepdims=True) - 1
         is_broad &= (low < mode) & (mode < high)
-        if (reach < np.where(is_broad & (reach > 10 * least), np.inf, FINEST * least)).all():
+        if (reach < np.where(is_broad & (reach > BROAD * least), np.inf, FINEST * least)).all():
             break
-    return np.asarray(mode)
+    return mode, reach
 
 
 def crossing(excess: Callable[[Array], Array], at_start: Array) -> Array:

@@ -107,9 +107,14 @@ def _about_collapse(
         members = np.flatnonzero(labels == component)
         if not members.size:
             yield f"{noun.capitalize()} {component} is empty. Use fewer {noun}s, or another start."
-        elif small[component] or (table.read(members) == table.read(members[:1])).all():
-            tied = f"tied in {structure.name_columns(at_floor[component])}, and so unable"
-            why = "which are " + ("too few" if small[component] else tied)
+            continue
+        cells, is_flat = table.read(members), at_floor[component].any()
+        tied = at_floor[component] if is_flat else _mostly_tied(structure, cells)
+        place = structure.name_columns(tied)
+        if small[component] or (cells == cells[:, :1]).all():
+            why = "which are " + (
+                "too few" if small[component] else f"tied in {place}, and so unable"
+            )
             they, them = "they are errors or outliers", "them"
             if members.size == 1:
                 why, they, them = "which is not enough", "it is an error or an outlier", "it"
@@ -117,17 +122,13 @@ def _about_collapse(
                 f"{noun.capitalize()} {component} rests on {table.name_rows(members)}, {why} to "
                 f"give it a spread. If {they}, remove {them}; otherwise use fewer {noun}s."
             )
-        elif (
-            at_floor[component].any()
-            or not (mostly := _mostly_tied(structure, table.read(members))).any()
-        ):
-            place = structure.name_columns(at_floor[component])
-            by_place.setdefault(place, []).append(str(component))
-        else:
+        elif tied.any() and not is_flat:
             yield (
-                f"{noun.capitalize()} {component} is a narrow peak on tied values in "
-                f"{structure.name_columns(mostly)}. Do not trust its spread."
+                f"{noun.capitalize()} {component} is a narrow peak on tied values in {place}. Do "
+                "not trust its spread."
             )
+        else:
+            by_place.setdefault(place, []).append(str(component))
     if len(degenerate) > MOST_NAMED:
         yield f"In all, {len(degenerate)} of the {k} {noun}s are degenerate."
     for place, components in by_place.items():
