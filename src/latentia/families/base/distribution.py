@@ -190,12 +190,16 @@ class ExponentialDistribution(Distribution):
         raise NotImplementedError
 
     def log_density(self, x: Array, *args: Any, **params: Any) -> Array:
-        if (self.size(x, **params) > HUGE).any():
-            return self.precise(x, **params)
         constant, *coefficients = self.natural(**params)
         terms = sum(c * f for c, f in zip(coefficients, self.features(x), strict=True))
         base = self.base(x)
-        return np.asarray(constant + terms + (0 if base is None else base))
+        logs = np.asarray(constant + terms + (0 if base is None else base))
+        if ((size := self.size(x, **params)) > HUGE).any():
+            # Far from the peak, the terms do not cancel.
+            near = (size > HUGE) & (np.abs(logs) < 10 * size / HUGE + HUGE**0.5)
+            x, *own = (np.broadcast_to(a, near.shape)[near] for a in (x, *params.values()))
+            logs[near] = self.precise(x, **dict(zip(params, own, strict=True)))
+        return logs
 
     def _widths(self, params: Tree) -> Widths:
         mean, variance = self.moments(**params)
