@@ -129,9 +129,9 @@ class Fit(Result):
             "auto" is "sandwich" under sampling weights, and otherwise "information".
             "information" inverts the observed information, and "sandwich" allows for a wrong model.
             Both give Wald's intervals, or the profile likelihood's where Wald's are poor and that
-            is quick. "profile" is "information" with every interval the plain profile's. "bootstrap" refits
-            resampled rows, and gives percentile intervals. For your own model, "sandwich" and
-            "bootstrap" need `rowwise = True`.
+            is quick. "profile" is "information" with every interval profiled, to the plain
+            chi-squared limit. "bootstrap" refits resampled rows, and gives percentile intervals.
+            For your own model, "sandwich" and "bootstrap" need `rowwise = True`.
         level : float
             The intervals' coverage, between 0 and 1.
         n_resamples : int
