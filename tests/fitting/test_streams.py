@@ -133,7 +133,7 @@ def test_one_row_at_a_time():
             [[1.0, 2.0]],
             "constant or collinear in column 1, and row 0 is not",
         ),
-        (lt.Mixture(2), [[1.0, 2.0], [1.0, 3.0]], "now 3 values in column 1"),
+        (lt.Mixture(2), [[1.0, 2.0], [1.0, 3.5]], "now 3 values in column 1"),
         (lt.GaussianMixture(2), [[1.0]], "1 features"),
     ],
 )
