@@ -223,3 +223,11 @@ def test_huge_counts_fit_and_are_not_taken_for_changed_data(family, size):
     assert model.log_likelihood_ / 200 == pytest.approx(
         -np.log(8 * np.pi * np.e * size) / 2, abs=0.3
     )
+
+
+def test_a_huge_column_beside_a_small_one_with_gaps():
+    rates = {"a.rate": [1e13], "b.rate": [4.0]}
+    x = {"a": [1e13 + 5e6, np.nan, 1e13], "b": [3, 5, np.nan]}
+    a, b = ([poisson(mp.mpf(v), mp.mpf(rates[f"{n}.rate"][0])) for v in x[n]] for n in "ab")
+    expected = np.nansum(np.array([a, b], float), axis=0)
+    np.testing.assert_allclose(known("poisson", rates, ["a", "b"]).score_samples(x), expected, 1e-9)

@@ -255,14 +255,16 @@ class ClosedForm(Columnwise):
         is_huge = self.distribution.size(largest, **self.own(params)) > HUGE
         if has_huge := is_huge.any():
             is_huge = np.broadcast_to(is_huge, params[self.names[0]].shape)
-            coefficients *= ~is_huge[..., None, :]
+            whole, coefficients = coefficients, coefficients * ~is_huge[..., None, :]
         densities = (coefficients.reshape(-1, len(lines)) @ lines).reshape(
             *coefficients.shape[:-2], -1
         )
         for j, x in enumerate(batch.values if has_huge else ()):
             if (chosen := is_huge[..., j]).any():
-                own = {name: params[name][..., j][chosen] for name in self.names}
-                densities[chosen] += np.where(np.isnan(x), 0, self._log_densities(own, x))
+                own = {name: params[name][..., j][chosen, None] for name in self.names}
+                terms = whole[..., j][chosen] @ lines[j :: len(largest)]
+                logs = self.distribution.completed(terms, x, own)
+                densities[chosen] += logs if batch.complete else np.where(np.isnan(x), 0, logs)
         return Evaluation(densities, lambda r: self._accumulate(batch, r), base)
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:

@@ -192,8 +192,12 @@ class ExponentialDistribution(Distribution):
     def log_density(self, x: Array, *args: Any, **params: Any) -> Array:
         constant, *coefficients = self.natural(**params)
         terms = sum(c * f for c, f in zip(coefficients, self.features(x), strict=True))
+        return self.completed(constant + terms, x, params)
+
+    def completed(self, terms: Array, x: Array, params: Tree) -> Array:
+        """The log-density, from all of it but the base."""
         base = self.base(x)
-        logs = np.asarray(constant + terms + (0 if base is None else base))
+        logs = np.asarray(terms + (0 if base is None else base))
         if ((size := self.size(x, **params)) > HUGE).any():
             # Far from the peak, the terms do not cancel.
             near = (size > HUGE) & (np.abs(logs) < 10 * size / HUGE + HUGE**0.5)
