@@ -242,6 +242,14 @@ def test_ties_among_finely_measured_values_make_no_silent_spike(family, seed):
     assert "column 'x'" in heard(model, x) or model.score({"x": [0.7]}) < np.log(100)
 
 
+@pytest.mark.parametrize("family", ["gamma", "beta", "von_mises"])
+def test_a_tied_group_pays_only_for_what_it_gained(family, seed):
+    """These shapes stop at a limit that is far above the floor."""
+    x = np.r_[np.random.default_rng(seed).normal(0.4, 0.04, 300), np.full(100, 0.6)]
+    assert "tied in column 'x'" in heard(model := lt.Mixture(2, family, random_state=seed), x)
+    assert model.weights_ == pytest.approx([0.75, 0.25])
+
+
 def test_compass_points_are_two_groups(seed):
     angles = np.random.default_rng(seed).vonmises([1, -2], [6, 10], (250, 2)).ravel()
     points = np.round(angles / (np.pi / 4)) % 8 * (np.pi / 4)

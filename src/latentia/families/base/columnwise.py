@@ -135,8 +135,8 @@ class Columnwise(Family):
         moved = {name: np.where(share > 0, v, params[name]) for name, v in along(share).items()}
         return self.limited(moved)
 
-    def spreads(self, params: Tree) -> Array:
-        """Each variance, or exactly the floor for one that has collapsed as far as it can."""
+    def spreads(self, params: Tree) -> tuple[Array, Array]:
+        """The variances, and which of them have collapsed as far as they can."""
         centre, variance, narrowest = self.widths(params)
         least = np.broadcast_to(self.floor, variance.shape)
         pairs = ((params[name], *ends) for name, ends in self.limits.items())
@@ -154,7 +154,7 @@ class Columnwise(Family):
         is_flat = (narrowest < collapse.ON_FLOOR * least) & (variance < LOPSIDED * least)
         if self.fixed:  # only a fixed spread can stay below the floor, and that is no collapse
             is_flat &= narrowest > self.floor / collapse.ON_FLOOR
-        return np.where(is_flat, self.floor, np.clip(variance, LOPSIDED * self.floor, 1e250))
+        return np.clip(variance, np.where(is_flat, 1, LOPSIDED) * self.floor, 1e250), is_flat
 
     def parameterisation(self, params: Tree) -> Parameterisation:
         return _ColumnParameterisation(self, params)
@@ -204,10 +204,11 @@ class Columnwise(Family):
     def spurious_gain(self, params: Tree, shares: Array, n_rows: Array) -> Array:
         if self.distribution.discrete:
             return np.where(n_rows < 0.5, 0.0, np.nan)
-        variances = self.spreads(params)
+        variances, is_flat = self.spreads(params)
+        floors = np.where(is_flat, variances, self.floor)
         spreads = {"covariances": variances, "whiteners": variances**-0.5}
         degeneracy = collapse.examine(
-            Diagonal(), self.floor, 0, self.rows_needed, spreads, shares, n_rows
+            Diagonal(), floors, 0, self.rows_needed, spreads, shares, n_rows
         )
         return degeneracy.spurious_gain
 

@@ -173,10 +173,10 @@ class ColumnwiseEmission(Emission):
     def floor(self) -> Array:
         return rounding_variance(self.facts["step"])
 
-    def variances(self, params: Tree) -> Array | None:
+    def collapsed(self, params: Tree) -> Array | None:
         family = self.bind(range(self.width), {}, False).family
         assert isinstance(family, Columnwise)
-        return None if self.is_discrete else family.spreads(params)
+        return None if self.is_discrete else family.spreads(params)[1]
 
     def allows(self, cells: Array) -> Array:
         return self.law.allows(cells) | (not self.averages)
