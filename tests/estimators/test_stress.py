@@ -151,7 +151,7 @@ def faults_of_family(x, family, noise, zero_inflated):
             yield "two or more columns"
         case "multinomial" if noise:
             yield "noise component has no range"
-        case "gamma" | "exponential" | "beta" | "von_mises" if constant.any():
+        case "gamma" | "exponential" | "beta" | "von_mises" if constant.any() > constant.all():
             yield f"same value in {naming(constant)}"
         case "student_t":
             yield from faults_of_gaussians(x, noise=noise)

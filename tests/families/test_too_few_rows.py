@@ -57,7 +57,9 @@ def test_ink_where_there_was_none_changes_no_score(model, tmp_path):
         assert_allclose(own.score_samples(inked), model.score_samples(x))
 
 
-@pytest.mark.parametrize("model", [lt.GaussianMixture(), lt.FactorAnalysis(), lt.PPCA()])
+@pytest.mark.parametrize(
+    "model", [lt.GaussianMixture(2), lt.Mixture(2, "gamma"), lt.FactorAnalysis(), lt.PPCA()]
+)
 def test_a_wholly_constant_table_fits_with_one_warning(model):
     x = np.full((20, 4), 3.5)
     warned(model, x, "same value in columns 0, 1, 2 and 3")

@@ -15,6 +15,7 @@ from latentia.kernels import sketch
 SMALLEST_RANGE = 1e-100
 ROUNDING_UNITS = 8  # values this close, such as 0.3 and 0.1 × 3, are one value
 DUST, VOID = 1e-11, 1e6  # of a column's largest value, and the ratio of real gaps to dust
+WIDTH = 1e-5  # of a column's scale: the deviation that it is given if it has none of its own
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,12 @@ class ColumnProfile:
 
     def select(self, columns: Array | slice) -> ColumnProfile:
         return ColumnProfile(**{name: values[columns] for name, values in vars(self).items()})
+
+
+def constant_variances(columns: ColumnProfile) -> Array:
+    """What each column is given if it has none."""
+    size = np.where(columns.low == 0, 1.0, np.abs(columns.low))
+    return np.asarray(np.maximum(WIDTH * size, 1e-100) ** 2)
 
 
 class Sketch(NamedTuple):

@@ -13,6 +13,7 @@ from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.data.column_summary import ColumnSummary
 from latentia.data.inputs import Inputs
+from latentia.data.profile import constant_variances
 from latentia.data.table import Table
 from latentia.errors import InputError, ModelError
 from latentia.families.base.cells import finite, require
@@ -67,15 +68,16 @@ class ColumnwiseEmission(Emission):
         return values
 
     def examine(self, summary: ColumnSummary, has_prior: bool) -> tuple[Self, list[str]]:
-        columns = summary.profile
+        columns, step, warnings = summary.profile, summary.profile.step, []
         if not self.is_discrete and (constant := np.flatnonzero(columns.n_distinct == 1)).size:
-            raise InputError(
-                f"Every row has the same value in {summary.table.name_columns(constant)}, so a "
-                f"{self.family} family has no spread to fit."
-            )
+            cause = f"Every row has the same value in {summary.table.name_columns(constant)}"
+            if constant.size < summary.rows.table.n_columns:
+                raise InputError(f"{cause}, so a {self.family} family has no spread to fit.")
+            step = np.sqrt(12 * constant_variances(columns))
+            warnings.append(f"{cause}, so there is no spread to estimate.")
         if not isinstance(self.law, ExponentialDistribution):
             self._try_out(summary)
-        return self.with_facts(least=columns.low, most=columns.high, step=columns.step), []
+        return self.with_facts(least=columns.low, most=columns.high, step=step), warnings
 
     def extended_for(self, inputs: Inputs, trees: list[Tree]) -> tuple[Self, list[Tree]]:
         cells = finite(self.values(inputs))

@@ -15,6 +15,7 @@ from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.data.column_summary import ColumnSummary
 from latentia.data.inputs import Inputs
+from latentia.data.profile import constant_variances
 from latentia.data.table import Table
 from latentia.engine.settings import check_number
 from latentia.errors import InputError
@@ -24,7 +25,6 @@ from latentia.families.base.options import FamilyOptions
 from latentia.families.base.product import BoundFamily
 from latentia.families.factors.family import LowRankFamily, total_variances, unexplained_variances
 from latentia.families.factors.rotations import rotation
-from latentia.families.gaussian.subspace import constant_variances
 
 LEAST_NOISE = 1e-9  # of a column's variance
 VANISHED = 0.01  # of the variance that the other columns leave unexplained

@@ -17,6 +17,7 @@ from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.data.column_summary import ColumnSummary
 from latentia.data.inputs import Inputs
+from latentia.data.profile import constant_variances
 from latentia.data.table import Table
 from latentia.errors import InputError
 from latentia.families.base.collapse import flat_directions, rounding_variance
@@ -31,7 +32,6 @@ from latentia.families.gaussian.family import GaussianFamily
 from latentia.families.gaussian.prior import normal_inverse_wishart
 from latentia.families.gaussian.subspace import (
     Subspace,
-    constant_variances,
     find_subspace,
     restrict,
 )

@@ -11,13 +11,12 @@ from latentia.core.reduce import plus
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.data.chunked_rows import AnyRows
-from latentia.data.profile import ColumnProfile
+from latentia.data.profile import WIDTH, ColumnProfile, constant_variances
 from latentia.families.base.forms import Form
 from latentia.families.base.linear import regress
 
 SUSPECT = 1e-8  # of a column's variance left unexplained by the columns before it
 EXACT = 1e-5  # of its spread within groups: a smaller residual is rounding
-WIDTH = 1e-5  # of a dropped column's scale: its deviation in the model of all the columns
 
 
 @dataclass(frozen=True)
@@ -88,12 +87,6 @@ def restrict(params: Tree, kept: Array) -> Tree:
             leaf = leaf[..., kept] if len(kept) > 1 else leaf[..., kept[0]]
         restricted[name] = np.ascontiguousarray(leaf)
     return restricted
-
-
-def constant_variances(columns: ColumnProfile) -> Array:
-    """What each column is given if it has none."""
-    size = np.where(columns.low == 0, 1.0, np.abs(columns.low))
-    return np.asarray(np.maximum(WIDTH * size, 1e-100) ** 2)
 
 
 def find_subspace(

@@ -63,7 +63,8 @@ def fit_families[S: FamilyStructure[Any]](
             f"A {kind.noun} emptied or became a copy of another, and was restarted. "
             "Check the start."
         )
-    warnings += structure.fit_warnings(counted, statistics, total / unit)
+    if not (warnings and (summary.profile.n_distinct == 1).all()):  # else one cause explains all
+        warnings += structure.fit_warnings(counted, statistics, total / unit)
     pseudo_statistics, log_prior = problem.with_prior(result.params, {})
     log_likelihood = unit * (result.log_likelihood - float(log_prior))
     result = replace(result, log_likelihood=log_likelihood, history=unit * result.history)
