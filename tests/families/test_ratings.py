@@ -3,8 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
+from typer.testing import CliRunner
 
 import latentia as lt
+from latentia.cli.main import app
 from latentia.data import first_pass
 
 RNG = np.random.default_rng(0)
@@ -48,3 +50,15 @@ def test_a_stream_may_bring_new_answers_but_not_leave_the_scale():
     assert list(model.levels_["answer"]) == [1, 2, 3]
     with pytest.raises(lt.InputError, match="Start again with its family named"):
         model.partial_fit({"answer": [30, 2] * 20})
+
+
+@pytest.mark.parametrize(
+    ("options", "model"), [([], "Mixture"), (["--covariance", "tied"], "GaussianMixture")]
+)
+def test_the_command_takes_them_as_categories_unless_asked_for_a_covariance(
+    options, model, tmp_path
+):
+    pl.DataFrame(RNG.integers(1, 7, (300, 2))).write_csv(tmp_path / "answers.csv")
+    words = ["fit", tmp_path / "answers.csv", "-k", "1", "--save", tmp_path / "saved", *options]
+    assert CliRunner().invoke(app, list(map(str, words))).exit_code == 0
+    assert type(lt.load(tmp_path / "saved")).__name__ == model

@@ -64,3 +64,28 @@ def test_a_wholly_constant_table_fits_with_one_warning(model):
     x = np.full((20, 4), 3.5)
     warned(model, x, "same value in columns 0, 1, 2 and 3")
     assert_allclose(model.impute([[np.nan, 3.5, 3.5, 3.5]]), 3.5)
+
+
+PAIRS = np.r_[WIDE[:100, :2], WIDE[100:, :2] + 4]
+
+
+@pytest.mark.filterwarnings("ignore::latentia.FitWarning")
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+@pytest.mark.parametrize(("extra", "rival"), [(PAIRS.sum(axis=1), "diag"), (np.ones(200), "VII")])
+def test_select_compares_only_densities_of_the_same_columns(unit, extra, rival):
+    x = unit * np.c_[PAIRS, extra]
+    chosen = lt.select(
+        lt.GaussianMixture(), x, n_components=[1, 2, 3], covariance_type=["full", rival]
+    )
+    assert (chosen.best_.n_components, chosen.best_.covariance_type) == (2, "full")
+    assert "leaves out column 2" in str(chosen)
+
+
+@pytest.mark.filterwarnings("ignore::latentia.FitWarning")
+@pytest.mark.parametrize("kind", ["full", "tied", "diag", "VEV"])
+def test_a_column_stays_left_out_once_the_others_are_edited(kind):
+    x = np.c_[np.ones(200), PAIRS]
+    model, plain = (lt.GaussianMixture(2, covariance_type=kind).fit(own) for own in (x, PAIRS))
+    model.means_[0, 1] += 0.5
+    plain.means_[0, 0] += 0.5
+    assert_allclose(model.score_samples(x + np.eye(3)[0]), plain.score_samples(PAIRS))

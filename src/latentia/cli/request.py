@@ -11,6 +11,7 @@ from latentia.core.text import between_commas
 from latentia.data.chunks import Chunks
 from latentia.data.first_pass import sampled_inputs
 from latentia.data.inputs import Inputs, gather, without
+from latentia.data.levels import is_categorical
 from latentia.data.table import Table
 from latentia.engine.settings import check_choice
 from latentia.errors import InputError
@@ -110,6 +111,8 @@ class Request:
     def kind(self, table: Table | None = None) -> type[Structure]:
         """Without --model, the simplest that takes all the options, and suits any `table`."""
         asked = {name: (name, own) for name, own in LIBRARY_NAMES.items() if getattr(self, name)}
+        if self.covariance and table and not table.levels and _is_all_categories(table):
+            table = None  # a covariance needs numbers, so ratings stay numbers
         kind = (
             by_command_name("--model", self.model.lower())
             if self.model
@@ -318,3 +321,7 @@ def _from_json(option: str, text: str | None) -> Any:
         raise InputError(
             f"{option} must be a JSON object, with null where a value is free: {error}."
         ) from None
+
+
+def _is_all_categories(table: Table) -> bool:
+    return all(is_categorical(table.column(j)) for j in range(table.n_columns))

@@ -77,7 +77,8 @@ class LikelihoodSearch:
         def attempt(structure: str, near: list[Cell], settings: Settings) -> Candidate | str:
             try:
                 settings = self._quick_settings(settings, (k - 1, structure))
-                return self._fit((k, structure), [(k - 1, structure), *near], settings)
+                found = self._fit((k, structure), [(k - 1, structure), *near], settings)
+                return self._unlike((k, leader), found) or found
             except InputError as error:
                 return str(error)
 
@@ -93,6 +94,22 @@ class LikelihoodSearch:
                 self._record((k, structure), outcome)
         for structure in sorted(structures, key=_n_free):
             self._refit_if_below_special_case((k, structure))
+
+    def _unlike(self, leader: Cell, found: Candidate) -> str | None:
+        """Densities of different columns do not compare: the units would pick the winner."""
+        if leader not in self._candidates:
+            return None
+        lead, own = (
+            {j for emission in one.fit.structure.emissions for j in emission.left_out}
+            for one in (self._candidates[leader], found)
+        )
+        if lead == own:
+            return None
+        columns = self._inputs.table.name_columns(sorted(lead ^ own))
+        return (
+            f"{leader[1]!r} leaves out {columns}, and this covariance type cannot. Remove what is "
+            "constant or collinear to compare them."
+        )
 
     def _quick_settings(self, settings: Settings, like: Cell) -> Settings:
         """For a quick search, with less care where the candidate `like` is already far behind."""

@@ -168,6 +168,11 @@ class Emission(ABC):
     def fit_warnings(self, params: Tree, statistics: Tree) -> Iterator[str]:
         yield from ()
 
+    @property
+    def left_out(self) -> list[int]:
+        """The table's columns that have no part in its density."""
+        return []
+
     def too_few_rows(self, n_rows: float, n_components: int, noun: str) -> Iterator[str]:
         """The cause, if maximum likelihood needs more rows than there are."""
         yield from ()

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from latentia.core.constraints import Constraint, positive, positive_definite
-from latentia.core.known import KnownValues
+from latentia.core.known import KnownValues, agree
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.protocols import Prior
 from latentia.core.text import count
@@ -85,6 +85,11 @@ class GaussianEmission(Emission):
     @property
     def kept(self) -> Array:
         return self.space.kept if self.space else np.arange(self.d)
+
+    @property
+    def left_out(self) -> list[int]:
+        is_any = self.space and "left_out" in self.facts
+        return [self.columns[j] for j in self.facts["dropped"]] if is_any else []
 
     def as_requested(self, table: Table, covariance_type: str) -> Self:
         covariance_type = self.options.get("covariance_type", covariance_type)
@@ -185,7 +190,7 @@ class GaussianEmission(Emission):
                 "A noise component needs columns that are neither constant nor collinear. Remove "
                 "those first."
             )
-        base = None if "left_out" in self.facts else partial(self._dropped, columns)
+        base = None if self.left_out else partial(self._dropped, columns)
         return BoundFamily(family, tuple(columns[j] for j in self.kept), base=base)
 
     def _dropped(self, columns: range, batch: Batch) -> Array:
@@ -249,7 +254,7 @@ class GaussianEmission(Emission):
         return self.space.embed(params, form) if self.space else params
 
     def sources(self, columns: range) -> list[int]:
-        if not self.space or "left_out" in self.facts:
+        if not self.space or self.left_out:
             return []
         return [columns[j] for j in self.kept[self.space.slopes.any(axis=0)]]
 
@@ -275,6 +280,9 @@ class GaussianEmission(Emission):
         given = known.get(of_spreads, shapes.public_shape(self.covariance_type, k, d))
         spreads = shapes.from_public(given, self.covariance_type, d)
         shapes.inverted(of_spreads, spreads)
+        means = known.get(of_means, (k, d))
+        if self.left_out and (narrow := self._without_left_out(means, spreads)):
+            return self, narrow
         variances = structure.form.diagonal(spreads)
         facts = {name: self.facts[name] for name in self.facts.keys() & {"low", "high"}}
         floor = (
@@ -284,7 +292,16 @@ class GaussianEmission(Emission):
         )
         emission = replace(self, facts=facts).with_facts(floor=floor, scale=np.ones(d))
         own = emission.build({}).constrain(spreads, np.ones(k), 0 * variances, {})
-        return emission, {"means": known.get(of_means, (k, d)), **own}
+        return emission, {"means": means, **own}
+
+    def _without_left_out(self, means: Array, spreads: Array) -> Tree | None:
+        """None if the values no longer make those columns follow from the rest."""
+        whole = {"means": means, "covariances": spreads}
+        params, family = restrict(whole, self.kept), self.build({})
+        no_floor = 0 * family.form.diagonal(params["covariances"])
+        params |= family.constrain(params["covariances"], np.ones(len(means)), no_floor, {})
+        rebuilt = self.embedded(params)
+        return params if all(agree(own, rebuilt[name]) for name, own in whole.items()) else None
 
     def constraints(self) -> dict[str, Constraint]:
         is_matrix = self.covariance_type not in ("diag", "spherical")
