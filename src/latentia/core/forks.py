@@ -1,8 +1,8 @@
 """Polars' threads do not survive a fork, and a child that waits for them hangs."""
 
 import os
-from contextlib import suppress
-from pathlib import Path
+lazy from contextlib import suppress
+lazy from pathlib import Path
 
 _had_threads = False
 _is_orphaned = False

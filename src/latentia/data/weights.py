@@ -26,8 +26,8 @@ class WeightSums(NamedTuple):
         return cls(float(weights.sum()), float(norm), bool((weights % 1).any()))
 
     def plus(self, other: WeightSums) -> WeightSums:
-        norm, has_fractions = math.hypot(self.norm, other.norm), self[2] or other[2]
-        return WeightSums(self.total + other.total, norm, has_fractions)
+        norm = math.hypot(self.norm, other.norm)
+        return WeightSums(self.total + other.total, norm, self.has_fractions or other.has_fractions)
 
 
 class Weighting(NamedTuple):

@@ -17,13 +17,13 @@ def about_columns(
     summary: ColumnSummary, space: Subspace, *, set_aside: bool, is_scored: bool
 ) -> Iterator[str]:
     table, columns, deviations = summary.table, summary.profile, summary.deviations
-    outcome = " The groups come from the other columns." if set_aside else ""
     if is_scored:
+        outcome = " The groups come from the other columns." if set_aside else ""
         outcome += " Log-likelihoods depend on the tiny variance that this leaves."
     else:
         outcome = " The groups, and every log-likelihood, come from the other columns."
     if (constant := np.flatnonzero(columns.n_distinct == 1)).size:
-        yield (f"Every row has the same value in {table.name_columns(constant)}.{outcome}")
+        yield f"Every row has the same value in {table.name_columns(constant)}.{outcome}"
     if collinear := [i for i, j in enumerate(space.dropped) if columns.n_distinct[j] > 1]:
         links = "; ".join(
             f"{table.name_columns([space.dropped[i]])} follows from "
@@ -31,7 +31,7 @@ def about_columns(
             for i in collinear[:MOST_NAMED]
         )
         more = f"; and {len(collinear) - MOST_NAMED} more" if len(collinear) > MOST_NAMED else ""
-        yield (f"The columns are collinear, with rank {len(space.kept)}: {links}{more}.{outcome}")
+        yield f"The columns are collinear, with rank {len(space.kept)}: {links}{more}.{outcome}"
     if table.total >= 10 and (binary := np.flatnonzero(columns.n_distinct == 2)).size:
         yield (
             f"There are only two distinct values in {table.name_columns(binary)}. Such a column "

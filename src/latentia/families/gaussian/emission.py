@@ -30,11 +30,7 @@ from latentia.families.gaussian import column_findings, shapes
 from latentia.families.gaussian.covariances import CovarianceStructure, check_covariance_type
 from latentia.families.gaussian.family import GaussianFamily
 from latentia.families.gaussian.prior import normal_inverse_wishart
-from latentia.families.gaussian.subspace import (
-    Subspace,
-    find_subspace,
-    restrict,
-)
+from latentia.families.gaussian.subspace import Subspace, find_subspace, restrict
 
 _SUBSPACE = ("kept", "dropped", "centre", "slopes", "variances")
 
@@ -88,8 +84,7 @@ class GaussianEmission(Emission):
 
     @property
     def left_out(self) -> list[int]:
-        is_any = self.space and "left_out" in self.facts
-        return [self.columns[j] for j in self.facts["dropped"]] if is_any else []
+        return [self.columns[j] for j in self.facts["dropped"]] if "left_out" in self.facts else []
 
     def as_requested(self, table: Table, covariance_type: str) -> Self:
         covariance_type = self.options.get("covariance_type", covariance_type)
@@ -291,15 +286,21 @@ class GaussianEmission(Emission):
             else 1e-30 * variances.min(axis=0)
         )
         emission = replace(self, facts=facts).with_facts(floor=floor, scale=np.ones(d))
-        own = emission.build({}).constrain(spreads, np.ones(k), 0 * variances, {})
-        return emission, {"means": means, **own}
+        return emission, emission._params_from(means, spreads)
+
+    def _params_from(self, means: Array, covariances: Array) -> Tree:
+        """Of the kept columns, from given values."""
+        family = self.build({})
+        no_moments = 0 * family.form.diagonal(covariances)
+        return {
+            "means": means,
+            **family.constrain(covariances, np.ones(len(means)), no_moments, {}),
+        }
 
     def _without_left_out(self, means: Array, spreads: Array) -> Tree | None:
         """None if the values no longer make those columns follow from the rest."""
         whole = {"means": means, "covariances": spreads}
-        params, family = restrict(whole, self.kept), self.build({})
-        no_floor = 0 * family.form.diagonal(params["covariances"])
-        params |= family.constrain(params["covariances"], np.ones(len(means)), no_floor, {})
+        params = self._params_from(**restrict(whole, self.kept))
         rebuilt = self.embedded(params)
         return params if all(agree(own, rebuilt[name]) for name, own in whole.items()) else None
 
