@@ -17,7 +17,9 @@ import latentia as lt
 from benchmarks.measure import best_time, figure, isolated, row, watch_memory
 from benchmarks.problems import SEPARATED, Shape, mixture
 from latentia.cli.sources import scanned
+from latentia.io.files.formats import sheets_of
 from latentia.io.files.listing import files_of
+from latentia.io.files.reading import Reading, opening
 from latentia.io.files.sheet import Layout
 
 METHODS = ["predict", "predict_proba", "score_samples"]
@@ -68,11 +70,14 @@ def command() -> None:
             row([f"`{code}`", f"{seconds:.2f}"])
 
 
+def _scanned_rows(path: Path) -> int:
+    reading = Reading.of(opening(sheets_of(files := files_of(path), Layout())), Layout())
+    return scanned(files, reading, (), None)[0].n_rows
+
+
 def _read_time(path: Path, is_ours: bool) -> float:
     if is_ours:
-        return best_time(
-            lambda: scanned(files_of(path), Layout(), None, (), (), None)[0].n_rows, 15
-        )[0]
+        return best_time(partial(_scanned_rows, path), 15)[0]
     return best_time(lambda: pl.read_csv(path).height, 15)[0]
 
 

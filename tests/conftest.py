@@ -19,5 +19,5 @@ def in_miniature(monkeypatch):
     """Limits so low that a few thousand rows take every path of data larger than memory."""
     monkeypatch.setattr("latentia.data.chunks.CHUNK_CELLS", 4000)
     monkeypatch.setattr("latentia.data.chunks.SAMPLE_ROWS", 2500)
-    monkeypatch.setattr("latentia.io.files.pieces.BLOCK_BYTES", 30_000)
+    monkeypatch.setattr("latentia.io.files.delimited.BLOCK_BYTES", 30_000)
     monkeypatch.setattr("latentia.cli.sources.LARGE_BYTES", 10_000)

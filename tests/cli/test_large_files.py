@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 from tables import survey
 
 import latentia as lt
-from latentia.io.files import pieces
+from latentia.io.files import delimited, formats
 from latentia.io.files.listing import files_of
 from latentia.io.files.sheet import Layout
 
@@ -61,6 +61,7 @@ def test_a_large_file_is_scanned(form, tmp_path, request):
     ],
 )
 @pytest.mark.parametrize("model", [[], ["--model", "hmm", "--sequences", "id"]], ids=["", "hmm"])
+@pytest.mark.filterwarnings("ignore:The saved model reveals")
 def test_copies_stream(form, ending, model, tmp_path, request):
     path, saved = written(tmp_path, form), tmp_path / "model"
     run("fit", path, "-k", 2, "--columns", "a,gappy,colour", *model, "--save", saved)
@@ -136,8 +137,7 @@ def test_a_late_bad_cell_leaves_no_half_copy(tmp_path):
 @pytest.fixture
 def in_plain_blocks(in_miniature, monkeypatch):
     """Blocks that are long enough to go straight to numbers."""
-    for module in "delimited", "pieces":
-        monkeypatch.setattr(f"latentia.io.files.{module}.HEAD_BYTES", 8000)
+    monkeypatch.setattr(delimited, "HEAD_BYTES", 8000)
 
 
 def with_lines(folder, odd, separator=","):
@@ -151,9 +151,9 @@ def with_lines(folder, odd, separator=","):
 
 @pytest.mark.usefixtures("in_plain_blocks")
 def test_plain_blocks_are_not_looked_at_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(pieces, "read_delimited", spy := Mock(wraps=pieces.read_delimited))
-    sheets = list(pieces.sheets_of(files_of(with_lines(tmp_path, {})), Layout()))
-    assert (len(sheets), spy.call_count) == (5, 1)
+    monkeypatch.setattr(delimited, "_as_text", spy := Mock(wraps=delimited._as_text))
+    sheets = list(formats.sheets_of(files_of(with_lines(tmp_path, {})), Layout()))
+    assert (len(sheets), spy.call_count) == (5, 0)
 
 
 @pytest.mark.usefixtures("in_plain_blocks")

@@ -5,6 +5,7 @@ import io
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import openpyxl
@@ -16,14 +17,18 @@ from cases import Task
 from command import run
 
 import latentia as lt
-from latentia.cli.io import read
+from latentia.cli import sources
 from latentia.io.files import copies, delimited
-from latentia.io.files.columns import table_of
 from latentia.io.files.formats import read_sheet
 from latentia.io.files.sheet import Layout
 
 ROWS = Task("mixed", ["missing"], n=60).rows.dropna(how="all").round(3)
 NUMBERS = ROWS[["a", "b"]].dropna(how="all")
+
+
+def read(path, layout, columns):
+    (table, sheet, _), notes = sources.read(str(path), layout, columns)
+    return table, replace(sheet, notes=notes)
 
 
 def workbook(path, rows, *other_sheets):
@@ -164,16 +169,16 @@ def test_the_quick_way_reads_what_the_careful_way_does(ending, tmp_path, monkeyp
             table, sheet = read(path, Layout(), None)
         except lt.InputError as error:
             return str(error)
-        return table.read().tobytes(), table.lines.tolist(), sheet.notes
+        return table.read().tobytes(), list(table.lines), sheet.notes
 
-    body = "Title\n\na,b,c\n" + "".join(f"{i / 7},{i % 13},w{i % 3}\n" for i in range(50_000))
+    body = "Title\n\na,b,c\n" + "".join(f"{i / 7},{i * 5 % 13},w{i % 3}\n" for i in range(50_000))
     (path := tmp_path / "t.csv").write_bytes(
         body.encode() + (ending if isinstance(ending, bytes) else ending.encode())
     )
     quick = outcome()
     assert "line 50004" in quick.lower() if ending in BAD_ENDINGS else isinstance(quick, tuple)
     assert ending or read(path, Layout(), None)[1].cells[0].dtype == pl.Float64
-    monkeypatch.setattr(delimited, "read_plain", lambda *_: None)
+    monkeypatch.setattr(delimited, "_typed", lambda *_: None)
     assert quick == outcome()
 
 
@@ -190,29 +195,24 @@ def test_a_large_file_whose_first_name_looks_like_a_packed_one(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "is_quick"),
+    "form",
     [
-        ("a,b\n1,é\n2,y\n3,z\n", True),
-        ("\ufeffa,b\r\n1,x\r\n2,y\r\n3,z", True),
-        ('Title\n\na;b\n1,5;"x"\n2,5;y\n3,5;z\n', True),
-        ("1,4\n2,5\n3,6\n", True),
-        ("a,b\r\n1,x\n2,y\r\n3,z\r\n", False),
-        ("a,b\n1,x\n\n2,y\n3,z\n", False),
-        ("a,b\n1,x\n2\n3,z\n", False),
-        ('a,b,c\n1,x,x\n2,"y,y"\n3,z,z\n', False),
-        ("x^2,b\n1,x\n2,y\n3,z\n", False),
+        "a,b{}\n1,é{}\n2,y{}\n3,z{}\n",
+        '\ufeff"a,x",b{}\r\n1,x{}\r\n2,y{}\r\n3,z{}',
+        "Title\n\na,b{}\r\n1,x{}\n\n2,y{}\r3,z{}\r\n",
+        "a,b{}\n1,x{}\n2|{}\n3,z{}\nTotal,\n",
+        'a,b,c{}\n1,x,x{}\n2,"y,y"|{}\n3,"z\r\n""z",z{}\n',
+        'a,b{}\n1,12" pie{}\n2, "y,y" {}\n3,"so good{}\n',
     ],
 )
-def test_lines_are_extended_at_once_as_they_are_one_by_one(text, is_quick, tmp_path, monkeypatch):
-    (path := tmp_path / "t.csv").write_bytes(text.encode())
-    sheet = read(path, Layout(), None)[1]
-    added = {"group": pl.Series(["a", 'b,;"', "c"]), "p": pl.Series([4e-6, 1.0, 0.25])}
-    expected = copies._amended_text(sheet, changes := copies.Changes(added))
-    monkeypatch.setattr(copies, "ROWS_AT_ONCE", 2)
-    if is_quick:
-        monkeypatch.setattr(copies, "_amended_text", None)
-    copies.write_copy([(sheet, changes)], tmp_path / "out.csv")
-    assert (tmp_path / "out.csv").read_bytes() == expected
+def test_added_cells_go_at_the_end_of_each_row(form, tmp_path):
+    """| is where a short row needs a separator."""
+    (path := tmp_path / "t.csv").write_bytes(form.format(*[""] * 4).replace("|", "").encode())
+    sheet = read_sheet(str(path), Layout())
+    added = {"group": pl.Series(["=a", 'b,;"', None]), "p": pl.Series([4e-6, -1.0, 0.25])}
+    copies.write_copy([(sheet, copies.Changes(added))], tmp_path / "out.csv")
+    expected = form.format(",group,p", ",'=a,4e-6", ',"b,;""",-1.0', ",,0.25").replace("|", ",")
+    assert (tmp_path / "out.csv").read_bytes() == expected.encode()
 
 
 def test_a_text_copy_keeps_every_byte_and_adds_the_groups(tmp_path):
@@ -386,7 +386,7 @@ def test_an_absurd_request_is_refused_under_a_memory_cap(k, width, limit, tmp_pa
 )
 def test_a_short_header_above_many_numbers_tells_its_encoding(header, encoding, tmp_path):
     (path := tmp_path / "t.csv").write_text(header + "\n170.25,61.5\n165.5,70.25" * 500, encoding)
-    sheet = read_sheet(path, Layout())
+    sheet = read_sheet(str(path), Layout())
     assert sheet.names == header.split(",")
     assert "--encoding" in sheet.notes[-1]
 
@@ -394,8 +394,8 @@ def test_a_short_header_above_many_numbers_tells_its_encoding(header, encoding, 
 def test_what_comes_only_late_in_a_long_file_is_still_seen(tmp_path):
     start = "x,area\n" + "1.5,north\n2.5, south\n" * 60_000
     (path := tmp_path / "t.csv").write_text(start + "n/a,east\n")
-    assert table_of(read_sheet(path, Layout()), [])[0].names == ("x",)
-    table = table_of(read_sheet(path, Layout()), ["x", "area"])[0]
+    assert read(path, Layout(), None)[0].names == ("x",)
+    table = read(path, Layout(), "x,area")[0]
     assert table.levels == {1: ("east", "north", "south")}
     np.testing.assert_array_equal(table.read()[:, -2:], [[2.5, np.nan], [2, 0]])
     path.write_text(start + "tall,east\n")
@@ -405,7 +405,7 @@ def test_what_comes_only_late_in_a_long_file_is_still_seen(tmp_path):
 @pytest.mark.parametrize(("last", "n_rows"), [("11,21", 3), ("13,22.5", 2)])
 def test_average_can_be_a_grade(last, n_rows, tmp_path):
     (path := tmp_path / "t.csv").write_text(f"grade,a,b\nPoor,10,20\nGood,16,25\nAverage,{last}\n")
-    assert len(read_sheet(path, Layout()).lines) == n_rows
+    assert len(read_sheet(str(path), Layout()).lines) == n_rows
 
 
 def test_a_formula_with_no_value_stays_and_covariates_alone_are_enough_to_draw(tmp_path):

@@ -18,7 +18,7 @@ from tables import CASES, N_ROWS, START, JointPair, Pair, survey
 
 import latentia as lt
 from latentia.data.chunks import Chunks
-from latentia.io.files import pieces
+from latentia.io.files import formats
 
 pytestmark = pytest.mark.usefixtures("in_miniature")
 PLAIN = {"algorithm": "em", "n_init": 1, "tol": 0, "max_iter": 6}
@@ -163,7 +163,7 @@ def test_folders_name_columns_and_markers_are_passed_over(tmp_path):
 def test_text_is_parsed_once_and_its_copy_goes_with_the_scan(tmp_path, monkeypatch):
     survey()[["a", "b"]].write_csv(path := tmp_path / "rows.csv")
     scan = lt.scan(path, folder=tmp_path)
-    monkeypatch.setattr(pieces, "read_delimited", None)
+    monkeypatch.setattr(formats, "read_delimited", None)
     assert lt.GaussianMixture(2).fit(scan).converged_
     assert len(list(tmp_path.iterdir())) == 2
     del scan

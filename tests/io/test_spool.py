@@ -20,7 +20,7 @@ def test_kept_rows_come_back_as_they_were(tmp_path):
     x = np.arange(12).reshape(4, 3)
     blocks = x, np.asfortranarray(x, np.float32), x[:, ::2], x > 5
     kept = (spool := Spool(tmp_path)).keep(Table(blocks, lines=np.arange(4)))
-    found = kept.function(*kept.arguments).blocks
-    for own, expected in zip(found, blocks, strict=True):
-        np.testing.assert_array_equal(own, expected, strict=True)
+    found, table = made(kept), Table(blocks)
+    for j in range(table.n_columns):
+        np.testing.assert_array_equal(found.as_stored(j), table.as_stored(j), strict=True)
     del spool

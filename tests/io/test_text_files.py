@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from latentia import InputError
-from latentia.cli.io import read as read_file
+from latentia.cli.sources import read as read_file
 from latentia.io.files.sheet import Layout
 
 ROWS = [(171.5, 48210), (158.25, 31007), (183.0, 120450), (166.75, 905), (175.5, 39000)] * 3
@@ -15,9 +15,9 @@ BODY = CLEAN.split("\n", 1)[1]
 def read(tmp_path, content, columns=None, decimal=None, **layout):
     path = tmp_path / "table.csv"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    table, sheet = read_file(path, Layout(decimal=decimal, **layout), columns)
+    (table, *_), notes = read_file(str(path), Layout(decimal=decimal, **layout), columns)
     table.is_complete(table.read())
-    return table, " ".join(sheet.notes)
+    return table, " ".join(notes)
 
 
 def lines(form):
@@ -157,7 +157,10 @@ def test_empty_cells_are_missing_and_their_rows_are_kept(tmp_path, content, miss
         (CLEAN.replace("120450", "120,450", 1), "Line 4 has more cells"),
         ('note,size\n"a\nb",1\nc,x\nd,3\ne,4\n', "'x' in column 'size', line 4"),
         ("size\nabout 170\n171\n182\n160\n", "'about 170' in column 'size', line 2"),
-        ("size,pay\n" + lines(lambda _, s, p: f"{s} cm,{p}"), "'171.5 cm' in column 'size'"),
+        (
+            "size,pay\n" + lines(lambda i, s, p: f"{s}{' cm' * (i == 2)},{p}"),
+            "'183.0 cm' in column 'size'",
+        ),
         ("height weight\n171 172\n168 154\n", "--separator space"),
         ('a,b,say\n1,2,"so good\n3,4,x\n5,6,he said"\n7,8,x\n', "lines 2 and 4"),
         ('a,b,item\n1,2,pie\n3,4,"\n5,6,"\n7,8,x\n', "lines 3 and 4"),

@@ -3,33 +3,26 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from latentia.cli.io import saved
+from latentia.cli.io import tell
+from latentia.cli.outputs import saved
 from latentia.core.reduce import ahead
 from latentia.data.chunked_inputs import MOST_IDS
 from latentia.data.sequences import ids_begun, refuse_ended
 from latentia.data.stacking import stacked
 from latentia.data.table import Table
 from latentia.io.files.copies import Changes, write_copy
-from latentia.io.files.sheet import Sheet
+from latentia.io.files.reading import Piece
 from latentia.models.structure import Structure
 
 type Annotate = Callable[[Table], pl.DataFrame]
 
 
-class ReadPiece(NamedTuple):
-    table: Table
-    sheet: Sheet
-    places: list[int]
-    """Of the table's columns, in the sheet."""
-
-
 def write_annotated(
-    pieces: Iterable[ReadPiece],
+    pieces: Iterable[Piece],
     structure: Structure,
     annotate: Annotate,
     output: Path | None,
@@ -37,7 +30,9 @@ def write_annotated(
     fills: bool = False,
 ) -> None:
     """The columns from `annotate` are added or, with `fills`, go into those of the same names."""
-    annotated: Iterator[tuple[ReadPiece, pl.DataFrame]] = ((p, annotate(p.table)) for p in pieces)
+    annotated: Iterator[tuple[Piece, pl.DataFrame]] = (
+        (piece, annotate(piece.table)) for piece in pieces
+    )
     if structure.unit == "sequence":
         annotated = _by_sequence(pieces, annotate, [*structure.named.get("sequences", ())])
     changed = ((piece.sheet, _changes(piece, found, fills)) for piece, found in annotated)
@@ -45,18 +40,27 @@ def write_annotated(
     saved(output)
 
 
-def _changes(piece: ReadPiece, found: pl.DataFrame, fills: bool) -> Changes:
+def _changes(piece: Piece, found: pl.DataFrame, fills: bool) -> Changes:
+    sheet, table = piece.sheet, piece.table
+    if sheet.has_formulas:
+        tell("In the copy, each formula that has a stored value becomes that value.")
+    if table.n_rows < len(sheet.lines):  # a row that was dropped stays in the copy
+        rows = np.searchsorted(sheet.lines, np.asarray(table.lines))
+        found = found[
+            pl.Series(dtype=pl.Int64).clear(len(sheet.lines)).scatter(rows, range(len(rows)))
+        ]
     if not fills:
         return Changes(found.to_dict())
-    places = dict(zip(map(str, piece.table.keys), piece.places, strict=True))
-    return Changes(filled={places[own.name]: own for own in found if own.count()})
+    places = dict(zip(map(str, table.keys), piece.columns, strict=True))
+    filled = ((*places[own.name], own) for own in found if own.count())
+    return Changes(filled={j: (own, unit) for j, unit, own in filled})
 
 
 def _by_sequence(
-    pieces: Iterable[ReadPiece], annotate: Annotate, id_column: list[str]
-) -> Iterator[tuple[ReadPiece, pl.DataFrame]]:
+    pieces: Iterable[Piece], annotate: Annotate, id_column: list[str]
+) -> Iterator[tuple[Piece, pl.DataFrame]]:
     """Annotates whole sequences, so a piece is kept back until its last one has ended."""
-    waiting = deque[ReadPiece]()
+    waiting = deque[Piece]()
     pending = list[Table]()
     found = pl.DataFrame()
     ended = set[object]()

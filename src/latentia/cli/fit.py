@@ -10,30 +10,24 @@ from typing import Any
 import polars as pl
 lazy from matplotlib.figure import Figure
 
-from latentia.cli.copying import ReadPiece, write_annotated
-from latentia.cli.io import (
-    announcing_compilation,
-    check_output,
-    check_table_output,
-    layout_of,
-    read,
-    save,
-    saved,
-    tell,
-)
+from latentia.cli.copying import write_annotated
+from latentia.cli.io import announcing_compilation, layout_of, tell
 from latentia.cli.labelling import as_added
+from latentia.cli.outputs import check_scanned, save, saved
 from latentia.cli.record import record
 from latentia.cli.request import Request
 from latentia.cli.sources import (
-    check_outside,
+    check_codes,
+    chosen_in,
     cluster,
     files_to_scan,
+    names_in,
     placed,
     scanned,
     sheets,
     to_copy,
 )
-from latentia.core.text import count, listing
+from latentia.core.text import between_commas, count, listing
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.engine.checkpoint import open_checkpoint
@@ -45,6 +39,8 @@ from latentia.fitting.selection import candidate_search
 from latentia.inference.errors import METHODS
 from latentia.inference.uncertainty import Uncertainty
 from latentia.io.files.listing import File
+from latentia.io.files.reading import Piece, Reading, opening
+from latentia.io.files.writers import check_room
 from latentia.models.structure import Fitted, Spec, Structure
 from latentia.report.progress import progress
 from latentia.report.summary import summarise, summarise_ranking
@@ -52,13 +48,7 @@ lazy from latentia.io.saved import codec
 lazy from latentia.report.page import report
 lazy from latentia.report.picture import draw_fit
 
-ENDINGS = {
-    "plot": (".png", ".svg", ".pdf"),
-    "report": (".html", ".htm"),
-    "save": None,
-    "output": None,
-    "checkpoint": None,
-}
+OUTPUTS = ("plot", "report", "save", "output", "checkpoint")
 
 
 def run_fit(request: Request) -> bool:
@@ -69,7 +59,8 @@ def run_fit(request: Request) -> bool:
     _check(request, files)
     with cluster(request.scheduler), open_checkpoint(request.checkpoint) as checkpoint:
         with announcing_compilation():
-            inputs, notes, pieces = _read(request, files)
+            command = request.command()
+            request, inputs, notes, pieces = _read(request, files)
             tell("\n".join(notes := [*notes, _about_use(inputs)]))
             with progress() as callback:
                 spec = request.spec(inputs)
@@ -94,28 +85,46 @@ def run_fit(request: Request) -> bool:
                     pieces, fit.structure, partial(_labels, request, fit.structure), request.output
                 )
             if request.report is not None:
-                _save_report(request, notes, fit, inputs, errors, ranking)
+                _save_report(request, command, notes, fit, inputs, errors, ranking)
         _answer(request, notes, fit, inputs, errors, ranking)
     return fit.result.converged
 
 
 def _read(
     request: Request, files: list[File] | None
-) -> tuple[Inputs, list[str], Iterable[ReadPiece]]:
-    """The rows, notes on their reading, and the pieces of any copy."""
-    named = request.other_columns(), request.code_columns()
-    layout = replace(layout_of(vars(request)), exclude=request.exclude)
-    layout = replace(layout, check_width=request.check_width, in_time=request.in_sequences)
+) -> tuple[Request, Inputs, list[str], Iterable[Piece]]:
+    """The request with its patterns spelt out, the rows, notes on them, and any copy's pieces."""
+    wanted = [*between_commas(request.columns), *request.other_columns()]
+    layout = replace(
+        layout_of(vars(request)), wanted=wanted, as_text=request.code_columns(),
+        as_numbers=request.number_columns, check_width=request.check_width,
+        in_time=request.in_sequences,
+    )  # fmt: skip
+    is_copied = request.output and not files
+    each = sheets(
+        request.file, files, to_copy(layout, files, request.output) if is_copied else layout
+    )
+    first = opening(each, wanted if request.columns else ()) if files else next(each)
+    request = request.spelt_out(first.names)
+    codes, exclude = request.code_columns(), names_in(request.exclude, first.names)
+    columns = chosen_in(request.columns, request.exclude, first.names)
+    reading = Reading.of(first, layout, columns, request.other_columns(), exclude, codes)
+    reading = replace(reading, required=request.required(reading.names))
     if files is None:
-        table, sheet = read(Path(request.file), layout, request.columns, *named)
-        return request.inputs(table), sheet.notes, [ReadPiece(table, sheet, [])]
-    # Workers must see the parsed copy of a text file, as they see the file.
-    folder = Path(files[0].path).parent if request.scheduler else None
-    chunks, reading = scanned(files, layout, request.columns, *named, folder)
-    inputs = request.sampled(placed(chunks, request.scheduler), reading.names)
-    layout = replace(layout, wanted=reading.names, as_text=reading.texts)
-    again = sheets(request.file, files, to_copy(layout, files, request.output))
-    return inputs, reading.notes, (ReadPiece(*reading.read(sheet)) for sheet in again)
+        pieces: Iterable[Piece] = [piece := reading.read(first)]
+        check_codes(piece.table, layout, codes)
+        inputs = request.inputs(piece.table)
+    else:
+        # Workers must see the parsed copy of a text file, as they see the file.
+        folder = Path(files[0].path).parent if request.scheduler else None
+        chunks, reading = scanned(files, reading, codes, folder)
+        inputs = request.sampled(placed(chunks, request.scheduler), reading.names)
+        for table in filter(None, [inputs.table, inputs.predictors, inputs.covariates]):
+            check_codes(table, layout, codes)
+        again = sheets(request.file, files, to_copy(reading.layout, files, request.output))
+        pieces = map(partial(reading.read, is_noted=False), again)
+    check_room(request.output, inputs.n_rows, len(first.names))
+    return request, inputs, reading.notes, pieces
 
 
 def _labels(request: Request, structure: Structure, table: Table) -> pl.DataFrame:
@@ -138,13 +147,9 @@ def _answer(
 
 def _check(request: Request, files: list[File] | None) -> None:
     """Before the fit, so that no one waits for an error."""
-    outputs = {name: path for name in ENDINGS if (path := getattr(request, name))}
+    outputs = {name: path for name in OUTPUTS if (path := getattr(request, name))}
     for name, path in outputs.items():
-        for source in [own.path for own in files] if files else [request.file]:
-            check_output(f"--{name}", path, ENDINGS[name], source)
-        if files:
-            check_outside(f"--{name}", path, request.file)
-    check_table_output(request.output)
+        check_scanned(f"--{name}", path, request.file, files)
     if len({path.resolve() for path in outputs.values()}) < len(outputs):
         raise InputError(
             f"Two of the outputs {', '.join(map(str, outputs.values()))} are one file."
@@ -177,12 +182,12 @@ def _errors(fit: Fitted[Any], method: str | None) -> Uncertainty | None:
     return None if method == "none" else fit.result.uncertainty(method)
 
 
-def _save_report(request: Request, notes: list[str], *findings: Any) -> None:
+def _save_report(request: Request, command: str, notes: list[str], *findings: Any) -> None:
     page = report(
         *findings,
         source=Path(request.source).name[:100],
         reading=notes,
-        command=request.command(),
+        command=command,
     )
     assert request.report is not None
     save(request.report, lambda draft: draft.write_text(page, "utf-8"))

@@ -51,14 +51,17 @@ File = Annotated[
     str,
     typer.Argument(
         metavar="FILE",
-        help="CSV, Excel, Parquet, JSON Lines or NumPy, perhaps gzipped. "
+        help="CSV, a workbook, SPSS, Stata, SAS, Parquet, JSON Lines or NumPy, perhaps gzipped. "
         "Or a folder or a pattern of files, - for standard input, or numbers in quotes.",
     ),
 ]
 Groups = Annotated[int, typer.Option("-k", min=1, help="The number of groups.")]
 Columns = Annotated[
     str | None,
-    typer.Option(metavar="A,B", help="The columns to use. By default, the measurements."),
+    typer.Option(
+        metavar="A,B",
+        help="The columns to use, such as age,q1:q12 or 'q*'. By default, the measurements.",
+    ),
 ]
 Decimal = Annotated[
     str | None, typer.Option(metavar="MARK", help="The decimal mark, where the file is unclear.")
@@ -74,6 +77,17 @@ HeaderLine = Annotated[
     ),
 ]
 Worksheet = Annotated[str | None, typer.Option("--sheet", metavar="NAME", help="Of a workbook.")]
+Missing = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--missing",
+        metavar="[A,B=]CODES",
+        help="Values such as -99,999 that stand for a missing cell, or none. It can be repeated.",
+    ),
+]
+DropIncomplete = Annotated[
+    bool, typer.Option("--drop-incomplete", help="Drop rows that lack a predictor or a covariate.")
+]
 SavedModel = Annotated[Path, typer.Argument(metavar="MODEL", help="What fit --save wrote.")]
 Output = Annotated[
     Path | None,
@@ -94,6 +108,13 @@ Threads = Annotated[
 def _one_message() -> Iterator[None]:
     try:
         yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise  # its reader has seen enough
+    except OSError as error:
+        print(f"Error: Cannot write the answer: {error.strerror or error}.", file=sys.stderr)
+        sys.stdout = None  # or Python would try again as it ends
+        raise typer.Exit(BAD_INPUT) from None
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         raise typer.Exit(BAD_INPUT) from None
@@ -195,6 +216,8 @@ def fit(
     encoding: Encoding = None,
     header: HeaderLine = None,
     sheet: Worksheet = None,
+    missing: Missing = None,
+    drop_incomplete: DropIncomplete = False,
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     plot: Annotated[Path | None, _text("FILE", "Save a picture: .png, .svg or .pdf.")] = None,
     save: Annotated[
@@ -218,6 +241,7 @@ def fit(
     converted: dict[str, Any] = {
         "checkpoint": checkpoint,
         "family": family or [],
+        "missing": missing or [],
         "plot": plot,
         "save": save,
     }
@@ -229,7 +253,7 @@ def fit(
 
 def _job(context: typer.Context, file: str, output: Path | None) -> Job:
     options = context.params
-    return Job(Path(options["model"]), file, output, layout_of(options), options.get("threads"))
+    return Job(Path(options["model"]), file, output, layout_of(options), options)
 
 
 @app.command()
@@ -244,6 +268,8 @@ def predict(
     encoding: Encoding = None,
     header: HeaderLine = None,
     sheet: Worksheet = None,
+    missing: Missing = None,
+    drop_incomplete: DropIncomplete = False,
 ) -> None:
     """Add each row's group and probabilities, or its factors, to a copy of a file.
 
@@ -269,6 +295,8 @@ def impute(
     encoding: Encoding = None,
     header: HeaderLine = None,
     sheet: Worksheet = None,
+    missing: Missing = None,
+    drop_incomplete: DropIncomplete = False,
 ) -> None:
     """Fill the missing cells in a copy of a file.
 
@@ -295,6 +323,8 @@ def sample(
     encoding: Encoding = None,
     header: HeaderLine = None,
     sheet: Worksheet = None,
+    missing: Missing = None,
+    drop_incomplete: DropIncomplete = False,
 ) -> None:
     """Draw new rows from a model.
 
@@ -322,6 +352,7 @@ def explain(
     encoding: Encoding = None,
     header: HeaderLine = None,
     sheet: Worksheet = None,
+    missing: Missing = None,
 ) -> None:
     """Write a page that shows how EM works, on one column of your own data.
 
@@ -330,7 +361,7 @@ def explain(
       latentia explain heights.csv --columns height_cm -k 2 --report em.html
     """
     with _one_message():
-        run_explain(Path(file), k, columns, layout_of(context.params), report)
+        run_explain(file, k, columns, layout_of(context.params), report)
 
 
 @cache

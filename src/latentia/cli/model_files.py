@@ -1,26 +1,28 @@
 """`latentia predict`, `impute` and `sample`: a saved model, and a file of new rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from latentia.cli.copying import Annotate, ReadPiece, write_annotated
-from latentia.cli.io import announcing_compilation, check_table_output, saved, tell
+from latentia.cli.copying import Annotate, write_annotated
+from latentia.cli.io import announcing_compilation, tell
 from latentia.cli.labelling import as_added, as_series
-from latentia.cli.sources import check_outside, files_to_scan, sheets, to_copy
+from latentia.cli.outputs import check_output, check_scanned, saved
+from latentia.cli.sources import check_codes, files_to_scan, sheets, to_copy
 from latentia.core.text import count
 from latentia.core.tree import Array
 from latentia.data.inputs import Inputs, gather, without
 from latentia.data.table import Key, Level, Table
 from latentia.errors import InputError
-from latentia.io.files.columns import table_of
-from latentia.io.files.reading import Reading
-from latentia.io.files.sheet import Layout, about_empty
-from latentia.io.files.writers import write_frames
+from latentia.io.files.reading import Piece, Reading
+from latentia.io.files.sheet import Layout, expanded, places_of
+from latentia.io.files.writers import check_room, write_frames
 from latentia.io.saved import codec
 from latentia.models.reading import read
 from latentia.models.structure import Structure
@@ -32,46 +34,54 @@ class Job:
     """Reads the columns that the model knows, under the model's names for them."""
 
     def __init__(
-        self, model: Path, file: str, output: Path | None, layout: Layout, threads: int | None
+        self,
+        model: Path,
+        file: str,
+        output: Path | None,
+        layout: Layout,
+        options: Mapping[str, Any],
     ) -> None:
         self._file, self._files, self._layout = file, files_to_scan(file), layout
-        check_table_output(output, file, model, *(own.path for own in self._files or ()))
-        if output and self._files:
-            check_outside("--output", output, file)
-        self.structure = structure = _load(model, threads)
+        check_output("--output", output, model)
+        check_scanned("--output", output, file, self._files)
+        self.structure = structure = _load(model, options.get("threads"))
+        self._drops = options["drop_incomplete"]
         self._output, self._levels = output, structure.levels
         self.sides = [*structure.covariate_keys, *structure.named.get("sequences", ())]
         self.features = list(dict.fromkeys([*structure.features, *self.sides]))
         """The columns that the file must have."""
         self._optional = [str(key) for key in structure.keys if "y" in structure.accepts]
         if structure.unit == "sequence":
+            if self._drops:
+                raise InputError("--drop-incomplete would join steps that are apart. Fill them in.")
             self._layout = replace(layout, in_time=True)
             if "sequences" not in structure.named and len(self._files or ()) == 1:
                 self._files = None  # one sequence is held whole in any case
 
-    def _pieces(self) -> Iterator[ReadPiece]:
+    def _pieces(self) -> Iterator[Piece]:
         names = [key for key in self.features if isinstance(key, str)]
-        words = [str(key) for key, own in self._levels.items() if isinstance(own[0], str | bool)]
+        levels = {str(key): own for key, own in self._levels.items()}
+        words = [name for name, own in levels.items() if isinstance(own[0], str | bool)]
+        numbers = [name for name in [*names, *self._optional] if name not in words]
         layout = replace(self._layout, wanted=names, as_text=words)
-        sheet = next(
-            later := sheets(self._file, self._files, to_copy(layout, self._files, self._output))
-        )
-        present = [name for name in self._optional if sheet.matches(name)]
+        layout = replace(layout, as_numbers=partial(expanded, numbers))
+        later = sheets(self._file, self._files, to_copy(layout, self._files, self._output))
+        first = next(later)
+        check_room(self._output, len(first.lines), len(first.names))
+        present = [name for name in self._optional if places_of(name, first.names)]
         names = names if len(names) == len(self.features) else []
-        with_na = [str(key) for key, own in self._levels.items() if "NA" in own]
-        sheet = replace(sheet, with_na=with_na)
-        first = ReadPiece(*table_of(sheet, names, present, texts=words, decimal=layout.decimal))
-        reading, told = Reading.like(first.table, first.sheet, layout), set[str]()
-        reading, n_empty = replace(reading, texts=[*reading.texts, *words]), 0
-        for piece in chain([first], (ReadPiece(*reading.read(sheet)) for sheet in later)):
-            for note in [note for note in piece.sheet.notes if note not in told]:
-                told.add(note)
-                tell(note)
-            n_empty += piece.sheet.n_empty
+        reading = Reading.of(first, layout, names, present, levels=levels)
+        inputs = self.features if "y" in self.structure.accepts else self.sides
+        required = expanded([str(key) for key in inputs if self._drops], reading.names)
+        reading = replace(reading, required=required)
+        for piece in map(reading.read, chain([first], later)):
             table = replace(piece.table, names=(*names, *present)) if names else piece.table
+            check_codes(
+                table, layout, [*levels, *map(str, self.structure.named.get("sequences", ()))]
+            )
             files = ((0, piece.sheet.file),) if piece.sheet.file else ()
             yield piece._replace(table=_with_booleans(replace(table, files=files), self._levels))
-        for note in about_empty(n_empty):
+        for note in reading.notes:
             tell(note)
 
     def inputs(self, table: Table) -> Inputs:
@@ -124,13 +134,16 @@ def run_impute(job: Job, draw: bool, seed: int | None) -> None:
 
 
 def run_sample(model: Path, n_rows: int, output: Path | None, seed: int | None) -> None:
-    check_table_output(output, model)
+    check_output("--output", output, model)
     structure, rng = _load(model, None), np.random.default_rng(seed)
     if n_rows * len(structure.keys) > MOST_SAMPLED_CELLS:
         raise InputError(f"{n_rows:,} rows are past the limit of {MOST_SAMPLED_CELLS:,} cells.")
+    check_room(output, n_rows, len(structure.keys))
     with announcing_compilation():
         frame = _drawn_frame(structure, *structure.sample(n_rows, rng))
-    write_frames([frame[rng.permutation(n_rows)] if structure.unit == "row" else frame], output)
+    write_frames(
+        [frame[rng.permutation(n_rows)] if structure.unit == "row" else frame], n_rows, output
+    )
     saved(output)
 
 

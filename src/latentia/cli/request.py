@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from latentia.families.gaussian.covariances import COVARIANCE_TYPES, all_structu
 from latentia.fitting.sizes import default_sizes
 from latentia.io.files.formats import is_typed_list
 from latentia.io.files.listing import shown
-from latentia.io.files.sheet import places_of
+from latentia.io.files.sheet import expanded, places_of
 from latentia.models.common.limits import check_components, check_covariances
 from latentia.models.registry import by_command_name, simplest
 from latentia.models.structure import Spec, Structure
@@ -47,6 +48,7 @@ LIBRARY_NAMES = {
         "rotation",
     )
 }
+WORDED = ("categorical", "bernoulli")  # families that take a value label
 LOSSES = {"squared": "frobenius", "kl": "kullback-leibler", "is": "itakura-saito"}
 _OPTION = r"\s*(\w+)\s*=\s*(\[.*?\]|[^,]*)"
 _FAMILY = re.compile(r"(?:(?P<columns>.+?)=)??(?P<name>[A-Za-z_ -]+)(?:\((?P<options>.*)\))?")
@@ -84,6 +86,8 @@ class Request:
     encoding: str | None
     header: int | None
     sheet: str | None
+    missing: list[str]
+    drop_incomplete: bool
     json: bool
     plot: Path | None
     save: Path | None
@@ -231,6 +235,37 @@ class Request:
             if name
         ]
 
+    def number_columns(self, names: Sequence[str]) -> set[str]:
+        """Those that must be numbers, even if their values have labels."""
+        takes_words = {"families", "family"} & set(self.kind().options)
+        given = [(columns or ["*"], family) for columns, family in map(_parsed, self.family)]
+        found = [name for own, family in given if family not in WORDED for name in own]
+        found += ["*"] * bool(self.covariance or (self.model and not takes_words))
+        if self.response:  # the family is its own
+            found = between_commas(self.response) * all(own not in WORDED for _, own in given)
+        words = [self.labels or "", self.sequences or "", *between_commas(self.covariates)]
+        words += [name for own, family in given if family in WORDED for name in own if name != "*"]
+        return set(expanded([*found, self.weights or ""], names)) - set(expanded(words, names))
+
+    def spelt_out(self, names: Sequence[str]) -> Request:
+        """With the ranges and patterns in --covariates and --family replaced by a file's names."""
+
+        def named(text: str | None) -> str:
+            return ",".join(expanded(between_commas(text), names))
+
+        found = ((own.strip(), _FAMILY.fullmatch(own.strip())) for own in self.family)
+        family = [named(m[1]) + own[m.end(1) :] if m and m[1] else own for own, m in found]
+        return replace(self, covariates=named(self.covariates) or None, family=family)
+
+    def required(self, names: Sequence[str]) -> list[str]:
+        """The columns without which --drop-incomplete drops a row."""
+        if self.drop_incomplete and self.in_sequences:
+            raise InputError("--drop-incomplete would join steps that are apart. Fill them in.")
+        others = set(expanded(self.other_columns(), names))
+        predictors = [name for name in names if self.response and name not in others]
+        needed = [*predictors, *expanded(between_commas(self.covariates), names)]
+        return needed if self.drop_incomplete else []
+
     def inputs(self, table: Table, weighed: bool = True) -> Inputs:
         if self.weights and not weighed:  # a piece of a file may have no weight at all
             unweighed = replace(self, weights=None, weight_type=None)
@@ -245,7 +280,7 @@ class Request:
         if not (response := [_spelt(table, name) for name in between_commas(self.response)]):
             return gather(table, **sides)
         y = table.select([table.keys.index(name) for name in response])
-        predictors = [_spelt(table, name) for name in between_commas(self.columns)]
+        predictors = expanded(between_commas(self.columns), list(map(str, table.keys)))
         inputs = gather(without(table, set(response)), y, **sides)
         if both := [name for name in predictors if name in (sides["covariates"] or ())]:
             chosen = table.select(

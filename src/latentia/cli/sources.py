@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
@@ -12,17 +11,17 @@ lazy from distributed import Client
 
 from latentia.core.text import between_commas
 from latentia.data.chunks import Chunks
+from latentia.data.table import Table
 from latentia.errors import InputError
-from latentia.io.files.columns import NotANumberError, names_in
-from latentia.io.files.formats import PARQUET, read_sheet
+from latentia.io.files.formats import GZIP, PARQUET, read_sheet, sheets_of
 from latentia.io.files.listing import File, files_of
-from latentia.io.files.pieces import sheets_of
-from latentia.io.files.reading import Reading
+from latentia.io.files.missing_codes import refuse_codes
+from latentia.io.files.reading import NotANumberError, Piece, Reading
 from latentia.io.files.scans import Scan, by_reading, of_parquet, of_sheets
-from latentia.io.files.sheet import Layout, Sheet, places_of
+from latentia.io.files.sheet import Layout, Sheet, expanded, is_pattern
 from latentia.io.files.writers import ending_of
 lazy from latentia.data.cluster import on_cluster
-lazy from latentia.io.files.parquet import Dataset
+lazy from latentia.io.files.parquet import count_cells
 
 LARGE_BYTES = 1 << 27  # unpacked
 PACKING = 4  # of gzip, roughly
@@ -46,60 +45,69 @@ def _is_large(path: Path) -> bool:
     except OSError:
         return False  # the reader will say why
     if magic == PARQUET and size > LARGE_BYTES // 1000:
-        return 8 * Dataset(files_of(path)).n_cells > LARGE_BYTES
-    return size * (PACKING if magic.startswith(b"\x1f\x8b") else 1) > LARGE_BYTES
+        return 8 * count_cells(files_of(path)[0]) > LARGE_BYTES
+    return size * (PACKING if magic.startswith(GZIP) else 1) > LARGE_BYTES
 
 
 def sheets(source: str, files: Sequence[File] | None, layout: Layout) -> Iterator[Sheet]:
-    if files is None:
-        yield read_sheet(Path(source), layout)
-        return
-    for file, sheet in sheets_of(files, layout):
-        yield replace(sheet, file=file.name if len(files) > 1 else "", is_piece=True)
+    return sheets_of(files, layout) if files else iter([read_sheet(source, layout)])
 
 
 def to_copy(layout: Layout, files: Sequence[File] | None, output: Path | None) -> Layout:
-    """Unless its lines are copied as they are, no piece may lose a spelling that another needs."""
-    is_as_it_is = files is None or (len(files) == 1 and ending_of(output) in (".csv", ".txt"))
+    """Unless its lines are copied as they are, no cell may lose its spelling."""
+    is_as_it_is = len(files or ()) <= 1 and ending_of(output) in (".csv", ".txt")
     return layout if is_as_it_is else replace(layout, as_text=["*"])
 
 
-def check_outside(option: str, path: Path, source: str) -> None:
-    """Or the next scan would take it for data."""
-    target = path.resolve()
-    is_within = Path(source).resolve() in target.parents or fnmatch(
-        str(target), str(Path(source).resolve())
-    )
-    if is_within and not path.name.startswith((".", "_")):
-        raise InputError(f"{option} would be scanned with {source}. Put it elsewhere.")
+def names_in(option: str | None, names: Sequence[str]) -> list[str]:
+    """Those between commas, with ranges and patterns, unless the whole is one name."""
+    return [option] if option and option in names else expanded(between_commas(option), names)
+
+
+def chosen_in(columns: str | None, exclude: str | None, names: Sequence[str]) -> list[str]:
+    """--exclude may take some of those that a range or a pattern gives."""
+    out = set(names_in(exclude, names))
+    out -= set(expanded([own for own in between_commas(columns) if not is_pattern(own)], names))
+    chosen = [name for name in names_in(columns, names) if name not in out]
+    if columns and not chosen:
+        raise InputError("--exclude leaves none of --columns.")
+    if len(set(chosen)) < len(chosen) and not is_pattern(columns or ""):
+        raise InputError(f"A column is named twice in {columns!r}.")
+    return chosen
+
+
+def read(source: str, layout: Layout, columns: str | None) -> tuple[Piece, list[str]]:
+    """A whole file, with the notes on its reading."""
+    sheet = read_sheet(source, replace(layout, wanted=between_commas(columns)))
+    reading = Reading.of(sheet, layout, chosen_in(columns, None, sheet.names))
+    check_codes((piece := reading.read(sheet)).table, layout)
+    return piece, reading.notes
+
+
+def check_codes(table: Table, layout: Layout, categories: Sequence[str] = ()) -> None:
+    names = list(map(str, table.keys))
+    trusted = set(names if layout.trusts_numbers else expanded(categories, names))
+    for j, name in enumerate(names):
+        if j not in table.levels and name not in trusted:
+            refuse_codes(table.column(j), name)
 
 
 def scanned(
-    files: Sequence[File],
-    layout: Layout,
-    columns: str | None,
-    also: Sequence[str],
-    codes: Sequence[str],
-    folder: Path | None,
+    files: Sequence[File], reading: Reading, codes: Sequence[str], folder: Path | None
 ) -> tuple[Scan, Reading]:
-    """The columns are chosen as `latentia.cli.io.read` does."""
-    layout = replace(layout, wanted=[*between_commas(columns), *also], as_text=codes)
-    each = sheets("", files, layout)
-    first = next(each)
-    reading = Reading.of(first, each, layout, names_in(first, columns), also, codes)
-    if files[0].begins(PARQUET):
+    """A column in `codes` may turn out to have words further on."""
+    if files[0].begins(PARQUET) and not reading.required:
         return of_parquet(files, reading.names, partial(by_reading, reading), folder), reading
     while True:
         try:
-            return of_sheets(files, layout, reading, folder), reading
+            return of_sheets(sheets_of(files, reading.layout), reading, folder), reading
         except NotANumberError as error:
-            name = reading.names[places_of(error.column, reading.names)[0]]
-            if "*" not in codes and not any(places_of(code, [name]) for code in codes):
+            if (name := error.column) not in expanded(codes, reading.names):
                 raise InputError(
                     f"{error} The first rows made {name!r} a column of numbers. If it holds "
                     f"categories, use --family {shlex.quote(name + '=categorical')}."
                 ) from None
-        reading = replace(reading, texts=[*reading.texts, name])  # codes that began as numbers
+        reading = reading.with_words(name)
 
 
 @contextmanager

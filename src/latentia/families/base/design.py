@@ -119,7 +119,7 @@ class Design:
                 raise InputError(
                     f"The {self.role} in {table.place(j, int(missing.argmax()))} is missing "
                     f"(NaN), and {self.role}s have no model to fill it from. Fill it in, or drop "
-                    "the row."
+                    "the row, as the command does with --drop-incomplete."
                 )
             x[self.terms_of(j)] = values == np.arange(1, len(levels))[:, None] if levels else values
         return x

@@ -1,271 +1,166 @@
-"""A delimited text file as named columns of text, with each row's line number."""
+"""Delimited text, a block of lines at a time."""
 
 import csv
 import io
 import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
-from itertools import islice
-from typing import NamedTuple
+from itertools import chain, islice
+from typing import IO, NamedTuple
 
 import numpy as np
 import polars as pl
-lazy import chardet
 
+from latentia.core.reduce import ahead
 from latentia.core.tree import Array
-from latentia.data.table import is_long
 from latentia.errors import InputError
-from latentia.io.files.dialect import SEPARATORS, requoted, sniff
-from latentia.io.files.header import HEAD_ROWS, Header, find_header, given_header
-from latentia.io.files.sheet import Layout, Sheet, Source, plain_name, trimmed
-from latentia.io.files.spaced import as_columns, with_tabs
-from latentia.io.files.totals import without_totals
+from latentia.io.files.cells import MISSING, has_long
+from latentia.io.files.dialect import decoded, encoding_of, listed_numbers, regular, separator_of
+from latentia.io.files.header import HEAD_ROWS, Header, header_of
+from latentia.io.files.sheet import Layout, Sheet, expanded, numbered
 
-HEAD_BYTES, HEAD_CHARACTERS, HEAD_CELLS = 1 << 20, 1 << 24, 200_000
-_NULLS = ["NA", "N/A", "n/a", "#N/A", "null", "NULL"]
+BLOCK_BYTES, HEAD_BYTES, HEAD_CELLS = 1 << 24, 1 << 20, 200_000
+LONGEST_CELL, NEAR = 1000, 1 << 16  # lines, and bytes
+_MARK, _EDGE = rb'"(?:"")*+', rb",;|\t\r\n"
+_QUOTATION = re.compile(
+    rb'(?<=[%b])(%b)(?![%b])|(?<![%b"])%b(?=[%b])' % (_EDGE, _MARK, _EDGE, _EDGE, _MARK, _EDGE)
+)
 
 
-class NoRowsError(InputError):
-    """A file has no data."""
-
-
-class PlainFile(NamedTuple):
-    """All that the reader library needs to know of a file."""
-
-    header: Header
+class _Dialect(NamedTuple):
     separator: str
-    encoding: str
-    schema: dict[str, type[pl.DataType]]
-    nulls: list[str]
-    """The words for a missing cell that its first rows have among numbers."""
+    decimal: str | None
+    header: Header
+    types: dict[str, type[pl.DataType]]  # numbers where the first rows are plainly so
+    nulls: dict[str, str]  # how those rows spell a missing number
 
 
-def read_delimited(source: Source, layout: Layout) -> Sheet:
-    """A large plain file goes straight to numbers. Any other is read as text, and looked at."""
-    if len(source.head) == HEAD_BYTES:
-        lines = source.head.split(b"\n", 6)[:6]
-        layout.check_width(
-            max(line.count(mark.encode()) + 1 for line in lines for mark in SEPARATORS)
-        )
-        if (plain := as_plain(source, layout)) and (sheet := read_plain(source, plain)):
-            return sheet
-    text, encoding = decoded(source.read(), source.name, layout)
-    text = re.sub(r"\r\n?", "\n", text)
-    if text.startswith("```"):  # pasted from Markdown
-        text = re.sub(r"(?m)^```\w*$", "", text)
-    tidied = with_tabs(text) if layout.separator == " " else None
-    if tidied := tidied if layout.separator else as_columns(text, source.name):
-        sheet = parse_text(tidied, source, replace(layout, separator="\t"))
-    else:
-        sheet = replace(parse_text(text, source, layout), source=source)
-    if not (layout.encoding or encoding.startswith(("ascii", "utf"))):
-        sheet.notes.append(f"Guessed the encoding {encoding}. If words look wrong, use --encoding.")
-    return replace(sheet, encoding=encoding)
+def blocks_of(stream: IO[bytes]) -> Iterator[bytes]:
+    """Whole rows. UTF-16, whose lines cannot be cut apart as bytes, is one block."""
+    while parts := [own for own in (stream.read(BLOCK_BYTES), stream.readline()) if own]:
+        is_open = _ends_in_quotation(b"".join([parts[0][-NEAR:], *parts[1:]]), False)
+        while is_open and parts[-1] and len(parts) < LONGEST_CELL:
+            parts.append(stream.readline())
+            is_open = _ends_in_quotation(b"\n" + parts[-1], True)
+        yield b"".join([*parts, stream.read(-1 if b"\0" in parts[0][:1000] else 0)])
 
 
-def decoded(content: bytes, name: str, layout: Layout) -> tuple[str, str]:
-    """The text and its encoding."""
-    encoding = layout.encoding or _encoding_of(content)
-    try:
-        text = content.decode(encoding) if encoding else "\0"
-    except (LookupError, UnicodeError) as error:
-        raise InputError(
-            f"{name} is not in the encoding {encoding}: {error}. Use --encoding."
-        ) from None
-    if encoding is None or "\0" in text:
-        raise InputError(f"{name} is not a text file. Save it as CSV.")
-    return text, encoding.lower()
+def _ends_in_quotation(text: bytes, was_open: bool) -> bool:
+    """By the last mark that begins or ends a cell. Counting them would be misled by a stray one."""
+    marks = _QUOTATION.findall(text) if b'"' in text else []
+    return bool(marks[-1]) if marks else was_open
 
 
-def _encoding_of(content: bytes) -> str | None:
-    # Lines of digits would drown the few letters that tell one encoding from another.
-    if not (telling := b"\n".join(s for s in content.split(b"\n") if not s.isascii() or 0 in s)):
-        return "ascii"
-    return chardet.detect(telling, max_bytes=len(telling) + 1)["encoding"]
-
-
-def _describe(
-    text: str, source: Source, layout: Layout
-) -> tuple[str, str, dict[int, list[str]], Header]:
-    """The text with its quotation marks put right, its separator, its first rows and its header."""
-    name = source.name
-    try:
-        if declared := re.match(r"\ufeff?\"?sep=(.)\"?\n", text):  # as Excel reads it
-            layout = replace(layout, separator=layout.separator or declared[1])
-            text = text[declared.end() - 1 :]
-        separator, notes = (layout.separator, []) if layout.separator else sniff(text)
-        layout.check_width(
-            max(line.count(separator) + 1 for line in text[:HEAD_CHARACTERS].split("\n", 6)[:6])
-        )
-        text = requoted(text, separator, source.skipped)
-        head = _head(text, separator)
-    except csv.Error as error:
-        raise InputError(f"{name} is not a table: {error}.") from None
-    if not head:
-        raise NoRowsError(f"{name} is empty.")
-    header = (
-        find_header(head, layout.wanted)
-        if layout.header is None
-        else given_header(head, layout.header)
-    )
-    if header.first_line not in head:
-        raise NoRowsError(f"{name} has no rows of numbers.")
-    return text, separator, head, header._replace(notes=notes + header.notes)
-
-
-def parse_text(text: str, source: Source, layout: Layout) -> Sheet:
-    text, separator, _, header = _describe(text, source, layout)
-    body = text.split("\n", header.first_line - 1)[-1]
-    frame, lines = _parse(body, separator, len(header.names), header.first_line + source.skipped)
-    return _sheet(frame, lines, _filled_rows(frame), header, separator, source)
-
-
-def _filled_rows(frame: pl.DataFrame) -> pl.Series | None:
-    """None if all are."""
-    if not frame.null_count().min_horizontal().item():
-        return None
-    filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    return None if filled.all() else filled
-
-
-def _sheet(
-    frame: pl.DataFrame,
-    lines: Array,
-    filled: pl.Series | None,
-    header: Header,
-    separator: str,
-    source: Source,
-) -> Sheet:
-    notes, n_empty = list(header.notes), 0
-    if filled is not None:
-        frame, lines = frame.filter(filled), lines[filled.to_numpy()]
-        n_empty = int((~filled & (filled.cum_sum(reverse=True) > 0)).sum())
-    if not len(lines):
-        raise InputError("The file has no rows of numbers.")
+def read_delimited(blocks: Iterator[bytes], layout: Layout) -> Iterator[Sheet]:
+    """A sheet for each block, with its empty rows and its totals still in it."""
+    content = next(blocks, b"")
+    encoding = layout.encoding or encoding_of(content)
+    is_cut = b"\0" not in content[:1000] and (end := content.find(b"\n", HEAD_BYTES) + 1)
+    head = decoded(content[:end] if is_cut else content, encoding)
+    if not (layout.separator or is_cut) and (cells := listed_numbers(head)):
+        yield Sheet(["1"], [pl.Series(cells)], np.arange(len(cells)) + 1, [], "text")
+        return
+    dialect = _dialect_of(head, layout)
+    header = dialect.header
     sheet = Sheet(
-        header.names, frame.get_columns(), lines, notes, separator, header_line=header.line
+        numbered(header.names), [], np.arange(0), header.notes, "text", b"", 1, header.line
     )
-    return without_totals(replace(sheet, n_empty=n_empty), source)
-
-
-def as_plain(source: Source, layout: Layout) -> PlainFile | None:
-    """None unless, on the first rows, the reader library gives what the careful way would."""
-    glance = source.head.find(b"\n", HEAD_BYTES // 16) if source.skipped else -1
-    start = source.head[: (glance if glance > 0 else source.head.rfind(b"\n")) + 1]
-    try:
-        text, encoding = decoded(start, source.name, layout)
-        text = text.replace("\r\n", "\n")
-        tidied, separator, head, header = _describe(text, source, layout)
-        if (
-            encoding not in ("ascii", "utf-8", "utf-8-sig")
-            or "\r" in text
-            or tidied != text
-            or layout.decimal == ","
-            or layout.separator == " "
-            or as_columns(text, "")
+    sheet = replace(sheet, separator=dialect.separator, decimal=layout.decimal, codes=header.codes)
+    with ThreadPoolExecutor(2, "latentia-parse") as pool:
+        n_above = chain([header.first_line - 1], iter(int, 1))
+        each = zip(chain([content], blocks), n_above, strict=False)
+        for block, skipped, typed in ahead(
+            (own, n, pool.submit(_typed, own, n, dialect, encoding)) for own, n in each
         ):
-            return None
-    except InputError:
-        return None
-    rows = [row for line, row in head.items() if line >= header.first_line]
-    as_text = set(map(plain_name, layout.as_text))
-    schema, early = dict[str, type[pl.DataType]](), set[str]()
-    for j, name in enumerate(header.names):
-        cells = [row[j] for row in rows if j < len(row)]
-        schema[str(j)] = pl.String if as_text & {"*", plain_name(name)} else _type(cells, separator)
-        early.update(cells if schema[str(j)] != pl.String else ())
-    return PlainFile(header, separator, encoding, schema, sorted(early.intersection(_NULLS)))
+            first, notes = sheet.first_line + skipped, list(sheet.notes)
+            if (frame := typed.result()) is not None:
+                lines, end = np.arange(first, first + frame.height), first + frame.height
+                encoding = encoding or (None if block.isascii() else "utf-8")
+            else:
+                encoding = encoding or encoding_of(block)
+                body = decoded(block, encoding).split("\n", skipped)[skipped:] or [""]
+                frame, lines = _as_text(body[0], dialect.separator, len(sheet.names), first)
+                end = first + body[0].count("\n")
+            if encoding and not (layout.encoding or encoding.startswith("utf")):
+                notes.append(
+                    f"Guessed the encoding {encoding}. If words look wrong, use --encoding."
+                )
+            own = replace(sheet, cells=frame.get_columns(), lines=lines, notes=notes)
+            yield replace(own, content=block, encoding=encoding or "utf-8")
+            sheet = replace(sheet, first_line=end, header_line=0, notes=[])
 
 
-def read_plain(source: Source, plain: PlainFile) -> Sheet | None:
-    """None if the later rows are not so plain."""
-    header, separator, encoding, schema, nulls = plain
-    read = partial(
-        pl.read_csv, source.path or source.read(), has_header=False, separator=separator,
-        schema=schema, skip_lines=header.first_line - 1, glob=False,
-    )  # fmt: skip
-    try:
-        try:  # each word for a missing cell slows the reader
-            frame = read(null_values=nulls or None)
-        except pl.exceptions.ComputeError:
-            frame = read(null_values=(nulls := _NULLS))
-        gapped = [j for j, own in enumerate(frame) if own.dtype == pl.String and own.has_nulls()]
-        if gapped and "NA" in nulls:  # among words, it may be a category
-            frame = frame.with_columns(read(columns=gapped))
-    except (
-        pl.exceptions.PolarsError,
-        OSError,
-    ):  # it takes a first name such as x^2 for zlib's mark
-        return None
-    if frame.is_empty() or any(map(_has_long_integers, frame)):
-        return None
-    cells, words = pl.col(pl.String), frame.lazy().select(pl.col(pl.String))
-    if (
-        words.head(10_000).unique().collect().height < 100
-    ):  # a few categories, quicker to check once
-        words = words.unique()
-    degeneracy = words.select(
-        pl.any_horizontal(cells.str.contains("\n", literal=True), False).any().alias("lines"),
-        pl.any_horizontal(cells.ne_missing(trimmed(cells)), False).any().alias("spaces"),
-    ).collect(engine="streaming")
-    if degeneracy["lines"].any():
-        return None  # a stray quotation mark may have swallowed rows
-    frame = frame.with_columns(frame.select(pl.exclude(pl.String).cast(pl.Float64)).rechunk())
-    if degeneracy["spaces"].any():
-        frame = frame.with_columns(trimmed(cells))
-    if (filled := _filled_rows(frame)) is not None and nulls:  # a row of NA is no empty line
-        filled = _filled_rows(read(schema=dict.fromkeys(schema, pl.String)).select(trimmed(cells)))
-    first = header.first_line + source.skipped
-    lines = np.arange(first, first + frame.height, dtype=np.min_scalar_type(first + (1 << 31)))
-    return replace(
-        _sheet(frame, lines, filled, header, separator, source), source=source, encoding=encoding
-    )
-
-
-def _has_long_integers(cells: pl.Series) -> bool:
-    """Later rows may have codes that the first gave no sign of. Fractions cost no pass."""
-    is_whole = cells.dtype != pl.String and (cells[0] or 0) % 1 == 0
-    return is_whole and is_long(np.array([cells.min(), cells.max()], float))
-
-
-def _type(cells: list[str], separator: str) -> type[pl.DataType]:
-    """Between semicolons, a point may mark thousands. Long codes would lose digits."""
-    filled = [cell for cell in cells if cell and cell not in _NULLS]
-    fraction, kind = (
-        ("", pl.Int64) if separator == ";" else (r"(\.\d+)?([eE][-+]?\d+)?", pl.Float64)
-    )
-    number = re.compile(r"-?(0|[1-9]\d{0,14})" + fraction)
-    return kind if filled and all(map(number.fullmatch, filled)) else pl.String
-
-
-def _head(text: str, separator: str) -> dict[int, list[str]]:
-    """The first rows that are not blank, by their first line."""
-    reader = csv.reader(io.StringIO(text[:HEAD_CHARACTERS]), delimiter=separator)
-    head, line = {}, 1
+def _dialect_of(text: str, layout: Layout) -> _Dialect:
+    separator, notes = (layout.separator, []) if layout.separator else separator_of(text)
+    layout.check_width(max(line.count(separator) + 1 for line in text.split("\n", 6)[:6]))
+    text, between = regular(re.sub(r'\A"?sep=."?$', "", text, flags=re.M), separator, 1)
+    reader, head, line = csv.reader(io.StringIO(text), delimiter=between), {}, 1
     for row in islice(reader, HEAD_ROWS):
         if any(cells := [cell.strip() for cell in row]):
             head[line] = cells
         line = reader.line_num + 1
         if len(head) >= 12 and len(head) * len(row) > HEAD_CELLS:
             break
-    return head
+    header = header_of(head, line, layout)
+    header = header._replace(notes=notes + header.notes)
+    rows = [row for line, row in head.items() if line >= header.first_line]
+    # Between semicolons, a point may mark thousands.
+    mark = layout.decimal or ("" if separator == ";" else ".")
+    fraction = rf"(\{mark}\d+)?([eE][-+]?\d+)?" if mark else ""
+    plain = re.compile(rf"-?(0|[1-9]\d{{0,14}}){fraction}|({MISSING})|")
+    as_text = set(expanded(layout.as_text, names := numbered(header.names)))
+    types, nulls = dict[str, type[pl.DataType]](), dict[str, str]()
+    for j, name in enumerate(names):
+        found = [plain.fullmatch(row[j]) for row in rows if j < len(row)]
+        is_plain = name not in as_text and all(found) and any(own and own[1] for own in found)
+        types[str(j)] = (pl.Float64 if mark else pl.Int64) if is_plain else pl.String
+        nulls |= {str(j): own[0] for own in found if is_plain and own and own[0] and not own[1]}
+    return _Dialect(separator, layout.decimal, header, types, nulls)
 
 
-def _parse(body: str, separator: str, width: int, first_line: int) -> tuple[pl.DataFrame, Array]:
-    # The spare column catches rows that are too long, whose line the reader would not name.
-    header = separator.join(map(str, range(width + 2)))
-    frame = pl.read_csv(
-        f"{header}\n{body.rstrip()}".encode(),
-        separator=separator,
-        infer_schema=False,
-        truncate_ragged_lines=True,
-    )
-    heights = 1 + pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True).fill_null(0))
-    lines = frame.select(heights.cum_sum() - heights + first_line).to_series()
-    frame = frame.select(trimmed(pl.all()))
-    if (too_long := frame[:, width].is_not_null() | frame[:, -1].is_not_null()).any():
+def _typed(
+    block: bytes, skipped: int, dialect: _Dialect, encoding: str | None
+) -> pl.DataFrame | None:
+    """The quick way, for a large block with a row on each line. None unless it is surely right."""
+    separator, decimal, _, types, nulls = dialect
+    if len(block) < HEAD_BYTES or not (encoding or "utf-8").startswith("utf-8"):
+        return None
+    start = sum(map(len, islice(io.BytesIO(block), skipped)))
+    if decimal == "," and block.find(b".", start) >= 0:  # Polars would take 1.204 for a fraction
+        types, nulls = dict.fromkeys(types, pl.String), {}
+    try:
+        frame = pl.read_csv(
+            block, has_header=False, separator=separator, schema=types, skip_lines=skipped,
+            null_values=nulls or None, decimal_comma=decimal == ",",
+        )  # fmt: skip
+    except pl.exceptions.PolarsError, OSError:
+        return None
+    if frame.is_empty():  # it takes a first cell such as x^2 for zlib's mark
+        return None
+    if b'"' in block:
+        n_lines = np.count_nonzero(np.frombuffer(block, np.uint8)[:-1] == ord("\n")) + 1
+        if skipped + frame.height != n_lines or f'{separator} "'.encode() in block:
+            return None
+    numbers = frame.select(pl.exclude(pl.String))
+    # A row of NA is no empty line, and long integers are not floats.
+    is_blank = nulls and numbers.select(pl.all_horizontal(pl.all().is_null()).any()).item()
+    return None if is_blank or any(map(has_long, numbers)) else frame.rechunk()
+
+
+def _as_text(body: str, separator: str, width: int, first_line: int) -> tuple[pl.DataFrame, Array]:
+    # The spare columns catch rows that are too long, whose line Polars would not name.
+    body, between = regular(body, separator, first_line)
+    content = f"{between.join(map(str, range(width + 2)))}\n{body}".encode()
+    frame = pl.read_csv(content, separator=between, infer_schema=False, truncate_ragged_lines=True)
+    lines = np.arange(frame.height) + first_line
+    if '"' in body:
+        breaks = frame.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True)))
+        lines[1:] += breaks.to_series().to_numpy()[:-1].cumsum(dtype=np.int64)
+    spare = frame[:, width:].select(pl.any_horizontal(pl.all().str.strip_chars() != ""))
+    for row in spare.to_series().arg_true()[:1]:
         raise InputError(
-            f"Line {lines.filter(too_long)[0]} has more cells than the {width} that the header "
-            f"names. If {separator!r} is part of a value, put the value in quotation marks."
+            f"Line {lines[row]} has more cells than the {width} that the header names. If "
+            f"{separator!r} is part of a value, put the value in quotation marks."
         )
-    return frame[:, :width], lines.to_numpy()
+    return frame[:, :width], lines

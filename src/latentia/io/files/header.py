@@ -7,33 +7,42 @@ from typing import NamedTuple
 
 from latentia.core.text import listing
 from latentia.errors import InputError
-from latentia.io.files.missing import MISSING
-from latentia.io.files.sheet import plain_name
+from latentia.io.files.cells import MISSING
+from latentia.io.files.sheet import Layout, is_pattern, plain_name
 
 HEAD_ROWS, LONGEST_UNIT = 200, 12
 _DAMAGED = re.compile(r"^#|(?<![\w^-])\d")  # a spreadsheet's error, or a number among words
-DATUM = re.compile(rf"(?i:[-+−]?[.,]?\d[\d.,'\s]*(e[-+]?\d+)?|[-+]?inf)|{MISSING}")
+_UNIT = re.compile(r"[(\[].*[)\]]|(1|10\^\d+)/\D+|[-–—]")
+_NUMBER = r"[-+−]?([$€£¥]\s?)?-?[.,]?\d[\d.,'’\s]*(e[-+]?\d+)?\s?[%$€£¥]?|[-+]?inf"
+DATUM = re.compile(rf"(?i:{_NUMBER})|{MISSING}")
 _PLACEHOLDER = re.compile(r"[-–—?.*]*")
 
 
 class Header(NamedTuple):
     names: list[str]
-    line: int
-    """0 if there is none."""
-    first_line: int
-    """Of the data."""
+    line: int  # 0 if there is none
+    first_line: int  # of the data
     notes: list[str]
 
+    @property
+    def codes(self) -> dict[str, str]:
+        """pandas and R leave the column of row numbers unnamed."""
+        return {"1": "row numbers"} if any(self.names) and not self.names[0] else {}
 
-def given_header(head: dict[int, list[str]], line: int) -> Header:
+
+def header_of(head: dict[int, list[str]], end: int, layout: Layout) -> Header:
+    """From the first rows that are not blank, by their lines, and the line after them all."""
+    if not head:
+        return Header([], 0, end, [])
+    if (line := layout.header) is None:
+        return _found(head, end, [name for name in layout.wanted if not is_pattern(name)])
     if line and line not in head:
         raise InputError(f"--header names line {line}, which is empty or not among the first.")
-    first_line = min((later for later in head if later > line), default=0)
-    numbered = [str(j + 1) for j in range(max(map(len, head.values())))]
-    return Header(head[line] if line else numbered, line, first_line, [])
+    names = head[line] if line else [""] * max(map(len, head.values()))
+    return Header(names, line, min((own for own in head if own > line), default=end), [])
 
 
-def find_header(head: dict[int, list[str]], wanted: Collection[str]) -> Header:
+def _found(head: dict[int, list[str]], end: int, wanted: Collection[str]) -> Header:
     rows = list(head.values())[len(head) // 2 :]
     width = Counter(map(len, rows)).most_common(1)[0][0]
     columns = ([row[j] for row in rows if j < len(row) and row[j]] for j in range(width))
@@ -59,9 +68,8 @@ def find_header(head: dict[int, list[str]], wanted: Collection[str]) -> Header:
         return bool(numeric) and all(map(_PLACEHOLDER.fullmatch, measured(line)))
 
     def is_damaged(line: int) -> bool:
-        cells = [
-            c for c in head[line] if not re.fullmatch(r"[(\[].*[)\]]|(1|10\^\d+)/\D+", c)
-        ]  # units
+        if not (cells := [c for c in head[line] if c and not _UNIT.fullmatch(c)]):
+            return False
         return is_void(line) or any(_DAMAGED.search(c) or DATUM.fullmatch(c) for c in cells)
 
     def is_named(line: int) -> bool:
@@ -83,7 +91,7 @@ def find_header(head: dict[int, list[str]], wanted: Collection[str]) -> Header:
         if not (is_bare_row or any(map(is_full, above[:-1]))):
             break
         above.pop()
-    first_line = lines[len(above)] if len(above) < len(lines) else lines[-1] + 1
+    first_line = lines[len(above)] if len(above) < len(lines) else end
     header = (named or above or [0])[-1]
     if not named and len(above) > 1:
         before = above[-2]
@@ -96,14 +104,14 @@ def find_header(head: dict[int, list[str]], wanted: Collection[str]) -> Header:
     ending = f", and skipped {listing('line', skipped)}." if skipped else "."
     if not header:
         note = f"Found no header, so line {first_line} is data{ending}"
-        return Header([str(j + 1) for j in range(width)], 0, first_line, [note])
+        return Header([""] * width, 0, first_line, [note])
     if any(map(DATUM.fullmatch, head[header])):
         ending = f", although it holds numbers{ending}"
     note = f"Took line {header} as the header{ending} If that is wrong, use --header."
     return Header(head[header], header, first_line, [note] * (ending != "."))
 
 
-def is_mostly_numbers(cells: list[str]) -> bool:
+def is_mostly_numbers(cells: Collection[str]) -> bool:
     numbers = sum(bool(DATUM.fullmatch(cell)) for cell in cells)
     return numbers > 0 and numbers >= sum(map(_is_word, cells))
 

@@ -4,30 +4,33 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import filterfalse
-from typing import IO, Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, Any
 from urllib.parse import unquote
 
 lazy from fsspec.core import url_to_fs
 
+from latentia.core.text import listing
 from latentia.errors import InputError, InputTypeError
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
-class File(NamedTuple):
-    system: Any
+@dataclass(frozen=True)
+class File:
+    system: Any = field(compare=False)
     path: str
-    name: str
-    """In messages. It never has an address's password."""
+    name: str  # in messages: it never has an address's password
     stamp: str
-    folders: Mapping[str, str | None]
+    folders: Mapping[str, str | None] = field(default_factory=dict, compare=False)
     """The columns that the names of its folders stand for, as in year=2024."""
+    notes: tuple[str, ...] = ()
 
     @contextmanager
     def opened(self) -> Iterator[IO[bytes]]:
         with naming(self.name):
-            if self.system.ukey(self.path) != self.stamp:
+            if _stamp(self.system, self.path) != self.stamp:
                 raise InputError(f"{self.name} has changed since it was scanned. Scan it again.")
             with self.system.open(self.path, "rb") as stream:
                 yield stream
@@ -50,7 +53,7 @@ def naming(name: str) -> Iterator[None]:
         raise
     except Exception as error:
         why = getattr(error, "strerror", None) or str(error).partition("\n")[0] or repr(error)
-        raise InputError(f"Cannot read {name}: {why.rstrip('.')}.") from None
+        raise InputError(f"Cannot read {name or 'the file'}: {why.rstrip('.')}.") from None
 
 
 def files_of(source: Any, storage_options: Mapping[str, Any] | None = None) -> list[File]:
@@ -70,33 +73,56 @@ def _found(source: str, storage_options: Mapping[str, Any]) -> list[File]:
     with naming(name := shown(source)):
         system, root = url_to_fs(source, **storage_options)
         if system.isfile(root):
-            return [File(system, root, name, system.ukey(root), {})]
+            return [File(system, root, name, _stamp(system, root))]
         is_folder = system.isdir(root)
-        found = system.find(root) if is_folder else filterfalse(system.isdir, system.glob(root))
-        paths = sorted(found, key=_by_number)
+        found = _within(system, root) if is_folder else system.glob(root)
         top = root.rstrip("/") if is_folder else root.partition("*")[0].rpartition("/")[0]
-        below = {path: path.removeprefix(top).strip("/").split("/") for path in paths}
-        files = [
-            _listed(system, path, parts)
-            for path, parts in below.items()
-            # Such as the _SUCCESS and .crc that writers leave.
-            if not any(part.startswith((".", "_")) and "=" not in part for part in parts)
-        ]
+        paths = sorted((own for own in found if is_folder or not system.isdir(own)), key=_by_number)
+    files, passed = list[File](), list[str]()
+    for path in paths:
+        parts = (own := path.removeprefix(top).strip("/")).split("/")
+        # Such as the _SUCCESS and .crc that writers leave.
+        if any(part.startswith((".", "_")) and "=" not in part for part in parts):
+            passed.append(own)
+            continue
+        pairs = (part.split("=", 1) for part in parts[:-1] if "=" in part)
+        folders = {unquote(key): None if v == _NO_VALUE else unquote(v) for key, v in pairs}
+        with naming(own):
+            files.append(File(system, path, own, _stamp(system, path), folders))
     if not files:
         raise InputError(f"There is no file {'in' if is_folder else 'that matches'} {name}.")
-    return files
+    notes = [
+        f"Passed over the {listing('file', passed or [''])}, for a name that starts with . or _."
+    ]
+    return [replace(files[0], notes=tuple(notes) * bool(passed)), *files[1:]]
+
+
+def _within(system: Any, folder: str) -> list[str]:
+    if not getattr(system, "local_file", False):
+        return list(system.find(folder))
+    seen, paths = set[Path](), list[str]()
+    for top, below, names in Path(folder).walk(
+        on_error=_raise, follow_symlinks=True
+    ):  # as fsspec does not
+        if top.resolve() in seen:  # by another link, which may even lead back
+            below.clear()
+        else:
+            paths += [(top / name).as_posix() for name in names]
+        seen.add(top.resolve())
+    return paths
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _stamp(system: Any, path: str) -> str:
+    """fsspec's key for a local file changes with its permissions too."""
+    if getattr(system, "local_file", False):
+        return f"{(found := Path(path).stat()).st_size} {found.st_mtime_ns} {found.st_ino}"
+    return str(system.ukey(path))
 
 
 def _by_number(path: str) -> list[Any]:
     """So that part.10 comes after part.9, as its writer meant."""
     return [int(own) if i % 2 else own for i, own in enumerate(re.split("([0-9]+)", path))]
-
-
-def _listed(system: Any, path: str, parts: list[str]) -> File:
-    with naming(name := "/".join(parts)):
-        return File(system, path, name, system.ukey(path), _folders(parts[:-1]))
-
-
-def _folders(names: list[str]) -> dict[str, str | None]:
-    pairs = (name.split("=", 1) for name in names if "=" in name)
-    return {unquote(key): None if value == _NO_VALUE else unquote(value) for key, value in pairs}

@@ -23,104 +23,84 @@ class Piece(NamedTuple):
     first_row: int
     n_rows: int
     read: Callable[[], pl.DataFrame]
-    is_lasting: bool
-    """Whether it can be read again, at any time."""
+    is_lasting: bool  # whether it can be read again, at any time
 
 
-class Dataset:
-    """Files with the same columns, in any order."""
+def stored_index(file: File) -> list[Any]:
+    """The columns in which pandas or Dask kept a frame's index."""
+    of_pandas = _footer(file).schema.to_arrow_schema().pandas_metadata or {}
+    return list(of_pandas.get("index_columns", []))
 
-    def __init__(self, files: Sequence[File]) -> None:
-        with open_workers(16) as workers:  # each waits for a disk or a network
-            kinds = workers.map(lambda i: _kinds(files[i]), len(files))
-        filled = [i for i, own in enumerate(kinds) if own]
-        if not filled:
-            raise InputError(f"There are no rows in {files[0].name}.")
-        self._files, self._kinds = [files[i] for i in filled], [kinds[i] for i in filled]
-        self.names = list(self._kinds[0])
-        self._of_folders = {
-            name: _folder_type([file.folders.get(name) or "0" for file in self._files])
-            for name in self._files[0].folders
-        }
 
-    def without_index(self) -> list[str]:
-        """All the columns but those in which pandas or Dask kept a frame's index."""
-        self._check(None)
-        of_pandas = _footer(_Key(self._files[0])).schema.to_arrow_schema().pandas_metadata or {}
-        return [name for name in self.names if name not in of_pandas.get("index_columns", [])]
+def count_cells(file: File) -> int:
+    return int(_footer(file).num_rows * _footer(file).num_columns)
 
-    @property
-    def n_cells(self) -> int:
-        return sum(_footer(_Key(file)).num_rows for file in self._files) * len(self.names)
 
-    def pieces(self, columns: Sequence[str] | None = None) -> Iterator[Piece]:
-        self._check(columns)
-        names = list(columns or self.names)
+def pieces_of(files: Sequence[File], columns: Sequence[str] | None = ()) -> Iterator[Piece]:
+    """Of the `columns`, which every file must have, or by default of each file's own.
+
+    None is all but a stored index, and then every file must have the same.
+    """
+    with open_workers(16) as workers:  # each waits for a disk or a network
+        kinds = workers.map(lambda i: _kinds(files[i]), len(files))
+    filled = [(file, own) for file, own in zip(files, kinds, strict=True) if own]
+    if not filled:
+        raise InputError(f"There are no rows in {files[0].name}.")
+    if columns is None:
+        (head, shared), index = filled[0], stored_index(filled[0][0])
+        for file, name in ((f, name) for f, own in filled for name in own if name not in shared):
+            raise InputError(
+                f"{file.name} has a column {name!r}, which {head.name} lacks. Name those to use."
+            )
+        columns = [name for name in shared if name not in index]
+    _check(filled, columns)
+    of_folders = {
+        name: _folder_type([file.folders.get(name) or "0" for file, _ in filled])
+        for name in {name for file, _ in filled for name in file.folders}
+    }
+    for file, own in filled:
+        names = list(columns or own)
         most = max(chunks.CHUNK_CELLS // len(names), 1)
-        for file in self._files:
-            first, framed = 0, partial(_framed, file, names, self._of_folders)
-            for groups, n_rows in _runs(_footer(_Key(file)), most):
-                if n_rows <= LARGEST_GROUP * most:
-                    yield Piece(
-                        file, first, n_rows, partial(_read, framed, file, groups, names), True
-                    )
-                    first += n_rows
-                    continue
-                for frame in map(framed, _batches(file, groups, names, most)):
-                    yield Piece(file, first, frame.height, frame.clone, False)
-                    first += frame.height
+        first, framed = 0, partial(_framed, file, names, of_folders)
+        for groups, n_rows in _runs(_footer(file), most):
+            if n_rows <= LARGEST_GROUP * most:
+                yield Piece(file, first, n_rows, partial(_read, framed, file, groups, names), True)
+                first += n_rows
+                continue
+            for frame in map(framed, _batches(file, groups, names, most)):
+                yield Piece(file, first, frame.height, frame.clone, False)
+                first += frame.height
 
-    def _check(self, columns: Sequence[str] | None) -> None:
-        known: dict[str, tuple[str, str]] = {}
-        for file, kinds in zip(self._files, self._kinds, strict=True):
-            if absent := [name for name in columns or self.names if name not in kinds]:
+
+def _check(filled: Sequence[tuple[File, dict[str, str]]], columns: Sequence[str]) -> None:
+    known: dict[str, tuple[str, str]] = {}
+    for file, kinds in filled:
+        if absent := [name for name in columns if name not in kinds]:
+            raise InputError(f"{file.name} has no column {absent[0]!r}, but {list(kinds)!r:.300}.")
+        for name in filter(kinds.get, columns):
+            kind, other = known.setdefault(name, (kinds[name], file.name))
+            if kind != kinds[name]:
                 raise InputError(
-                    f"{file.name} has no column {absent[0]!r}, but {list(kinds)!r:.300}."
+                    f"Column {name!r} holds {kinds[name]} in {file.name}, and {kind} in {other}."
                 )
-            if not columns and (extra := [name for name in kinds if name not in self.names]):
-                raise InputError(
-                    f"{file.name} has a column {extra[0]!r}, which {self._files[0].name} lacks. "
-                    "Name the columns to use."
-                )
-            for name in filter(kinds.get, columns or self.names):
-                kind, other = known.setdefault(name, (kinds[name], file.name))
-                if kind != kinds[name]:
-                    raise InputError(
-                        f"Column {name!r} holds {kinds[name]} in {file.name}, and {kind} in "
-                        f"{other}."
-                    )
-
-
-class _Key(tuple[str, str]):
-    """A file, as it was when it was listed."""
-
-    file: File
-
-    def __new__(cls, file: File) -> _Key:
-        key = super().__new__(cls, (file.path, file.stamp))
-        key.file = file
-        return key
 
 
 @lru_cache(64)
-def _footer(key: _Key) -> Any:
-    with key.file.opened() as stream:
+def _footer(file: File) -> Any:
+    with file.opened() as stream:
         return parquet.read_metadata(stream)
 
 
 def _kinds(file: File) -> dict[str, str]:
     """What each column holds, or "" if nothing. A file with no rows has none."""
-    footer = _footer(_Key(file))
-    schema = footer.schema.to_arrow_schema()
+    schema = (footer := _footer(file)).schema.to_arrow_schema()
     if len(set(schema.names)) < len(schema.names):
         raise InputError(f"The columns of {file.name} must have different names.")
-    if not footer.num_rows:
-        return {}
     empty = {
         footer.schema.column(j).path for j in range(footer.num_columns) if _is_empty(footer, j)
     }
     stored = {field.name: "" if field.name in empty else _kind(field.type) for field in schema}
-    return stored | {name: "" for name in file.folders if name not in stored}
+    return stored | {n: "" for n in file.folders if n not in stored} if footer.num_rows else {}
 
 
 def _is_empty(footer: Any, column: int) -> bool:
@@ -160,7 +140,7 @@ def _reader(file: File, stream: Any) -> Any:
     """From a disk, a little at a time. From further off, in few requests."""
     is_near = getattr(file.system, "local_file", False)
     return parquet.ParquetFile(
-        stream, metadata=_footer(_Key(file)), page_checksum_verification=True,
+        stream, metadata=_footer(file), page_checksum_verification=True,
         buffer_size=BUFFER_BYTES * is_near, pre_buffer=not is_near,
     )  # fmt: skip
 

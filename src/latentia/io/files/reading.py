@@ -1,90 +1,242 @@
-"""One way of reading every piece of some files: which columns, and which of them are words."""
+"""One way of reading every piece of some files: which columns, and how each is written."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from latentia.data.table import Table
-from latentia.io.files.columns import as_numbers, table_of
+from latentia.core.text import count, listing
+from latentia.core.tree import Array
+from latentia.data.table import Level, Table
+from latentia.errors import InputError
+from latentia.io.files import cells as c
+from latentia.io.files import delimited
+from latentia.io.files.decimals import decimal_mark
 from latentia.io.files.listing import naming
-from latentia.io.files.missing import says_missing
-from latentia.io.files.sheet import Layout, Sheet
+from latentia.io.files.measurements import count_values, measurements
+from latentia.io.files.missing_codes import is_code
+from latentia.io.files.sheet import Layout, Sheet, expanded, find, places_of
+
+MOST_NOTES = 30
+
+type Counts = Counter[tuple[str, str, str]]
+"""By the words of a note: a verb, the noun that is counted, and the rest."""
+
+
+class NotANumberError(InputError):
+    """A cell in a column of numbers."""
+
+    column: str
+
+
+class Column(NamedTuple):
+    name: str
+    is_words: bool
+    has_na: bool  # as a category
+    unit: c.Unit | None
+
+
+class Piece(NamedTuple):
+    table: Table
+    sheet: Sheet
+    columns: list[tuple[int, c.Unit | None]]  # each one's place in the sheet, and unit
+
+
+def opening(sheets: Iterator[Sheet], needed: Collection[str] = ()) -> Sheet:
+    """The first rows of one file or of several, which settle how all are read.
+
+    A column that is empty or constant there has cells from further on, unless others are `needed`.
+    """
+    first, n_cells = next(sheets), 0
+    pieces = [list[pl.Series]() for _ in first.names]
+    wanted = set(expanded(list(needed), first.names))
+    for sheet in chain([first], sheets):
+        is_full, is_waiting = n_cells > delimited.BLOCK_BYTES // 16, False
+        for j, own in enumerate(pieces):
+            name = first.names[j]
+            if is_full and (name in first.codes or (wanted and name not in wanted)):
+                continue
+            if not is_full or count_values(c.joined(own, sheet.decimal)) < 2 - bool(wanted):
+                places = [j] if sheet.names == first.names else places_of(name, sheet.names)[:1]
+                own += [sheet.cells[i].unique() if is_full else sheet.cells[i] for i in places]
+                is_waiting = True
+        n_cells += len(sheet.lines) * len(pieces)
+        if not is_waiting:
+            break
+    return replace(first, cells=[c.joined(own, first.decimal) for own in pieces])
 
 
 @dataclass(frozen=True)
 class Reading:
-    names: list[str]
-    texts: list[str]
-    decimal: str | None
-    notes: list[str]
-    with_na: Sequence[str]
+    columns: list[Column]
+    layout: Layout
+    """With all that the first rows settled."""
+    required: Collection[str] = ()
+    """Columns without which a row is dropped."""
+    said: list[str] = field(default_factory=list)
+    counts: Counts = field(default_factory=Counter)
 
     @classmethod
     def of(
         cls,
         first: Sheet,
-        later: Iterator[Sheet],
         layout: Layout,
-        wanted: Sequence[str],
+        columns: Sequence[str] = (),
         also: Sequence[str] = (),
+        exclude: Sequence[str] = (),
         codes: Sequence[str] = (),
+        levels: Mapping[str, Sequence[Level]] | None = None,
     ) -> Reading:
-        """See `table_of`."""
-        sheet = _telling(first, later, [*wanted, *also] if wanted else None)
-        table, sheet, _ = table_of(
-            sheet, wanted, also, codes, decimal=layout.decimal, check=False, exclude=layout.exclude
+        """The `columns`, or else the measurements but for `exclude`, and those in `also`.
+
+        A column that is mostly words holds categories, and so does one with words among a model's
+        `levels`. One in `codes` does unless it is all numbers that are each spelt one way.
+        """
+        names, notes = first.names, list(first.notes)
+        chosen, extra, out = ([find(n, names) for n in own] for own in (columns, also, exclude))
+        if both := set(out) & {*chosen, *extra}:
+            raise InputError(f"--exclude names {names[min(both)]!r}, which another option uses.")
+        for pattern, _ in layout.missing:
+            find(expanded([pattern], names)[0], names)
+        others = [j for j in range(len(names)) if j not in {*out, *extra}]
+        mark = layout.decimal or decimal_mark(first, [*(chosen or others), *extra], notes)
+        blanked = _blanked(replace(first, decimal=mark), layout, range(len(names)), Counter())
+        if not (chosen := [*(chosen or measurements(blanked, others, notes)), *extra]):
+            raise InputError(" ".join(["The file has no column of measurements.", *notes]))
+        coded = set(expanded(codes, names))
+        known = {j: own for name, own in (levels or {}).items() for j in places_of(name, names)}
+        found = [
+            _column(blanked, j, names[j] in coded, known.get(j, ()), notes)
+            for j in dict.fromkeys(chosen)
+        ]
+        words = [own.name for own in found if own.is_words]
+        wanted = [own.name for own in found]
+        return cls(found, replace(layout, decimal=mark, wanted=wanted, as_text=words), said=notes)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def notes(self) -> list[str]:
+        """On all that has been read."""
+        counted = self.counts.items()
+        return [
+            *self.said,
+            *(f"{verb} {count(n, noun)}{rest}." for (verb, noun, rest), n in counted),
+        ]
+
+    def with_words(self, name: str) -> Reading:
+        columns = [own._replace(is_words=own.is_words or own.name == name) for own in self.columns]
+        layout = replace(self.layout, as_text=[*self.layout.as_text, name])
+        return replace(self, columns=columns, layout=layout, counts=Counter())
+
+    def read(self, sheet: Sheet, is_noted: bool = True) -> Piece:
+        with naming(sheet.file):
+            exact = {name: j for j, name in enumerate(sheet.names)}
+            is_unique = len(exact) == len(sheet.names)
+            at = [
+                exact[n] if is_unique and n in exact else find(n, sheet.names) for n in self.names
+            ]
+            notes = list(sheet.notes)
+            counts: Counts = Counter({("Skipped", "empty line", ""): sheet.n_empty})
+            numeric = [j for j, own in zip(at, self.columns, strict=True) if not own.is_words]
+            mark = self.layout.decimal or decimal_mark(sheet, numeric, notes)
+            own = _blanked(sheet := replace(sheet, decimal=mark), self.layout, at, counts)
+            read = [
+                _values(own, j, column, notes) for j, column in zip(at, self.columns, strict=True)
+            ]
+        levels: dict[int, tuple[Level, ...]] = {
+            j: words for j, (_, words) in enumerate(read) if words
+        }
+        blocks = tuple(values[:, None] for values, _ in read)
+        table = Table(blocks, tuple(self.names), _compact(sheet.lines), sheet.line_noun, levels)
+        if needed := [values for j, values in enumerate(blocks) if self.names[j] in self.required]:
+            table = table.take(np.flatnonzero(np.all([b == b for b in needed], axis=0)))
+            lacking = f" with no value in {' or '.join(map(repr, self.required))}"
+            counts["Dropped", "row", lacking] = len(sheet.lines) - table.n_rows
+        if is_noted:
+            self.counts.update(+counts)
+            self.said.extend([note for note in notes if note not in self.said])
+            del self.said[MOST_NOTES:]
+        places = [(j, own.unit) for j, own in zip(at, self.columns, strict=True)]
+        return Piece(table, sheet, places)
+
+
+def _compact(lines: Array) -> Array | range:
+    span = range(lines[0], lines[-1] + 1)
+    return span if len(span) == len(lines) else lines
+
+
+def _blanked(sheet: Sheet, layout: Layout, among: Collection[int], counts: Counts) -> Sheet:
+    """With the cells emptied that hold one of the user's codes for a missing value."""
+    cells = list(sheet.cells)
+    for pattern, codes in layout.missing:
+        names = set(expanded([pattern], sheet.names))
+        for j in (j for j in among if sheet.names[j] in names and not cells[j].dtype.is_nested()):
+            gone = is_code(cells[j], codes, sheet.decimal)
+            cells[j] = cells[j].zip_with(~gone, cells[j].clear(len(gone)))
+            counts["Took", "cell", f" of column {sheet.names[j]!r} as missing"] += int(gone.sum())
+    return replace(sheet, cells=cells)
+
+
+def _column(
+    sheet: Sheet, j: int, is_coded: bool, known: Sequence[Level], notes: list[str]
+) -> Column:
+    cells, name = sheet.cells[j], sheet.names[j]
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
+        raise InputError(f"The cells of column {name!r} are not single values.")
+    is_words = any(isinstance(level, str | bool) for level in known[:1])
+    is_words = is_words or c.is_words(some := c.sample_of(cells), sheet.decimal)
+    if is_coded and not is_words and cells.dtype == pl.String:
+        numbers = c.as_numbers(words := c.filled(cells.unique()).unique(), sheet.decimal)
+        is_words = len(words) > numbers.drop_nulls().n_unique()
+    if is_words:
+        return Column(name, True, "NA" in known or (not known and c.is_na_a_category(cells)), None)
+    if unit := c.unit_of(some):
+        notes.append(f"Read column {name!r} as numbers in {''.join(unit).strip()}, as typed.")
+    return Column(name, False, False, unit)
+
+
+def _values(
+    sheet: Sheet, j: int, column: Column, notes: list[str]
+) -> tuple[Array, tuple[str, ...]]:
+    cells, name = sheet.cells[j], sheet.names[j]
+    if row := sheet.unvalued.get(name):
+        formula = cells[int(np.searchsorted(sheet.lines, row))]
+        raise InputError(
+            f"{formula!r:.60} in column {name!r}, row {row} is a formula that was saved with no "
+            "value. Open the workbook in a spreadsheet program, and save it again."
         )
-        return cls.like(table, sheet, layout)
-
-    @classmethod
-    def like(cls, table: Table, sheet: Sheet, layout: Layout) -> Reading:
-        """As `table` was read. Whole numbers leave the decimal mark open."""
-        names = list(map(str, table.keys))
-        floats = (own for own in table.blocks if own.dtype.kind == "f")
-        is_shown = sheet.decimal == "," or any((np.floor(own) < own).any() for own in floats)
-        decimal = sheet.decimal if is_shown else layout.decimal
-        return cls(names, [names[j] for j in table.levels], decimal, sheet.notes, sheet.with_na)
-
-    def read(self, sheet: Sheet) -> tuple[Table, Sheet, list[int]]:
-        sheet = replace(sheet, with_na=self.with_na)
-        with naming(sheet.file) if sheet.file else nullcontext():
-            table, *rest = table_of(
-                sheet, self.names, (), (), self.texts, self.decimal, guess=False
-            )
-        return replace(table, names=tuple(self.names)), *rest  # type: ignore[return-value]
+    if column.is_words:
+        codes, words = c.as_codes(cells, column.has_na)
+        notes += _about_words(name, words, cells.dtype == pl.String and "NA" in cells)
+        return codes, words
+    numbers = c.as_numbers(cells, sheet.decimal, column.unit)
+    for row in c.unread(cells, numbers)[:1]:
+        cell, advice = str(cells[row]).strip(), "Correct it, or empty the cell if it is missing."
+        if pl.Series([cell]).str.contains(c.DEBIT).item():
+            advice = "If it is a negative one, write it with a minus sign in front."
+        kind = f" in {''.join(column.unit).strip()}, as the others are" if column.unit else ""
+        place = f"column {name!r}, {sheet.line_noun} {sheet.lines[row]}"
+        error = NotANumberError(f"{cell!r:.60} in {place} is not a number{kind}. {advice}")
+        error.column = column.name
+        raise error
+    return c.as_array(c.exact(cells, numbers) if c.has_long(numbers) else numbers), ()
 
 
-def _telling(first: Sheet, later: Iterator[Sheet], wanted: Sequence[str] | None) -> Sheet:
-    """The first sheet, but a column that is empty or constant there has cells from further on."""
-    cells = list(first.cells)
-    places = map(first.find, wanted) if wanted else range(len(cells))
-    # A column that was named is used even if it is constant.
-    waiting = {j for j in places if _count_values(cells[j]) < (1 if wanted else 2)}
-    while waiting and (sheet := next(later, None)):
-        for j in list(waiting):
-            for match in sheet.matches(first.name(j))[:1]:
-                own, known = sheet.cells[match], _seen(cells[j])[:1]
-                kind = own.dtype if own.dtype == known.dtype or not len(known) else pl.String
-                both = pl.concat([known.cast(kind), own.cast(kind)])
-                if _count_values(both) > len(known):
-                    cells[j] = both
-                    waiting -= {j} if _count_values(both) >= (1 if wanted else 2) else set()
-    return replace(first, cells=cells)
-
-
-def _seen(cells: pl.Series) -> pl.Series:
-    if cells.dtype != pl.String:
-        return cells.drop_nulls().drop_nans()
-    return cells.filter(~says_missing(cells))
-
-
-def _count_values(cells: pl.Series) -> int:
-    """Up to two."""
-    seen = _seen(cells)
-    if (numbers := as_numbers(seen[:1], ".")).count() or as_numbers(seen[:1], ",").count():
-        numbers = as_numbers(seen, "." if numbers.count() else ",")
-        seen = seen if numbers.null_count() else numbers
-    return 0 if seen.is_empty() else 1 + bool((seen != seen[0]).any())
+def _about_words(name: str, words: Sequence[str], has_na: bool) -> Iterator[str]:
+    if "NA" in words:
+        yield f"In column {name!r}, NA is a category. If it means missing, use --missing NA."
+    elif has_na:
+        yield f"In column {name!r}, NA is a missing cell. If it is a category, rename it."
+    spellings = Counter(map(str.casefold, words))  # they are not joined: Aa and aa may well differ
+    if alike := [repr(word) for word in words if spellings[word.casefold()] > 1]:
+        yield (
+            f"In column {name!r}, the {listing('value', alike)} differ only in letter case, and "
+            "count as different."
+        )

@@ -19,13 +19,12 @@ from latentia.data.frames import as_table
 from latentia.data.outputs import as_frame, decoded
 from latentia.data.table import Table
 from latentia.errors import InputError, InputTypeError
-from latentia.io.files.formats import NUMPY, PARQUET, typed
+from latentia.io.files.formats import NUMPY, PARQUET, sheets_of, spans_of
 from latentia.io.files.listing import File, files_of, naming
-from latentia.io.files.pieces import sheets_of, spans_of
-from latentia.io.files.reading import Reading
-from latentia.io.files.sheet import Layout, Sheet, about_empty
+from latentia.io.files.reading import Reading, opening
+from latentia.io.files.sheet import Layout, Sheet, typed
 from latentia.io.files.spool import Spool
-lazy from latentia.io.files.parquet import Dataset
+lazy from latentia.io.files.parquet import pieces_of
 
 type Folder = str | os.PathLike[str] | None
 
@@ -68,22 +67,23 @@ def scan(
     decimal: str | None = None,
     encoding: str | None = None,
     header: int | None = None,
+    sheet: str | None = None,
 ) -> Scan:
     """An X that is read a chunk at a time, and so may be larger than memory.
 
     Parameters
     ----------
     source : path, list of paths, or array
-        Parquet, CSV or .npy files: one, a folder, or a pattern such as "rows/*.parquet". An address
-        such as "s3://..." needs fsspec's package for it. An array may be memory-mapped.
+        Files that the command reads: one, a folder, or a pattern such as "rows/*.parquet". An
+        address such as "s3://..." needs fsspec's package for it. An array may be memory-mapped.
     columns : list, str or None
         Names, or an array's positions. None is all. One name alone gives your own model 1-D arrays.
     storage_options : dict or None
         For fsspec's file system, such as its keys.
     folder : path or None
         Where parsed text is kept, for as long as the scan lives. By default, the temporary folder.
-    separator, decimal, encoding, header
-        As the command's options, for text that leaves them unclear.
+    separator, decimal, encoding, header, sheet
+        As the command's options, for a file that leaves them unclear.
 
     Returns
     -------
@@ -115,29 +115,35 @@ def scan(
     if files[0].begins(PARQUET):
         found = of_parquet(files, chosen, _of_frame, folder)
     else:
-        layout = Layout(separator, decimal, encoding, header, wanted=chosen or ())
-        first = next(sheets := (sheet for _, sheet in sheets_of(files, layout)))
-        wanted = chosen or [first.name(j) for j in range(len(first.names))]
-        reading = Reading.of(first, sheets, layout, wanted)
-        found = of_sheets(files, layout, reading, folder, alike=chosen is None)
+        layout = Layout(separator, decimal, encoding, header, sheet, wanted=chosen or ())
+        first = opening(sheets_of(files, layout), chosen or ["*"])
+        reading = Reading.of(first, layout, chosen or first.names)
+        sheets = sheets_of(files, reading.layout)
+        found = of_sheets(
+            sheets if chosen else map(partial(_alike, first), sheets), reading, folder
+        )
     return replace(found, is_column=is_column)
+
+
+def _alike(first: Sheet, sheet: Sheet) -> Sheet:
+    if len(sheet.names) > len(first.names):
+        raise InputError(f"{sheet.file} has more columns than {first.file}. Name those to use.")
+    return sheet
 
 
 class _Builder:
     """With several files, rows are numbered through them all, and named by their own numbers."""
 
-    def __init__(self, files: Sequence[File | None], folder: Folder) -> None:
-        self._is_one, self.spool = len(files) == 1, Spool(folder)
-        self._items, self._sizes = list[Call](), list[int]()
-        self._file: File | None = None
-        self._offset = self._end = 0
+    def __init__(self, folder: Folder) -> None:
+        self.spool, self._items, self._sizes = Spool(folder), list[Call](), list[int]()
+        self._file, self._offset, self._end = "", 0, 0
 
-    def numbering(self, file: File | None, last_line: int) -> Callable[[Table], Table]:
-        if file is not self._file:
+    def numbering(self, file: str, last_line: int) -> Callable[[Table], Table]:
+        """`file` is its name, if it is one of several."""
+        if file != self._file or self._offset + last_line < self._end:
             self._file, self._offset = file, self._end
         self._end = self._offset + last_line + 1
-        files = () if self._is_one or file is None else ((self._offset, file.name),)
-        return partial(_renumbered, self._offset, files)
+        return partial(_renumbered, self._offset, ((self._offset, file),) * bool(file))
 
     def add(self, item: Call, n_rows: int) -> None:
         self._items.append(item)
@@ -164,10 +170,9 @@ def of_parquet(
     folder: Folder,
 ) -> Scan:
     """`convert` takes a frame, and the number of rows before it in its file."""
-    builder = _Builder(files, folder)
-    dataset = Dataset(files)
-    for file, first, n_rows, read, is_lasting in dataset.pieces(columns or dataset.without_index()):
-        number = builder.numbering(file, first + n_rows)
+    builder = _Builder(folder)
+    for file, first, n_rows, read, is_lasting in pieces_of(files, columns):
+        number = builder.numbering(file.name * (len(files) > 1), first + n_rows)
         make = partial(_converted, file.name, partial(_by_polars, read), convert, first, number)
         builder.add(Call(make) if is_lasting else builder.spool.keep(make()), n_rows)
     return builder.scan()
@@ -195,32 +200,18 @@ def _of_frame(frame: Any, first: int) -> Table:
 
 
 def by_reading(reading: Reading, frame: pl.DataFrame, first: int) -> Table:
-    return reading.read(typed(frame, Layout(), first))[0]
+    return reading.read(typed(frame, reading.layout, first), is_noted=False).table
 
 
-def of_sheets(
-    files: Sequence[File], layout: Layout, reading: Reading, folder: Folder, alike: bool = False
-) -> Scan:
-    """With `alike`, no file may have more columns. The files' notes join those of `reading`."""
-    builder, layout = _Builder(files, folder), replace(layout, as_text=reading.texts)
-    n_empty = 0
-    for file, sheet in ahead(sheets_of(files, layout)):
-        with naming(file.name):
-            if alike and len(sheet.names) > len(reading.names):
-                raise InputError(f"It has more columns than {files[0].name}. Name those to use.")
-            table, noted, _ = reading.read(sheet)
-        table = builder.numbering(file, int(sheet.lines[-1]))(table)
-        levels = {reading.names.index(name): () for name in reading.texts} | table.levels
-        table = replace(table, library="polars", levels=levels)  # words, even where there are none
-        builder.add(builder.spool.keep(table), table.n_rows)
-        reading.notes.extend(_new_notes(noted, reading.notes))
-        n_empty += sheet.n_empty
-    reading.notes.extend(about_empty(n_empty))
+def of_sheets(sheets: Iterator[Sheet], reading: Reading, folder: Folder) -> Scan:
+    builder = _Builder(folder)
+    words = {j: () for j, column in enumerate(reading.columns) if column.is_words}
+    for table, sheet, _ in map(reading.read, ahead(sheets)):
+        table = builder.numbering(sheet.file, int(sheet.lines[-1]))(table)
+        if table.n_rows:  # a column of words is one even where it has none
+            table = replace(table, library="polars", levels=words | table.levels)
+            builder.add(builder.spool.keep(table), table.n_rows)
     return builder.scan()
-
-
-def _new_notes(sheet: Sheet, known: list[str]) -> Iterator[str]:
-    return (note for note in sheet.notes if note not in known and len(known) < 20)
 
 
 def _mapped(file: File) -> Array:
@@ -231,17 +222,17 @@ def _mapped(file: File) -> Array:
 def _of_arrays(
     arrays: Sequence[tuple[Array, File | None]], columns: list[int] | None, is_column: bool
 ) -> Scan:
-    builder, shape = _Builder([file for _, file in arrays], None), arrays[0][0].shape
+    builder, shape = _Builder(None), arrays[0][0].shape
     width = shape[1] if len(shape) == 2 else 1
     if len(shape) not in (1, 2) or not set(columns or ()) <= set(range(width)):
         raise InputError(f"Expected rows by columns {columns or ''}, and got the shape {shape}.")
     for array, file in arrays:
         if file and array.shape[1:] != shape[1:]:
             raise InputError(f"{file.name} has the shape {array.shape}, unlike {shape} before it.")
+        name = file.name if file else "the array"
         for span in spans_of(array):
             read = partial(_slice, file or array, span, columns)
-            number = builder.numbering(file, span.stop)
-            name = file.name if file else "the array"
+            number = builder.numbering(name * (len(arrays) > 1), span.stop)
             make = partial(_converted, name, read, _of_frame, span.start, number)
             builder.add(Call(make), span.stop - span.start)
     return replace(builder.scan(), is_column=is_column or len(shape) == 1)

@@ -1,12 +1,14 @@
 """A file as named columns, with each row's place in it."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from typing import Literal
 
+import numpy as np
 import polars as pl
 
-from latentia.core.text import count, listing
+from latentia.core.text import listing
 from latentia.core.tree import Array
 from latentia.errors import InputError
 
@@ -18,92 +20,63 @@ class Layout:
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
-    header: int | None = None
-    """Its line, or 0 for none."""
+    header: int | None = None  # its line, or 0 for none
     sheet: str | None = None
-    wanted: Collection[str] = ()
-    """Names that help to tell the header from a title or a row of units."""
-    as_text: Collection[str] = ()
-    """Columns whose spelling matters. "*" is all."""
-    exclude: str | None = None
-    """Columns to leave out, between commas."""
-    in_time: bool = False
-    """Whether rows are steps, so that an empty line in a file of one column is a missing one."""
-    check_width: Callable[[int], None] = lambda _: None
-    """Called early with the number of columns, so that an absurd request waits for no reading."""
-
-
-class Source(NamedTuple):
-    """A file's bytes, unpacked."""
-
-    name: str
-    head: bytes
-    read: Callable[[], bytes]
-    path: str | None
-    """If the bytes lie there as they are."""
-    skipped: int = 0
-    """If they are a piece of a file, how many more lines stand before them there."""
-    goes_on: bool = False
+    missing: Sequence[tuple[str, Sequence[str]]] = ()  # columns, and their codes for no value
+    trusts_numbers: bool = False  # even those that look like such codes
+    wanted: Collection[str] = ()  # names that help to tell the header from a title
+    as_text: Sequence[str] = ()  # columns whose spelling matters
+    as_numbers: Callable[[Sequence[str]], Collection[str]] = lambda _: ()  # despite value labels
+    in_time: bool = False  # rows are steps, so an empty line in one column is a missing one
+    check_width: Callable[[int], None] = lambda _: None  # so an absurd request waits for no reading
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """A whole file, or a run of its rows."""
+
     names: list[str]
     cells: list[pl.Series]
-    """Numbers, or text that is trimmed. Null where empty."""
     lines: Array
-    notes: list[str]
-    """What was passed over."""
-    separator: str = "\t"
-    line_noun: str = "line"
+    notes: list[str]  # on what was guessed or passed over
+    form: Literal["text", "workbook", "json lines", "typed"] = "typed"
+    content: bytes = field(default=b"", repr=False)  # if a copy can keep its form
+    first_line: int = 1  # of the content
     header_line: int = 0
-    source: Source | None = None
-    """Of delimited text, JSON Lines or a workbook, which can be written again as it was."""
+    separator: str = "\t"
+    encoding: str = "utf-8"
+    worksheet: str = ""
     decimal: str | None = None
-    """If it is known."""
-    with_na: Sequence[str] = ()
-    """The columns in which NA is known to be a category."""
-    encoding: str = "ascii"
-    worksheet: str | None = None
-    frame: pl.DataFrame | None = field(default=None, repr=False)
-    """The columns in their own types, if the format has types."""
-    file: str = ""
-    """Its name, if it is one of several."""
-    is_piece: bool = False
-    n_empty: int = 0
-    """Lines between rows that were skipped, and that no note tells of yet."""
+    file: str = ""  # its name, if it is one of several
+    n_empty: int = 0  # lines that were skipped since the row before
+    codes: Mapping[str, str] = field(default_factory=dict)  # columns that the format says are none
+    unvalued: Mapping[str, int] = field(default_factory=dict)  # first formulas that have no value
+    has_formulas: bool = False
 
     @property
-    def form(self) -> str:
-        return "workbook" if self.worksheet else "text" if self.frame is None else "records"
+    def line_noun(self) -> str:
+        return "line" if self.form == "text" else "row"
 
-    def name(self, column: int) -> str:
-        return self.names[column] or str(column + 1)
-
-    def matches(self, name: str) -> list[int]:
-        return places_of(name, [self.name(j) for j in range(len(self.names))])
-
-    def find(self, name: str) -> int:
-        if not (matches := self.matches(name)):
-            known = listing("column", [repr(self.name(j)) for j in range(len(self.names))], most=30)
-            raise InputError(f"There is no column {name!r}. The file has the {known}.")
-        if len(matches) > 1:
-            raise InputError(f"The file has {len(matches)} columns called {name!r}. Rename them.")
-        return matches[0]
+    def take(self, rows: Array) -> Sheet:
+        return replace(self, cells=[own[rows] for own in self.cells], lines=self.lines[rows])
 
 
-def about_empty(n_lines: int) -> list[str]:
-    return [f"Skipped {count(n_lines, 'empty line')}."] * bool(n_lines)
+def numbered(names: Sequence[str]) -> list[str]:
+    return [name or str(j + 1) for j, name in enumerate(names)]
 
 
-def trimmed(cells: pl.Expr) -> pl.Expr:
-    bare = cells.str.strip_chars()
-    return pl.when(bare.str.len_bytes() > 0).then(bare)
+def find(name: str, names: Sequence[str]) -> int:
+    if not (places := places_of(name, names)):
+        known = listing("column", list(map(repr, names)), most=30)
+        raise InputError(f"There is no column {name!r}. The file has the {known}.")
+    if len(places) > 1:
+        raise InputError(f"The file has {len(places)} columns called {name!r}. Rename them.")
+    return places[0]
 
 
 def places_of(name: str, names: Sequence[str]) -> list[int]:
     """In any letter case, or with other spaces and signs, unless one is exact."""
-    for form in str, str.casefold, plain_name:
+    for form in (str, str.casefold) if is_pattern(name) else (str, str.casefold, plain_name):
         if found := [j for j, own in enumerate(names) if form(own) == form(name)]:
             return found
     return []
@@ -111,3 +84,29 @@ def places_of(name: str, names: Sequence[str]) -> list[int]:
 
 def plain_name(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold())) or name
+
+
+def is_pattern(name: str) -> bool:
+    return "*" in name or ":" in name
+
+
+def expanded(patterns: Sequence[str], names: Sequence[str]) -> list[str]:
+    """With ranges such as q1:q12 and patterns such as q* spelt out. One that fits none stays."""
+    found = list[str]()
+    for pattern in patterns:
+        ends = [places_of(end.strip(), names) for end in pattern.split(":")]
+        if own := places_of(pattern, names):
+            found.append(names[own[0]])
+        elif len(ends) == 2 and all(ends):
+            found += names[min(ends)[0] : max(ends)[0] + 1]
+        else:
+            wild = pattern.casefold().replace("[", "[[]")
+            found += [name for name in names if fnmatchcase(name.casefold(), wild)] or [pattern]
+    return found
+
+
+def typed(frame: pl.DataFrame, layout: Layout, skipped: int = 0) -> Sheet:
+    """Of a format whose columns have names and types."""
+    layout.check_width(frame.width)
+    lines = np.arange(skipped + 1, skipped + frame.height + 1)
+    return Sheet(frame.columns, frame.get_columns(), lines, [], decimal=layout.decimal)

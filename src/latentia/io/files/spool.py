@@ -1,6 +1,5 @@
-"""Parsed tables, kept in a temporary folder so that text is parsed only once."""
+"""Parsed rows, kept as Arrow IPC files in a temporary folder so that text is parsed only once."""
 
-import json
 import os
 import shutil
 import tempfile
@@ -8,17 +7,15 @@ import weakref
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
+import polars as pl
 
+from latentia.core.forks import require_polars
+from latentia.core.tree import Array
 from latentia.data.chunks import Call
 from latentia.data.table import Table
 from latentia.errors import InputError
+from latentia.io.files.cells import as_array
 from latentia.io.files.listing import naming
-
-# Long integers with gaps are objects, which go as text so that nothing is unpickled.
-_NUMBERS = np.frompyfunc(
-    lambda word: int(word) if word.lstrip("-").isdigit() else float(word), 1, 1
-)
 
 
 class Spool:
@@ -28,36 +25,45 @@ class Spool:
         self._parent, self._count = parent, 0
         self._folder: Path | None = None
 
-    def keep(self, table: Table) -> Call:
-        is_even = isinstance(table.lines, range)
-        levels = np.frombuffer(json.dumps(list(table.levels.items())).encode(), np.uint8)
-        blocks = (own.astype(str) if own.dtype == object else own for own in table.blocks)
-        arrays = levels, np.asarray([] if is_even else table.lines), *blocks
+    def put(self, frame: pl.DataFrame) -> Path:
         try:
             if self._folder is None:
-                self._folder = Path(
-                    tempfile.mkdtemp(prefix=".latentia-", dir=self._parent)
-                ).resolve()
+                self._folder = Path(tempfile.mkdtemp("", ".latentia-", self._parent)).resolve()
                 weakref.finalize(self, _remove, self._folder, os.getpid())
             self._count += 1
-            with (path := self._folder / str(self._count)).open("wb") as stream:
-                for array in arrays:
-                    np.save(stream, array, allow_pickle=False)
+            frame.write_ipc(path := self._folder / str(self._count))
         except OSError as error:
             raise InputError(
                 f"Cannot keep the parsed rows in {self._parent or tempfile.gettempdir()}: "
                 f"{error.strerror or error}. Name another folder, as TMPDIR or with folder=."
             ) from None
-        bare = replace(table, blocks=(), lines=table.lines if is_even else None, levels={})
-        return Call(_restored, (path, bare, len(arrays)))
+        return path
+
+    def keep(self, table: Table) -> Call:
+        """Each column, each list of levels and the lines are a cell of one row."""
+        lines = table.lines if isinstance(table.lines, range | None) else None
+        parts = {str(j): _as_series(table.as_stored(j)) for j in range(table.n_columns)}
+        parts |= {f"levels {j}": pl.Series(own) for j, own in table.levels.items() if own}
+        parts |= {} if lines is table.lines else {"lines": pl.Series(table.lines)}
+        path = self.put(pl.DataFrame({name: own.implode() for name, own in parts.items()}))
+        bare = replace(table, blocks=(), lines=lines, levels=dict.fromkeys(table.levels, ()))
+        return Call(_restored, (path, bare))
 
 
-def _restored(path: Path, bare: Table, n_arrays: int) -> Table:
-    with naming(str(path)), path.open("rb") as stream:
-        levels, lines, *blocks = (np.load(stream) for _ in range(n_arrays))
-    blocks = [_NUMBERS(block) if block.dtype.kind == "U" else block for block in blocks]
-    known = {j: tuple(own) for j, own in json.loads(levels.tobytes())}
-    return replace(bare, blocks=tuple(blocks), lines=bare.lines or lines, levels=known)
+def _as_series(values: Array) -> pl.Series:
+    if values.dtype != object:
+        return pl.Series(values)
+    return pl.Series([None if own != own else int(own) for own in values], dtype=pl.Int128)
+
+
+def _restored(path: Path, bare: Table) -> Table:
+    require_polars()
+    with naming(str(path)):
+        parts = {own.name: own[0] for own in pl.read_ipc(path.read_bytes())}
+    levels = {j: tuple(parts.pop(f"levels {j}", ())) for j in bare.levels}
+    lines = parts.pop("lines").to_numpy() if "lines" in parts else bare.lines
+    blocks = tuple(as_array(own)[:, None] for own in parts.values())
+    return replace(bare, blocks=blocks, lines=lines, levels=levels)
 
 
 def _remove(folder: Path, owner: int) -> None:

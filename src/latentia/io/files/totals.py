@@ -1,7 +1,7 @@
 """Rows that only sum up other rows."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from math import isclose
 
@@ -11,8 +11,8 @@ import polars as pl
 from latentia.core.text import listing
 from latentia.core.tree import Array
 from latentia.errors import InputError
-from latentia.io.files.columns import as_numbers
-from latentia.io.files.sheet import Sheet, Source
+from latentia.io.files.cells import as_numbers, as_text, joined, sample_of, unit_of
+from latentia.io.files.sheet import Sheet
 
 _SUBTOTAL = r"(?i)(^|\s)(sub-?|grand )?total\b"
 _SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|avg|median):?", re.IGNORECASE)
@@ -32,27 +32,58 @@ _AGREES: dict[str, Callable[[Array, float], object]] = {
 }
 
 
-def without_totals(sheet: Sheet, source: Source) -> Sheet:
-    is_total = np.zeros(len(sheet.lines), bool)
-    is_total[_subtotals(sheet, bool(source.skipped))] = True
-    if not source.goes_on:
-        is_total[_end_of_data(sheet, is_total, bool(source.skipped)) :] = True
+def only_data(sheets: Iterator[Sheet]) -> Iterator[Sheet]:
+    """The sheets of one file, without empty rows and totals. None has no rows, unless all have."""
+    held, n_empty = _filled(next(sheets), 0)
+    for sheet in sheets:
+        sheet, n_empty = _filled(sheet, n_empty)
+        # A total is judged by the rows above it, so a short end joins them.
+        if len(held.lines) and len(sheet.lines) and 16 * len(sheet.content) > len(held.content):
+            yield _without_totals(held, is_last=False)
+            held = sheet
+            continue
+        cells = [joined(pair, held.decimal) for pair in zip(held.cells, sheet.cells, strict=True)]
+        held = replace(
+            held, cells=cells, lines=np.r_[held.lines, sheet.lines], notes=held.notes + sheet.notes,
+            content=held.content + sheet.content, encoding=sheet.encoding,
+            n_empty=held.n_empty + sheet.n_empty,
+        )  # fmt: skip
+    yield _without_totals(held, is_last=True)
+
+
+def _filled(sheet: Sheet, n_before: int) -> tuple[Sheet, int]:
+    """Its rows that are not empty, and the number of empty ones since the last."""
+    empty = pl.int_range(n_rows := len(sheet.lines), eager=True)
+    for cells in sorted(sheet.cells, key=lambda own: own.dtype == pl.String):
+        some = cells if len(empty) == n_rows else cells[empty]
+        empty = empty.filter((as_text(some) if some.dtype == pl.String else some).is_null())
+        if empty.is_empty():
+            return replace(sheet, n_empty=n_before * bool(n_rows)), n_before * (not n_rows)
+    kept = np.delete(np.arange(n_rows), empty.to_numpy())
+    n_after = n_rows - int(kept[-1]) - 1 if len(kept) else n_rows + n_before
+    return replace(sheet.take(kept), n_empty=n_before + len(empty) - n_after), n_after
+
+
+def _without_totals(sheet: Sheet, is_last: bool) -> Sheet:
+    is_total, is_later = np.zeros(len(sheet.lines), bool), sheet.first_line > 1
+    is_total[_subtotals(sheet, is_later)] = True
+    if is_last:
+        is_total[_end_of_data(sheet, is_total, is_later) :] = True
     if not is_total.any():
         return sheet
-    named = listing("line", list(map(str, sheet.lines[is_total])))
-    note = f"Skipped {named}: a summary of the rows above."
-    cells = [column.filter(~is_total) for column in sheet.cells]
-    return replace(sheet, cells=cells, lines=sheet.lines[~is_total], notes=[*sheet.notes, note])
+    named = listing(sheet.line_noun, list(map(str, sheet.lines[is_total])))
+    notes = [*sheet.notes, f"Skipped {named}: a summary of the rows above."]
+    return replace(sheet.take(np.flatnonzero(~is_total)), notes=notes)
 
 
 def _last_labels(cells: list[pl.Series]) -> list[tuple[int, str]]:
     """The last rows, if they are labelled "Total", "Mean" or the like."""
     found = []
-    for i in range(len(cells[0]) - 1, 0, -1):
-        column = next((column for column in cells if column[i] is not None), cells[0])
-        if not (_SUMMARY.fullmatch(label := str(column[i])) or _SPREAD.fullmatch(label)):
+    for i in range(len(cells[0]) - 1 if cells else 0, 0, -1):
+        column = next((column for column in cells if str(column[i] or "").strip()), cells[0])
+        if not (_SUMMARY.fullmatch(label := str(column[i]).strip()) or _SPREAD.fullmatch(label)):
             break
-        if (column == label).sum() > 1:  # a category, not a summary
+        if (column == column[i]).sum() > 1:  # a category, not a summary
             break
         if _SUMMARY.fullmatch(label):
             found.append((i, label))
@@ -97,7 +128,8 @@ def _subtotals(sheet: Sheet, is_later: bool) -> list[int]:
 
 def _numbers(sheet: Sheet) -> Array:
     """(columns, rows), with each column under either decimal mark."""
-    return np.array([as_numbers(c, mark).to_numpy() for c in sheet.cells for mark in ".,"])
+    units = [(cells, unit_of(sample_of(cells))) for cells in sheet.cells]
+    return np.array([as_numbers(c, mark, unit).to_numpy() for c, unit in units for mark in ".,"])
 
 
 def _agrees(above: Array, own: Array, kind: str) -> bool:

@@ -1,163 +1,185 @@
-"""Excel's workbooks. A worksheet becomes lines of text, so that one reader finds every header."""
+"""Workbooks. Calamine reads the cells, and openpyxl sees formulas and formats, and writes."""
 
-import csv
+import datetime
 import io
+import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import groupby, islice
+from numbers import Number
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-import openpyxl
+import fastexcel
+import numpy as np
 import polars as pl
-import xlrd
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+lazy import openpyxl
 
 from latentia.core.text import listing
 from latentia.data.table import EXACT_INTEGERS
 from latentia.errors import InputError
-from latentia.io.files.delimited import parse_text
-from latentia.io.files.sheet import Layout, Sheet, Source
+from latentia.io.files.cells import as_text
+from latentia.io.files.header import HEAD_ROWS, header_of
+from latentia.io.files.sheet import Layout, Sheet, numbered
 
 MOST_ROWS, MOST_COLUMNS = 1_048_576, 16_384
+_ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
+_ILLEGAL = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f]")  # in XML
+_FORMULA_END = rb"(</(\w+:)?f>|<(\w+:)?f [^>]*/>)"
+_NO_VALUE = rb"(<(\w+:)?v ?(/>|></(\w+:)?v>))?</(\w+:)?c>"
 
-type Rows = list[list[Any]]
+type Cells = dict[tuple[int, int], str]
+"""By row and column, both from 0."""
 
 
-def read_workbook(source: Source, layout: Layout) -> Sheet:
-    is_old = not source.head.startswith(b"PK")
+def read_workbook(content: bytes, layout: Layout) -> Sheet:
     try:
-        readers = (_of_xls if is_old else _of_xlsx)(source)
-        asked = [name for name in readers if name.casefold() == (layout.sheet or name).casefold()]
-        if not asked:
-            raise InputError(
-                f"There is no sheet {layout.sheet!r}, only the "
-                f"{listing('sheet', list(map(repr, readers)))}."
-            )
-        filled = {name: rows for name in asked if any(map(any, rows := readers[name]()))}
-    except (
-        zipfile.BadZipFile,
-        KeyError,
-        OSError,
-        SyntaxError,
-        xlrd.XLRDError,
-        xlrd.compdoc.CompDocError,
-    ):
+        book = fastexcel.read_excel(content)
+    except fastexcel.FastExcelError:
         raise InputError(
-            f"{source.name} is no Excel workbook that can be opened. Save it as .xlsx or CSV, "
-            "with no password."
+            "It is no Excel workbook that can be opened. Save it as .xlsx or CSV, with no password."
         ) from None
-    if not filled:
-        raise InputError(f"{source.name} is empty.")
-    name = max(
-        filled,
-        key=lambda name: sum(isinstance(c, int | float) for row in filled[name] for c in row),
+    load = partial(book.load_sheet, header_row=None, skip_rows=0)
+    asked = [n for n in book.sheet_names if n.casefold() == (layout.sheet or n).casefold()]
+    if not asked:
+        known = listing("sheet", list(map(repr, book.sheet_names)))
+        raise InputError(f"There is no sheet {layout.sheet!r}, only the {known}.")
+    pages = (page for name in asked if (page := load(name, dtypes="float")).width)
+    shown = {p.name: p.to_polars() for p in pages if layout.sheet or p.visible == "visible"}
+    if not shown:
+        raise InputError("It is empty, but for any hidden sheets, which --sheet can name.")
+    name = max(shown, key=lambda name: sum(own.count() for own in shown[name]))
+    notes = [f"Read the sheet {name!r}, which has most numbers. For another, use --sheet."]
+    xml = _worksheets_xml(content)
+    formulas, postal = _seen_by_openpyxl(content, name, xml) if xml else ({}, set())
+    cells = _cells(load(name, dtypes="string"), shown[name], formulas, layout.decimal)
+    rows = enumerate(
+        zip(*(as_text(own[:HEAD_ROWS]).fill_null("") for own in cells), strict=True), 1
     )
-    width, text = max(map(len, filled[name])), io.StringIO()
-    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    writer.writerows([*map(_as_text, row), *[""] * (width - len(row))] for row in filled[name])
-    sheet = parse_text(text.getvalue(), source, replace(layout, separator="\t"))
-    notes = [f"Read the sheet {name!r}, which has most numbers. For another, use --sheet."] * (
-        len(filled) > 1
-    )
-    has_fractions = any(
-        isinstance(cell, float) and cell % 1 for row in filled[name] for cell in row
-    )
-    return replace(
-        sheet, notes=notes + sheet.notes, line_noun="row", source=None if is_old else source,
-        worksheet=name, decimal="." if has_fractions else None,
+    header = header_of({line: list(row) for line, row in rows if any(row)}, HEAD_ROWS + 1, layout)
+    names, first = numbered([" ".join(n.splitlines()) for n in header.names]), header.first_line
+    unvalued = {
+        names[j]: i + 1 for (i, j), text in reversed(formulas.items())
+        if i + 1 >= first and cells[j][i] == text
+    }  # fmt: skip
+    has_fractions = any((own % 1 != 0).any() for own in shown[name])
+    return Sheet(
+        names, [_with_dates(own[first - 1 :]) for own in cells],
+        np.arange(first, len(cells[0]) + 1), notes * (len(shown) > 1) + header.notes, "workbook",
+        content * bool(xml), header_line=header.line, worksheet=name, unvalued=unvalued,
+        decimal=layout.decimal or ("." if has_fractions else None),
+        codes=header.codes | {names[j]: "identifiers" for j in postal if j < len(names)},
+        has_formulas=bool(re.search(_FORMULA_END, xml)),
     )  # fmt: skip
 
 
-def _as_text(cell: Any) -> str:
-    if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
-    return "" if cell is None else " ".join(str(cell).splitlines())
+def _cells(
+    page: Any, numbers: pl.DataFrame, formulas: Cells, decimal: str | None
+) -> list[pl.Series]:
+    """From column A, as text. A formula with no value is its own text, and so is an error."""
+    batch, errors = page.to_arrow_with_errors()
+    left, marks = page.selected_columns[0].absolute_index, dict(formulas)
+    for error in errors.errors if errors else ():
+        kind, (i, j) = error.detail.rpartition("(")[2].strip(")'"), error.position
+        marks[i, left + j] = _ERRORS.get(kind, f"#{kind.upper()}!")
+    height = max([numbers.height, *(i + 1 for i, _ in marks)])
+    width = max([left + numbers.width, *(j + 1 for _, j in marks)])
+    cells = [pl.Series(dtype=pl.String)] * width
+    for j, (text, number) in enumerate(zip(pl.DataFrame(batch), numbers, strict=True), left):
+        # As text, a number has only nine decimals.
+        is_number = number.is_not_null() & text.str.contains(r"^-?(0|[1-9]\d*)(\.\d+)?$")
+        is_flag = number.is_not_null() & text.is_in(["true", "false"])
+        spelt = text.str.to_titlecase().zip_with(is_flag.fill_null(False), text)
+        is_fraction = is_number & (number % 1 != 0)
+        cells[j] = as_text(number, decimal).zip_with(is_fraction.fill_null(False), spelt)
+    cells = [own.extend_constant(None, height - len(own)) for own in cells]
+    for j, group in groupby(sorted(marks, key=itemgetter(1, 0)), itemgetter(1)):
+        rows = [i for i, _ in group]
+        texts = pl.Series(dtype=pl.String).clear(height).scatter(rows, [marks[i, j] for i in rows])
+        cells[j] = cells[j].fill_null(texts)
+    return cells
 
 
-def _load(source: Source, **options: bool) -> Any:
+def _with_dates(cells: pl.Series) -> pl.Series:
+    times = cells.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
+    if not 0 < times.count() == cells.count():
+        return cells
+    if (times.dt.year() < 1900).all():  # how a time of day is kept
+        return times.dt.time()
+    return times.dt.date() if (times.dt.time() == datetime.time()).all() else times
+
+
+def _worksheets_xml(content: bytes) -> bytes:
+    """Of an .xlsx file. A search of it is far quicker than openpyxl's reading."""
+    if not content.startswith(b"PK"):
+        return b""
+    with zipfile.ZipFile(io.BytesIO(content)) as parts:
+        return b"".join(parts.read(n) for n in parts.namelist() if re.match(r"xl/work.*/.*xml$", n))
+
+
+def _load(content: bytes, **options: bool) -> Any:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # of styles that it does not know
-        return openpyxl.load_workbook(io.BytesIO(source.read()), **options)
+        return openpyxl.load_workbook(io.BytesIO(content), **options)
 
 
-def _of_xlsx(source: Source) -> dict[str, Callable[[], Rows]]:
-    def rows_of(book: Any, name: str) -> Rows:
-        book[name].reset_dimensions()  # which some programs write wrongly
-        return [list(row) for row in book[name].iter_rows(values_only=True)]
-
-    def read(name: str) -> Rows:
-        """A formula that was saved with no value stays as text, to be refused by its row."""
-        rows = rows_of(book, name)
-        if (
-            not any(None in row and any(row) for row in rows)
-            or book.properties.creator != "openpyxl"
-        ):
-            return rows
-        pairs = zip(rows, rows_of(_load(source, read_only=True), name), strict=True)
-        return [[b if a is None else a for a, b in zip(*pair, strict=True)] for pair in pairs]
-
-    book = _load(source, read_only=True, data_only=True)
-    return {page.title: partial(read, page.title) for page in book.worksheets}
-
-
-def _of_xls(source: Source) -> dict[str, Callable[[], Rows]]:
-    def value(cell: Any) -> Any:
-        if cell.ctype == xlrd.XL_CELL_DATE:
-            return xlrd.xldate_as_datetime(cell.value, book.datemode)
-        if cell.ctype == xlrd.XL_CELL_ERROR:
-            return xlrd.error_text_from_code[cell.value]
-        return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
-
-    def read(page: Any) -> Rows:
-        return [list(map(value, row)) for row in page.get_rows()]
-
-    book = xlrd.open_workbook(file_contents=source.read(), logfile=io.StringIO())
-    return {page.name: partial(read, page) for page in book.sheets()}
+def _seen_by_openpyxl(content: bytes, name: str, xml: bytes) -> tuple[Cells, set[int]]:
+    """The formulas, if any has no value, and the columns in a format that pads with zeros."""
+    (page := _load(content, read_only=True)[name]).reset_dimensions()  # which may be wrong
+    n_rows = None if re.search(_FORMULA_END + _NO_VALUE, xml) else HEAD_ROWS
+    formulas, padded = dict[tuple[int, int], str](), set[int]()
+    for i, row in enumerate(islice(page.iter_rows(), n_rows)):
+        for j, cell in enumerate(row):
+            if cell.data_type == "f":
+                formulas[i, j] = getattr(cell.value, "text", str(cell.value))
+            elif cell.value and i < HEAD_ROWS and "00000" in cell.number_format.partition(".")[0]:
+                padded.add(j)
+    return formulas, padded
 
 
 def amend_workbook(
     sheet: Sheet, cells: Mapping[int, Iterable[tuple[int, Any]]], path: Path
 ) -> None:
-    """The user's workbook, with values by column and row number. Formulas become their values."""
-    assert sheet.source is not None
-    book = _load(sheet.source, data_only=True)
-    if book.properties.creator == "openpyxl":  # which saves formulas with no value
-        for page in _load(sheet.source).worksheets:
-            for cell in (c for row in page.iter_rows() for c in row if c.data_type == "f"):
-                if book[page.title][cell.coordinate].value is None:
-                    book[page.title][cell.coordinate] = cell.value
+    """The user's workbook, with values by column and row number.
+
+    A formula becomes its value, which openpyxl cannot keep beside it. One that has none stays.
+    """
+    book = _load(sheet.content, data_only=True)
+    for page in _load(sheet.content).worksheets if sheet.has_formulas else ():
+        for cell in (cell for row in page.iter_rows() for cell in row if cell.data_type == "f"):
+            if (own := book[page.title][cell.coordinate]).value is None and own.data_type == "n":
+                own.value = cell.value
     for column, values in cells.items():
         _fill(book[sheet.worksheet], column, values)
     book.save(path)
 
 
+def check_size(n_rows: int, n_columns: int) -> None:
+    if n_rows >= MOST_ROWS or n_columns > MOST_COLUMNS:
+        raise InputError(
+            f"{n_rows:,} rows of {n_columns:,} columns are past a workbook's limit of "
+            f"{MOST_ROWS:,} and {MOST_COLUMNS:,}. Write CSV or Parquet."
+        )
+
+
 def write_workbook(frames: Iterable[pl.DataFrame], path: Path) -> None:
-    frame = pl.DataFrame()
-    for more in frames:
-        frame = pl.concat([frame, more], how="vertical_relaxed") if frame.width else more
-        if frame.height >= MOST_ROWS or frame.width > MOST_COLUMNS:
-            raise InputError(
-                f"A workbook's limit is {MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns."
-            )
     book = openpyxl.Workbook()
-    for column, series in enumerate(frame):
-        values: Sequence[Any] = series.to_list()
-        _fill(book.active, column, enumerate([series.name, *values], 1))
+    for column, series in enumerate(pl.concat(frames).fill_nan(None)):
+        _fill(book.active, column, enumerate([series.name, *series], 1))
     book.save(path)
 
 
 def _fill(page: Any, column: int, values: Iterable[tuple[int, Any]]) -> None:
     for row, value in values:
         cell = page.cell(row, column + 1)
-        if isinstance(value, int | float | None) and not (
-            isinstance(value, int) and abs(value) >= EXACT_INTEGERS
+        is_time = isinstance(value, datetime.date | datetime.time | datetime.timedelta)
+        is_long = isinstance(value, int) and abs(value) >= EXACT_INTEGERS
+        if (is_time and not getattr(value, "tzinfo", None)) or (
+            isinstance(value, Number | None) and not is_long
         ):
             cell.value = value
         else:
-            cell.value, cell.data_type = (
-                ILLEGAL_CHARACTERS_RE.sub(" ", str(value)),
-                "s",
-            )  # no formula
+            cell.value, cell.data_type = _ILLEGAL.sub(" ", str(value)), "s"  # never a formula

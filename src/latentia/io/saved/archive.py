@@ -39,6 +39,10 @@ def write_archive(path: str | os.PathLike[str], contents: Mapping[str, Any]) -> 
     write_whole(Path(path), write)
 
 
+def is_archive(path: str | os.PathLike[str]) -> bool:
+    return zipfile.is_zipfile(path) and zipfile.Path(path, DOCUMENT).exists()
+
+
 def _encoded(value: Any, arrays: list[np.ndarray]) -> Any:
     """What JSON has no form for becomes an object with one key, which starts with $."""
     if isinstance(value, np.generic):

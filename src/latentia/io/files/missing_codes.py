@@ -1,0 +1,53 @@
+"""Values such as -99 and 999 that stand for no value."""
+
+import re
+import shlex
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from latentia.core.text import series
+from latentia.core.tree import Array
+from latentia.errors import InputError
+from latentia.io.files.cells import as_numbers, as_text
+
+_CONVENTIONAL = re.compile(r"-?(9+[6-9]?(\.9+|\.25)?|77+|88+)|-[1-8]")
+LEAST_GAP = 3  # or a rating of 9 above some of 7 would be one
+
+
+def is_code(cells: pl.Series, codes: Sequence[str], decimal: str | None) -> pl.Series:
+    numbers = as_numbers(pl.Series(codes), ".").drop_nulls().to_list()
+    found = as_numbers(cells, decimal).is_in(numbers)
+    is_spelt = False if cells.dtype.is_numeric() else as_text(cells).is_in(codes)
+    return (found | is_spelt).fill_null(False)
+
+
+def refuse_codes(values: Array, name: str) -> None:
+    """Raises if a conventional code repeats far outside the rest of its column."""
+    ends = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    if not any(map(_is_conventional, ends)):
+        return
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    # Codes at the other end must not count as the column's spread.
+    inner = np.flatnonzero([not _is_conventional(own) for own in distinct.tolist()])
+    low, high = (inner[0], inner[-1]) if len(inner) else (0, 0)
+    spread = values[(values >= distinct[low]) & (values <= distinct[high])].std()
+    is_gap = (gaps := np.diff(distinct)) >= LEAST_GAP
+    is_gap &= (gaps >= spread) | ((distinct[:-1] < 0) & (distinct[1:] >= 0))
+    edges = np.flatnonzero(is_gap) + 1
+    first = max(edges[edges <= low], default=0)
+    stop = min(edges[edges > high], default=len(distinct))
+    if not any(counts[outside := np.r_[:first, stop : len(distinct)]] > 1):
+        return
+    codes = [f"{own:.15g}" for own in distinct[outside]]
+    raise InputError(
+        f"Column {name!r} has {series(codes)} in {counts[outside].sum():,} rows, and otherwise "
+        f"runs from {distinct[first]:g} to {distinct[stop - 1]:g}. If that stands for a missing "
+        f"value, use --missing={','.join(codes)}, or for this column alone --missing "
+        f"{shlex.quote(name + '=' + ','.join(codes))}. If it is data, use --missing none."
+    )
+
+
+def _is_conventional(value: float) -> bool:
+    return bool(_CONVENTIONAL.fullmatch(f"{value:.15g}"))
