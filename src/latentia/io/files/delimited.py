@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from gzip import GzipFile
 from itertools import chain, islice
 from typing import IO, NamedTuple
 
@@ -38,12 +39,20 @@ class _Dialect(NamedTuple):
 
 def blocks_of(stream: IO[bytes]) -> Iterator[bytes]:
     """Whole rows. UTF-16, whose lines cannot be cut apart as bytes, is one block."""
-    while parts := [own for own in (stream.read(BLOCK_BYTES), stream.readline()) if own]:
-        is_open = _ends_in_quotation(b"".join([parts[0][-NEAR:], *parts[1:]]), False)
-        while is_open and parts[-1] and len(parts) < LONGEST_CELL:
-            parts.append(stream.readline())
-            is_open = _ends_in_quotation(b"\n" + parts[-1], True)
-        yield b"".join([*parts, stream.read(-1 if b"\0" in parts[0][:1000] else 0)])
+    while True:
+        size = BLOCK_BYTES
+        if not isinstance(stream, GzipFile):  # which cannot seek back; this spares a copy
+            start, _ = stream.tell(), stream.seek(size, io.SEEK_CUR)
+            size, _ = size + len(stream.readline()), stream.seek(start)
+        if not (block := stream.read(size)):
+            return
+        rest = [stream.read() if b"\0" in block[:1000] else b""]
+        rest += [] if block.endswith(b"\n") else [stream.readline()]
+        is_open = _ends_in_quotation(block[-NEAR:] + rest[-1], False)
+        while is_open and len(rest) < LONGEST_CELL:
+            rest.append(stream.readline())
+            is_open = _ends_in_quotation(b"\n" + rest[-1], True)
+        yield block + b"".join(rest)
 
 
 def _ends_in_quotation(text: bytes, was_open: bool) -> bool:
@@ -126,9 +135,6 @@ def _typed(
     separator, decimal, _, types, nulls = dialect
     if len(block) < HEAD_BYTES or not (encoding or "utf-8").startswith("utf-8"):
         return None
-    start = sum(map(len, islice(io.BytesIO(block), skipped)))
-    if decimal == "," and block.find(b".", start) >= 0:  # Polars would take 1.204 for a fraction
-        types, nulls = dict.fromkeys(types, pl.String), {}
     try:
         frame = pl.read_csv(
             block, has_header=False, separator=separator, schema=types, skip_lines=skipped,
@@ -136,16 +142,26 @@ def _typed(
         )  # fmt: skip
     except pl.exceptions.PolarsError, OSError:
         return None
+    words = frame.select(pl.col(pl.String))
+    body = memoryview(block)[sum(map(len, islice(io.BytesIO(block), skipped))) :]
     if frame.is_empty():  # it takes a first cell such as x^2 for zlib's mark
         return None
-    if b'"' in block:
-        n_lines = np.count_nonzero(np.frombuffer(block, np.uint8)[:-1] == ord("\n")) + 1
-        if skipped + frame.height != n_lines or f'{separator} "'.encode() in block:
+    if b'"' in block and (
+        _count(body, b"\n") + (not block.endswith(b"\n")) != frame.height
+        or f'{separator} "'.encode() in block
+    ):
+        return None  # a row has several lines, or a stray mark may have swallowed some
+    if decimal == "," and (n_points := _count(body, b".")):  # it takes 1.204 for a fraction
+        if n_points != sum(own.str.join().item().count(".") for own in words):
             return None
     numbers = frame.select(pl.exclude(pl.String))
     # A row of NA is no empty line, and long integers are not floats.
     is_blank = nulls and numbers.select(pl.all_horizontal(pl.all().is_null()).any()).item()
     return None if is_blank or any(map(has_long, numbers)) else frame.rechunk()
+
+
+def _count(content: memoryview, byte: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord(byte)))
 
 
 def _as_text(body: str, separator: str, width: int, first_line: int) -> tuple[pl.DataFrame, Array]:

@@ -51,21 +51,20 @@ def opening(sheets: Iterator[Sheet], needed: Collection[str] = ()) -> Sheet:
 
     A column that is empty or constant there has cells from further on, unless others are `needed`.
     """
-    first, n_cells = next(sheets), 0
+    first, n_cells, enough = next(sheets), 0, delimited.BLOCK_BYTES // 16
     pieces = [list[pl.Series]() for _ in first.names]
-    wanted = set(expanded(list(needed), first.names))
+    wanted, waiting = set(expanded(list(needed), first.names)), list(range(len(pieces)))
     for sheet in chain([first], sheets):
-        is_full, is_waiting = n_cells > delimited.BLOCK_BYTES // 16, False
-        for j, own in enumerate(pieces):
-            name = first.names[j]
-            if is_full and (name in first.codes or (wanted and name not in wanted)):
-                continue
-            if not is_full or count_values(c.joined(own, sheet.decimal)) < 2 - bool(wanted):
-                places = [j] if sheet.names == first.names else places_of(name, sheet.names)[:1]
-                own += [sheet.cells[i].unique() if is_full else sheet.cells[i] for i in places]
-                is_waiting = True
-        n_cells += len(sheet.lines) * len(pieces)
-        if not is_waiting:
+        for j in waiting:
+            places = [j] if sheet.names == first.names else places_of(first.names[j], sheet.names)
+            own = (sheet.cells[i] for i in places[:1])
+            pieces[j] += own if n_cells < enough else (cells.unique() for cells in own)
+        if (n_cells := n_cells + len(sheet.lines) * len(pieces)) < enough:
+            continue
+        waiting = [j for j in waiting if not wanted or first.names[j] in wanted]
+        for j in waiting:
+            pieces[j] = [c.joined(pieces[j], first.decimal)]
+        if not (waiting := [j for j in waiting if count_values(pieces[j][0]) < 2 - bool(wanted)]):
             break
     return replace(first, cells=[c.joined(own, first.decimal) for own in pieces])
 
