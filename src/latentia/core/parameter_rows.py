@@ -16,5 +16,9 @@ class ParameterRow(NamedTuple):
     """A category, or the other column of a covariance."""
 
     @property
+    def is_coefficient(self) -> bool:
+        return self.parameter.startswith(("coefficient", "log-odds"))
+
+    @property
     def label(self) -> str:
         return self.column if self.detail is None else f"{self.column} = {self.detail}"

@@ -221,7 +221,9 @@ class Estimator[S: Structure](BaseEstimator):  # type: ignore[misc]
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to a file that `lt.load` reads.
 
-        It holds no rows. It holds the standard errors if they take under about a second.
+        It holds no copy of the data, but it names every category, and a component of one row has
+        that row's values. It warns of any such that rest on fewer than 5 rows. It holds the
+        standard errors if they take under about a second.
 
         Parameters
         ----------
@@ -251,6 +253,8 @@ class Estimator[S: Structure](BaseEstimator):  # type: ignore[misc]
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the main finding, the estimates and their plots as one HTML page.
+
+        It withholds the components and categories that rest on fewer than 5 rows.
 
         Parameters
         ----------

@@ -41,7 +41,7 @@ def load(path: str | os.PathLike[str], families: Iterable[Distribution] = ()) ->
     Returns
     -------
     estimator
-        A fitted estimator of the class that was saved. It holds no rows.
+        A fitted estimator of the class that was saved. It has no copy of the data.
 
     Examples
     --------

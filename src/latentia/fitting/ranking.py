@@ -89,12 +89,13 @@ class Ranking:
         structure = self.best.structure
         return bool(structure.n_components >= structure.most_components(len(structure.keys)))
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self, *, with_reason: bool = True) -> Iterator[str]:
+        """The reason why a candidate could not be fitted may quote any cell."""
         if self.skipped:
             (k, structure), why = next(iter(self.skipped.items()))
             yield (
                 f"{count(len(self.skipped), 'candidate')} could not be fitted, such as K = {k}, "
-                f"{structure!r}: {why}"
+                f"{structure!r}{f': {why}' if with_reason else '.'}"
             )
         sizes = {cell[0] for cell in (*self.candidates, *self.skipped)}
         if len(sizes) > 2 and self.order[0][0] == max(sizes) and not self._is_saturated:

@@ -38,7 +38,7 @@ class StreamSample:
     """What later batches have gained on those, in nats."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds no rows."""
+        """A pickle leaves the kept rows out."""
         return type(None), ()
 
     @classmethod

@@ -39,7 +39,8 @@ class Forgotten:
 class Fit(Result):
     """The result of `lt.fit`, and an estimator's `result_`.
 
-    It refers to the data for as long as it lives, but a pickle or a copy of it holds none.
+    It refers to the data for as long as it lives, and a pickle or a copy of it does not. Its
+    estimates can still reveal rows: those of a component of one row are that row's values.
 
     Attributes
     ----------

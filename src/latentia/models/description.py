@@ -11,6 +11,7 @@ from latentia.core.text import Grid
 from latentia.core.tree import Array
 from latentia.data.table import Table
 from latentia.inference.uncertainty import Uncertainty
+from latentia.models.disclosure import Withheld
 
 N_LISTED = 8  # rows
 MOST_DESCRIBED = 12  # components, factors or parts
@@ -50,6 +51,10 @@ class Description(ABC):
     @abstractmethod
     def draw(self, figure: Figure) -> Figure:
         """The main picture."""
+
+    @abstractmethod
+    def disclosive(self) -> Withheld:
+        """What rests on too few rows to be handed on."""
 
     def profiles(self) -> Grid | None:
         """The columns' averages in each component."""

@@ -26,6 +26,7 @@ from latentia.inference.fit import Fit, Forgotten
 from latentia.inference.posterior import Posterior
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.description import Description
+from latentia.models.disclosure import NOTHING, Withheld
 
 QUICK_COST = 1e9  # of errors that are computed unasked. See `SearchableModel.row_cost`.
 
@@ -340,6 +341,8 @@ class Fitted[S: Structure]:
     """What the user must know, apart from a failure to converge."""
     stream: Stream | None = None
     """What it needs to go on learning."""
+    withheld: Withheld = NOTHING
+    """What its description leaves out. Only a report's own copy has any."""
 
     @staticmethod
     def by_hand[Given: Structure](structure: Given) -> Fitted[Given]:

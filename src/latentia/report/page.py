@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -74,9 +75,12 @@ def report(
     reading: Sequence[str] = (),
     command: str = "",
 ) -> str:
-    drawers: dict[str, Callable[[Figure], Figure]] = {
-        "fit": partial(draw_fit, fit=fit, inputs=inputs)
-    }
+    """The page is for handing on, so it withholds what rests on too few rows."""
+    withheld = fit.describe().disclosive()
+    fit = replace(fit, withheld=withheld)
+    drawers: dict[str, Callable[[Figure], Figure]] = {}
+    if not withheld.is_everything:
+        drawers["fit"] = partial(draw_fit, fit=fit, inputs=inputs)
     history, is_loss = fit.result.history, fit.structure.objective == "loss"
     if (history < history[-1]).sum() > 2:  # or else the search had left nothing to climb
         drawers["history"] = partial(draw_history, history=history, is_loss=is_loss)
@@ -86,18 +90,18 @@ def report(
     return template("report.html").render(
         story=story,
         summary=summary,
-        account=_without_warnings(summary),
-        warnings=[
-            *(ranking.warnings() if ranking else ()),
-            *fit.all_warnings,
-        ],
+        withheld=withheld,
+        account=withheld.redacted(_without_warnings(summary)),
+        warnings=withheld.redacted(
+            [*(ranking.warnings(with_reason=False) if ranking else ()), *fit.all_warnings]
+        ),
         has_errors=errors is not None,
         is_loss=is_loss,
         n_sampled=inputs.table.n_rows if inputs and inputs.is_sample else 0,
         pictures={name: address(draw(Figure())) for name, draw in drawers.items()},
         choice=ranking and _told_ranking(ranking),
         source=source,
-        reading=reading,
+        reading=withheld.redacted(reading),
         command=command,
         version=__version__,
     )

@@ -5,6 +5,7 @@ file against those types. So renaming a field in the library changes no file.
 """
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -18,6 +19,7 @@ from latentia.data.weights import Weighting
 from latentia.engine.online import Stream
 from latentia.engine.result import OtherMaximum, SearchReport
 from latentia.engine.stopping import Reason
+from latentia.errors import FitWarning
 from latentia.families.base.distribution import Distribution
 from latentia.inference.fit import Fit, Forgotten
 from latentia.inference.uncertainty import Uncertainty
@@ -128,6 +130,8 @@ def save(path: str | os.PathLike[str], fit: Fitted[Any], settings: Mapping[str, 
         stream=_record(_Stream, stream) if stream else None,
     )
     write_archive(path, document)
+    if not fit.is_by_hand and (revealed := fit.describe().disclosive().warning()):
+        warnings.warn(revealed, FitWarning, stacklevel=3)
 
 
 def _result_record(fit: Fitted[Any]) -> _Result:

@@ -15,20 +15,34 @@ from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
 from latentia.families.base.emission import Emission
 from latentia.inference.uncertainty import Uncertainty
+from latentia.models.common import census
 from latentia.models.common.structure import FamilyStructure
-from latentia.models.common.tables import COEFFICIENTS, p_value
+from latentia.models.common.tables import p_value
 from latentia.models.description import Description, lowest_rows, rows_table
+from latentia.models.disclosure import Withheld
 from latentia.models.structure import Fitted
 
 
 class FamilyDescription[S: FamilyStructure[Any]](Description):
     def __init__(self, fit: Fitted[S], inputs: Inputs | None) -> None:
         self._fit, self._structure, self._inputs = fit, fit.structure, inputs
-        self._emissions = fit.structure.emissions
+        self._emissions, self._withheld = fit.structure.emissions, fit.withheld
+
+    def disclosive(self) -> Withheld:
+        return census.disclosive(self._fit, self._names)
 
     @cached_property
     def _counted(self) -> Inputs | None:
         return self._inputs and self._inputs.counted()
+
+    @cached_property
+    def _shown_rows(self) -> Array:
+        """The places among the counted rows of those that are in no withheld component."""
+        assert self._counted is not None
+        if not (small := list(self._withheld.components)):
+            return np.arange(self._counted.table.n_rows)
+        likeliest = self._structure.probabilities(self._counted).argmax(axis=1)
+        return np.flatnonzero(~np.isin(likeliest, small))
 
     @property
     def _names(self) -> list[str]:
@@ -133,10 +147,9 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
             "detail": [line.detail or "" for _, line in listed],
             **dict(zip(("estimate", "error", "lower", "upper"), numbers, strict=False)),
         }
-        if errors and any(line.parameter.startswith(COEFFICIENTS) for _, line in listed):
+        if errors and any(line.is_coefficient for _, line in listed):
             columns["p_value"] = [
-                p_value(line.cells[k]) if line.parameter.startswith(COEFFICIENTS) else math.nan
-                for k, line in listed
+                p_value(line.cells[k]) if line.is_coefficient else math.nan for k, line in listed
             ]
         return columns
 
@@ -178,7 +191,7 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
         if not (inputs := self._counted):
             return None
         scores = self._structure.score_rows(inputs)
-        rows, typical = lowest_rows(scores), np.median(scores)
+        rows, typical = self._shown_rows[lowest_rows(scores[self._shown_rows])], np.median(scores)
         lines = [[f"{typical - score:,.1f}"] for score in scores[rows]]
         return rows_table(inputs.table, rows, ["surprise"], lines)
 

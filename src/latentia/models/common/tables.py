@@ -13,7 +13,6 @@ from latentia.core.tree import Array
 from latentia.inference.uncertainty import Uncertainty
 
 MOST_PROBABILITIES = 60
-COEFFICIENTS = ("coefficient", "log-odds")
 
 
 def error_headings(errors: Uncertainty | None) -> list[str]:
@@ -27,7 +26,7 @@ def emission_tables(
     if lines[0].parameter == "probability":
         yield _probabilities(lines, names, noun)
         return
-    if coefficients := [line for line in lines if line.parameter in COEFFICIENTS]:
+    if coefficients := [line for line in lines if line.is_coefficient]:
         yield coefficient_table(coefficients, names, ["coefficient", *more])
     rest = groupby(lines[len(coefficients) :], lambda line: (line.column, line.parameter == "df"))
     columns = [list(own) for _, own in rest]

@@ -27,18 +27,21 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
 
     @property
     def _names(self) -> list[str]:
-        return self._structure.component_names
+        return self._withheld.names(self._structure.component_names)
+
+    @property
+    def _shown(self) -> list[int]:
+        return self._withheld.shown(self._emissions.size)
 
     @abstractmethod
     def _hidden_tables(self, cells: Tree, errors: Uncertainty | None) -> Iterator[Grid]: ...
 
     def tables(self, errors: Uncertainty | None) -> Iterator[Grid]:
         yield from self._hidden_tables(cells := self._cells(errors), errors)
+        names, more = [self._names[k] for k in self._shown], error_headings(errors)
         for emission in self._emissions:
-            lines = list(emission.parameter_rows(cells, pairs=False))
-            yield from emission_tables(
-                lines, self._names, error_headings(errors), self._structure.noun
-            )
+            if lines := self._withheld.lines(emission.parameter_rows(cells, pairs=False)):
+                yield from emission_tables(lines, names, more, self._structure.noun)
 
     @cached_property
     def _chances(self) -> Array:
@@ -47,9 +50,11 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
 
     @cached_property
     def _weights(self) -> Array:
+        """0 in a withheld component, or subtraction from an overall average would reveal it."""
         assert self._counted is not None
-        table = self._counted.table
-        return np.ones(table.n_rows) if table.weights is None else table.weights
+        table, weights = self._counted.table, np.zeros(self._counted.table.n_rows)
+        weights[self._shown_rows] = 1 if table.weights is None else table.weights[self._shown_rows]
+        return weights
 
     @cached_property
     def _lines(self) -> list[ParameterRow]:
@@ -60,7 +65,7 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
     def _traits(self) -> list[Trait]:
         if not self._counted:
             return []
-        return traits_of(self._counted, self._chances, self._weights, self._lines)
+        return traits_of(self._counted, self._chances, self._weights, self._lines, self._withheld)
 
     def _has_rows(self, k: int) -> bool:
         return bool(self._structure.shares[k] * self._fit.n_rows >= 0.5)
@@ -76,9 +81,9 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
         return f"The {rows} {self._verb} {text.count(k, noun)}{extras}{ending}."
 
     def points(self) -> Iterator[str]:
-        if (size := self._emissions.size) == 1:
+        if self._emissions.size == 1:
             return
-        yield from (" ".join(self._about_component(k)) for k in range(min(size, MOST_DESCRIBED)))
+        yield from (" ".join(self._about_component(k)) for k in self._shown[:MOST_DESCRIBED])
         if self._counted:
             unsure = np.average(self._chances.max(axis=1) < SURE, weights=self._weights)
             overlap = "overlap somewhat" if unsure < 0.2 else "overlap a good deal"
@@ -95,7 +100,8 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
         if self._has_rows(k):
             yield from self._particulars(k)
             yield from about_averages(self._traits, k)
-            yield from about_spread(self._lines, shares, k, noun)
+            shown = shares * np.isin(range(len(shares)), self._shown)
+            yield from about_spread(self._lines, shown, k, noun)
 
     def _particulars(self, k: int) -> Iterator[str]:
         """What only this kind of model can say of a component."""
@@ -105,18 +111,21 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
         if self._emissions.size == 1 or not self._traits:
             return None
         order = np.argsort(
-            [-np.nanstd(trait.values) / trait.spread for trait in self._traits], kind="stable"
+            [-np.nanstd(own.values[self._shown]) / own.spread for own in self._traits],
+            kind="stable",
         )
         shown = [self._traits[i] for i in sorted(order[:MOST_PROFILED])]
-        top = ["average", *(f"{self._structure.noun} {name}" for name in self._names), "all"]
-        return [top, *([t.name, *map(t.shown, [*t.values, t.overall])] for t in shown)]
+        top = ["average", *(f"{self._structure.noun} {self._names[k]}" for k in self._shown), "all"]
+        top[-1] += " these" * bool(self._withheld.components)
+        lines = ([t.name, *map(t.shown, [*t.values[self._shown], t.overall])] for t in shown)
+        return [top, *lines]
 
     def uncertain(self) -> Grid | None:
-        if not self._counted or self._emissions.size == 1:
+        if not self._counted or len(self._shown) == 1:
             return None
-        rows = lowest_rows(best := self._chances.max(axis=1))
-        names, lines = self._names, []
-        for chances in self._chances[rows := rows[best[rows] < SURE]]:
+        rows = lowest_rows(best := np.where(self._weights > 0, self._chances.max(axis=1), 1))
+        names, lines = [self._names[k] for k in self._shown], []
+        for chances in self._chances[rows := rows[best[rows] < SURE]][:, self._shown]:
             lines.append([f"{names[k]}: {chances[k]:.0%}" for k in np.argsort(-chances)[:2]])
         headings = [f"likeliest {self._structure.noun}", "next"]
         return rows_table(self._counted.table, rows, headings, lines) if lines else None

@@ -10,6 +10,7 @@ from latentia.core.parameter_rows import ParameterRow
 from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
+from latentia.models.disclosure import Withheld
 
 N_TRAITS, MOST_LEVELS = 3, 12
 NOTABLE = 0.25  # standard deviations
@@ -38,24 +39,34 @@ class Trait(NamedTuple):
 
 
 def traits_of(
-    inputs: Inputs, chances: Array, weights: Array, estimates: list[ParameterRow]
+    inputs: Inputs,
+    chances: Array,
+    weights: Array,
+    estimates: list[ParameterRow],
+    withheld: Withheld,
 ) -> list[Trait]:
     sides = inputs.table, inputs.predictors, inputs.covariates
     tables = [table for table in sides if table and table.sparse is None]
     columns = {table.keys[j]: (table, j) for table in tables for j in range(table.n_columns)}
-    traits = (own for pair in columns.values() for own in _averages(*pair, chances, weights))
+    traits = (
+        own for pair in columns.values() for own in _averages(*pair, chances, weights, withheld)
+    )
     means = {line.column: line.cells[:, 0] for line in estimates if line.parameter == "mean"}
     totals = weights @ chances
+    totals[list(withheld.components)] = 0
     return [_as_estimated(own, means.get(own.name), totals) for own in traits if own.spread > 0]
 
 
-def _averages(table: Table, j: int, chances: Array, weights: Array) -> Iterator[Trait]:
+def _averages(
+    table: Table, j: int, chances: Array, weights: Array, withheld: Withheld
+) -> Iterator[Trait]:
     cells, levels = table.column(j), table.levels.get(j, ())
     weights = weights * np.isfinite(cells)
     cells, seen = np.where(weights > 0, cells, 0), np.maximum(weights @ chances, 1e-300)
     lines = {table.label(j): cells}
     if levels:
-        common = np.argsort(-np.bincount(cells.astype(np.intp), weights))[:MOST_LEVELS]
+        order = np.argsort(-np.bincount(cells.astype(np.intp), weights))
+        common = [c for c in order if withheld.may_name(table.label(j), levels[c])][:MOST_LEVELS]
         lines = {f"{table.label(j)} = {levels[code]}": cells == code for code in sorted(common)}
     is_seen = seen > 1e-6 * seen.sum() / len(cells)
     for name, line in lines.items():

@@ -27,9 +27,9 @@ class ChainDescription(DiscreteDescription):
         return np.asarray(1 / np.maximum(1 - self._estimates["transmat"].diagonal(), 1e-300))
 
     def _hidden_tables(self, cells: Tree, errors: Uncertainty | None) -> Iterator[Grid]:
-        names = self._names
-        states = zip(
-            names, self._structure.shares, cells["startprob"], self._mean_stays, strict=True
+        names, shown = self._names, self._shown
+        states = list(
+            zip(names, self._structure.shares, cells["startprob"], self._mean_stays, strict=True)
         )
         yield [["state", "steps", "share, %", "at first step", "mean stay"]] + [
             [
@@ -39,14 +39,13 @@ class ChainDescription(DiscreteDescription):
                 text.with_error(start),
                 f"{stay:,.1f}" if stay < 1e9 else "-",
             ]
-            for name, share, start, stay in states
+            for name, share, start, stay in (states[k] for k in shown)
         ]
-        yield [["from", *(f"to {name}" for name in names)]] + [
-            [name, *map(text.with_error, line)]
-            for name, line in zip(names, cells["transmat"], strict=True)
+        yield [["from", *(f"to {names[j]}" for j in shown)]] + [
+            [names[i], *map(text.with_error, cells["transmat"][i, shown])] for i in shown
         ]
-        if lines := list(self._log_odds(cells)):
-            moves = [(i, j) for i in range(len(names)) for j in range(len(names)) if i != j]
+        moves = [(i, j) for i in shown for j in shown if i != j]
+        if moves and (lines := list(filter(self._withheld.allows, self._log_odds(cells)))):
             n_terms = len(lines) // len(names)
             by_move = [
                 line._replace(
@@ -92,4 +91,4 @@ class ChainDescription(DiscreteDescription):
             yield f"A stay lasts {stay:,.1f} steps on average{when}."
 
     def draw(self, figure: Figure) -> Figure:
-        return draw_chain(figure, self._structure, self._inputs, self.title())
+        return draw_chain(figure, self._structure, self._inputs, self.title(), self._withheld)

@@ -11,25 +11,31 @@ from matplotlib.patches import Patch
 from latentia.core.plotting import COLOURS, MOST_IN_LEGEND, MOST_WRITTEN, draw_matrix, finish
 from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
+from latentia.data.levels import own_codes
 from latentia.data.table import heading
+from latentia.models.disclosure import Withheld
 from latentia.models.discrete.structure import DiscreteStructure
 
 MOST_STEPS, MOST_SERIES = 2000, 4
 
 
 def draw_chain(
-    figure: Figure, structure: DiscreteStructure[Any], inputs: Inputs | None, title: str
+    figure: Figure,
+    structure: DiscreteStructure[Any],
+    inputs: Inputs | None,
+    title: str,
+    withheld: Withheld,
 ) -> Figure:
     """The first steps, coloured by their most probable path, beside the transitions."""
-    names = structure.component_names
+    names = withheld.names(structure.component_names)
+    shown = withheld.shown(len(names))
     colours = COLOURS[np.arange(len(names)) % len(COLOURS)]
     n_series = 0 if inputs is None else min(inputs.table.n_columns, MOST_SERIES)
     figure.set_size_inches(12 if inputs else 6.5, max(4.5, 1.7 * n_series + 2))
     grid = figure.add_gridspec(n_series + 1, 3 if inputs else 1, height_ratios=[2] * n_series + [1])
     axes = figure.add_subplot(grid[:, -1])
-    draw_matrix(
-        axes, structure.publish(structure.params)["transmat"], names, names, "Greys", (0, 1)
-    )
+    moves = structure.publish(structure.params)["transmat"][np.ix_(shown, shown)]
+    draw_matrix(axes, moves, ticks := [names[k] for k in shown], ticks, "Greys", (0, 1))
     axes.set(xlabel="to state", ylabel="from state", aspect="equal")
     said = title
     if inputs is not None:
@@ -40,26 +46,33 @@ def draw_chain(
             else f", {n:,} steps"
         )
         path, chances = structure.labels(inputs)[:n], structure.probabilities(inputs)[:n]
+        path = np.where(np.isin([path, chances.argmax(axis=1)], shown).all(axis=0), path, np.nan)
         below = figure.add_subplot(grid[-1, :2], xlabel="step", ylabel="probability", ylim=(0, 1))
-        below.stackplot(range(n), chances.T, colors=colours, step="mid", linewidth=0)
+        below.stackplot(range(n), chances.T[shown], colors=colours[shown], step="mid", linewidth=0)
         for j in range(n_series):
             axes = figure.add_subplot(grid[j, :2], sharex=below, ylabel=heading(structure.keys[j]))
-            _draw_steps(axes, inputs.take(np.arange(n)), j, path, colours)
+            _draw_steps(axes, inputs.take(np.arange(n)), j, path, colours, withheld)
         below.set_xlim(-0.5, n - 0.5)
     shares = structure.shares
-    handles = [
-        Patch(color=c, label=f"{name}: {s:.1%}")
-        for c, name, s in zip(colours, names, shares, strict=True)
-    ]
+    handles = [Patch(color=colours[k], label=f"{names[k]}: {shares[k]:.1%}") for k in shown]
     figure.suptitle(said)
     return finish(figure, handles[:MOST_IN_LEGEND], "state")
 
 
-def _draw_steps(axes: Axes, inputs: Inputs, column: int, path: Array, colours: Array) -> None:
-    values, levels = inputs.table.column(column), inputs.table.levels.get(column, ())
+def _draw_steps(
+    axes: Axes, inputs: Inputs, column: int, path: Array, colours: Array, withheld: Withheld
+) -> None:
+    """`path` is NaN at the steps that are withheld."""
+    table, name = inputs.table, inputs.table.label(column)
+    levels, is_hidden = table.levels.get(column, ()), np.isnan(path)
+    if name in withheld.rare:
+        own, codes = own_codes(table, column)
+        is_hidden |= np.array([*(not withheld.may_name(name, level) for level in own), True])[codes]
+    values = np.where(is_hidden, np.nan, table.column(column))
     axes.plot(values, "." if levels else ".-", color="0.15", linewidth=0.6, markersize=2.5)
     if 0 < len(levels) <= MOST_WRITTEN:
-        axes.set_yticks(range(len(levels)), [str(level)[:20] for level in levels], parse_math=False)
+        named = [i for i, level in enumerate(levels) if withheld.may_name(name, level)]
+        axes.set_yticks(named, [str(levels[i])[:20] for i in named], parse_math=False)
     axes.imshow(
         path[None], ListedColormap(colours.tolist()), vmin=-0.5, vmax=len(colours) - 0.5, alpha=0.3,
         aspect="auto", interpolation="nearest", extent=(-0.5, len(path) - 0.5, *axes.get_ylim()),

@@ -105,6 +105,7 @@ class ChainStructure(DiscreteStructure[ChainModel]):
             )
             return
         others, names = ~np.eye(self.n_components, dtype=bool), self.component_names
+        names = list(map(repr, names)) if self.classes else names  # so that a report finds them
         may_leave = (others & (self.emissions.fixed.get("transmat", np.nan) != 0)).any(axis=1)
         is_visited = statistics["count"] >= 0.5
         never_left = (

@@ -1,6 +1,7 @@
 """What is said of a fitted mixture."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -22,12 +23,14 @@ class MixtureDescription(DiscreteDescription):
         return f"Mixture: {self._size}"
 
     def _hidden_tables(self, cells: Tree, errors: Uncertainty | None) -> Iterator[Grid]:
-        names, more = self._names, error_headings(errors)
+        names, more = [self._names[k] for k in self._shown], error_headings(errors)
         yield [["component", "rows", "share, %", *more]] + [
             [name, self._rows_in(share[0]), *text.estimate(100 * share, 10)]
-            for name, share in zip(names, cells["weights"], strict=True)
+            for name, share in zip(names, cells["weights"][self._shown], strict=True)
         ]
-        if lines := [line._replace(cells=line.cells[1:]) for line in self._log_odds(cells)]:
+        log_odds = self._withheld.lines(self._log_odds(cells))
+        lines = [line._replace(cells=line.cells[1:]) for line in log_odds]
+        if lines and self._shown[0] == 0 and self._shown[1:]:
             yield coefficient_table(lines, names[1:], [f"log-odds on {names[0]}", *more])
 
     def _log_odds(self, cells: Tree) -> Iterator[ParameterRow]:
@@ -49,7 +52,10 @@ class MixtureDescription(DiscreteDescription):
         return super().record() | ({"share_terms": design.names} if design else {})
 
     def draw(self, figure: Figure) -> Figure:
-        return draw_mixture(figure, self._structure, self._counted, self.title())
+        inputs = self._counted
+        if inputs and self._withheld.components:
+            inputs = replace(inputs.take(self._shown_rows), whole=inputs.whole)
+        return draw_mixture(figure, self._structure, inputs, self.title(), self._withheld)
 
 
 class GaussianMixtureDescription(MixtureDescription):
@@ -89,7 +95,11 @@ class RegressionDescription(MixtureDescription):
         y = emission.headings[0]
         response = emission.options["response"]
         spreads = np.linalg.norm(np.linalg.inv(design.facts["whitener"]), axis=1)
-        column, level = design.terms[j := int(np.abs(slopes * spreads).argmax())]
+        terms = (ParameterRow(name, "coefficient", slopes, level) for name, level in design.terms)
+        if not any(allowed := list(map(self._withheld.allows, terms))):
+            return
+        j = int(np.where(allowed, np.abs(slopes * spreads), -1).argmax())
+        column, level = design.terms[j]
         change = f"One more of {column}" if level is None else f"{column} = {level}"
         if response == "gaussian":
             yield f"{change} goes with {slopes[j]:+.3g} in {y}."

@@ -15,6 +15,7 @@ from latentia.data.table import Table, heading
 from latentia.families.base.design import Design
 from latentia.families.base.emission import Emission
 from latentia.models.common.structure import FamilyStructure
+from latentia.models.disclosure import NOTHING, Withheld
 from latentia.models.discrete.logit import MultinomialLogit
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.mixture.shares import GATE
@@ -34,19 +35,19 @@ def scatter(axes: Axes, x: Array, y: Array, components: Array) -> None:
 
 
 def draw_curves(
-    axes: Axes, structure: FamilyStructure[Any], inputs: Inputs | None, column: int = 0
+    axes: Axes,
+    structure: FamilyStructure[Any],
+    inputs: Inputs | None,
+    column: int = 0,
+    withheld: Withheld = NOTHING,
 ) -> None:
     """Each component's part of one column's distribution, and their sum, over a histogram."""
     structure = structure.marginal()
     emission = next(emission for emission in structure.emissions if column in emission.columns)
     # Each component's own draws show where its curve needs points, however narrow it is.
-    even = replace(
-        structure,
-        params={
-            **structure.params,
-            "weights": np.full(structure.emissions.size, 1 / structure.emissions.size),
-        },
-    )
+    shown = withheld.shown(structure.emissions.size)
+    shares = np.isin(range(structure.emissions.size), shown) / len(shown)
+    even = replace(structure, params=structure.params | {"weights": shares})
     grid = edges = np.empty(0)
     if all(not own.distribution or own.distribution.defines("draw") for own in structure.emissions):
         grid = even.sample(N_DRAWS, np.random.default_rng(0))[0].column(column)
@@ -72,9 +73,9 @@ def draw_curves(
         if emission.is_discrete
         else grid[(grid > 0) | (emission.zeros != "hurdle")]
     )
-    curves = _curves(structure, emission, column, grid)
+    curves = _curves(structure, emission, column, grid)[shown]
     dots: dict[str, Any] = {"marker": "o", "markersize": 3} if len(grid) < 50 else {}
-    for k, curve in enumerate(curves):
+    for k, curve in zip(shown, curves, strict=True):
         axes.plot(grid, curve, **style(k), **dots)
     axes.plot(grid, curves.sum(axis=0), color="black", linewidth=1.2, **dots)
     if edges.size:
@@ -126,11 +127,11 @@ def _bin_edges(values: Array, is_discrete: bool) -> Array:
     )
 
 
-def draw_probabilities(axes: Axes, lines: Sequence[ParameterRow]) -> None:
+def draw_probabilities(axes: Axes, lines: Sequence[ParameterRow], components: list[int]) -> None:
     places, chances = np.arange(len(lines)), np.array([line.cells[:, 0] for line in lines]).T
     # Each component has a lane of its own, or equal probabilities would hide each other.
     lanes = (np.arange(len(chances)) - (len(chances) - 1) / 2) * min(0.75 / len(chances), 0.25)
-    for k, (values, lane) in enumerate(zip(chances, lanes, strict=True)):
+    for k, values, lane in zip(components, chances, lanes, strict=False):
         axes.plot(values, places + lane, marker(k), color=style(k)["color"], alpha=0.85)
     axes.set_gid(MARKED)
     axes.set_yticks(places, [line.label[:40] for line in lines], parse_math=False)
@@ -146,24 +147,21 @@ def draw_lines(
     design: Design,
     column: int,
     inputs: Inputs | None,
+    withheld: Withheld,
 ) -> None:
     """Each component's mean along one predictor, with the others at their averages."""
     emission, given = structure.emissions.first, inputs.features if inputs else None
-    places, x = _along(axes, design, column, given)
+    places, x = _along(axes, design, column, given, withheld)
     linear = design.linear().predict(structure.params["coefficients"], x)
     means = emission.build({}).unit_moments(structure.params, linear)[0]  # type: ignore[attr-defined]
     if inputs is not None:
         y, trials = emission.encode(emission.values(inputs), inputs).read()
-        seen = trials > 0
-        scatter(
-            axes,
-            _places(design, column, inputs.features)[seen],
-            y[seen] / trials[seen],
-            structure.labels(inputs)[seen],
-        )
+        along = _places(design, column, inputs.features)
+        seen = (trials > 0) & (np.isin(along, places) if design.levels[column] else True)
+        scatter(axes, along[seen], y[seen] / trials[seen], structure.labels(inputs)[seen])
         axes.set_ylim(axes.get_ylim())
-    for k, curve in enumerate(means):
-        axes.plot(places, curve, **style(k), marker="o" * bool(design.levels[column]))
+    for k in withheld.shown(len(means)):
+        axes.plot(places, means[k], **style(k), marker="o" * bool(design.levels[column]))
     axes.set_ylabel(emission.headings[0])
 
 
@@ -173,10 +171,13 @@ def draw_shares(
     design: Design,
     column: int,
     inputs: Inputs | None,
+    withheld: Withheld,
 ) -> None:
-    places, x = _along(axes, design, column, inputs.covariates if inputs else None)
+    places, x = _along(axes, design, column, inputs.covariates if inputs else None, withheld)
     shares = MultinomialLogit(design.linear(), GATE).probabilities(structure.params, x)[1]
-    for k, curve in enumerate(shares):
+    # Among those that are shown, or their dip would mark where a withheld one lies.
+    shares = shares[shown := withheld.shown(len(shares))]
+    for k, curve in zip(shown, shares / shares.sum(axis=0).clip(1e-300), strict=True):
         axes.plot(places, curve, **style(k), marker="o" * bool(design.levels[column]))
     axes.set(ylabel="share", ylim=(0, 1))
 
@@ -186,14 +187,18 @@ def _places(design: Design, column: int, table: Table) -> Array:
     return np.asarray(np.arange(1, len(terms) + 1) @ terms)
 
 
-def _along(axes: Axes, design: Design, column: int, table: Table | None) -> tuple[Array, Array]:
+def _along(
+    axes: Axes, design: Design, column: int, table: Table | None, withheld: Withheld
+) -> tuple[Array, Array]:
     """Places on the axis, and the encoded design at each."""
     centre = design.facts["centre"]
     whitener = design.facts["whitener"]
     terms = design.terms_of(column)
     if levels := design.levels[column]:
-        places, values = np.arange(len(levels), dtype=float), np.eye(len(levels))[1:]
-        axes.set_xticks(places, [str(level)[:20] for level in levels], parse_math=False)
+        name = heading(design.keys[column])
+        places: Array = np.flatnonzero([withheld.may_name(name, level) for level in levels])
+        values: Array = np.eye(len(levels))[1:, places]
+        axes.set_xticks(places, [str(levels[i])[:20] for i in places], parse_math=False)
     else:
         reach = 2 * np.linalg.norm(np.linalg.inv(whitener)[terms]) * np.array([-1, 1])
         seen = centre[terms] + reach if table is None else _places(design, column, table)

@@ -3,11 +3,9 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -17,6 +15,7 @@ from latentia.core.tree import Tree
 from latentia.data.inputs import Inputs
 from latentia.families.gaussian.emission import GaussianEmission
 from latentia.models.common.tables import most_different
+from latentia.models.disclosure import Withheld
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.mixture import panels
 
@@ -25,7 +24,11 @@ RADIUS_95 = np.sqrt(-2 * np.log(0.05))
 
 
 def draw_mixture(
-    figure: Figure, structure: DiscreteStructure[Any], inputs: Inputs | None, title: str
+    figure: Figure,
+    structure: DiscreteStructure[Any],
+    inputs: Inputs | None,
+    title: str,
+    withheld: Withheld,
 ) -> Figure:
     """Ellipses for Gaussian columns alone, and otherwise a panel for each column."""
     emission = structure.emissions.first
@@ -36,34 +39,35 @@ def draw_mixture(
         and emission.d > 1
         and not structure.covariates
     ):
-        heading += _draw_pairs(figure, structure, emission, inputs)
+        heading += _draw_pairs(figure, structure, emission, inputs, withheld)
     else:
-        heading += _draw_panels(figure, structure, inputs)
+        heading += _draw_panels(figure, structure, inputs, withheld)
     figure.suptitle(heading, parse_math=False)
-    return finish(figure, _legend(figure, structure), "component")
+    return finish(figure, _legend(figure, structure, withheld), "component")
 
 
-def _legend(figure: Figure, structure: DiscreteStructure[Any]) -> list[Line2D]:
+def _legend(figure: Figure, structure: DiscreteStructure[Any], withheld: Withheld) -> list[Line2D]:
     """Each component's line, its marker, or both: whichever the panels use."""
     is_marked = [axes.get_gid() == panels.MARKED for axes in figure.axes]
-    pairs = zip(structure.component_names, structure.shares, strict=True)
-    handles = []
-    for k, (name, share) in enumerate(islice(pairs, MOST_IN_LEGEND)):
+    names, handles = withheld.names(structure.component_names), []
+    for k in withheld.shown(len(names))[:MOST_IN_LEGEND]:
         look: dict[str, Any] = style(k) | {"marker": marker(k) if any(is_marked) else ""}
         look |= {"linestyle": ""} if all(is_marked) else {}
-        handles.append(Line2D([], [], label=f"{name}: {share:.1%}", **look))
+        handles.append(Line2D([], [], label=f"{names[k]}: {structure.shares[k]:.1%}", **look))
     if any(axes.get_ylabel() in ("density", "probability") for axes in figure.axes):
         handles.append(Line2D([], [], color="black", linewidth=1.2, label="sum"))
     return handles
 
 
-def _draw_panels(figure: Figure, structure: DiscreteStructure[Any], inputs: Inputs | None) -> str:
+def _draw_panels(
+    figure: Figure, structure: DiscreteStructure[Any], inputs: Inputs | None, withheld: Withheld
+) -> str:
     """Returns what the title must add."""
     some = inputs and panels.some_rows(inputs)
     cells: Tree = {
         name: values[..., None] for name, values in structure.publish(structure.params).items()
     }
-    drawers: list[Callable[[Axes], None]] = []
+    drawers: list[Callable[..., None]] = []
     probabilities: list[ParameterRow] = []
     for emission in structure.emissions:
         if design := emission.design:
@@ -79,8 +83,9 @@ def _draw_panels(figure: Figure, structure: DiscreteStructure[Any], inputs: Inpu
             of_two = {
                 (name, str(own[0]))
                 for name, own in zip(emission.headings, emission.levels, strict=False)
-                if len(own) == 2
+                if len(own) == 2 and name not in withheld.rare
             }
+            lines = withheld.lines(lines)
             probabilities += [line for line in lines if (line.column, line.detail) not in of_two]
         else:
             columns = emission.columns[:1] if emission.is_interval else emission.columns
@@ -109,11 +114,13 @@ def _draw_panels(figure: Figure, structure: DiscreteStructure[Any], inputs: Inpu
         max(7.5, 3.4 * across + 4 * bool(shown) + 1.5),
         max(4.5, 2.7 * down, 1.2 + np.clip(0.1 * structure.emissions.size, 0.22, 0.5) * len(shown)),
     )
-    grid = figure.add_gridspec(down, across + bool(shown))
+    grid = figure.add_gridspec(down, max(across + bool(shown), 1))
     for index, draw in enumerate(drawers):
-        draw(figure.add_subplot(grid[divmod(index, across)]))
+        draw(figure.add_subplot(grid[divmod(index, across)]), withheld=withheld)
     if shown:
-        panels.draw_probabilities(figure.add_subplot(grid[:, -1]), shown)
+        panels.draw_probabilities(
+            figure.add_subplot(grid[:, -1]), shown, withheld.shown(structure.emissions.size)
+        )
     return said
 
 
@@ -122,12 +129,16 @@ def _draw_pairs(
     structure: DiscreteStructure[Any],
     emission: GaussianEmission,
     inputs: Inputs | None,
+    withheld: Withheld,
 ) -> str:
     means, labels = emission.embedded(structure.params)["means"], emission.headings
-    shares = structure.shares[: len(means)] / structure.shares[: len(means)].sum()
+    drawn = withheld.shown(len(means))
+    means, shares = means[drawn], structure.shares[drawn] / structure.shares[drawn].sum()
     # The most variance between components for that within them.
     ratios = (
-        shares @ (means - shares @ means) ** 2 / (shares @ emission.variances(structure.params))
+        shares
+        @ (means - shares @ means) ** 2
+        / (shares @ emission.variances(structure.params)[drawn])
     )
     shown = sorted(np.argsort(-ratios, kind="stable")[:MOST_PAIRED].tolist())
     size, said = len(shown) - 1, "\n95% ellipses"
@@ -144,7 +155,7 @@ def _draw_pairs(
             np.isnan(points[shown]).any()
         )
     angles = np.linspace(0, 2 * np.pi, 100)
-    covariances = emission.matrices(structure.params, "covariances", shown)
+    covariances = emission.matrices(structure.params, "covariances", shown)[drawn]
     circle = RADIUS_95 * np.stack([np.cos(angles), np.sin(angles)])
     for (row, column), axes in np.ndenumerate(grid):
         if column > row:
@@ -153,7 +164,7 @@ def _draw_pairs(
         pair, places = [shown[column], shown[row + 1]], np.ix_([column, row + 1], [column, row + 1])
         if inputs is not None:
             panels.scatter(axes, points[pair[0]], points[pair[1]], components)
-        for k, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
+        for k, mean, covariance in zip(drawn, means, covariances, strict=True):
             axes.plot(
                 *(mean[pair, None] + np.linalg.cholesky(covariance[places]) @ circle), **style(k)
             )

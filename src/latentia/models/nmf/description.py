@@ -18,6 +18,7 @@ from latentia.models.description import (
     lowest_rows,
     rows_table,
 )
+from latentia.models.disclosure import Withheld, are_dominated, are_few
 from latentia.models.nmf.options import LOSSES
 from latentia.models.nmf.solution import Solution
 from latentia.models.structure import Fitted
@@ -29,6 +30,15 @@ N_LARGEST = 6
 class NMFDescription(Description):
     def __init__(self, fit: Fitted[Any], solution: Solution) -> None:
         self._fit, self._solution, self._keys = fit, solution, fit.structure.keys
+        self._shown = fit.withheld.shown(len(solution.parts))
+
+    def disclosive(self) -> Withheld:
+        """A row bears on a part by its factor, or under the squared loss by the square of that."""
+        is_small = are_few(np.full(len(self._solution.parts), self._fit.n_rows))
+        if (factors := self._fit.result.params.get("rows")) is not None:
+            is_small |= are_dominated(factors ** np.clip(self._solution.options.beta, 1, 2))
+        small = {k: str(k) for k in np.flatnonzero(is_small).tolist()}
+        return Withheld("part", small, bool(is_small.all()))
 
     def title(self) -> str:
         names = {beta: name.title() for name, beta in LOSSES.items()} | {2.0: "squared"}
@@ -37,8 +47,8 @@ class NMFDescription(Description):
 
     def tables(self, errors: Uncertainty | None) -> Iterator[Grid]:
         grid = [["part", "share, %", "largest columns"]]
-        for k, part in enumerate(self._solution.parts):
-            names = (str(self._keys[j])[:20] for j in largest(part, N_LARGEST))
+        for k in self._shown:
+            names = (str(self._keys[j])[:20] for j in largest(self._solution.parts[k], N_LARGEST))
             grid.append([str(k), f"{100 * self._solution.shares[k]:.1f}", ", ".join(names)])
         yield grid
 
@@ -70,15 +80,17 @@ class NMFDescription(Description):
         return f"Each of the {rows} is described as a blend of {parts}."
 
     def points(self) -> Iterator[str]:
-        for k, part in enumerate(self._solution.parts[:MOST_DESCRIBED]):
-            named = [heading(self._keys[j]) for j in largest(part, 5)]
+        for k in self._shown[:MOST_DESCRIBED]:
+            named = [heading(self._keys[j]) for j in largest(self._solution.parts[k], 5)]
             yield (
                 f"Part {k} makes up {self._solution.shares[k]:.0%} of the total, and is largest in "
                 f"{text.series(named or ['no column'])}."
             )
 
     def draw(self, figure: Figure, image_shape: tuple[int, int] | None = None) -> Figure:
-        return draw_parts(figure, self._solution, self._keys, self.title(), image_shape)
+        return draw_parts(
+            figure, self._solution, self._shown, self._keys, self.title(), image_shape
+        )
 
     def outlying(self) -> Grid | None:
         result = self._fit.result

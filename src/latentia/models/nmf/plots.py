@@ -19,19 +19,20 @@ MOST_PARTS, MOST_BARS = 25, 10
 def draw_parts(
     figure: Figure,
     solution: Solution,
+    components: list[int],
     keys: Sequence[Key],
     title: str,
     image_shape: tuple[int, int] | None,
 ) -> Figure:
     if image_shape and (len(image_shape) != 2 or math.prod(image_shape) != len(keys)):
         raise InputError(f"image_shape must be two sizes whose product is {len(keys):,}.")
-    parts = solution.parts[:MOST_PARTS]
+    parts = solution.parts[components[:MOST_PARTS]]
     across = min(len(parts), 5 if len(parts) > 9 or image_shape else 3)
     down = math.ceil(len(parts) / across)
     figure.set_layout_engine("constrained")
     figure.set_size_inches(max(5, (1.8 if image_shape else 2.9) * across), 0.6 + 2.2 * down)
-    for k, part in enumerate(parts):
-        axes = figure.add_subplot(down, across, k + 1, title=f"part {k}: {solution.shares[k]:.1%}")
+    for place, (k, part) in enumerate(zip(components, parts, strict=False), 1):
+        axes = figure.add_subplot(down, across, place, title=f"part {k}: {solution.shares[k]:.1%}")
         axes.spines[["top", "right"]].set_visible(False)
         if image_shape:
             axes.imshow(part.reshape(image_shape), "Greys")
@@ -43,7 +44,7 @@ def draw_parts(
         else:
             axes.plot(part, color=COLOURS[0], linewidth=1)
             axes.set_xlabel("column")
-    figure.suptitle(title + f", the first {len(parts)}" * (len(parts) < len(solution.parts)))
+    figure.suptitle(title + f", the first {len(parts)}" * (len(parts) < len(components)))
     return figure
 
 
