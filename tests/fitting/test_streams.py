@@ -13,6 +13,7 @@ from tables import CASES, survey
 import latentia as lt
 
 
+@pytest.mark.filterwarnings("ignore:The saved model reveals")
 @pytest.mark.parametrize("case", sorted(CASES.keys() - {"lengths"}))
 def test_a_stream_nears_the_maximum_and_survives_saving(case, tmp_path):
     estimator, columns, sides = CASES[case]

@@ -85,6 +85,7 @@ def test_a_lone_rows_values_are_only_for_the_owner(model, columns, told, tmp_pat
         words = told(each)
         assert re.search(r"withholds what (rests|may rest) on fewer than 5 rows: \w+ 2\.", words)
         assert largest_number(words) < LONE / 2
+        assert "probabilities[2" not in words
 
 
 def test_overall_averages_do_not_give_a_withheld_row_away(told):
@@ -148,9 +149,8 @@ def test_no_coefficient_gives_the_response_of_a_rare_category(name, told):
     rows.loc[50, "pay"] = LONE
     model = fitted(lt.RegressionMixture(1), rows, "pay")
     assert np.abs(model.coef_).max() > 7000
-    estimates = told(model).partition("The fit")[0]
-    assert "age" in estimates
-    assert largest_number(estimates) < LONE / 2
+    assert f"{model.coef_[0, 0]:.3f}" in (words := told(model))
+    assert largest_number(words) < LONE / 2
 
 
 def test_a_rare_outcome_is_not_named(told):

@@ -78,6 +78,9 @@ def report(
     """The page is for handing on, so it withholds what rests on too few rows."""
     withheld = fit.describe().disclosive()
     fit = replace(fit, withheld=withheld)
+    if errors:  # that a probability is on a boundary says which answers a component's rows gave
+        flags = {name: why for name, why in errors.flags.items() if not withheld.owns(name)}
+        errors = replace(errors, flags=flags)
     drawers: dict[str, Callable[[Figure], Figure]] = {}
     if not withheld.is_everything:
         drawers["fit"] = partial(draw_fit, fit=fit, inputs=inputs)

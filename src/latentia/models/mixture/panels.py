@@ -156,8 +156,10 @@ def draw_lines(
     means = emission.build({}).unit_moments(structure.params, linear)[0]  # type: ignore[attr-defined]
     if inputs is not None:
         y, trials = emission.encode(emission.values(inputs), inputs).read()
-        along = _places(design, column, inputs.features)
-        seen = (trials > 0) & (np.isin(along, places) if design.levels[column] else True)
+        along, seen = _places(design, column, inputs.features), trials > 0
+        for j, key in enumerate(design.keys):
+            if heading(key) in withheld.rare:
+                seen &= np.isin(_places(design, j, inputs.features), _named(design, j, withheld))
         scatter(axes, along[seen], y[seen] / trials[seen], structure.labels(inputs)[seen])
         axes.set_ylim(axes.get_ylim())
     for k in withheld.shown(len(means)):
@@ -182,6 +184,12 @@ def draw_shares(
     axes.set(ylabel="share", ylim=(0, 1))
 
 
+def _named(design: Design, column: int, withheld: Withheld) -> Array:
+    """The places of the levels that may be shown."""
+    name = heading(design.keys[column])
+    return np.flatnonzero([withheld.may_name(name, level) for level in design.levels[column]])
+
+
 def _places(design: Design, column: int, table: Table) -> Array:
     terms = design.expanded(table)[design.terms_of(column)]
     return np.asarray(np.arange(1, len(terms) + 1) @ terms)
@@ -195,8 +203,7 @@ def _along(
     whitener = design.facts["whitener"]
     terms = design.terms_of(column)
     if levels := design.levels[column]:
-        name = heading(design.keys[column])
-        places: Array = np.flatnonzero([withheld.may_name(name, level) for level in levels])
+        places = _named(design, column, withheld)
         values: Array = np.eye(len(levels))[1:, places]
         axes.set_xticks(places, [str(levels[i])[:20] for i in places], parse_math=False)
     else:
