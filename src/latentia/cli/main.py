@@ -370,11 +370,19 @@ def _warn_once(message: str) -> None:
     print(f"Warning: {message}", file=sys.stderr)
 
 
+def _ignore_os_errors(found: Any) -> None:
+    if not isinstance(found.exc_value, OSError):
+        sys.__unraisablehook__(found)
+
+
 def run() -> None:
     # The libraries make so many lasting objects that searching them is much of a small job.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Without a buffer, as under PYTHONUNBUFFERED, a write that a full disk cuts short is no error.
+    sys.stdout = open(1, "w", -1, sys.stdout.encoding, "backslashreplace", closefd=False)  # noqa: SIM115
+    # A library that could not write fails again as it cleans up, after the user has been told.
+    sys.unraisablehook = _ignore_os_errors
     warnings.showwarning = lambda message, *_, **__: _warn_once(str(message))
     # Python's own way out removes drafts and parsed rows, which the default action would leave.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

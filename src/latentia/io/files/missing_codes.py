@@ -33,10 +33,11 @@ def refuse_codes(values: Array, name: str) -> None:
     inner = np.flatnonzero([not _is_conventional(own) for own in distinct.tolist()])
     low, high = (inner[0], inner[-1]) if len(inner) else (0, 0)
     spread = values[(values >= distinct[low]) & (values <= distinct[high])].std()
-    is_gap = (gaps := np.diff(distinct)) >= LEAST_GAP
-    is_gap &= (gaps >= spread) | ((distinct[:-1] < 0) & (distinct[1:] >= 0))
-    edges = np.flatnonzero(is_gap) + 1
-    first = max(edges[edges <= low], default=0)
+    gaps, crosses_zero = np.diff(distinct), (distinct[:-1] < 0) & (distinct[1:] >= 0)
+    edges = np.flatnonzero((gaps >= LEAST_GAP) & ((gaps >= spread) | crosses_zero)) + 1
+    # One digit at the bottom is a code only below a column that is never negative.
+    is_lower = (edges <= low) & (crosses_zero | (np.abs(distinct[:-1]) >= 10))[edges - 1]
+    first = max(edges[is_lower], default=0)
     stop = min(edges[edges > high], default=len(distinct))
     if not any(counts[outside := np.r_[:first, stop : len(distinct)]] > 1):
         return

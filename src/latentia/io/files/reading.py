@@ -217,7 +217,7 @@ def _values(
         return codes, words
     numbers = c.as_numbers(cells, sheet.decimal, column.unit)
     for row in c.unread(cells, numbers)[:1]:
-        cell, advice = str(cells[row]).strip(), "Correct it, or empty the cell if it is missing."
+        cell, advice = str(cells[row]).strip(), "Correct it, or use --missing or --exclude."
         if pl.Series([cell]).str.contains(c.DEBIT).item():
             advice = "If it is a negative one, write it with a minus sign in front."
         kind = f" in {''.join(column.unit).strip()}, as the others are" if column.unit else ""
