@@ -151,9 +151,9 @@ def _typed(
         or f'{separator} "'.encode() in block
     ):
         return None  # a row has several lines, or a stray mark may have swallowed some
-    if decimal == "," and (n_points := _count(body, b".")):  # it takes 1.204 for a fraction
-        if n_points != sum(own.str.join().item().count(".") for own in words):
-            return None
+    points = (own.str.join().item().count(".") for own in words)
+    if decimal == "," and _count(body, b".") != sum(points):
+        return None  # it takes 1.204 for a fraction
     numbers = frame.select(pl.exclude(pl.String))
     # A row of NA is no empty line, and long integers are not floats.
     is_blank = nulls and numbers.select(pl.all_horizontal(pl.all().is_null()).any()).item()

@@ -18,7 +18,7 @@ BUFFER_BYTES = 1 << 20
 LARGEST_GROUP = 8  # chunks' worth; a larger row group can be read only from its start
 
 
-class Piece(NamedTuple):
+class RowGroups(NamedTuple):
     file: File
     first_row: int
     n_rows: int
@@ -36,7 +36,7 @@ def count_cells(file: File) -> int:
     return int(_footer(file).num_rows * _footer(file).num_columns)
 
 
-def pieces_of(files: Sequence[File], columns: Sequence[str] | None = ()) -> Iterator[Piece]:
+def pieces_of(files: Sequence[File], columns: Sequence[str] | None = ()) -> Iterator[RowGroups]:
     """Of the `columns`, which every file must have, or by default of each file's own.
 
     None is all but a stored index, and then every file must have the same.
@@ -64,11 +64,11 @@ def pieces_of(files: Sequence[File], columns: Sequence[str] | None = ()) -> Iter
         first, framed = 0, partial(_framed, file, names, of_folders)
         for groups, n_rows in _runs(_footer(file), most):
             if n_rows <= LARGEST_GROUP * most:
-                yield Piece(file, first, n_rows, partial(_read, framed, file, groups, names), True)
+                yield RowGroups(file, first, n_rows, partial(_read, framed, file, groups, names), True)
                 first += n_rows
                 continue
             for frame in map(framed, _batches(file, groups, names, most)):
-                yield Piece(file, first, frame.height, frame.clone, False)
+                yield RowGroups(file, first, frame.height, frame.clone, False)
                 first += frame.height
 
 
