@@ -170,7 +170,9 @@ def test_amounts_are_numbers_as_typed_and_are_imputed_so(form, separator, tmp_pa
 
 @pytest.mark.parametrize("odd", ["0.7", "$3"])
 def test_a_cell_in_another_unit_is_refused_only_where_it_is_used(odd, tmp_path):
-    path = saved(PEOPLE.assign(share=[odd, *["5%", "7.5%"] * (N // 2)][:N]), tmp_path / "t.csv")
+    path = saved(
+        PEOPLE.assign(share=[odd, *PEOPLE.height[1:].map("{:.0f}%".format)]), tmp_path / "t.csv"
+    )
     assert f"{odd!r} in column 'share', line 2" in run("fit", path, code=2).stderr
     assert is_of_people(fitted(path, "--columns", "height,weight"))
 
@@ -281,3 +283,56 @@ def test_incomplete_rows_are_dropped_on_request_and_stay_in_the_copy(name, tmp_p
         copy = pl.read_ndjson(out)["prediction"].to_numpy()
         np.testing.assert_allclose(copy, np.polyval(line, frame.height), 1e-6)
         run("predict", model, job[0], "--drop-incomplete", "-o", out)
+
+
+def test_columns_that_only_look_like_amounts_stop_nothing(tmp_path):
+    others = {
+        "day": DAYS.strftime("%d.%m.%Y"),
+        "term": np.resize(["1 year", "2 years", "placebo"], N),
+        "tags": [["a"]] * N,
+        "stay": DAYS - DAYS.min(),
+    }
+    PEOPLE.assign(**others).to_parquet(path := tmp_path / "t.parquet")
+    assert is_of_people(fitted(path, "--missing", "-99"))
+    assert list(fitted(path, "--columns", "term,height")["levels"]) == ["term"]
+    assert lt.scan(saved(PEOPLE.assign(day=others["day"]), tmp_path / "t.csv")).n_rows == N
+
+
+def test_whole_amounts_with_no_header_and_a_code(tmp_path):
+    spelt = PEOPLE.round().astype(int).map("{} kg".format)
+    spelt.loc[GONE, "weight"] = "999 kg"
+    found = fitted(saved(spelt, tmp_path / "t.csv", header=False), "--missing", 999)
+    assert (found["n_rows"], found["n_missing"]) == (N, GONE.sum())
+
+
+def test_a_code_in_32_bits(tmp_path):
+    coded = PEOPLE.assign(weight=PEOPLE.weight.mask(GONE, -99.9)).astype("float32")
+    coded.to_stata(path := tmp_path / "t.dta", write_index=False)
+    assert "--missing=-99.9" in run("fit", path, code=2).stderr
+    assert "'weight'" in run("fit", path, "--missing", "height=none", code=2).stderr
+    assert fitted(path, "--missing=-99.9")["n_missing"] == GONE.sum()
+
+
+def test_labels_mean_the_same_in_every_file(tmp_path):
+    labels = {"q": {1: "Yes", 2: "N/A", 8: "Unsure"}}
+    for name, codes in ("a.sav", [1, 2, 8]), ("b.sav", [1, 2, 4, 8]):
+        rows = PEOPLE[: 12 * (5 - len(codes))].assign(q=lambda own, c=codes: np.resize(c, len(own)))
+        pyreadstat.write_sav(rows, tmp_path / name, variable_value_labels=labels)
+    found = fitted(tmp_path, "--columns", "height,q", "--missing", 8)
+    assert (set(found["levels"]["q"]), found["n_missing"]) == ({"Yes", "N/A", "4"}, 11)
+
+
+def test_text_in_a_workbook_keeps_its_spelling(tmp_path):
+    book = workbook(PEOPLE.assign(version=np.resize(["1.1", "1.10"], N), pay="1.204,5"))
+    book.save(path := tmp_path / "t.xlsx")
+    assert fitted(path, "--columns", "weight,pay")["means"][0][1] == pytest.approx(1204.5)
+    book.active.append(["Total", "=SUM(B2:B9)"])
+    book.save(path)
+    found = fitted(path, "--columns", "weight", "--family", "version=categorical")
+    assert (found["n_rows"], found["levels"]) == (N, {"version": ["1.1", "1.10"]})
+
+
+def test_files_with_different_decimal_marks_are_refused(tmp_path):
+    saved(PEOPLE, tmp_path / "a.csv")
+    saved(PEOPLE[:30], tmp_path / "b.csv", sep=";", decimal=",", float_format="%.3f")
+    assert "b.csv" in run("fit", tmp_path, code=2).stderr

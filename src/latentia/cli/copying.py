@@ -14,6 +14,7 @@ from latentia.data.chunked_inputs import MOST_IDS
 from latentia.data.sequences import ids_begun, refuse_ended
 from latentia.data.stacking import stacked
 from latentia.data.table import Table
+from latentia.errors import InputError
 from latentia.io.files.copies import Changes, write_copy
 from latentia.io.files.reading import Piece
 from latentia.models.structure import Structure
@@ -30,9 +31,7 @@ def write_annotated(
     fills: bool = False,
 ) -> None:
     """The columns from `annotate` are added or, with `fills`, go into those of the same names."""
-    annotated: Iterator[tuple[Piece, pl.DataFrame]] = (
-        (piece, annotate(piece.table)) for piece in pieces
-    )
+    annotated = _by_row(pieces, annotate)
     if structure.unit == "sequence":
         annotated = _by_sequence(pieces, annotate, [*structure.named.get("sequences", ())])
     changed = ((piece.sheet, _changes(piece, found, fills)) for piece, found in annotated)
@@ -40,12 +39,24 @@ def write_annotated(
     saved(output)
 
 
+def _by_row(pieces: Iterable[Piece], annotate: Annotate) -> Iterator[tuple[Piece, pl.DataFrame]]:
+    """A piece whose rows were all dropped waits until another shows what the columns are."""
+    found, waiting = pl.DataFrame(), list[Piece]()
+    for piece in pieces:
+        waiting.append(piece)
+        if (found := annotate(piece.table) if piece.table.n_rows else found).width:
+            yield from ((own, found[: own.table.n_rows]) for own in waiting)
+            waiting = []
+    if waiting:
+        raise InputError("Every row lacks a predictor or a covariate.")
+
+
 def _changes(piece: Piece, found: pl.DataFrame, fills: bool) -> Changes:
     sheet, table = piece.sheet, piece.table
     if sheet.has_formulas:
         tell("In the copy, each formula that has a stored value becomes that value.")
     if table.n_rows < len(sheet.lines):  # a row that was dropped stays in the copy
-        rows = np.searchsorted(sheet.lines, np.asarray(table.lines))
+        rows = np.searchsorted(sheet.lines, np.asarray(table.lines, int))
         found = found[
             pl.Series(dtype=pl.Int64).clear(len(sheet.lines)).scatter(rows, range(len(rows)))
         ]

@@ -112,6 +112,8 @@ def _read(
     reading = replace(reading, required=request.required(reading.names))
     if files is None:
         pieces: Iterable[Piece] = [piece := reading.read(first)]
+        if not piece.table.n_rows:
+            raise InputError("Every row lacks a predictor or a covariate.")
         check_codes(piece.table, layout, codes)
         inputs = request.inputs(piece.table)
     else:

@@ -33,12 +33,9 @@ def layout_of(options: Mapping[str, Any]) -> Layout:
         check_choice("--separator", separator, [*SEPARATORS, *",;|: \t"])
     given = (options[name] for name in ("encoding", "header", "sheet"))
     entries = [own.rpartition("=") for own in options["missing"] or ()]
-    missing = [
-        (name, between_commas(codes))
-        for columns, _, codes in entries
-        for name in between_commas(columns) or ["*"]
-        if codes.lower() != "none"
-    ]
-    trusts_numbers = any(codes.lower() == "none" for *_, codes in entries)
-    layout = Layout(SEPARATORS.get(separator, separator), decimal, *given)
-    return replace(layout, missing=missing, trusts_numbers=trusts_numbers)
+    each = [(name, codes) for names, _, codes in entries for name in between_commas(names) or "*"]
+    return replace(
+        Layout(SEPARATORS.get(separator, separator), decimal, *given),
+        missing=[(name, between_commas(codes)) for name, codes in each if codes.lower() != "none"],
+        trusted=[name for name, codes in each if codes.lower() == "none"],
+    )

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from latentia.core.tree import Array
 from latentia.data.inputs import Inputs, gather, without
 from latentia.data.table import Key, Level, Table
 from latentia.errors import InputError
-from latentia.io.files.reading import Piece, Reading
+from latentia.io.files.reading import Piece, Reading, opening
 from latentia.io.files.sheet import Layout, expanded, places_of
 from latentia.io.files.writers import check_room, write_frames
 from latentia.io.saved import codec
@@ -65,8 +64,8 @@ class Job:
         numbers = [name for name in [*names, *self._optional] if name not in words]
         layout = replace(self._layout, wanted=names, as_text=words)
         layout = replace(layout, as_numbers=partial(expanded, numbers))
-        later = sheets(self._file, self._files, to_copy(layout, self._files, self._output))
-        first = next(later)
+        each = partial(sheets, self._file, self._files, to_copy(layout, self._files, self._output))
+        first = opening(each(), names) if self._files else next(each())
         check_room(self._output, len(first.lines), len(first.names))
         present = [name for name in self._optional if places_of(name, first.names)]
         names = names if len(names) == len(self.features) else []
@@ -74,7 +73,7 @@ class Job:
         inputs = self.features if "y" in self.structure.accepts else self.sides
         required = expanded([str(key) for key in inputs if self._drops], reading.names)
         reading = replace(reading, required=required)
-        for piece in map(reading.read, chain([first], later)):
+        for piece in map(reading.read, each() if self._files else [first]):
             table = replace(piece.table, names=(*names, *present)) if names else piece.table
             check_codes(
                 table, layout, [*levels, *map(str, self.structure.named.get("sequences", ()))]

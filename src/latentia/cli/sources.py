@@ -86,7 +86,7 @@ def read(source: str, layout: Layout, columns: str | None) -> tuple[Piece, list[
 
 def check_codes(table: Table, layout: Layout, categories: Sequence[str] = ()) -> None:
     names = list(map(str, table.keys))
-    trusted = set(names if layout.trusts_numbers else expanded(categories, names))
+    trusted = set(expanded([*layout.trusted, *categories], names))
     for j, name in enumerate(names):
         if j not in table.levels and name not in trusted:
             refuse_codes(table.column(j), name)

@@ -13,6 +13,7 @@ MISSING = r"NA|na|(?i:nan|#?n/a|null)"  # "Na" is sodium
 FORMULA = r"[=@]|[-+]."  # how text starts that a spreadsheet would run
 DEBIT = r"^(\(\p{Sc}? ?\d[\d.,]*\)|\d[\d.,]* ?[-−])$"  # as accounts spell a negative number
 SAMPLE_SIZE = 10_000
+FEW_VALUES = 12  # as ratings and coded answers have
 _MONEY = r"[A-Z]{0,2}\p{Sc}|(?i:eur|usd|gbp|chf|kr\.?|zł)|Kč|円|元"
 _MEASURE = r"(?i:[kcmµμnd]?[mgl]|[mµμn]?s|h|hrs?|min|days?|yrs?|years?|in|ft|lbs?|oz|\pL+/\pL+)"
 _AMOUNT = (
@@ -114,8 +115,9 @@ def unit_of(some: pl.Series) -> Unit | None:
 
 
 def without_units(text: pl.Series) -> pl.Series:
-    """The cells that look like numbers, with or without a unit."""
-    return text.str.extract(_AMOUNT, 3).drop_nulls()
+    """The number in each cell that has one, with or without a unit."""
+    parts = text.str.extract_groups(_AMOUNT).struct.unnest()
+    return parts[:, 0] + parts[:, 2]
 
 
 def _without_unit(cells: pl.Series, unit: Unit) -> pl.Series:
@@ -129,8 +131,11 @@ def is_words(some: pl.Series, decimal: str | None) -> bool:
     """Whether most of these cells are. Numbers that are spelt wrongly count as numbers."""
     if some.dtype != pl.String:
         return not some.dtype.is_numeric()
-    words = some[unread(some, as_numbers(some, decimal))]
-    return bool(len(some) and 2 * (~words.str.contains(f"{_AMOUNT}|{DEBIT}")).sum() >= len(some))
+    odd = some[unread(some, as_numbers(some, decimal))]
+    is_amount = odd.str.contains(_AMOUNT) & ~odd.str.contains(r"^[-+−\d.,'’\s]+$")
+    if len(odd) == len(some) and some.n_unique() <= FEW_VALUES:  # such as 5 mg, 10 mg and placebo
+        is_amount &= not as_numbers(some, decimal, unit_of(some)).has_nulls()
+    return bool(len(some) and 2 * (~is_amount & ~odd.str.contains(DEBIT)).sum() >= len(some))
 
 
 def is_na_a_category(cells: pl.Series) -> bool:
@@ -141,12 +146,14 @@ def is_na_a_category(cells: pl.Series) -> bool:
 
 
 def as_codes(cells: pl.Series, has_na: bool) -> tuple[Array, tuple[str, ...]]:
-    """Each cell's place among the words, which are sorted unless the file gives them an order."""
+    """Each cell's place among the words. Those that the file declares all count, in its order."""
     is_ordered = cells.dtype == pl.Enum
     cells = cells if is_ordered else as_text(cells) if cells.dtype != pl.String else cells
     distinct = cells.unique().drop_nulls().sort()
     spelt = as_text(distinct)
-    words = dict.fromkeys([*filled(spelt), *["NA"] * (has_na and "NA" in spelt)])
+    words = dict.fromkeys(
+        [*(spelt if is_ordered else filled(spelt)), *["NA"] * (has_na and "NA" in spelt)]
+    )
     places = {word: j for j, word in enumerate(words if is_ordered else sorted(words))}
     codes = pl.Series(list(map(places.get, spelt)), dtype=pl.Float64)
     own = cells.cast(pl.Enum(distinct.cast(pl.String))).to_physical()

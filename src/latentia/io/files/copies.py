@@ -185,6 +185,8 @@ def _as_frame(sheet: Sheet, changes: Changes) -> pl.DataFrame:
 
 def _typed(cells: pl.Series, decimal: str | None) -> pl.Series:
     """Numbers, unless that would lose a word, a leading zero or a long code's last digits."""
+    if cells.dtype.is_float():
+        return exact(cells, cells).alias(cells.name)
     if cells.dtype != pl.String or cells.str.contains(r"^[-+]?(0\d|\d{16,}$)").any():
         return cells
     numbers = as_numbers(cells, decimal)

@@ -19,7 +19,11 @@ def decimal_mark(sheet: Sheet, columns: Sequence[int], notes: list[str]) -> str 
     for among in columns, range(len(sheet.cells)):  # the unused columns can break a tie
         point, comma = (as_numbers(_marked(sheet, among), mark).count() for mark in ".,")
         if point != comma:
-            return "." if point > comma else ","
+            mark = "." if point > comma else ","
+            notes += [f"Took {mark!r} for the decimal mark, as in other columns."] * (
+                among is not columns
+            )
+            return mark
     # Beside 980, which is not 980.000, 4.915 is no fraction. 999 may be a missing cell.
     dotted = [j for j in columns if _marked(sheet, [j]).str.contains(r"^-?\d+\.\d{3}$").any()]
     hundreds = (as_text(sheet.cells[j]).replace("999", None) for j in dotted)
@@ -43,7 +47,7 @@ def _marked(sheet: Sheet, columns: Sequence[int]) -> pl.Series:
     for cells in (sheet.cells[j] for j in columns):
         if cells.dtype == pl.String:
             some = cells.filter(cells.str.contains(r"\d[.,]\d|^\s*-?[.,]\d"))[:SAMPLE_SIZE]
-            found.append(without_units(as_text(some)))
+            found.append(without_units(as_text(some)).drop_nulls())
         elif cells.dtype.is_float() and sheet.form == "text":
             found.append(as_text((some := cells[:SAMPLE_SIZE]).filter(some % 1 != 0)))
     return pl.concat(found)

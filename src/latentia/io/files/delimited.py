@@ -75,7 +75,7 @@ def read_delimited(blocks: Iterator[bytes], layout: Layout) -> Iterator[Sheet]:
     sheet = Sheet(
         numbered(header.names), [], np.arange(0), header.notes, "text", b"", 1, header.line
     )
-    sheet = replace(sheet, separator=dialect.separator, decimal=layout.decimal, codes=header.codes)
+    sheet = replace(sheet, separator=dialect.separator, decimal=layout.decimal, unfit=header.unfit)
     with ThreadPoolExecutor(2, "latentia-parse") as pool:
         n_above = chain([header.first_line - 1], iter(int, 1))
         each = zip(chain([content], blocks), n_above, strict=False)

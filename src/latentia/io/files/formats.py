@@ -8,16 +8,17 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import polars as pl
 
+from latentia.core.text import listing
 from latentia.data import chunks
 from latentia.errors import InputError
 from latentia.io.files.delimited import blocks_of, read_delimited
 from latentia.io.files.listing import File, naming
-from latentia.io.files.sheet import Layout, Sheet, typed
+from latentia.io.files.sheet import Layout, Sheet, plain_name, typed
 from latentia.io.files.totals import only_data
 lazy from latentia.io.files.parquet import pieces_of, stored_index
 lazy from latentia.io.files.statistical import read_statistical
@@ -60,14 +61,14 @@ def sheets_of(files: Sequence[File], layout: Layout) -> Iterator[Sheet]:
         if not len(sheet.lines):
             bare.append((file, sheet))
             continue
-        names = names or set(sheet.names)
-        if extra := [name for name in sheet.names if name not in names]:
-            notes.append(f"Left out column {extra[0]!r} of {file.name}, which the first lacks.")
+        names = names or set(map(plain_name, sheet.names))
+        if extra := [repr(name) for name in sheet.names if plain_name(name) not in names]:
+            notes.append(f"Left out {listing('column', extra)} of {file.name}, unlike the first.")
         name = file.name if len(files) > 1 else ""
         yield replace(sheet, notes=notes + sheet.notes, file=name)
         notes = []
     for file, sheet in bare:  # a header alone is no fault, if it is the others'
-        if not names or (sheet.names and not names <= set(sheet.names)):
+        if not names or (sheet.names and not names <= set(map(plain_name, sheet.names))):
             raise InputError(f"{file.name} has no rows of numbers.")
 
 
@@ -76,8 +77,8 @@ def _pieces(files: Sequence[File], layout: Layout) -> Iterator[tuple[File, Sheet
         for piece in pieces_of(files):
             frame, size = piece.read(), chunks.CHUNK_CELLS // 4
             for first in range(0, frame.height, size):
-                own = typed(frame.slice(first, size), layout, piece.first_row + first)
-                yield piece.file, replace(own, codes=_as_codes(stored_index(piece.file)))
+                some, index = frame.slice(first, size), stored_index(piece.file)
+                yield piece.file, typed(some, layout, piece.first_row + first, index)
         return
     for file in files:
         is_array = file.begins(NUMPY)
@@ -111,8 +112,8 @@ def _of_stream(stream: IO[bytes], layout: Layout, path: str, in_blocks: bool) ->
             yield _of_array(np.load(io.BytesIO(stream.read()), allow_pickle=False), layout)
         case "parquet":
             of_pandas = pl.read_parquet_metadata(content := stream.read()).get("pandas", "{}")
-            index = _as_codes(json.loads(of_pandas).get("index_columns", []))
-            yield replace(typed(pl.read_parquet(content), layout), codes=index)
+            index = json.loads(of_pandas).get("index_columns", [])
+            yield typed(pl.read_parquet(content), layout, index=index)
         case "json" if head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"["):
             yield typed(pl.read_json(stream.read(), infer_schema_length=None), layout)
         case "json":
@@ -121,11 +122,6 @@ def _of_stream(stream: IO[bytes], layout: Layout, path: str, in_blocks: bool) ->
             yield replace(sheet, form="json lines", content=content)
         case _:
             yield read_statistical(stream.read(), str(form), Path(path), layout)
-
-
-def _as_codes(columns: Sequence[Any]) -> dict[str, str]:
-    """An index of 0, 1, 2… is not stored, and pandas describes it with a dict."""
-    return {name: "a data frame's index" for name in columns if isinstance(name, str)}
 
 
 def _of_array(array: np.ndarray, layout: Layout, skipped: int = 0) -> Sheet:

@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
+import polars as pl
+
 from latentia.core.text import listing
 from latentia.errors import InputError
-from latentia.io.files.cells import MISSING
+from latentia.io.files.cells import MISSING, unit_of
 from latentia.io.files.sheet import Layout, is_pattern, plain_name
 
 HEAD_ROWS, LONGEST_UNIT = 200, 12
@@ -25,7 +27,7 @@ class Header(NamedTuple):
     notes: list[str]
 
     @property
-    def codes(self) -> dict[str, str]:
+    def unfit(self) -> dict[str, str]:
         """pandas and R leave the column of row numbers unnamed."""
         return {"1": "row numbers"} if any(self.names) and not self.names[0] else {}
 
@@ -35,11 +37,23 @@ def header_of(head: dict[int, list[str]], end: int, layout: Layout) -> Header:
     if not head:
         return Header([], 0, end, [])
     if (line := layout.header) is None:
-        return _found(head, end, [name for name in layout.wanted if not is_pattern(name)])
+        wanted = [name for name in layout.wanted if not is_pattern(name)]
+        found = _found(_without_units(head), end, wanted)
+        return found._replace(names=head[found.line]) if found.line else found
     if line and line not in head:
         raise InputError(f"--header names line {line}, which is empty or not among the first.")
     names = head[line] if line else [""] * max(map(len, head.values()))
     return Header(names, line, min((own for own in head if own > line), default=end), [])
+
+
+def _without_units(head: dict[int, list[str]]) -> dict[int, list[str]]:
+    """So that 71 kg above 68 kg is data, and 100 m above 10.9 is a name."""
+    rows = {line: list(row) for line, row in head.items()}
+    for j, last in enumerate(head[max(head)]):
+        if (parts := re.fullmatch(r"(\D*)\d[\d.,]*(\D+)", last)) and unit_of(pl.Series([last])):
+            for row in (row for row in rows.values() if j < len(row)):
+                row[j] = re.sub(rf"(?<=\d){re.escape(parts[2])}$", "", row[j])
+    return rows
 
 
 def _found(head: dict[int, list[str]], end: int, wanted: Collection[str]) -> Header:

@@ -8,21 +8,29 @@ import polars as pl
 
 from latentia.core.text import listing
 from latentia.errors import InputError
-from latentia.io.files.cells import as_numbers, filled, has_long, is_words, sample_of, unit_of
+from latentia.io.files.cells import (
+    FEW_VALUES,
+    as_numbers,
+    filled,
+    has_long,
+    is_words,
+    sample_of,
+    unit_of,
+)
 from latentia.io.files.sheet import Sheet
 
 CATEGORIES, ROW_NUMBERS = "not numbers, but --columns can name categories", "row numbers"
 RESULTS, IDENTIFIERS = "the results of an earlier fit", "identifiers"
-FEW_VALUES = 12  # as ratings and coded answers have
 # Each is matched with a name's words, in lower case and between single spaces.
 _IDENTIFIER = re.compile(
-    r"\b(id|uid|uuid)\b|^(index|no|nr|group|state)$|编号|序号|邮编|"
-    r"\b(zip|(zip|post|bar)code|(?<!of )code|postal|plz|fips|(tele)?phone|fax|ssn|mrn|isbn|"
-    r"account|acct)( ?\d| n[or]| num| number)?$|"
-    r"\b(case|card|claim|client|customer|employee|invoice|member|order|patient|policy|record|"
-    r"reference|respondent|serial|student|subject|ticket) ?(n[or]|num|number)$"
+    r"\b(id|uid|uuid)\b|^(index|no|nr|group|state|account|acct)$|编号|序号|邮编|"
+    r"\b(zip|(zip|post|bar)code|(?<!of )code|postal|plz|fips|(tele)?phone|fax|ssn|mrn|isbn)"
+    r"( ?\d| n[or]| num| number)?$|"
+    r"\b(account|acct|case|card|claim|client|customer|employee|invoice|member|order|patient|"
+    r"policy|record|reference|respondent|serial|student|subject|ticket) ?(n[or]|num|number)$"
 )
 _DATE = re.compile(r"(?<!to )\b(date|datetime|timestamp|datum|fecha|dob)\b| (at|on|dt)$|日期")
+_AMOUNT = re.compile(r"\b(amount|assets|cost|count|gdp|income|pop|price|revenue|sales|total|value)")
 _RESULT = re.compile(r"(group|state|prediction)(_\d+)?|(probability)_.+|(factor|part)_\d+(_\d+)?")
 _YYYYMMDD = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?$"
 
@@ -54,15 +62,16 @@ def count_values(cells: pl.Series) -> int:
 def _results(names: list[str]) -> set[int]:
     """The columns that the command adds, which it numbers from 0."""
     found = {j: m for j, name in enumerate(names) if (m := _RESULT.fullmatch(name))}
-    kinds = {match[1] or match[3] for match in found.values()}
-    is_labelled = "probability" in kinds and bool(kinds & {"group", "state"})
+    kinds = Counter(match[1] or match[3] for match in found.values())
+    has_chances = kinds["probability"] > 1 or "probability_0" in names
+    is_labelled = has_chances and bool(kinds["group"] or kinds["state"])
     return {j for j, m in found.items() if (f"{m[4]}_0" in names if m[4] else is_labelled)}
 
 
 def _why_not(sheet: Sheet, column: int) -> str:
     cells, name = sheet.cells[column], sheet.names[column]
-    if name in sheet.codes:
-        return sheet.codes[name]
+    if name in sheet.unfit:
+        return sheet.unfit[name]
     if not len(some := sample_of(cells)):
         return "empty"
     if is_words(some, sheet.decimal):
@@ -75,7 +84,7 @@ def _why_not(sheet: Sheet, column: int) -> str:
         return "numbers in several units"
     if len(sheet.names) == 1 or not len(numbers):
         return ""
-    counter = _is_whole(numbers) and _kind_of_counter(as_numbers(cells, sheet.decimal))
+    counter = not unit and _is_whole(numbers) and _kind_of_counter(as_numbers(cells, sheet.decimal))
     if why := "" if unit else counter or _kind_of_code(name, some, numbers):
         return why
     return "the same in every row" if len(cells) > 2 and count_values(cells) < 2 else ""
@@ -98,7 +107,7 @@ def _kind_of_code(name: str, some: pl.Series, numbers: pl.Series) -> str:
     digits = spelt.str.extract(r"^(\d+)(\.0)?$")
     # Amounts that are all this long are rounded, and no amount is padded with zeros.
     lengths = digits.str.len_chars().drop_nulls().unique().to_list()
-    is_long = is_many and len(lengths) == 1 and lengths[0] >= 8
+    is_long = is_many and len(lengths) == 1 and lengths[0] >= 8 and not _AMOUNT.search(words)
     is_long = is_long and 2 * digits.str.ends_with("0").sum() < len(digits)
     is_padded = spelt.str.contains(r"^0\d{3}").any()
     return IDENTIFIERS * bool(is_long or is_padded or name == "#" or _IDENTIFIER.search(words))

@@ -10,17 +10,19 @@ import polars as pl
 from latentia.core.text import series
 from latentia.core.tree import Array
 from latentia.errors import InputError
-from latentia.io.files.cells import as_numbers, as_text
+from latentia.io.files.cells import as_numbers, as_text, without_units
 
-_CONVENTIONAL = re.compile(r"-?(9+[6-9]?(\.9+|\.25)?|77+|88+)|-[1-8]")
+_CONVENTIONAL = re.compile(r"-?(9+[6-9]?|77+|88+|99\.9|999+\.(9+|25))|-[1-8]|-9+\.9+")
 LEAST_GAP = 3  # or a rating of 9 above some of 7 would be one
 
 
 def is_code(cells: pl.Series, codes: Sequence[str], decimal: str | None) -> pl.Series:
-    numbers = as_numbers(pl.Series(codes), ".").drop_nulls().to_list()
-    found = as_numbers(cells, decimal).is_in(numbers)
-    is_spelt = False if cells.dtype.is_numeric() else as_text(cells).is_in(codes)
-    return (found | is_spelt).fill_null(False)
+    numbers = as_numbers(pl.Series(codes), ".").drop_nulls()
+    if cells.dtype.is_numeric():  # -99.9 is another number in 32 bits
+        both = pl.concat([numbers, numbers.cast(pl.Float32).cast(pl.Float64)])
+        return cells.cast(pl.Float64).is_in(both.implode()).fill_null(False)
+    found = as_numbers(without_units(text := as_text(cells)), decimal).is_in(numbers.implode())
+    return (found | text.is_in(codes)).fill_null(False)
 
 
 def refuse_codes(values: Array, name: str) -> None:
@@ -41,7 +43,7 @@ def refuse_codes(values: Array, name: str) -> None:
     stop = min(edges[edges > high], default=len(distinct))
     if not any(counts[outside := np.r_[:first, stop : len(distinct)]] > 1):
         return
-    codes = [f"{own:.15g}" for own in distinct[outside]]
+    codes = list(map(_spelt, distinct[outside]))
     raise InputError(
         f"Column {name!r} has {series(codes)} in {counts[outside].sum():,} rows, and otherwise "
         f"runs from {distinct[first]:g} to {distinct[stop - 1]:g}. If that stands for a missing "
@@ -51,4 +53,9 @@ def refuse_codes(values: Array, name: str) -> None:
 
 
 def _is_conventional(value: float) -> bool:
-    return bool(_CONVENTIONAL.fullmatch(f"{value:.15g}"))
+    return bool(_CONVENTIONAL.fullmatch(_spelt(value)))
+
+
+def _spelt(value: float) -> str:
+    """With no more digits than a file of 32-bit numbers would have meant."""
+    return f"{value:.{7 if abs(value) < 1e6 and float(np.float32(value)) == value else 15}g}"

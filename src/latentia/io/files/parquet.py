@@ -64,7 +64,9 @@ def pieces_of(files: Sequence[File], columns: Sequence[str] | None = ()) -> Iter
         first, framed = 0, partial(_framed, file, names, of_folders)
         for groups, n_rows in _runs(_footer(file), most):
             if n_rows <= LARGEST_GROUP * most:
-                yield RowGroups(file, first, n_rows, partial(_read, framed, file, groups, names), True)
+                yield RowGroups(
+                    file, first, n_rows, partial(_read, framed, file, groups, names), True
+                )
                 first += n_rows
                 continue
             for frame in map(framed, _batches(file, groups, names, most)):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from latentia.io.files.decimals import decimal_mark
 from latentia.io.files.listing import naming
 from latentia.io.files.measurements import count_values, measurements
 from latentia.io.files.missing_codes import is_code
-from latentia.io.files.sheet import Layout, Sheet, expanded, find, places_of
+from latentia.io.files.sheet import NOT_SINGLE, Layout, Sheet, expanded, find, places_of
 
 MOST_NOTES = 30
 
@@ -53,7 +54,8 @@ def opening(sheets: Iterator[Sheet], needed: Collection[str] = ()) -> Sheet:
     """
     first, n_cells, enough = next(sheets), 0, delimited.BLOCK_BYTES // 16
     pieces = [list[pl.Series]() for _ in first.names]
-    wanted, waiting = set(expanded(list(needed), first.names)), list(range(len(pieces)))
+    wanted = set(expanded(list(needed), first.names))
+    waiting = [j for j, name in enumerate(first.names) if first.unfit.get(name) != NOT_SINGLE]
     for sheet in chain([first], sheets):
         for j in waiting:
             places = [j] if sheet.names == first.names else places_of(first.names[j], sheet.names)
@@ -66,7 +68,8 @@ def opening(sheets: Iterator[Sheet], needed: Collection[str] = ()) -> Sheet:
             pieces[j] = [c.joined(pieces[j], first.decimal)]
         if not (waiting := [j for j in waiting if count_values(pieces[j][0]) < 2 - bool(wanted)]):
             break
-    return replace(first, cells=[c.joined(own, first.decimal) for own in pieces])
+    each = zip(pieces, first.cells, strict=True)
+    return replace(first, cells=[c.joined(own or [cells], first.decimal) for own, cells in each])
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,7 @@ class Reading:
     columns: list[Column]
     layout: Layout
     """With all that the first rows settled."""
+    separator: str
     required: Collection[str] = ()
     """Columns without which a row is dropped."""
     said: list[str] = field(default_factory=list)
@@ -113,8 +117,10 @@ class Reading:
             for j in dict.fromkeys(chosen)
         ]
         words = [own.name for own in found if own.is_words]
-        wanted = [own.name for own in found]
-        return cls(found, replace(layout, decimal=mark, wanted=wanted, as_text=words), said=notes)
+        numbers = partial(expanded, [own.name for own in found if not own.is_words])
+        layout = replace(layout, decimal=mark, as_text=words, as_numbers=numbers)
+        layout = replace(layout, wanted=[own.name for own in found])
+        return cls(found, layout, first.separator, said=notes)
 
     @property
     def names(self) -> list[str]:
@@ -145,6 +151,8 @@ class Reading:
             counts: Counts = Counter({("Skipped", "empty line", ""): sheet.n_empty})
             numeric = [j for j, own in zip(at, self.columns, strict=True) if not own.is_words]
             mark = self.layout.decimal or decimal_mark(sheet, numeric, notes)
+            if sheet.separator != self.separator:
+                _check_mark(sheet, numeric, mark)
             own = _blanked(sheet := replace(sheet, decimal=mark), self.layout, at, counts)
             read = [
                 _values(own, j, column, notes) for j, column in zip(at, self.columns, strict=True)
@@ -166,6 +174,11 @@ class Reading:
         return Piece(table, sheet, places)
 
 
+def _check_mark(sheet: Sheet, columns: Sequence[int], mark: str | None) -> None:
+    if decimal_mark(replace(sheet, decimal=None), columns, []) not in (None, mark):
+        raise InputError("Its separator and its decimal mark are not those of the other files.")
+
+
 def _compact(lines: Array) -> Array | range:
     span = range(lines[0], lines[-1] + 1)
     return span if len(span) == len(lines) else lines
@@ -176,8 +189,12 @@ def _blanked(sheet: Sheet, layout: Layout, among: Collection[int], counts: Count
     cells = list(sheet.cells)
     for pattern, codes in layout.missing:
         names = set(expanded([pattern], sheet.names))
-        for j in (j for j in among if sheet.names[j] in names and not cells[j].dtype.is_nested()):
-            gone = is_code(cells[j], codes, sheet.decimal)
+        for j in (j for j in among if sheet.names[j] in names):
+            if sheet.unfit.get(sheet.names[j]) == NOT_SINGLE:
+                continue
+            labels = sheet.labels.get(sheet.names[j], {}).items()
+            own = [*codes, *(label for code, label in labels if f"{code:g}" in codes)]
+            gone = is_code(cells[j], own, sheet.decimal)
             cells[j] = cells[j].zip_with(~gone, cells[j].clear(len(gone)))
             counts["Took", "cell", f" of column {sheet.names[j]!r} as missing"] += int(gone.sum())
     return replace(sheet, cells=cells)
@@ -187,9 +204,10 @@ def _column(
     sheet: Sheet, j: int, is_coded: bool, known: Sequence[Level], notes: list[str]
 ) -> Column:
     cells, name = sheet.cells[j], sheet.names[j]
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
-        raise InputError(f"The cells of column {name!r} are not single values.")
+    if sheet.unfit.get(name) == NOT_SINGLE:
+        raise InputError(f"The cells of column {name!r} are {NOT_SINGLE}.")
     is_words = any(isinstance(level, str | bool) for level in known[:1])
+    is_words |= name in sheet.labels and not cells.dtype.is_numeric()
     is_words = is_words or c.is_words(some := c.sample_of(cells), sheet.decimal)
     if is_coded and not is_words and cells.dtype == pl.String:
         numbers = c.as_numbers(words := c.filled(cells.unique()).unique(), sheet.decimal)
@@ -205,7 +223,7 @@ def _values(
     sheet: Sheet, j: int, column: Column, notes: list[str]
 ) -> tuple[Array, tuple[str, ...]]:
     cells, name = sheet.cells[j], sheet.names[j]
-    if row := sheet.unvalued.get(name):
+    for row in np.intersect1d(sheet.unvalued[name], sheet.lines) if name in sheet.unvalued else ():
         formula = cells[int(np.searchsorted(sheet.lines, row))]
         raise InputError(
             f"{formula!r:.60} in column {name!r}, row {row} is a formula that was saved with no "

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,8 @@ import polars as pl
 from latentia.core.text import listing
 from latentia.core.tree import Array
 from latentia.errors import InputError
+
+NOT_SINGLE = "neither single numbers nor words"
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Layout:
     header: int | None = None  # its line, or 0 for none
     sheet: str | None = None
     missing: Sequence[tuple[str, Sequence[str]]] = ()  # columns, and their codes for no value
-    trusts_numbers: bool = False  # even those that look like such codes
+    trusted: Sequence[str] = ()  # columns that have no such code, whatever they look like
     wanted: Collection[str] = ()  # names that help to tell the header from a title
     as_text: Sequence[str] = ()  # columns whose spelling matters
     as_numbers: Callable[[Sequence[str]], Collection[str]] = lambda _: ()  # despite value labels
@@ -49,8 +51,9 @@ class Sheet:
     decimal: str | None = None
     file: str = ""  # its name, if it is one of several
     n_empty: int = 0  # lines that were skipped since the row before
-    codes: Mapping[str, str] = field(default_factory=dict)  # columns that the format says are none
-    unvalued: Mapping[str, int] = field(default_factory=dict)  # first formulas that have no value
+    unfit: Mapping[str, str] = field(default_factory=dict)  # no measurements by their format: why
+    unvalued: Mapping[str, list[int]] = field(default_factory=dict)  # formulas with no value
+    labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)  # of coded values
     has_formulas: bool = False
 
     @property
@@ -105,8 +108,16 @@ def expanded(patterns: Sequence[str], names: Sequence[str]) -> list[str]:
     return found
 
 
-def typed(frame: pl.DataFrame, layout: Layout, skipped: int = 0) -> Sheet:
-    """Of a format whose columns have names and types."""
+def typed(
+    frame: pl.DataFrame, layout: Layout, skipped: int = 0, index: Sequence[Any] = ()
+) -> Sheet:
+    """Of a format whose columns have names and types. `index` is that of pandas' metadata."""
     layout.check_width(frame.width)
     lines = np.arange(skipped + 1, skipped + frame.height + 1)
-    return Sheet(frame.columns, frame.get_columns(), lines, [], decimal=layout.decimal)
+    unfit = {name: "a data frame's index" for name in index if isinstance(name, str)}
+    unfit |= {own.name: NOT_SINGLE for own in frame if _is_compound(own.dtype)}
+    return Sheet(frame.columns, frame.get_columns(), lines, [], decimal=layout.decimal, unfit=unfit)
+
+
+def _is_compound(kind: pl.DataType) -> bool:
+    return kind.is_nested() or kind in (pl.Binary, pl.Duration, pl.Object)

@@ -10,6 +10,7 @@ import polars as pl
 import pyreadstat
 
 from latentia.core.text import listing
+from latentia.io.files.cells import as_text
 from latentia.io.files.sheet import Layout, Sheet, typed
 
 
@@ -22,18 +23,22 @@ def read_statistical(content: bytes, form: str, path: Path, layout: Layout) -> S
     for catalogue in [own for own in catalogues if own.is_file()][:1] * (form == "sas7bdat"):
         formats = pyreadstat.read_sas7bcat(catalogue, output_format="dict")[1].value_labels
         labels = {n: formats[f] for n, f in described.variable_to_label.items() if f in formats}
+    of_numbers = {n: own for n, own in labels.items() if frame[n].dtype.is_numeric()}
     numbers = layout.as_numbers(frame.columns)
-    own = (_labelled(frame[name], labels[name]) for name in labels if name not in numbers)
+    coded = [name for name in labels if name not in numbers]
+    own = (_labelled(frame[name], labels[name], name in layout.as_text) for name in coded)
     worded = [cells for cells in own if cells is not None]
     names = listing("column", [repr(cells.name) for cells in worded] or [""])
     notes = [f"Read the value labels of {names}."] * bool(worded)
-    return replace(typed(frame.with_columns(worded), layout), notes=notes)
+    return replace(typed(frame.with_columns(worded), layout), notes=notes, labels=of_numbers)
 
 
-def _labelled(cells: pl.Series, labels: Mapping[Any, str]) -> pl.Series | None:
-    """In the order of their codes."""
+def _labelled(cells: pl.Series, labels: Mapping[Any, str], is_known: bool) -> pl.Series | None:
+    """In the order of their codes. If it `is_known` to hold words, any other code is one too."""
     seen = cells.drop_nulls().unique().sort()
     words = [labels.get(code, "").strip() for code in seen]
+    if is_known:
+        words = [own or code or "" for own, code in zip(words, as_text(seen), strict=True)]
     if not words or not all(words) or len(set(words)) < len(words):
         return None
     return cells.replace_strict(seen, words, default=None, return_dtype=pl.Enum(words))

@@ -55,23 +55,35 @@ def read_workbook(content: bytes, layout: Layout) -> Sheet:
     notes = [f"Read the sheet {name!r}, which has most numbers. For another, use --sheet."]
     xml = _worksheets_xml(content)
     formulas, postal = _seen_by_openpyxl(content, name, xml) if xml else ({}, set())
-    cells = _cells(load(name, dtypes="string"), shown[name], formulas, layout.decimal)
+    # Calamine takes text such as "1.10" for a number too, but never for true or false.
+    flags = load(name, dtypes="boolean").to_polars()
+    numbers = pl.DataFrame([own.set(flags[own.name].is_null(), None) for own in shown[name]])
+    page = load(name, dtypes="string")
+    cells, left = (
+        _cells(page, numbers, formulas, layout.decimal),
+        page.selected_columns[0].absolute_index,
+    )
     rows = enumerate(
         zip(*(as_text(own[:HEAD_ROWS]).fill_null("") for own in cells), strict=True), 1
     )
     header = header_of({line: list(row) for line, row in rows if any(row)}, HEAD_ROWS + 1, layout)
     names, first = numbered([" ".join(n.splitlines()) for n in header.names]), header.first_line
-    unvalued = {
-        names[j]: i + 1 for (i, j), text in reversed(formulas.items())
-        if i + 1 >= first and cells[j][i] == text
-    }  # fmt: skip
-    has_fractions = any((own % 1 != 0).any() for own in shown[name])
+    unvalued = dict[str, list[int]]()
+    for (i, j), text in formulas.items():
+        if i + 1 >= first and cells[j][i] == text:
+            unvalued.setdefault(names[j], []).append(i + 1)
+    cells, has_fractions = [own[first - 1 :] for own in cells], False
+    for j, own in enumerate(numbers[first - 1 :], left):
+        if own.count() < cells[j].count() or cells[j].is_in(["True", "False"]).any():
+            has_fractions |= bool((own % 1 != 0).any())  # which are now text
+        else:
+            cells[j] = own.extend_constant(None, len(cells[j]) - len(own))
     return Sheet(
-        names, [_with_dates(own[first - 1 :]) for own in cells],
-        np.arange(first, len(cells[0]) + 1), notes * (len(shown) > 1) + header.notes, "workbook",
+        names, list(map(_with_dates, cells)),
+        np.arange(len(cells[0])) + first, notes * (len(shown) > 1) + header.notes, "workbook",
         content * bool(xml), header_line=header.line, worksheet=name, unvalued=unvalued,
         decimal=layout.decimal or ("." if has_fractions else None),
-        codes=header.codes | {names[j]: "identifiers" for j in postal if j < len(names)},
+        unfit=header.unfit | {names[j]: "identifiers" for j in postal if j < len(names)},
         has_formulas=bool(re.search(_FORMULA_END, xml)),
     )  # fmt: skip
 
@@ -89,12 +101,10 @@ def _cells(
     width = max([left + numbers.width, *(j + 1 for _, j in marks)])
     cells = [pl.Series(dtype=pl.String)] * width
     for j, (text, number) in enumerate(zip(pl.DataFrame(batch), numbers, strict=True), left):
-        # As text, a number has only nine decimals.
-        is_number = number.is_not_null() & text.str.contains(r"^-?(0|[1-9]\d*)(\.\d+)?$")
-        is_flag = number.is_not_null() & text.is_in(["true", "false"])
-        spelt = text.str.to_titlecase().zip_with(is_flag.fill_null(False), text)
-        is_fraction = is_number & (number % 1 != 0)
-        cells[j] = as_text(number, decimal).zip_with(is_fraction.fill_null(False), spelt)
+        is_flag = number.is_not_null() & text.is_in(["true", "false"]).fill_null(False)
+        spelt = text.str.to_titlecase().zip_with(is_flag, text)
+        is_fraction = (number % 1 != 0).fill_null(False)  # which as text has only nine decimals
+        cells[j] = as_text(number, decimal).zip_with(is_fraction, spelt)
     cells = [own.extend_constant(None, height - len(own)) for own in cells]
     for j, group in groupby(sorted(marks, key=itemgetter(1, 0)), itemgetter(1)):
         rows = [i for i, _ in group]
@@ -104,11 +114,17 @@ def _cells(
 
 
 def _with_dates(cells: pl.Series) -> pl.Series:
-    times = cells.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
+    if cells.dtype != pl.String:
+        return cells
+    text = cells.str.replace("T", " ").str.replace(r"^(\d{4}-\d\d-\d\d)$", "$1 00:00:00")  # of .ods
+    times = text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False)
     if not 0 < times.count() == cells.count():
         return cells
     if (times.dt.year() < 1900).all():  # how a time of day is kept
         return times.dt.time()
+    if (times.dt.year() < 1900).any():  # and a duration
+        days = (times - datetime.datetime(1899, 12, 31)).dt.total_seconds()
+        return (days // 3600).cast(pl.String) + times.dt.strftime(":%M:%S")
     return times.dt.date() if (times.dt.time() == datetime.time()).all() else times
 
 
@@ -174,7 +190,9 @@ def write_workbook(frames: Iterable[pl.DataFrame], path: Path) -> None:
 
 def _fill(page: Any, column: int, values: Iterable[tuple[int, Any]]) -> None:
     for row, value in values:
-        cell = page.cell(row, column + 1)
+        if isinstance(cell := page.cell(row, column + 1), openpyxl.cell.MergedCell):
+            page.unmerge_cells(str(next(r for r in page.merged_cells if cell.coordinate in r)))
+            cell = page.cell(row, column + 1)
         is_time = isinstance(value, datetime.date | datetime.time | datetime.timedelta)
         is_long = isinstance(value, int) and abs(value) >= EXACT_INTEGERS
         if (is_time and not getattr(value, "tzinfo", None)) or (

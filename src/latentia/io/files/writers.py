@@ -25,7 +25,8 @@ ENDINGS = (*TEXT_ENDINGS, ".xlsx", ".parquet", ".jsonl", ".npy")
 
 def ending_of(path: Path | None) -> str:
     """That of the format, whether or not it is packed. Standard output takes CSV."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix if path else ".csv"
+    name = path.name.lower() if path else "-.csv"
+    return Path(name if name.endswith(".xlsx.gz") else name.removesuffix(".gz")).suffix
 
 
 def check_room(path: Path | None, n_rows: int, n_columns: int) -> None:
@@ -35,7 +36,9 @@ def check_room(path: Path | None, n_rows: int, n_columns: int) -> None:
 
 def inert(text: pl.Series) -> pl.Series:
     """With an apostrophe before what a spreadsheet would run, which our reader takes off."""
-    is_number = text.str.contains(r"^[-+][\d.,]+([eE][-+]?\d+)?%?$").fill_null(False)
+    is_number = text.str.contains(r"^[-+]\p{Sc}?[\d.,]+([eE][-+]?\d+)? ?[%\p{Sc}]?$").fill_null(
+        False
+    )
     return text.zip_with(is_number, text.str.replace(rf"^\s*({FORMULA})", "'$1"))
 
 
