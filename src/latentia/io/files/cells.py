@@ -14,7 +14,8 @@ FORMULA = r"[=@]|[-+]."  # how text starts that a spreadsheet would run
 DEBIT = r"^(\(\p{Sc}? ?\d[\d.,]*\)|\d[\d.,]* ?[-−])$"  # as accounts spell a negative number
 SAMPLE_SIZE = 10_000
 FEW_VALUES = 12  # as ratings and coded answers have
-_MONEY = r"[A-Z]{0,2}\p{Sc}|(?i:eur|usd|gbp|chf|kr\.?|zł)|Kč|円|元"
+# Any one letter outside ASCII may be a currency, such as 円, or € in a misjudged encoding.
+_MONEY = r"[A-Z]{0,2}\p{Sc}|(?i:eur|usd|gbp|chf|kr\.?|zł)|Kč|[\pL&&[^\x00-\x7f]]"
 _MEASURE = r"(?i:[kcmµμnd]?[mgl]|[mµμn]?s|h|hrs?|min|days?|yrs?|years?|in|ft|lbs?|oz|\pL+/\pL+)"
 _AMOUNT = (
     rf"^([-−]?)(?<before>(?:{_MONEY})\s?)?([-+−]?[\d.,'’\s]*\d(?:[eE][-+]?\d+)?)"

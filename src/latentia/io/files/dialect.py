@@ -21,10 +21,7 @@ def encoding_of(content: bytes) -> str | None:
         return None
     # Lines of digits would drown the few letters that tell one encoding from another.
     telling = (line for line in io.BytesIO(content) if not line.isascii() or 0 in line)
-    eras = chardet.EncodingEra.ALL & ~chardet.EncodingEra.DOS  # which would claim the sign €
-    found = (
-        chardet.detect(b"".join(islice(telling, 10_000)), encoding_era=eras)["encoding"] or "utf-8"
-    )
+    found = chardet.detect(b"".join(islice(telling, 10_000)))["encoding"] or "utf-8"
     return found.lower().removesuffix("-sig")
 
 

@@ -74,10 +74,12 @@ def _why_not(sheet: Sheet, column: int) -> str:
         return sheet.unfit[name]
     if not len(some := sample_of(cells)):
         return "empty"
+    if cells.dtype.is_temporal():
+        return "dates"
     if is_words(some, sheet.decimal):
         if name in sheet.unvalued:
             return "formulas that were saved with no value"
-        is_few = some.n_unique() <= min(50, len(some) / 3) and not some.dtype.is_temporal()
+        is_few = some.n_unique() <= min(50, len(some) / 3)
         return CATEGORIES if is_few else "not numbers"
     numbers = as_numbers(some, sheet.decimal, unit := unit_of(some)).drop_nulls()
     if not (len(numbers) or some.str.contains(r"^\(|[-−]$").any()):

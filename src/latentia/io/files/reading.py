@@ -36,6 +36,7 @@ class NotANumberError(InputError):
 
 class Column(NamedTuple):
     name: str
+    place: int  # in the first file
     is_words: bool
     has_na: bool  # as a category
     unit: c.Unit | None
@@ -77,7 +78,8 @@ class Reading:
     columns: list[Column]
     layout: Layout
     """With all that the first rows settled."""
-    separator: str
+    first: Sheet
+    """Without its rows."""
     required: Collection[str] = ()
     """Columns without which a row is dropped."""
     said: list[str] = field(default_factory=list)
@@ -120,7 +122,9 @@ class Reading:
         numbers = partial(expanded, [own.name for own in found if not own.is_words])
         layout = replace(layout, decimal=mark, as_text=words, as_numbers=numbers)
         layout = replace(layout, wanted=[own.name for own in found])
-        return cls(found, layout, first.separator, said=notes)
+        return cls(
+            found, layout, replace(first, cells=[], lines=first.lines[:0], content=b""), said=notes
+        )
 
     @property
     def names(self) -> list[str]:
@@ -142,16 +146,13 @@ class Reading:
 
     def read(self, sheet: Sheet, is_noted: bool = True) -> Piece:
         with naming(sheet.file):
-            exact = {name: j for j, name in enumerate(sheet.names)}
-            is_unique = len(exact) == len(sheet.names)
-            at = [
-                exact[n] if is_unique and n in exact else find(n, sheet.names) for n in self.names
-            ]
+            is_alike = sheet.names == self.first.names
+            at = [own.place if is_alike else find(own.name, sheet.names) for own in self.columns]
             notes = list(sheet.notes)
             counts: Counts = Counter({("Skipped", "empty line", ""): sheet.n_empty})
             numeric = [j for j, own in zip(at, self.columns, strict=True) if not own.is_words]
             mark = self.layout.decimal or decimal_mark(sheet, numeric, notes)
-            if sheet.separator != self.separator:
+            if sheet.separator != self.first.separator:
                 _check_mark(sheet, numeric, mark)
             own = _blanked(sheet := replace(sheet, decimal=mark), self.layout, at, counts)
             read = [
@@ -213,10 +214,12 @@ def _column(
         numbers = c.as_numbers(words := c.filled(cells.unique()).unique(), sheet.decimal)
         is_words = len(words) > numbers.drop_nulls().n_unique()
     if is_words:
-        return Column(name, True, "NA" in known or (not known and c.is_na_a_category(cells)), None)
+        return Column(
+            name, j, True, "NA" in known or (not known and c.is_na_a_category(cells)), None
+        )
     if unit := c.unit_of(some):
         notes.append(f"Read column {name!r} as numbers in {''.join(unit).strip()}, as typed.")
-    return Column(name, False, False, unit)
+    return Column(name, j, False, False, unit)
 
 
 def _values(
