@@ -33,7 +33,7 @@ class Constraint:
         return np.zeros(value.shape)
 
     def is_certain(self, value: Array, _: Array) -> Array:
-        """Which are probabilities of 1 to rounding, a boundary that differences cannot show."""
+        """Which lie on a boundary that differences cannot show, as a probability of 1 does."""
         return np.zeros(value.shape, bool)
 
     def beside(self, value: Array, other: Array) -> Array:
@@ -183,9 +183,28 @@ class _PositiveDefinite(Constraint):
         return np.where(np.eye(value.shape[-1]), bent, value + distance)
 
 
+class _Semidefinite(_PositiveDefinite):
+    """A covariance that may well be singular, and then lies on its boundary."""
+
+    name = "semidefinite"
+
+    def holds(self, value: Array) -> bool:
+        return super().holds(value + np.diag(1e-9 * np.abs(value.diagonal()) + TINY))
+
+    def is_certain(self, value: Array, _: Array) -> Array:
+        return np.full(value.shape, rank_of(value) < len(value))
+
+
+def rank_of(covariance: Array) -> int:
+    """In any units."""
+    scales = np.sqrt(covariance.diagonal()).clip(1e-150)
+    return int((np.linalg.eigvalsh(covariance / np.outer(scales, scales)) > 1e-13).sum())
+
+
 real = Constraint()
 angle = _Angle()
 positive = _Positive()
 unit_interval = _UnitInterval()
 simplex = _Simplex()
 positive_definite = _PositiveDefinite()
+semidefinite = _Semidefinite()

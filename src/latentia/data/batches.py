@@ -6,7 +6,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ _SPARE = threading.local()
 type Columns = range | tuple[int, ...]
 
 
-type Role = Literal["predictors", "covariates", "boundaries", "zeros", "noise", "labels"]
+type Role = Literal["predictors", "offset", "covariates", "boundaries", "zeros", "noise", "labels"]
 type Roles = Mapping[Role, range]
 """Where each role's columns stand in a table. They follow the modelled columns."""
 
@@ -48,6 +48,7 @@ class Batch:
     """What stands beside the modelled cells, each (columns, padded rows)."""
     buffer: Array | None = None
     """The values and the roles together, if there is any role."""
+    members: MemberBatch | None = None
 
     @property
     def predictors(self) -> Array:
@@ -112,6 +113,30 @@ class Batch:
     def filled(self) -> Array:
         """The values, with each column's median for its missing cells. For rough work only."""
         return self.values if self.complete else self.derived(_filled)
+
+
+class MemberBatch(NamedTuple):
+    """If a batch's rows are subjects, the rows that they are made of."""
+
+    rows: Batch
+    bounds: Array
+    """Where each subject begins, and then where the last ends."""
+
+    def totals(self, values: Array, length: int) -> Array:
+        """From (…, padded rows) to (…, `length` padded subjects)."""
+        out = aligned(math.prod(values.shape[:-1]), length).reshape(*values.shape[:-1], length)
+        starts, end = self.bounds[:-1], self.bounds[-1]
+        np.add.reduceat(values[..., :end], starts, axis=-1, out=out[..., : len(starts)])
+        out[..., len(starts) :] = out[..., :1]
+        return out
+
+    def repeated(self, values: Array) -> Array:
+        """The reverse, for what is 0 in the padding."""
+        length = self.rows.values.shape[1]
+        out = aligned(math.prod(values.shape[:-1]), length).reshape(*values.shape[:-1], length)
+        sizes, end = np.diff(self.bounds), self.bounds[-1]
+        out[..., :end], out[..., end:] = values[..., : len(sizes)].repeat(sizes, axis=-1), 0
+        return out
 
 
 def _filled(batch: Batch) -> Array:

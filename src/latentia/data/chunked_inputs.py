@@ -28,7 +28,7 @@ type Reader = Callable[..., Inputs]
 def chunked_inputs(X: Chunks, read: Reader, sides: Mapping[str, Any], in_sequences: bool) -> Chunks:
     """Each side names columns, or has a value for every row, in memory or in chunks.
 
-    For a chain, the chunks end where sequences do.
+    The chunks end where a chain's sequences do, or where subjects do.
     """
     tables = _tables(X)
     given = {name: side for name, side in sides.items() if side is not None}
@@ -38,7 +38,9 @@ def chunked_inputs(X: Chunks, read: Reader, sides: Mapping[str, Any], in_sequenc
     if lengths is not None:
         tables, besides["lengths"] = _by_lengths(tables, lengths)
     elif in_sequences:
-        tables = _by_ids(tables, given.get("sequences"))
+        tables = _by_ids(tables, given.get("sequences"), "sequences")
+    elif "subjects" in given:
+        tables = _by_ids(tables, given["subjects"], "subjects")
     besides |= {n: _beside(tables, n, side) for n, side in given.items() if n not in named}
     return tables.map(partial(_read, partial(read, **named), list(besides)), *besides.values())
 
@@ -114,15 +116,15 @@ class _ChunkSequences(NamedTuple):
     """The lowest ids, each with its first cell in words."""
 
 
-def _by_ids(tables: Chunks, given: Any) -> Chunks:
+def _by_ids(tables: Chunks, given: Any, side: str) -> Chunks:
     if given is None:
         return _cut_at(tables, [])
     if isinstance(given, str):
-        ids = tables.map(lambda table: table.named("sequences", [given]))
+        ids = tables.map(lambda table: table.named(side, [given]))
     else:
-        ids = replace(tables, items=_beside(tables, "sequences", given))
+        ids = replace(tables, items=_beside(tables, side, given))
     count, edges, seen, last = max(MOST_IDS // len(ids.items), 100), [], set[Any](), None
-    each = ids.each(partial(_sequences_of, count))
+    each = ids.each(partial(_sequences_of, count, side))
     for ends, (start, stop) in zip(each, pairwise(tables.starts), strict=True):
         if ends is None:
             continue
@@ -132,14 +134,14 @@ def _by_ids(tables: Chunks, given: Any) -> Chunks:
         if again := [
             cell for key, cell in ends.begun if key in seen and not (goes_on and key == last)
         ]:
-            refuse_ended(again[0])
+            refuse_ended(again[0], side)
         seen.update(key for key, _ in ends.begun)
         last = ends.last
     return _cut_at(tables, edges)
 
 
-def _sequences_of(count: int, table: Table) -> _ChunkSequences:
-    firsts, levels = np.flatnonzero(ids_begun(table)), table.levels.get(0)
+def _sequences_of(count: int, side: str, table: Table) -> _ChunkSequences:
+    firsts, levels = np.flatnonzero(ids_begun(table, side)), table.levels.get(0)
     keys = table.as_stored(0)[firsts].tolist()
     keys = [levels[int(code)] for code in keys] if levels else keys
     lowest = sorted(zip(keys, firsts.tolist(), strict=True))[:count]

@@ -20,6 +20,7 @@ from latentia.data.inputs import Inputs, Whole
 from latentia.data.levels import MOST_ANSWERS, MOST_LEVELS, own_codes
 from latentia.data.sequences import CUT, FIRST, RUN_LENGTH, begins_run, times_in_runs
 from latentia.data.stacking import stacked_inputs
+from latentia.data.subjects import renamed
 from latentia.data.table import is_long
 from latentia.data.weights import WeightSums
 
@@ -60,11 +61,13 @@ def sampled_inputs(
 def _of_chunk(
     share_of: Callable[[int], float], in_sequences: bool, has_codes: bool, chunk: Inputs, first: int
 ) -> _FirstPass:
+    chunk.check_subjects()
     counts = {
         "n_missing": chunk.n_missing,
         "n_counted": (inputs := chunk.counted()).table.n_rows,
         "n_labelled": inputs.n_labelled,
         "total": inputs.table.total,
+        **dict(zip(("n_units", "units_total"), inputs.units, strict=True)),
     }
     sums = {name: np.array(value) for name, value in counts.items()}, inputs.weight_sums
     if in_sequences and inputs.sequences is None:
@@ -73,7 +76,8 @@ def _of_chunk(
     if share >= 1:
         return _FirstPass(*sums, [inputs], None)
     size, rng = math.ceil(share * inputs.table.n_rows), np.random.default_rng(first)
-    sample = _runs(inputs, size, rng) if in_sequences else _strata(inputs, size, rng)
+    draw = _subjects if inputs.subjects else _runs if in_sequences else _strata
+    sample = draw(inputs, size, rng)
     return _FirstPass(*sums, [sample], _covering_rows(inputs, has_codes))
 
 
@@ -91,6 +95,18 @@ def _strata(inputs: Inputs, size: int, rng: np.random.Generator) -> Inputs:
     rows, times = np.unique(places.astype(np.intp).clip(max=table.n_rows - 1), return_counts=True)
     some = inputs.take(rows)
     return replace(some, table=replace(some.table, weights=times * (table.total / size)))
+
+
+def _subjects(inputs: Inputs, size: int, rng: np.random.Generator) -> Inputs:
+    """Whole ones, each known by its first line, so that no covering row is taken for its own."""
+    grouping, table = inputs.grouping, inputs.table
+    firsts = inputs.take(grouping.firsts)
+    drawn = _strata(firsts, math.ceil(size * len(grouping.firsts) / table.n_rows), rng).table
+    lines, weights = np.asarray(firsts.table.lines), np.zeros(len(grouping.firsts))
+    weights[np.searchsorted(lines, np.asarray(drawn.lines))] = drawn.weights
+    ids = renamed(grouping.ids, lines[grouping.codes])
+    own = replace(table, weights=weights[grouping.codes])
+    return replace(inputs, table=own, subjects=ids).counted()
 
 
 def _runs(inputs: Inputs, size: int, rng: np.random.Generator) -> Inputs:
@@ -117,6 +133,8 @@ def _covering_rows(inputs: Inputs, has_codes: bool) -> Inputs:
                     values = np.where(np.isnan(values), np.nan, own_codes(table, j)[1])
                 rows.append(_of_each_value(values, OF_EACH_CLASS if is_labels else 1))
     some = inputs.take(chosen := np.unique(np.concatenate(rows)))
+    if some.subjects:  # each stands alone
+        return replace(some, subjects=renamed(some.subjects, -1 - np.asarray(some.table.lines)))
     if inputs.sequences is None:
         return some
     return some.marked(np.where(inputs.marks()[chosen] == FIRST, FIRST, CUT))

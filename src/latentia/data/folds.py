@@ -25,6 +25,8 @@ def folds(
     if in_sequences:
         inputs = replace(inputs, sequences=(sequences := _many_sequences(inputs)))
         parts = weights * random_folds(sequences[-1] + 1, rng)[:, sequences]
+    elif inputs.subjects:
+        parts = weights * random_folds(len(inputs.grouping.firsts), rng)[:, inputs.grouping.codes]
     elif not (table.weights is None or table.weighting.is_sampling or (weights % 1).any()):
         parts = rng.multinomial(weights.astype(np.int64), np.full(N_FOLDS, 1 / N_FOLDS)).T
     else:

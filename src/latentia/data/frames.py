@@ -47,7 +47,9 @@ def as_table(data: Any, *, mixed: bool = False, only: Collection[Key] = ()) -> T
 
 def matching(table: Table, keys: Sequence[Key], owner: str) -> Table:
     """`table` with the columns that `owner` was fitted to, in their order."""
-    if isinstance(keys[0], str) and isinstance(table.keys[0], str):
+    if not keys:  # a regression may have no predictors
+        return table.select([])
+    if isinstance(keys[0], str) and table.keys and isinstance(table.keys[0], str):
         fitted, given = set(keys), set(table.keys)
         if lacking := [repr(key) for key in keys if key not in given]:
             raise InputError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +12,21 @@ from latentia.core.tree import Array
 from latentia.data.chunks import Chunks
 from latentia.data.frames import as_table
 from latentia.data.sequences import CUT, from_ids, from_lengths, marks_of
+from latentia.data.subjects import Grouping
 from latentia.data.table import LARGEST_VALUE, Table, exactly
 from latentia.data.weights import WEIGHT_TYPES, Weighting, WeightSums
 from latentia.errors import InputError, InputTypeError
 
-SIDES = ("sample_weight", "weight_type", "labels", "covariates", "sequences", "lengths")
+SIDES = (
+    "sample_weight",
+    "weight_type",
+    "labels",
+    "covariates",
+    "sequences",
+    "lengths",
+    "subjects",
+    "offset",
+)
 
 
 class NoWeightError(InputError):
@@ -36,6 +46,9 @@ class Whole(NamedTuple):
     is_in_memory: bool
     """Whether the sample has them all."""
     weight_sums: WeightSums
+    n_units: int
+    """The rows that count, or their subjects."""
+    units_total: float
 
 
 @dataclass(frozen=True)
@@ -53,10 +66,54 @@ class Inputs:
     """In a sample, the rows that begin a run and not a sequence."""
     whole: Whole | None = None
     """If these rows are a weighted sample, the data that it was drawn from."""
+    offset: Table | None = None
+    subjects: Table | None = None
+    """Each row's subject, by any id."""
 
     @property
     def tables(self) -> list[Table]:
-        return [t for t in (self.table, self.predictors, self.covariates, self.labels) if t]
+        sides = self.predictors, self.covariates, self.labels, self.offset
+        return [self.table, *filter(None, sides)]
+
+    @cached_property
+    def grouping(self) -> Grouping:
+        """With no `subjects`, each row is one."""
+        ids, n_rows = self.subjects, self.table.n_rows
+        return Grouping.of(ids) if ids else Grouping.of_single_rows(n_rows)
+
+    @property
+    def units(self) -> tuple[int, float]:
+        """The number of rows or subjects in all the data, and their weight. None may weigh 0."""
+        if self.whole:
+            return self.whole.n_units, self.whole.units_total
+        table = self.table.take(self.grouping.firsts) if self.subjects else self.table
+        return table.n_rows, table.total
+
+    def once_each(self, is_chosen: Array) -> Array:
+        """With subjects, only the first row of each that has a chosen one."""
+        if not self.subjects:
+            return is_chosen
+        once = np.zeros(len(is_chosen), bool)
+        once[self.grouping.firsts] = self.grouping.totals(is_chosen) > 0
+        return once
+
+    def check_subjects(self) -> None:
+        if not self.subjects:
+            return
+        if self.table.weights is not None:
+            self.grouping.shared(self.table.weights, "A weight")
+        for j, key in enumerate(self.covariates.keys if self.covariates else ()):
+            assert self.covariates is not None
+            self.grouping.shared(self.covariates.column(j), f"The covariate {key!r}")
+        if self.labels:
+            self.grouping.shared(without_unknown(self.labels).as_stored(0), "A label")
+
+    def offsets(self) -> Array:
+        """(1, rows)"""
+        assert self.offset is not None
+        values = self.offset.numbers().read()
+        self.offset.refuse(~np.isfinite(values), "is no offset: each must be a finite number.")
+        return values
 
     @property
     def is_sample(self) -> bool:
@@ -78,9 +135,9 @@ class Inputs:
         return self.labels.n_rows - without_unknown(self.labels).count_missing()
 
     def informative(self, modelled: Sequence[Table]) -> Array:
-        """Whether each row has a known label, or a seen cell in any of `modelled`."""
+        """Whether each row has a known label, or a seen cell in any of `modelled`. See `once_each`."""
         labels = [without_unknown(self.labels)] if self.labels else []
-        return np.asarray(np.any([table.has_seen() for table in (*modelled, *labels)], axis=0))
+        return self.once_each(np.any([own.has_seen() for own in (*modelled, *labels)], axis=0))
 
     @property
     def weight_sums(self) -> WeightSums:
@@ -104,7 +161,9 @@ class Inputs:
         scale = weighting.scale or 1.0
         if whole and weighting.is_sampling:
             chunks = whole.chunks.map(partial(Inputs.settled, weighting=weighting))
-            whole = whole._replace(chunks=chunks, total=whole.total * scale)
+            whole = whole._replace(
+                chunks=chunks, total=whole.total * scale, units_total=whole.units_total * scale
+            )
         return replace(self, table=replace(table.scaled(scale), weighting=weighting), whole=whole)
 
     def require_in_memory(self, job: str) -> Inputs:
@@ -126,11 +185,14 @@ class Inputs:
         return self.predictors or self.table
 
     def take(self, rows: Array | slice) -> Inputs:
-        sides = self.predictors, self.covariates, self.labels
-        predictors, covariates, labels = (side and side.take(rows) for side in sides)
+        sides = self.predictors, self.covariates, self.labels, self.offset, self.subjects
+        predictors, covariates, labels, offset, subjects = (own and own.take(rows) for own in sides)
         sequences = None if self.sequences is None else self.sequences[rows]
         table, is_cut = self.table.take(rows), None if self.is_cut is None else self.is_cut[rows]
-        return Inputs(table, predictors, covariates, labels, self.named, sequences, is_cut)
+        return Inputs(
+            table, predictors, covariates, labels, self.named, sequences, is_cut, None, offset,
+            subjects,
+        )  # fmt: skip
 
     def marks(self) -> Array:
         """Not 0 where a sequence begins. With no `sequences`, all the rows are one."""
@@ -146,7 +208,9 @@ class Inputs:
         return self if weights is None or weights.all() else self.take(np.flatnonzero(weights))
 
 
-def gather(X: Any, y: Any = None, *, mixed: bool = True, **sides: Any) -> Inputs:
+def gather(
+    X: Any, y: Any = None, *, mixed: bool = True, may_be_empty: bool = False, **sides: Any
+) -> Inputs:
     """Each of `SIDES`, and a response `y`, is values for each row or names of columns of X."""
     if unknown := sides.keys() - SIDES:
         raise InputTypeError(
@@ -162,12 +226,15 @@ def gather(X: Any, y: Any = None, *, mixed: bool = True, **sides: Any) -> Inputs
         if given is not None and side not in named
     }
     found |= {side: table.named(side, names) for side, names in named.items()}
-    if taken := {name for names in named.values() for name in names}:
-        table = without(table, taken)
+    # A regression's covariate is a predictor too, like any other column of X.
+    apart = (own for side, own in named.items() if y is None or side != "covariates")
+    if taken := {name for names in apart for name in names}:
+        table = without(table, taken, may_be_empty=y is not None or may_be_empty)
     weights = _weights(found["sample_weight"]) if "sample_weight" in found else None
     modelled, predictors = (table, None) if y is None else (found["y"], table)
-    if "labels" in found and found["labels"].n_columns != 1:
-        raise InputError(f"labels must be one column, not {found['labels'].n_columns}.")
+    for side in found.keys() & {"labels", "offset"}:
+        if found[side].n_columns != 1:
+            raise InputError(f"{side} must be one column, not {found[side].n_columns}.")
     modelled = (
         modelled if weights is None else replace(modelled, weights=weights, weighting=weighting)
     )
@@ -176,12 +243,16 @@ def gather(X: Any, y: Any = None, *, mixed: bool = True, **sides: Any) -> Inputs
     sequences = from_ids(found["sequences"]) if "sequences" in found else None
     sequences = sequences if lengths is None else from_lengths(lengths, table.n_rows)
     return Inputs(
-        modelled, predictors, found.get("covariates"), found.get("labels"), named, sequences
-    )
+        modelled, predictors, found.get("covariates"), found.get("labels"), named, sequences,
+        offset=found.get("offset"), subjects=found.get("subjects"),
+    )  # fmt: skip
 
 
-def without(table: Table, names: set[str]) -> Table:
-    if not (rest := [j for j, key in enumerate(table.keys) if key not in names]):
+def without(table: Table, names: set[str], may_be_empty: bool = False) -> Table:
+    if (
+        not (rest := [j for j, key in enumerate(table.keys) if key not in names])
+        and not may_be_empty
+    ):
         raise InputError("X has no columns left, once the weights, labels and covariates are out.")
     return table.select(rest)
 

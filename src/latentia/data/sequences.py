@@ -36,21 +36,26 @@ def from_ids(table: Table) -> Array:
     return np.asarray(ids_begun(table).cumsum() - 1)
 
 
-def ids_begun(table: Table) -> Array:
-    """Whether each row begins a sequence."""
+def ids_begun(table: Table, side: str = "sequences") -> Array:
+    """Whether each row begins a sequence, or a subject."""
     if table.n_columns != 1:
-        raise InputError(f"sequences must be one column, not {table.n_columns}.")
-    table.refuse(np.isnan(table.read()), "is missing, and every row must be in a sequence.")
+        raise InputError(f"{side} must be one column, not {table.n_columns}.")
+    table.refuse(np.isnan(table.read()), f"is missing, and every row must be in a {side[:-1]}.")
     ids = table.as_stored(0)  # as they are, since float64 would join long numbers
     is_first = marks_of(ids) > 0
     again = is_first.copy()
     again[np.flatnonzero(is_first)[np.unique(ids[is_first], return_index=True)[1]]] = False
     if again.any():
-        refuse_ended(table.name_cell(0, int(again.argmax())))
+        refuse_ended(table.name_cell(0, int(again.argmax())), side)
     return is_first
 
 
-def refuse_ended(cell: str) -> NoReturn:
+def refuse_ended(cell: str, side: str = "sequences") -> NoReturn:
+    if side == "subjects":
+        raise InputError(
+            f"{cell} is a subject whose rows have ended. In a scan they must be adjacent, so sort "
+            "by subject."
+        )
     raise InputError(f"{cell} is a sequence that has ended. Sort by sequence, and then by time.")
 
 

@@ -10,7 +10,7 @@ lazy from scipy.sparse import vstack
 from latentia.core.tree import Array
 from latentia.data.frames import as_table, matching
 from latentia.data.inputs import Inputs
-from latentia.data.table import Level, Table, joinable
+from latentia.data.table import Level, Members, Table, joinable
 from latentia.errors import InputError
 
 
@@ -31,8 +31,16 @@ def stacked(tables: Sequence[Table]) -> Table:
         levels={j: levels for j, (_, levels) in enumerate(columns) if levels},
         lines=np.concatenate([_as_array(table.lines) for table in tables]),
         files=tuple(sorted({file for table in tables for file in table.files})),
+        members=_stacked_members([own.members for own in tables if own.members]),
         weights=np.concatenate(weights) if any(t.weights is not None for t in tables) else None,
     )
+
+
+def _stacked_members(each: Sequence[Members]) -> Members | None:
+    if not each:
+        return None
+    bounds = np.r_[0, np.concatenate([np.diff(own.bounds) for own in each]).cumsum()]
+    return Members(stacked([own.table for own in each]), bounds, each[0].roles)
 
 
 def _as_array(lines: Array | range | None) -> Array:
@@ -69,7 +77,7 @@ def joined(spans: Sequence[slice], *tables: Table) -> Table:
 def stacked_inputs(parts: Sequence[Inputs]) -> Inputs:
     """Concatenate inputs. No sequence runs from one into the next."""
     first, tables = parts[0], {}
-    for name in ("table", "predictors", "covariates", "labels"):
+    for name in ("table", "predictors", "covariates", "labels", "offset", "subjects"):
         if getattr(first, name) is not None:
             tables[name] = stacked([getattr(part, name) for part in parts])
     if first.sequences is None:

@@ -1,10 +1,10 @@
 """A user's columns, named but not copied. Text is stored as codes."""
 
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -41,6 +41,7 @@ class Table:
     files: tuple[tuple[int, str], ...] = ()
     """If `lines` run on through several files, each one's name and what it adds to its own."""
     weighting: Weighting = field(default_factory=Weighting)
+    members: Members | None = None
 
     @property
     def n_rows(self) -> int:
@@ -138,6 +139,7 @@ class Table:
             line_noun=self.row_noun,
             weights=None if self.weights is None else self.weights[rows],
             sparse=None if self.sparse is None else self.sparse[rows],
+            members=self.members and self.members.take(rows),
         )
 
     def holding(self, values: Array, names: Sequence[Key] | None = None) -> Table:
@@ -202,6 +204,25 @@ class Table:
             row, column = np.argwhere(too_large.T)[0]
             _refuse_large(values[column, row], self.place(column, first_row + row))
         return not np.isnan(values).any()
+
+
+class Members(NamedTuple):
+    """If a table's rows are subjects, the rows that they are made of."""
+
+    table: Table
+    bounds: Array
+    """Where each subject begins, and then where the last ends."""
+    roles: Mapping[Any, range]
+    """See `latentia.data.batches.Roles`."""
+
+    def take(self, subjects: Array | slice) -> Members:
+        starts, sizes = (
+            self.bounds[:-1][subjects],
+            self.bounds[1:][subjects] - self.bounds[:-1][subjects],
+        )
+        bounds = np.r_[0, sizes.cumsum()]
+        rows = np.arange(bounds[-1]) + (starts - bounds[:-1]).repeat(sizes)
+        return Members(self.table.take(rows), bounds, self.roles)
 
 
 def is_long(values: Array) -> bool:

@@ -184,7 +184,7 @@ class Estimator[S: Structure](BaseEstimator):  # type: ignore[misc]
 
     def _name_features(self, keys: Sequence[Key]) -> None:
         self.n_features_in_ = len(keys)
-        if isinstance(keys[0], str):
+        if keys and isinstance(keys[0], str):
             self.feature_names_in_ = np.array(keys, dtype=object)
 
     def _spec(self) -> Spec:

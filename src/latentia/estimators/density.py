@@ -1,5 +1,6 @@
 """Estimators that model all the columns of X."""
 
+from dataclasses import replace
 from typing import Any
 
 from latentia.core.tree import Array
@@ -99,7 +100,9 @@ class JointEstimator[S: FamilyStructure[Any]](LikelihoodEstimator[S]):
         [2.0, 4.3]
         """
         structure = self._structure()
-        of_a_row = structure if structure.unit == "row" else structure.marginal()
+        of_a_row = structure.marginal()
+        if structure.unit == "row":
+            of_a_row = replace(structure, subjects=None) if structure.subjects else structure
         return Conditional(of_a_row, given, sides, self._rng)
 
 

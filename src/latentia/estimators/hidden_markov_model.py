@@ -103,7 +103,7 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
     ) -> None:
         self._remember(locals())
 
-    def fit(
+    def fit(  # type: ignore[override]
         self,
         X: Any,
         y: Any = None,

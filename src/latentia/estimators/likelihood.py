@@ -17,6 +17,7 @@ from latentia.data.first_pass import sampled_inputs
 from latentia.data.inputs import Inputs, gather
 from latentia.data.outputs import as_frame
 from latentia.data.stacking import end_to_end
+from latentia.data.subjects import SubjectCounts
 from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.settings import check_number
 from latentia.errors import InputError
@@ -50,12 +51,14 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         weight_type: str | None = None,
         labels: Any = None,
         covariates: Any = None,
+        subjects: Any = None,
+        offset: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Estimate the parameters by maximum likelihood, or under a `prior` the posterior mode.
 
-        Each of `y`, `sample_weight`, `labels` and `covariates` has values for every row, or names
-        columns of `X`. Factor models take no `labels` or `covariates`.
+        Each keyword from `y` to `offset` has values for every row, or names columns of `X`. Factor
+        models take only the weights.
 
         Parameters
         ----------
@@ -74,6 +77,11 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         covariates : array-like or table of shape (n_samples, n_covariates), names or None
             Columns on which the components' shares depend, by a multinomial logit. Other methods
             then need them too, and look in `X` for those that were named.
+        subjects : array-like of shape (n_samples,), str or None
+            Ids of people, or of any unit whose rows share one component. They need not be adjacent.
+            Shares, weights, labels, covariates and BIC's n are then by subject.
+        offset : array-like of shape (n_samples,), str or None
+            For a regression, what is added to the linear predictor, such as the log of an exposure.
         checkpoint : str, Path or None
             A file from which the same call resumes, if it is stopped. It is deleted at the end.
 
@@ -90,7 +98,8 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         array([0.6, 0.4])
         """
         sides = {"sample_weight": sample_weight, "weight_type": weight_type}
-        sides |= {"labels": labels, "covariates": covariates}
+        sides |= {"labels": labels, "covariates": covariates, "subjects": subjects}
+        sides |= {"offset": offset}
         return self._fit_to(X, y, checkpoint, **sides)
 
     def partial_fit(self, X: Any, y: Any = None, **sides: Any) -> Self:
@@ -117,6 +126,10 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         """
         if chunks_of(X):
             raise InputError("partial_fit takes one batch in memory. Give all the chunks to fit.")
+        if sides.get("subjects") is not None or (
+            hasattr(self, "_fit") and self._fit.structure.subjects
+        ):
+            raise InputError("partial_fit takes no subjects, whose rows may be in several batches.")
         if not hasattr(self, "result_"):
             self._stream_sample = StreamSample.of(self._fit_to(X, y, None, **sides)._fit)
             return self
@@ -196,8 +209,18 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         for name, values in estimates.items():
             setattr(self, f"{name}_", values)
 
+    def _structure_for(self, sides: Mapping[str, Any]) -> S:
+        """Rows can be grouped by subject even if the parameters came from elsewhere."""
+        structure = self._structure()
+        is_new = sides.get("subjects") is not None and "subjects" in structure.accepts
+        return (
+            replace(structure, subjects=SubjectCounts())
+            if is_new and not structure.subjects
+            else structure
+        )
+
     def _read(self, X: Any, y: Any = None, **sides: Any) -> tuple[S, Inputs]:
-        structure, (rows, sides) = self._structure(), self._as_rows(X, sides)
+        structure, (rows, sides) = self._structure_for(sides), self._as_rows(X, sides)
         inputs = read(structure, rows, y, **sides)
         _check_unused(None if "y" in structure.accepts else y, inputs)
         return structure, inputs
@@ -205,7 +228,9 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
     def _each_row(self, job: Job[S], X: Any, y: Any = None, **sides: Any) -> Array:
         """For a Dask collection, it is in fact a lazy Dask array."""
         if chunks := chunks_of(X):
-            return cast(Array, each_row(job, self._structure(), chunks, sides | self._y(y)))
+            return cast(
+                Array, each_row(job, self._structure_for(sides), chunks, sides | self._y(y))
+            )
         return job(*self._read(X, y, **sides))
 
     def _drawing(self, draw: bool, return_variance: bool, seed: Any) -> np.random.Generator | None:
@@ -238,7 +263,7 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
 
     def _total(self, X: Any, y: Any, sides: dict[str, Any]) -> Totals:
         if chunks := chunks_of(X):
-            return Totals.of_chunks(self._structure(), chunks, sides | self._y(y))
+            return Totals.of_chunks(self._structure_for(sides), chunks, sides | self._y(y))
         return Totals.of(*self._read(X, y, **sides))
 
     def score(

@@ -1,6 +1,6 @@
 """`RegressionMixture`: a regression whose coefficients differ between hidden groups."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.data.outputs import decoded, filled_column
+from latentia.data.table import Table
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.errors import InputError
 from latentia.estimators.likelihood import SHARES, DiscreteEstimator
@@ -26,15 +27,24 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
     ----------
     n_components : int
         The number of regressions.
-    family : {"gaussian", "poisson", "binomial"}
-        The links are the identity, the log and the logit. A binomial `y` is one column of two
-        outcomes, or two columns of successes and failures.
+    family : {"gaussian", "poisson", "binomial", "negative_binomial"}
+        The link is the identity, the log for counts, or the logit. A binomial `y` is one column of
+        two outcomes, or two columns of successes and failures.
+    common : list of str or None
+        Terms with one coefficient for all components, which may include "intercept".
+    equal_scale : bool
+        One residual deviation for all components, or for the negative binomial one size.
+    random : list of str or None
+        Terms with a Gaussian random effect for each subject, such as ["intercept", "age"]. All
+        components share their covariance. It needs the Gaussian family, and `subjects` in `fit`.
+    degree : dict or None
+        Polynomials, such as {"age": 2}, which adds the term "age^2".
     zero_inflated : bool
         Add a component whose count is always 0.
     noise : bool
         Add a last component for outliers, uniform over the range of `y`.
     fixed : dict or None
-        Values to hold, under "weights", "intercept", "coef" or "scale", with NaN where free.
+        Values to hold, under "weights", "intercept", "coef", "scale" or "size", with NaN where free.
     prior, algorithm, tol, max_iter, n_init, random_state, n_jobs, verbose, keep_path
         As in `GaussianMixture`.
 
@@ -47,7 +57,11 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
     terms_ : list of str
         The names of the columns of `coef_`.
     scale_ : array of shape (n_components,)
-        The residuals' standard deviation. 1 for the Poisson and the binomial, which have none.
+        The residuals' standard deviation. 1 for the other families, which have none.
+    size_ : array of shape (n_components,)
+        Of the negative binomial, whose variance is mean + mean² / size.
+    random_covariance_ : array of shape (n_effects, n_effects)
+        Of any random effects, whose terms are `random_terms_`.
     share_intercept_, share_coef_, log_likelihood_, n_parameters_, converged_, n_iter_, result_
         As in `GaussianMixture`. The likelihood is that of `y` given `X`.
 
@@ -61,13 +75,17 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
     """
 
     _kind = RegressionMixtureStructure
-    _parameter_names = (*SHARES, "intercept", "coef", "scale")
+    _parameter_names = (*SHARES, "intercept", "coef", "scale", "size", "random_covariance")
 
     def __init__(
         self,
         n_components: int = 1,
         family: str = "gaussian",
         *,
+        common: Sequence[str] | None = None,
+        equal_scale: bool = False,
+        random: Sequence[str] | None = None,
+        degree: Mapping[Any, int] | None = None,
         zero_inflated: bool = False,
         noise: bool = False,
         fixed: Mapping[str, Any] | None = None,
@@ -84,24 +102,35 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         self._remember(locals())
 
     def _inputs(self, X: Any, y: Any, **sides: Any) -> Inputs:
-        return super()._inputs(X, _given(y), **sides)
+        return super()._inputs(_or_no_columns(X, _given(y)), y, **sides)
+
+    def _read(
+        self, X: Any, y: Any = None, **sides: Any
+    ) -> tuple[RegressionMixtureStructure, Inputs]:
+        return super()._read(_or_no_columns(X, y), y, **sides)
 
     def _batch(self, X: Any, y: Any, **sides: Any) -> Inputs:
         return super()._batch(X, _given(y), **sides)
 
     def _publish(self, estimates: dict[str, Array]) -> None:
         super()._publish({"scale": np.ones(len(estimates["coef"])), **estimates})
-        self.terms_ = self._fit.structure.design.names
+        structure = self._fit.structure
+        self.terms_ = structure.design.names
+        if structure.has_effects:
+            self.random_terms_ = structure.random.names
 
-    def predict(self, X: Any, **sides: Any) -> Array:
+    def predict(self, X: Any, y: Any = None, **sides: Any) -> Array:
         """The mean of the response, averaged over the components by their shares.
 
         Parameters
         ----------
         X : array-like or table of shape (n_samples, n_features)
             The predictors.
+        y : array-like of shape (n_samples,), str or None
+            With `subjects`, the responses that are known, and NaN for the others. They tell of each
+            subject's component and random effects. Without it, every subject is a new one.
         **sides
-            `labels` and `covariates`, as in `fit`.
+            `labels`, `covariates`, `subjects` and `offset`, as in `fit`.
 
         Returns
         -------
@@ -116,7 +145,7 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         >>> model.predict([2.0, 4.0]).round()
         array([55., 76.])
         """
-        return self._each_row(RegressionMixtureStructure.predicted, X, **sides)
+        return self._each_row(RegressionMixtureStructure.predicted, X, y, **sides)
 
     def predict_each(self, X: Any, **sides: Any) -> Array:
         """The mean of the response within each component.
@@ -135,6 +164,25 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         """
         return self._each_row(RegressionMixtureStructure.predicted_by_each, X, **sides)
 
+    def random_effects(self, X: Any, y: Any, **sides: Any) -> Array:
+        """The posterior means of the random effects, over the components.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+            The predictors.
+        y : array-like of shape (n_samples,) or str
+            The response.
+        **sides
+            `subjects`, and any `labels`, `covariates` and `offset`, as in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_effects)
+            Each row has its subject's, in the order of `random_terms_`.
+        """
+        return self._each_row(RegressionMixtureStructure.random_effects, X, _given(y), **sides)
+
     def predict_component(self, X: Any, y: Any = None, **sides: Any) -> Array:
         """Each row's most probable component, given its response.
 
@@ -145,7 +193,7 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         y : array-like of shape (n_samples,), str or None
             The response. Where it is missing or not given, the shares decide.
         **sides
-            `labels` and `covariates`, as in `fit`.
+            `labels`, `covariates`, `subjects` and `offset`, as in `fit`.
 
         Returns
         -------
@@ -179,7 +227,7 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         random_state : int, Generator or None
             For the draws. None is the estimator's.
         **sides
-            `labels` and `covariates`, as in `fit`.
+            `labels`, `covariates`, `subjects` and `offset`, as in `fit`.
 
         Returns
         -------
@@ -211,7 +259,7 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         X : array-like or table of shape (n_samples, n_features)
             The predictors.
         **sides
-            `labels` and `covariates`, as in `fit`.
+            `labels`, `covariates`, `subjects` and `offset`, as in `fit`.
 
         Returns
         -------
@@ -245,7 +293,7 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         y : array-like of shape (n_samples,) or str
             The response, which is required.
         **sides
-            `labels` and `covariates`, as in `fit`.
+            `labels`, `covariates`, `subjects` and `offset`, as in `fit`.
 
         Returns
         -------
@@ -257,6 +305,14 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan, tags.target_tags.required = False, True
         return tags
+
+
+def _or_no_columns(X: Any, y: Any) -> Any:
+    """None, or a frame with no columns, is no predictors."""
+    is_bare = hasattr(X, "columns") and not len(X.columns)
+    if (y is None and not is_bare) or not (X is None or is_bare):
+        return X
+    return Table((np.empty((len(X if y is None else y), 0)),))
 
 
 def _given(y: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from latentia.core.tree import Array
 from latentia.data.chunks import Chunks
 from latentia.data.inputs import Inputs
+from latentia.data.table import Table
 from latentia.data.weights import Weighting, WeightSums
 from latentia.models.common.estimation import sample_size
 from latentia.models.common.structure import FamilyStructure
@@ -25,7 +26,7 @@ def each_row[S: FamilyStructure[Any]](
     """See `Chunks.array`."""
     chunks = read_chunks(structure, X, **sides | {"sample_weight": None, "weight_type": None})
     results = chunks.map(partial(job, replace(structure, n_jobs=1)))
-    if structure.unit == "sequence":  # its chunks were cut where sequences end
+    if structure.unit == "sequence" or structure.subjects:  # the chunks were cut where they end
         results = results.recut(X.sizes, _joined)
     return results.array(job(structure, _example(structure)), structure.n_jobs)
 
@@ -65,7 +66,8 @@ def _example(structure: FamilyStructure[Any]) -> Inputs:
     predictors, covariates = (
         own.example() if own else None for own in (design, structure.covariates)
     )
-    return Inputs(table.select([0]) if design else table, predictors, covariates)
+    offset = Table((np.zeros((1, 1)),)) if structure.has_offset else None
+    return Inputs(table.select([0]) if design else table, predictors, covariates, offset=offset)
 
 
 def _joined(spans: Sequence[slice], *arrays: Array) -> Array:

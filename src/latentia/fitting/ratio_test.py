@@ -46,8 +46,9 @@ def ratio_test(inputs: Inputs, spec: Spec, settings: Settings, n_resamples: int)
     rng = generator(settings.random_state)
     inputs = inputs.require_in_memory("The test").settled().counted()
     if inputs.table.weights is not None and not inputs.table.weighting.is_sampling:
-        if spec.kind.unit == "sequence":
-            raise InputError("The test draws whole sequences. Repeat them, in place of counts.")
+        if spec.kind.unit == "sequence" or inputs.subjects:
+            whole = "subjects" if inputs.subjects else "sequences"
+            raise InputError(f"The test draws whole {whole}. Repeat them, in place of counts.")
         inputs = _repeated(inputs, inputs.table.weights)
     each = replace(settings, n_jobs=1, callback=None, random_state=int(rng.integers(2**31)))
     each = each if settings.n_init else each.quick(settings.tol)

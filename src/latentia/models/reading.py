@@ -25,14 +25,14 @@ def read(structure: Structure, X: Any, y: Any = None, **sides: Any) -> Inputs:
         sides["weight_type"] = structure.weighting.kind
     mixed = structure.takes_text or bool(named) or any(v is not None for v in sides.values())
     table = as_table(X, mixed=mixed, only=used_columns(structure, y=y, **sides))
-    for side in {"covariates", "sequences"} & named.keys():
+    for side in {"covariates", "sequences", "subjects", "offset"} & named.keys():
         names, given = list(named[side]), sides.get(side)
         is_by_name = given is None or (isinstance(given, str | list) and given in (names, names[0]))
         if is_by_name and set(names) <= set(table.keys) and sides.get("lengths") is None:
             sides[side] = table.select([table.keys.index(name) for name in names])
-    inputs = gather(table, y if takes_y else None, **sides)
+    inputs = gather(table, y if takes_y else None, may_be_empty=takes_y, **sides)
     if spare := _spare(structure) & set(inputs.features.keys):
-        rest = without(inputs.features, spare)
+        rest = without(inputs.features, spare, takes_y)
         inputs = (
             replace(inputs, predictors=rest) if inputs.predictors else replace(inputs, table=rest)
         )
@@ -45,6 +45,13 @@ def read(structure: Structure, X: Any, y: Any = None, **sides: Any) -> Inputs:
         inputs = replace(inputs, table=blank, predictors=inputs.table)
     if structure.covariate_keys and not inputs.covariates:
         raise InputError("The model was fitted with covariates, so it needs them here.")
+    if structure.subjects and not (inputs.subjects or (takes_y and y is None)):
+        raise InputError("The model was fitted with subjects, so it needs them here.")
+    if structure.has_offset != bool(inputs.offset):
+        had = (
+            "an offset, so it needs one" if structure.has_offset else "no offset, so it takes none"
+        )
+        raise InputError(f"The model was fitted with {had} here.")
     structure.check_covariates(inputs.covariates)
     structure.check_sides(inputs)
     return structure.matched(inputs)
@@ -94,7 +101,7 @@ def _read_again(structure: Structure, data: Any, own: Inputs | None) -> Inputs:
 
 def used_columns(structure: Structure, **sides: Any) -> set[Key]:
     """Those of X that the model or `sides` name. None, if the model goes by position."""
-    if not isinstance(structure.features[0], str):
+    if not all(isinstance(key, str) for key in structure.features[:1]):
         return set()
     named = [own for side, own in sides.items() if side != "weight_type" and is_naming(side, own)]
     lists = [[own] if isinstance(own, str) else own for own in named]
@@ -102,9 +109,10 @@ def used_columns(structure: Structure, **sides: Any) -> set[Key]:
 
 
 def _with_sequences(structure: Structure, sides: dict[str, Any]) -> dict[str, Any]:
-    is_given = any(sides.get(side) is not None for side in ("lengths", "sequences"))
-    names = None if is_given else structure.named.get("sequences")
-    return sides | {"sequences": names[0]} if names else sides
+    """Or with subjects. Chunks are cut by them before they are read."""
+    is_given = any(sides.get(side) is not None for side in ("lengths", "sequences", "subjects"))
+    named = () if is_given else structure.named.keys() & {"sequences", "subjects"}
+    return sides | {side: structure.named[side][0] for side in named}
 
 
 def _spare(structure: Structure) -> set[str]:
@@ -115,7 +123,7 @@ def _spare(structure: Structure) -> set[str]:
 def _features(structure: Structure, data: Any) -> Table:
     table = as_table(data, mixed=True)
     return matching(
-        without(table, spare) if (spare := _spare(structure)) else table,
+        without(table, spare, may_be_empty=True) if (spare := _spare(structure)) else table,
         structure.features,
         "the fit",
     )

@@ -14,6 +14,7 @@ from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
 from latentia.data.frames import matching
 from latentia.data.inputs import Inputs
+from latentia.data.subjects import SubjectCounts
 from latentia.data.table import Key, Level, Table
 from latentia.data.weights import Weighting
 from latentia.engine.online import Stream
@@ -120,6 +121,8 @@ class Structure(ABC):
     """That of the user's frame, in which results go back."""
     weighting: Weighting = field(default_factory=Weighting)
     """Of the fitted rows. Weights that come later are taken to be of the same kind."""
+    subjects: SubjectCounts | None = None
+    """If a subject's rows share their hidden variable."""
     n_jobs: int | None = None
 
     # Fitting
@@ -147,11 +150,13 @@ class Structure(ABC):
 
     @classmethod
     def check_sides(cls, inputs: Inputs) -> None:
-        for side in "sequences", "covariates", "labels":
+        for side in "sequences", "covariates", "labels", "subjects", "offset":
             if getattr(inputs, side) is not None and side not in cls.accepts:
                 raise InputError(
                     f"{cls.name} takes no {'lengths or ' * (side == 'sequences')}{side}."
                 )
+        if not inputs.whole:  # each chunk has been checked
+            inputs.check_subjects()
         if cls.unit == "sequence" and (weights := inputs.table.weights) is not None:
             changes = np.flatnonzero((np.diff(weights) != 0) & (inputs.marks()[1:] == 0))
             if changes.size:
@@ -238,6 +243,10 @@ class Structure(ABC):
     def levels(self) -> dict[Key, tuple[Level, ...]]:
         """Of every categorical column that it reads."""
         return {}
+
+    @property
+    def has_offset(self) -> bool:
+        return False
 
     def check_covariates(self, given: Table | None) -> None:
         if given and not self.covariate_keys:
@@ -332,7 +341,7 @@ class Fitted[S: Structure]:
     n_rows: int
     total_weight: float
     sample_size: float = math.nan
-    """BIC's n: the weight of the rows that have a seen cell."""
+    """BIC's n: the weight of the rows, or of the subjects, that have a seen cell."""
     n_missing: int = 0
     n_labelled: int = 0
     degeneracy_penalty: float = 0.0
@@ -352,6 +361,12 @@ class Fitted[S: Structure]:
             SearchReport(), (), target=structure, data=Forgotten,
         )  # fmt: skip
         return Fitted(structure, result, 0, 0.0)
+
+    @property
+    def n_units(self) -> int:
+        """The subjects, or else the rows. `total_weight` is theirs."""
+        subjects = self.structure.subjects
+        return subjects.n_subjects if subjects else self.n_rows
 
     @property
     def is_by_hand(self) -> bool:

@@ -14,7 +14,7 @@ from latentia.data.levels import codes_of, levels_of, refuse_numbers_as_text
 from latentia.data.table import Key, Level, Table, heading
 from latentia.errors import InputError
 from latentia.families.base.cells import finite
-from latentia.families.base.linear import Linear, regress
+from latentia.families.base.linear import Common, Linear, regress
 
 MOST_TERMS = 2_000
 
@@ -26,9 +26,13 @@ class Design:
     levels: tuple[tuple[Level, ...], ...]
     """Empty for a column of numbers. The first level is the reference."""
     facts: Tree
+    degrees: tuple[int, ...] = ()
+    """Of each column's polynomial, if any is above 1."""
 
     @classmethod
-    def of(cls, role: str, table: Table, weights: Array | None) -> Design:
+    def of(
+        cls, role: str, table: Table, weights: Array | None, degrees: tuple[int, ...] = ()
+    ) -> Design:
         if table.sparse is not None:
             raise InputError(f"The {role}s are sparse, and must be dense: pass X.toarray().")
         for j in table.levels:
@@ -36,7 +40,7 @@ class Design:
         levels = tuple(
             levels_of(table, j) if j in table.levels else () for j in range(table.n_columns)
         )
-        design = cls(role, tuple(table.keys), levels, {})
+        design = cls(role, tuple(table.keys), levels, {}, degrees)
         if len(design.terms) > MOST_TERMS:
             raise InputError(
                 f"The {role}s make {len(design.terms):,} terms, past the limit of {MOST_TERMS:,}."
@@ -67,25 +71,42 @@ class Design:
         whitener = np.linalg.inv(np.linalg.cholesky(covariance / np.outer(scale, scale))) / scale
         squares = (whitener @ x) ** 2
         reach = np.sqrt(np.r_[squares.sum(axis=0).max(), squares.max(axis=1)])
-        return cls(
-            role, design.keys, levels, {"centre": centre, "whitener": whitener, "reach": reach}
-        )
+        return replace(design, facts={"centre": centre, "whitener": whitener, "reach": reach})
 
     @classmethod
-    def unscaled(cls, role: str, keys: Sequence[Key]) -> Design:
+    def unscaled(cls, role: str, keys: Sequence[Key], degrees: tuple[int, ...] = ()) -> Design:
         """Of numbers that are taken as they are, for a model that has seen no data."""
-        size = len(keys)
+        size = sum(degrees) or len(keys)
         facts = {"centre": np.zeros(size), "whitener": np.eye(size), "reach": np.ones(size + 1)}
-        return cls(role, tuple(keys), ((),) * size, facts)
+        return cls(role, tuple(keys), ((),) * len(keys), facts, degrees)
 
     @cached_property
     def terms(self) -> list[tuple[str, str | None]]:
         """Each coefficient's column, and its level if it has one."""
         return [
-            (heading(key), level)
-            for key, levels in zip(self.keys, self.levels, strict=True)
+            (heading(key) + f"^{power}" * (power > 1), level)
+            for j, (key, levels) in enumerate(zip(self.keys, self.levels, strict=True))
+            for power in self.powers(j)
             for level in (map(str, levels[1:]) if levels else [None])
         ]
+
+    def powers(self, column: int) -> range:
+        return range(1, 1 + (self.degrees[column] if self.degrees else 1))
+
+    def places(self, option: str, given: Sequence[str]) -> list[int]:
+        """Of the terms that are named, with the intercept at 0. A name may be of several dummies."""
+        names, columns = ["intercept", *self.names], ["", *(name for name, _ in self.terms)]
+        found = list[int]()
+        for name in given:
+            if not (
+                own := [
+                    j for j, pair in enumerate(zip(names, columns, strict=True)) if name in pair
+                ]
+            ):
+                known = listing("term", list(map(repr, names)), most=30)
+                raise InputError(f"{option} names {name!r}, which is not among the {known}.")
+            found += own
+        return list(dict.fromkeys(found))
 
     @property
     def names(self) -> list[str]:
@@ -96,7 +117,10 @@ class Design:
         return Table((np.zeros((1, len(self.keys))),), self.keys, levels=levels)
 
     def terms_of(self, column: int) -> slice:
-        sizes = [len(levels) - 1 if levels else 1 for levels in self.levels]
+        sizes = [
+            len(levels) - 1 if levels else len(self.powers(j))
+            for j, levels in enumerate(self.levels)
+        ]
         return slice(sum(sizes[:column]), sum(sizes[: column + 1]))
 
     def _named(self, chosen: Array) -> list[str]:
@@ -104,6 +128,8 @@ class Design:
 
     def expanded(self, table: Table) -> Array:
         x = np.empty((len(self.terms), table.n_rows))
+        if not self.keys:
+            return x
         table = as_table(table, only=self.keys)
         is_nameless = ("covariates",) in (self.keys, table.names)  # as `gather` calls bare values
         table = matching(
@@ -121,8 +147,14 @@ class Design:
                     f"(NaN), and {self.role}s have no model to fill it from. Fill it in, or drop "
                     "the row, as the command does with --drop-incomplete."
                 )
-            x[self.terms_of(j)] = values == np.arange(1, len(levels))[:, None] if levels else values
+            x[self.terms_of(j)] = self.terms_at(j, values)
         return x
+
+    def terms_at(self, column: int, values: Array) -> Array:
+        """A column's terms, for its numbers or the codes of its levels."""
+        if levels := self.levels[column]:
+            return np.asarray(values == np.arange(1, len(levels))[:, None])
+        return np.array([values**power for power in self.powers(column)])
 
     def encode(self, table: Table) -> Array:
         """(terms, rows)"""
@@ -131,7 +163,7 @@ class Design:
         return np.asarray(self.facts["whitener"] @ x)
 
     @cached_property
-    def _to_user(self) -> Array:
+    def to_user(self) -> Array:
         whitener, size = self.facts["whitener"], len(self.terms) + 1
         matrix = np.eye(size)
         matrix[0, 1:], matrix[1:, 1:] = -whitener @ self.facts["centre"], whitener.T
@@ -139,7 +171,7 @@ class Design:
 
     def publish(self, coefficients: Array) -> tuple[Array, Array]:
         """Intercepts and slopes, in the user's units."""
-        values = coefficients @ self._to_user.T
+        values = coefficients @ self.to_user.T
         return values[:, 0], values[:, 1:]
 
     def unpublish(self, intercepts: Array, slopes: Array) -> Array:
@@ -147,23 +179,39 @@ class Design:
         whitened = np.linalg.solve(self.facts["whitener"].T, slopes.T).T
         return np.column_stack([intercepts + slopes @ self.facts["centre"], whitened])
 
-    def linear(self, intercepts: Array | None = None, slopes: Array | None = None) -> Linear:
-        """The linear predictor, with any fixed coefficients, which are in the user's units."""
+    def linear(
+        self,
+        intercepts: Array | None = None,
+        slopes: Array | None = None,
+        common: Sequence[int] = (),
+    ) -> Linear:
+        """The linear predictor, with any fixed coefficients, which are in the user's units.
+
+        Those at the places in `common` are the same in all components, even where one is fixed.
+        """
         reach = self.facts["reach"]
-        if (given := intercepts if slopes is None else slopes) is None:
+        if (given := intercepts if slopes is None else slopes) is None and not common:
             return Linear(reach)
-        fixed_values = np.full((len(given), len(reach)), np.nan)
+        fixed_values = np.full((1 if given is None else len(given), len(reach)), np.nan)
         fixed_values[:, 0], fixed_values[:, 1:] = (
             np.nan if part is None else part for part in (intercepts, slopes)
         )
+        shared = np.fmax.reduce(fixed_values[:, list(common)])
+        if (np.fmin.reduce(fixed_values[:, list(common)]) < shared).any():
+            raise InputError("A common coefficient is fixed at different values.")
+        fixed_values[:, list(common)] = shared
+        is_common = np.isin(range(len(reach)), common) & np.isnan(fixed_values[0])
         anchor, bases = np.zeros(fixed_values.shape), np.zeros((*fixed_values.shape, len(reach)))
-        lengths = np.linalg.norm(self._to_user, axis=1)
+        lengths, directions = np.linalg.norm(self.to_user, axis=1), []
+        readings = self.to_user / lengths[:, None]
         for k, values in enumerate(fixed_values):
-            is_fixed = ~np.isnan(values)
-            rules = self._to_user[is_fixed] / lengths[is_fixed, None]
-            anchor[k] = np.linalg.pinv(rules) @ (values / lengths)[is_fixed]
+            is_held = ~np.isnan(values) | is_common
+            inverse = np.linalg.pinv(rules := readings[is_held])
+            anchor[k] = inverse @ np.nan_to_num(values / lengths)[is_held]
             bases[k, :, len(rules) :] = np.linalg.qr(rules.T, "complete")[0][:, len(rules) :]
-        return Linear(reach, anchor, bases)
+            directions.append(inverse.T[is_common[is_held]])
+        tied = Common(readings[is_common], np.array(directions)) if is_common.any() else None
+        return Linear(reach, anchor, bases, tied)
 
     def parameter_rows(
         self, parameter: str, intercepts: Array, slopes: Array

@@ -5,6 +5,7 @@ with the intercept first.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,15 @@ from latentia.families.base.parameterisations import newton_step, scattered
 LEAST_INFORMATION = 1e-3  # an eigenvalue below which a coefficient is unbounded
 
 
+class Common(NamedTuple):
+    """Coefficients that all components share. Their directions are not among the `bases`."""
+
+    readings: Array
+    """(common, size): from a component's coefficients to these."""
+    directions: Array
+    """(components or 1, common, size): how a change of each moves a component's coefficients."""
+
+
 @dataclass(frozen=True)
 class Linear:
     reach: Array
@@ -24,13 +34,17 @@ class Linear:
     """If any coefficients are fixed, a set that has their values."""
     bases: Array | None = None
     """With `anchor`, each component's orthonormal free directions, and 0 for the fixed ones."""
+    common: Common | None = None
 
     @property
     def size(self) -> int:
         return len(self.reach)
 
     def n_parameters(self, n_components: int) -> int:
-        return n_components * self.size if self.bases is None else int(self.bases.any(-2).sum())
+        if self.bases is None:
+            return n_components * self.size
+        own = int(self.bases.any(-2).sum()) * (n_components if len(self.bases) == 1 else 1)
+        return own + (0 if self.common is None else len(self.common.readings))
 
     def predict(self, coefficients: Array, x: Array) -> Array:
         lines = coefficients.reshape(-1, self.size)
@@ -52,15 +66,24 @@ class Linear:
             "information": information.reshape(*stack, size, size),
         }
 
-    def step(self, statistics: Tree) -> Array:
+    def step(self, statistics: Tree, precisions: Array | float = 1.0) -> Array:
+        """Newton's. `precisions`, (…, components, 1), weigh the components against each other."""
         gradient, information = statistics["gradient"], statistics["information"]
         # Predictors are whitened, so one small ridge suits all, and covers those that do not vary.
         information = information + 1e-12 * information[..., :1, :1] * np.eye(self.size)
         if self.bases is None:
             return newton_step(gradient, information)
-        back = self.bases.swapaxes(-1, -2)
-        step = newton_step(Matrix().apply(back, gradient), back @ information @ self.bases)
-        return Matrix().apply(self.bases, step)
+        if self.common is None:
+            return _within(self.bases, gradient, information)
+        # Each component's own coefficients answer a common change, and are then eliminated.
+        directions = self.common.directions
+        pulls = np.concatenate([gradient[..., None, :], directions @ information], axis=-2)
+        answers = _within(self.bases[:, None], pulls, information[..., None, :, :])
+        net = directions - answers[..., 1:, :]
+        weighted = net * np.asarray(precisions)[..., None]
+        slope = np.vecdot(weighted, gradient[..., None, :]).sum(axis=-2)
+        change = newton_step(slope, (weighted @ information @ net.mT).sum(axis=-3))
+        return np.asarray(answers[..., 0, :] + (change[..., None, :, None] * net).sum(axis=-2))
 
     def largest_change(self, step: Array) -> Array:
         """A bound on how far `step` moves any row's linear predictor."""
@@ -81,7 +104,17 @@ class Linear:
         if self.bases is None or self.anchor is None:
             return coefficients
         along = Matrix().apply(self.bases.swapaxes(-1, -2), coefficients - self.anchor)
-        return np.asarray(self.anchor + Matrix().apply(self.bases, along))
+        settled = self.anchor + Matrix().apply(self.bases, along)
+        if self.common is not None:
+            values = ((coefficients - self.anchor) @ self.common.readings.T).mean(axis=-2)
+            settled += (values[..., None, :, None] * self.common.directions).sum(axis=-2)
+        return np.asarray(settled)
+
+
+def _within(bases: Array, gradient: Array, information: Array) -> Array:
+    """Newton's step along the `bases` alone."""
+    step = newton_step(Matrix().apply(bases.mT, gradient), bases.mT @ information @ bases)
+    return Matrix().apply(bases, step)
 
 
 def safe_length(change: Array) -> Array:
@@ -99,26 +132,36 @@ class LinearParameterisation:
         self, linear: Linear, origin: Array, name: str, units: Array | float = 1.0
     ) -> None:
         self._origin, self._name, self._units = origin, name, units
-        everywhere = np.broadcast_to(np.eye(linear.size), (*origin.shape, linear.size))
-        self._bases = everywhere if linear.bases is None else linear.bases
+        bases, size = np.eye(linear.size) if linear.bases is None else linear.bases, linear.size
+        self._bases = np.broadcast_to(bases, (*origin.shape, size))
         self._is_free = np.asarray(self._bases.any(axis=-2))
-        self.unit_free = np.ones(self._is_free.sum(), bool)
+        self._n_own, self._unit = int(self._is_free.sum()), float(np.min(units))
+        self._common = linear.common or Common(np.empty((0, size)), np.empty((1, 0, size)))
+        self.unit_free = np.ones(self._n_own + len(self._common.readings), bool)
 
     def _along(self, vectors: Array) -> Array:
         return np.asarray(Matrix().apply(self._bases.swapaxes(1, 2), vectors)[self._is_free])
 
     def free(self, params: Tree) -> Array:
-        return self._along((params[self._name] - self._origin) / self._units)
+        shift = params[self._name] - self._origin
+        common = self._common.readings @ shift[0] / self._unit
+        return np.concatenate([self._along(shift / self._units), common])
 
     def params(self, free: Array, near: Array | None = None) -> Tree:
-        shift = Matrix().apply(self._bases, scattered(free, self._is_free))
-        return {self._name: self._origin + self._units * shift}
+        shift = Matrix().apply(self._bases, scattered(free[: self._n_own], self._is_free))
+        common = self._unit * free[self._n_own :] @ self._common.directions
+        return {self._name: self._origin + self._units * shift + common}
 
     def slope(self, params: Tree, statistics: Tree) -> tuple[Array, Array]:
-        scale = self._units * params.get("whiteners", 1.0)
-        curvature = (statistics["information"] @ self._bases * self._bases).sum(axis=1) * scale**2
-        gradient = statistics["gradient"] * scale * params.get("whiteners", 1.0)
-        return self._along(gradient), curvature[self._is_free] + LEAST_COUNT
+        precisions, directions = params.get("whiteners", 1.0) ** 2, self._common.directions
+        gradient, information = statistics["gradient"] * precisions, statistics["information"]
+        own = (information @ self._bases * self._bases).sum(axis=1) * precisions * self._units**2
+        common = np.vecdot(directions @ information, directions) * precisions * self._unit**2
+        of_common = self._unit * np.vecdot(directions, gradient[:, None]).sum(axis=0)
+        return (
+            np.concatenate([self._along(gradient * self._units), of_common]),
+            np.concatenate([own[self._is_free], common.sum(axis=0)]) + LEAST_COUNT,
+        )
 
 
 def regress(covariance: Array, varying: Array, slopes: Array, least: float) -> Array:

@@ -126,6 +126,8 @@ class Emissions:
         tables = [emission.encode(own, inputs) for emission, own in pairs]
         if design := self.first.design:
             roles["predictors"] = design.encode(inputs.features)
+        if inputs.offset:
+            roles["offset"] = inputs.offsets()
         if self.noise:
             logs = [emission.log_uniform(own, inputs) for emission, own in pairs]
             roles["noise"] = np.sum(logs, axis=0)[None]

@@ -21,14 +21,16 @@ from latentia.models.common.fixed import with_fixed
 from latentia.models.common.structure import IMPOSSIBLE, FamilyStructure
 from latentia.models.structure import Fitted, Spec, Start, weighted_total
 
+LEVEL = 1e-6  # nats, within which the simpler of two fits is taken
+
 
 def fit_families[S: FamilyStructure[Any]](
     kind: type[S], inputs: Inputs, spec: Spec, settings: Settings, start: Start
 ) -> Fitted[S]:
     counted = inputs.counted()
     # The search counts in rows, so weights that are less than that on average are scaled up.
-    total = (inputs.whole or counted.table).total
-    unit = min(1.0, total / (inputs.whole.n_counted if inputs.whole else counted.n_rows))
+    n_units, total = (inputs if inputs.whole else counted).units
+    unit = min(1.0, total / n_units)
     with open_workers(settings.n_jobs) as workers:
         structure: S = start.planned or kind.plan(counted, spec)
         structure = replace(structure, n_jobs=settings.n_jobs, weighting=inputs.table.weighting)
@@ -36,11 +38,12 @@ def fit_families[S: FamilyStructure[Any]](
         rows.in_memory.load(workers.map)
         summary = structure.emissions.summarise(rows, workers)
         summary.rows.in_memory.standardiser = summary.standardiser()
-        emissions, warnings = _examined(structure, summary, spec, total / unit)
+        emissions, warnings = _examined(structure, summary, spec, rows.table.total)
         structure, has_gaps = replace(structure, emissions=emissions), bool(summary.n_missing.any())
-        rows = structure.condensed(rows, lambda: summary)
+        single = structure.condensed(rows, lambda: summary)
+        rows = structure.all_units(counted, single, 1 / unit)
         structure = with_fixed(structure, rows, spec.options.get("fixed"))
-        model = structure.model_with_prior(rows, 1 / unit)
+        model = structure.model_with_prior(single, 1 / unit)
         if settings.algorithm not in ("em", "online"):
             model = replace(model, family=model.family.accelerated())
         # With too few rows, every maximum is degenerate.
@@ -52,6 +55,11 @@ def fit_families[S: FamilyStructure[Any]](
             model, rows, workers, keep_path=settings.keep_path, journal=settings.journal()
         )
         result, statistics = solve(problem, settings, *_starts(structure, problem, settings, start))
+        for params in structure.simpler(result.params) if result.converged else ():
+            if (point := problem.evaluate(params)).log_likelihood < result.log_likelihood - LEVEL:
+                break
+            result = replace(result, params=params, log_likelihood=point.log_likelihood)
+            statistics = point.statistics
         result = replace(result, params=model.with_averages(result.params, statistics, rows))
     if not (start.given or structure.emissions.fixed or counted.n_labelled):
         result, statistics = structure.in_order(result, statistics)

@@ -1,8 +1,9 @@
 """Emissions and designs, as a saved file holds them. See docs/saving.md."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict
+from typing import Annotated, Any, NotRequired, TypedDict
 
+import msgspec
 import numpy as np
 
 from latentia.data.table import Key, Level
@@ -11,6 +12,8 @@ from latentia.families.base.emission import Emission
 from latentia.families.base.priors import PriorOptions
 from latentia.models.common.emissions import Emissions
 from latentia.models.structure import OwnFamilies
+
+type _Count = Annotated[int, msgspec.Meta(gt=0)]
 
 
 class DesignRecord(TypedDict):
@@ -54,6 +57,7 @@ class FamilyRecord(TypedDict):
     prior: PriorRecord | None
     covariates: DesignRecord | None
     classes: tuple[Level, ...]
+    subjects: NotRequired[tuple[_Count, _Count]]
 
 
 def design_record(design: Design) -> DesignRecord:

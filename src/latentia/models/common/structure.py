@@ -15,13 +15,15 @@ from latentia.core.known import KnownValues
 from latentia.core.protocols import Prior
 from latentia.core.reduce import ALONE, Workers, open_workers
 from latentia.core.tree import Array, Tree
-from latentia.data.batches import Batch, Role
+from latentia.data.batches import Batch, Role, batch_rows
 from latentia.data.chunked_rows import AnyRows, ChunkedRows
 from latentia.data.column_summary import ColumnSummary
 from latentia.data.inputs import Inputs
 from latentia.data.rows import Rows
 from latentia.data.sequence_rows import SequenceRows
 from latentia.data.stacking import stacked_inputs
+from latentia.data.subject_rows import by_subject, standardiser
+from latentia.data.subjects import Grouping, SubjectCounts
 from latentia.data.table import Key, Level, Table, beside
 from latentia.engine.problem import Problem
 from latentia.engine.result import Result
@@ -48,7 +50,15 @@ FEW_CELLS, BLOCK_CELLS = 1 << 15, 1 << 19  # of all components, and of a pair of
 IMPOSSIBLE = -1e99  # the kernels' stand-ins for log 0 are below this
 PRIOR_SAMPLE = 1000  # rows
 MOST_FOUND = 100_000  # rows
-ROLES: tuple[Role, ...] = "predictors", "covariates", "boundaries", "zeros", "noise", "labels"
+ROLES: tuple[Role, ...] = (
+    "predictors",
+    "offset",
+    "covariates",
+    "boundaries",
+    "zeros",
+    "noise",
+    "labels",
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -78,6 +88,7 @@ class FamilyStructure[M: FamilyModel](Structure):
             covariates=cls._covariate_design(inputs),
             named=inputs.named,
             library=inputs.features.library,
+            subjects=SubjectCounts(inputs.units[0], inputs.n_rows) if inputs.subjects else None,
         )
 
     @classmethod
@@ -160,6 +171,10 @@ class FamilyStructure[M: FamilyModel](Structure):
         ):
             yield from emission.fit_warnings(own, its)
 
+    def simpler(self, params: Tree) -> Iterator[Tree]:
+        """Points on a boundary that a climb only approaches, each simpler than the last."""
+        yield from ()
+
     def degeneracy_penalty(self, rows: AnyRows) -> float:
         return 0.0
 
@@ -195,6 +210,36 @@ class FamilyStructure[M: FamilyModel](Structure):
         chunks = whole.chunks.map(lambda some: self.rows(some.counted(), scale=scale)).kept()
         return ChunkedRows(chunks, in_memory, whole.is_in_memory, whole.n_counted, self.n_jobs)
 
+    def units(self, inputs: Inputs, rows: Rows | None = None, reused: bool = False) -> Rows:
+        """What the model takes for rows: these `rows` of `inputs`, or else their subjects."""
+        rows = rows or self.rows(inputs)
+        if not self.subjects:
+            return rows
+        reduced = self._reduced(rows, inputs.grouping)
+        width = rows.table.n_columns * self.subjects.rows_each if reduced is None else len(reduced)
+        length = batch_rows(len(inputs.grouping.firsts), int(width), self.model.row_cost)
+        return by_subject(rows, inputs.grouping, length, reduced, reused)
+
+    def _reduced(self, rows: Rows, grouping: Grouping) -> Array | None:
+        """(cells, subjects), if a few cells tell all that the model needs of a subject's rows."""
+        return None
+
+    def all_units(self, inputs: Inputs, rows: AnyRows, scale: float = 1.0) -> AnyRows:
+        """From what `all_rows` gave."""
+        if not self.subjects:
+            return rows
+        in_memory = self.units(inputs.counted(), rows.in_memory, reused=True)
+        in_memory.standardiser = standardiser(in_memory.table)
+        if (whole := inputs.whole) is None:
+            return in_memory
+
+        def of_chunk(some: Inputs) -> Rows:
+            return self.units(some := some.counted(), self.rows(some, scale=scale))
+
+        in_memory.row_weight = 1.0 if whole.is_in_memory else in_memory.total / in_memory.n_rows
+        chunks = whole.chunks.map(of_chunk).kept()
+        return ChunkedRows(chunks, in_memory, whole.is_in_memory, whole.n_units, self.n_jobs)
+
     def map(
         self, job: Callable[[M], Callable[[Tree, Batch], Array]], inputs: Inputs, out: Array
     ) -> Array:
@@ -202,26 +247,31 @@ class FamilyStructure[M: FamilyModel](Structure):
         sources, n_rows = self.emissions.sources, inputs.table.n_rows
         wide = self.with_all_columns() if sources else self
 
-        def fill(some: Inputs, own: Array, workers: Workers) -> None:
-            rows = self.rows(some)
+        def fill(some: Inputs, of_rows: Array, workers: Workers) -> None:
+            rows, own = self.units(some), of_rows
+            if self.subjects:
+                own = np.empty((rows.n_rows, *own.shape[1:]), own.dtype)
 
             def of_batch(index: int) -> None:
                 batch = rows.batch(index)
                 result = job(self.model)(self.params, batch)
-                if sources:
+                if sources and not self.subjects:
                     lacking = np.isnan(batch.values[sources, : batch.n_rows]).any(axis=0)
                     if lacking.any():
                         result = np.where(lacking, job(wide.model)(wide.params, batch), result)
                 own[rows.span(index)] = result.T
 
             workers.map(of_batch, rows.n_batches)
+            if self.subjects:
+                of_rows[:] = own[some.grouping.codes]
 
         n_cells = n_rows * sum(table.n_columns for table in inputs.tables)
         if n_cells * self.emissions.size < FEW_CELLS and inputs.table.sparse is None:
             fill(inputs, out, ALONE)
             return out
         # Checking and coding the cells is most of the work for many families, so it is shared too.
-        count = 2 * min(n_cells // BLOCK_CELLS, n_rows // 2) * (self.unit == "row") or 1
+        is_by_row = self.unit == "row" and not self.subjects
+        count = 2 * min(n_cells // BLOCK_CELLS, n_rows // 2) * is_by_row or 1
         spans = [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
         with open_workers(self.n_jobs) as workers:
             if count > 1:
@@ -241,7 +291,8 @@ class FamilyStructure[M: FamilyModel](Structure):
 
     def marginal(self) -> FamilyStructure[Any]:
         """For a row with no covariates or neighbours, which has the average shares."""
-        return replace(self, covariates=None) if self.covariates else self
+        is_plain = not (self.covariates or self.subjects)
+        return self if is_plain else replace(self, covariates=None, subjects=None)
 
     # Inference
 
@@ -250,12 +301,13 @@ class FamilyStructure[M: FamilyModel](Structure):
         return {n: c for emission in self.emissions for n, c in emission.constraints().items()}
 
     def bind(self, data: Any, own: Any = None, by_row: bool = True) -> tuple[M, AnyRows]:
-        whole = rows = self.all_rows(read_again(self, data, own))
+        whole = rows = self.all_rows(inputs := read_again(self, data, own))
         if not by_row:
             rows = self.condensed(whole, lambda: self.emissions.summarise(whole, Workers()))
         if self.emissions.prior:
             rows.in_memory.standardiser = ColumnSummary.of(rows, Workers()).standardiser()
-        return self.model_with_prior(rows).over(rows), rows
+        units = self.all_units(inputs, rows)
+        return self.model_with_prior(rows).over(units), units
 
     def publish(self, params: Tree) -> Tree:
         published = self.publish_hidden(params)
@@ -269,7 +321,8 @@ class FamilyStructure[M: FamilyModel](Structure):
         return {}
 
     def pass_cost(self, n_rows: int, has_gaps: bool) -> float:
-        return n_rows * self.model.row_cost + 500_000 + 5 * self.model.step_cost
+        n_units = n_rows / (self.subjects.rows_each if self.subjects else 1)
+        return n_units * self.model.row_cost + 500_000 + 5 * self.model.step_cost
 
     # New rows
 
@@ -281,6 +334,9 @@ class FamilyStructure[M: FamilyModel](Structure):
 
     def score_rows(self, inputs: Inputs) -> Array:
         scores = self.map(lambda model: model.score_rows, inputs, np.empty(inputs.table.n_rows))
+        if self.subjects:  # in equal parts, so that the rows add up to the log-likelihood
+            is_possible, sizes = scores > IMPOSSIBLE, inputs.grouping.sizes[inputs.grouping.codes]
+            return np.where(is_possible, scores / sizes, -np.inf)
         if scores.min() > IMPOSSIBLE:
             return scores
         return np.where(scores > IMPOSSIBLE, scores, -np.inf)
@@ -339,7 +395,7 @@ class FamilyStructure[M: FamilyModel](Structure):
     def sample(self, n_rows: int, rng: np.random.Generator, **sides: Any) -> tuple[Table, Array]:
         """Rows that all have the same shares come in order of component."""
         self.check_covariates(sides.get("covariates"))
-        if self.unit == "sequence" or sides.get("covariates"):
+        if self.unit == "sequence" or sides.get("covariates") or sides.get("subjects"):
             return self.redraw(Inputs(self.blank(n_rows, rng), **sides), rng)
         counts = rng.multinomial(n_rows, self.shares / self.shares.sum())
         components = np.arange(len(counts)).repeat(counts)
@@ -347,6 +403,8 @@ class FamilyStructure[M: FamilyModel](Structure):
 
     def redraw(self, inputs: Inputs, rng: np.random.Generator) -> tuple[Table, Array]:
         components = self.drawn_from_prior(inputs, rng)
+        if self.subjects:
+            components = components[inputs.grouping.firsts][inputs.grouping.codes]
         return self._cells(inputs, components, rng), components
 
     def _cells(self, inputs: Inputs, components: Array, rng: np.random.Generator) -> Table:
@@ -388,6 +446,7 @@ class FamilyStructure[M: FamilyModel](Structure):
             "library": self.library,
             "covariates": self.covariates and design_record(self.covariates),
             "classes": self.classes,
+            **({"subjects": tuple(self.subjects)} if self.subjects else {}),
         }
 
     @classmethod
@@ -400,6 +459,7 @@ class FamilyStructure[M: FamilyModel](Structure):
             emissions=emissions_from(record, cls.make_emission, own),
             covariates=design_from(record["covariates"]) if record["covariates"] else None,
             classes=record["classes"],
+            subjects=SubjectCounts(*record["subjects"]) if "subjects" in record else None,
         )
         if tree.shapes(params) != structure.model.shapes() | structure.emissions.shapes():
             raise ValueError("its parameters have the wrong shapes")

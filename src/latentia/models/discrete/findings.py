@@ -34,7 +34,7 @@ def collapse_of(
     counts = structure.shares * n_rows
     distinct = counts
     if inputs and structure.emissions.fixed:
-        distinct = structure.model.distinct_rows(params, structure.rows(inputs), counts)
+        distinct = structure.model.distinct_rows(params, structure.units(inputs), counts)
     gains = family.spurious_gain(params, structure.shares, distinct)[:k]
     components = np.flatnonzero(~np.isnan(gains))
     at_floor = np.zeros((k, len(structure.keys)), bool)
@@ -47,8 +47,11 @@ def collapse_of(
 def about_size(structure: FamilyStructure[Any], inputs: Inputs, n_rows: float) -> Iterator[str]:
     """If the model is too large for the data, nothing else is worth saying."""
     emissions = structure.emissions
-    yield from emissions.too_few_rows(n_rows, structure.noun)
-    has_sides = structure.covariates or inputs.labels or structure.unit != "row"
+    rows_each = structure.subjects.rows_each if structure.subjects else 1
+    yield from emissions.too_few_rows(n_rows * rows_each, structure.noun)
+    has_sides = (
+        structure.covariates or structure.subjects or inputs.labels or structure.unit != "row"
+    )
     n_outcomes = math.prod(emission.n_outcomes for emission in emissions)
     if not has_sides and 0 < n_outcomes <= structure.n_parameters:
         yield (

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from latentia.core.known import KnownValues, MissingValueError
-from latentia.core.text import listing
+from latentia.core.text import count, listing
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch, Role
 from latentia.data.chunked_rows import AnyRows
@@ -48,6 +48,10 @@ class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
     @classmethod
     def plan(cls, inputs: Inputs, spec: Spec) -> Self:
         check_size(inputs.table.n_rows, spec["n_components"])
+        if inputs.subjects and (n_subjects := inputs.units[0]) < spec["n_components"]:
+            raise InputError(
+                f"There are {count(n_subjects, 'subject')}, which is fewer than the components."
+            )
         each = cls._assign(inputs.table, spec)
         if insists_on_likelihood(spec["prior"]):
             each = tuple(emission.with_options(scores_all=True) for emission in each)
@@ -161,7 +165,8 @@ class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
         return [(self.shares[k], at_floor[k]) for k in components if not is_small[k]]
 
     def log_certainty(self, inputs: Inputs) -> float:
-        return weighted_total(np.log(self.probabilities(inputs).max(axis=1)), inputs)
+        logs = np.log(self.probabilities(inputs).max(axis=1))
+        return weighted_total(logs * inputs.once_each(np.ones(len(logs), bool)), inputs)
 
     def rounding_credit(self, inputs: Inputs) -> float:
         """A component that is as narrow as the rounding gives far too little density to the next
@@ -169,7 +174,7 @@ class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
         """
         branches = self.emissions.branches(self.params)
         steps = np.concatenate([emission.coarse_steps(own) for emission, own in branches])
-        if not steps.any():
+        if not steps.any() or self.subjects:
             return 0.0
         evenly = np.tile((np.arange(N_OFFSETS) + 0.5) / N_OFFSETS - 0.5, (len(steps), 1))
         offsets = steps[:, None] * np.random.default_rng(0).permuted(evenly, axis=1)

@@ -71,38 +71,3 @@ class GaussianMixtureDescription(MixtureDescription):
             "covariance_type": self._gaussian.covariance_type,
             "standard_deviations": np.sqrt(self._gaussian.variances(self._structure.params)),
         }
-
-
-class RegressionDescription(MixtureDescription):
-    def title(self) -> str:
-        return f"Mixture of {self._emissions.first.options['response']} regressions: {self._size}"
-
-    def _about_families(self) -> Iterator[str]:
-        if outcomes := self._emissions.first.levels[0]:
-            yield f"A success is {outcomes[1]!r}."
-
-    def headline(self, ending: str = "") -> str:
-        return super().headline(
-            f", each with its own relation to {self._emissions.first.headings[0]}"
-        )
-
-    def _particulars(self, k: int) -> Iterator[str]:
-        """The slope that matters most over its predictor's own spread."""
-        emission = self._emissions.first
-        if k >= self._structure.n_components or not (design := emission.design):
-            return
-        slopes = self._estimates["coef"][k]
-        y = emission.headings[0]
-        response = emission.options["response"]
-        spreads = np.linalg.norm(np.linalg.inv(design.facts["whitener"]), axis=1)
-        terms = (ParameterRow(name, "coefficient", slopes, level) for name, level in design.terms)
-        if not any(allowed := list(map(self._withheld.allows, terms))):
-            return
-        j = int(np.where(allowed, np.abs(slopes * spreads), -1).argmax())
-        column, level = design.terms[j]
-        change = f"One more of {column}" if level is None else f"{column} = {level}"
-        if response == "gaussian":
-            yield f"{change} goes with {slopes[j]:+.3g} in {y}."
-        else:
-            what = "odds" if response == "binomial" else "mean"
-            yield f"{change} multiplies the {what} of {y} by {np.exp(min(slopes[j], 700)):.3g}."

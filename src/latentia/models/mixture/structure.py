@@ -17,6 +17,8 @@ from latentia.engine.problem import Problem
 from latentia.engine.settings import Settings, check_number
 from latentia.errors import InputError
 from latentia.families.base.emission import Emission
+from latentia.families.base.family import Family
+from latentia.families.base.subjects import OfSubjects
 from latentia.models.common.model import pick
 from latentia.models.description import Description
 from latentia.models.discrete.logit import MultinomialLogit
@@ -38,12 +40,16 @@ class MixtureStructure(DiscreteStructure[MixtureModel]):
         "covariance_type": "full",
         "zero_inflated": False,
     }
-    accepts = frozenset({"sample_weight", "labels", "covariates", "checkpoint"})
+    accepts = frozenset({"sample_weight", "labels", "covariates", "subjects", "checkpoint"})
+
+    def _family(self) -> Family:
+        family = self.emissions.family
+        return OfSubjects(family, self.subjects.rows_each) if self.subjects else family
 
     def build(self) -> MixtureModel:
         size, fixed = self.emissions.size, self.emissions.fixed
         return MixtureModel(
-            family=self.emissions.family,
+            family=self._family(),
             n_components=self.n_components,
             has_fixed=bool(fixed),
             shares=CovariateShares(size, MultinomialLogit(self.covariates.linear(), GATE))
@@ -95,6 +101,8 @@ class MixtureStructure(DiscreteStructure[MixtureModel]):
 
     def drawn_from_prior(self, inputs: Inputs, rng: np.random.Generator) -> Array:
         shares, labels = self.model.shares, self.known_components(inputs)
+        if self.subjects and labels is not None:
+            labels = inputs.grouping.shared(labels, "A label")[inputs.grouping.codes]
         if isinstance(shares, CovariateShares) and self.covariates and inputs.covariates:
             drawn = pick(
                 shares.logit.probabilities(self.params, self.covariates.encode(inputs.covariates))[

@@ -1,0 +1,119 @@
+"""Any family, for subjects whose rows are independent given the subject's component."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from latentia.core.protocols import Parameterisation
+from latentia.core.tree import Array, Tree
+from latentia.data.batches import Batch, MemberBatch
+from latentia.families.base.family import Evaluation, Family, Pairs, standardised
+
+
+@dataclass(frozen=True)
+class OfSubjects[F: Family](Family):
+    """A batch's rows are subjects. The parameters and statistics are those of a row's family."""
+
+    of_rows: F
+    rows_each: float
+
+    @property
+    def monotone(self) -> bool:
+        return self.of_rows.monotone
+
+    @property
+    def overshoots(self) -> bool:
+        return self.of_rows.overshoots
+
+    @property
+    def is_exponential(self) -> bool:
+        return self.of_rows.is_exponential
+
+    @property
+    def n_extras(self) -> int:
+        return self.of_rows.n_extras
+
+    @property
+    def rows_needed(self) -> int:
+        return math.ceil(self.of_rows.rows_needed / self.rows_each)
+
+    @property
+    def cell_cost(self) -> float:
+        return 8 + self.rows_each * (self.of_rows.cell_cost + 2)
+
+    @property
+    def step_cost(self) -> float:
+        return self.of_rows.step_cost
+
+    @property
+    def start_kinds(self) -> tuple[str, ...]:
+        return self.of_rows.start_kinds
+
+    def evaluate(self, params: Tree, batch: Batch) -> Evaluation:
+        members, length = _members(batch), batch.values.shape[1]
+        densities, of_rows, base = self.of_rows.evaluate(params, members.rows)
+
+        def accumulate(r: Array) -> Tree:
+            return of_rows(members.repeated(r)) | {"count": r.sum(axis=-1)}
+
+        totals = members.totals(densities, length)
+        return Evaluation(
+            totals, accumulate, None if base is None else members.totals(base, length)
+        )
+
+    def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
+        members = _members(batch)
+        return self.of_rows.estimate(members.rows, members.repeated(responsibilities))
+
+    def coordinates(self, batch: Batch) -> Iterator[Array]:
+        """Each subject's mean in each of its rows' geometries, and last its spread too."""
+        members, length = _members(batch), batch.values.shape[1]
+        sizes = members.totals(np.ones(members.rows.values.shape[1]), length).clip(1)
+        for points in self.of_rows.coordinates(members.rows):
+            yield (means := members.totals(points, length) / sizes)
+        spreads = np.sqrt(np.abs(members.totals(points**2, length) / sizes - means**2) + 1e-9)
+        yield np.concatenate([means, standardised(spreads.mean(axis=0, keepdims=True), batch)])
+
+    def spurious_gain(self, params: Tree, shares: Array, n_rows: Array) -> Array:
+        return self.rows_each * self.of_rows.spurious_gain(params, shares, n_rows * self.rows_each)
+
+    def unfixed(self) -> Self:
+        return replace(self, of_rows=self.of_rows.unfixed())
+
+    def accelerated(self) -> Self:
+        return replace(self, of_rows=self.of_rows.accelerated())
+
+    def with_extras(self, batch: Batch, responsibilities: Array) -> Array:
+        return self.of_rows.with_extras(batch, responsibilities)
+
+    def n_parameters(self, n_components: int) -> int:
+        return self.of_rows.n_parameters(n_components)
+
+    def m_step(self, statistics: Tree, params: Tree) -> Tree:
+        return self.of_rows.m_step(statistics, params)
+
+    def parameterisation(self, params: Tree) -> Parameterisation:
+        return self.of_rows.parameterisation(params)
+
+    def duplicates(self, params: Tree) -> Pairs:
+        return self.of_rows.duplicates(params)
+
+    def extrapolated(self, params: Tree, previous: Tree, share: float) -> Tree:
+        return self.of_rows.extrapolated(params, previous, share)
+
+    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:
+        return self.of_rows.restate(statistics, params, anchor)
+
+    def is_near(self, params: Tree, anchor: Tree) -> bool:
+        return self.of_rows.is_near(params, anchor)
+
+    def natural(self, params: Tree, anchor: Tree) -> Tree:
+        return self.of_rows.natural(params, anchor)
+
+
+def _members(batch: Batch) -> MemberBatch:
+    assert batch.members is not None
+    return batch.members

@@ -1,0 +1,1 @@
+"""Regression as a family: a response, given its predictors."""

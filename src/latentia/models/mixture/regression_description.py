@@ -1,0 +1,101 @@
+"""What is said of a fitted mixture of regressions."""
+
+from collections.abc import Iterator
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+
+from latentia.core import text
+from latentia.core.constraints import rank_of
+from latentia.core.parameter_rows import ParameterRow
+from latentia.core.text import Grid
+from latentia.core.tree import Tree
+from latentia.inference.uncertainty import Uncertainty
+from latentia.models.common.tables import error_headings
+from latentia.models.mixture.description import MixtureDescription
+
+
+class RegressionDescription(MixtureDescription):
+    def title(self) -> str:
+        if self._random:
+            is_one = self._structure.n_components == 1
+            return "Linear mixed model" if is_one else f"Growth mixture model: {self._size}"
+        response = self._emissions.first.options["response"].replace("_", " ")
+        return f"Mixture of {response} regressions: {self._size}"
+
+    @property
+    def _random(self) -> list[str]:
+        """The terms that have random effects."""
+        emission = self._emissions.first
+        assert emission.design is not None
+        places = emission.design.places("random", emission.options.get("random", ()))
+        return [["intercept", *emission.design.names][j] for j in places]
+
+    def _random_rows(self, cells: Tree) -> Iterator[ParameterRow]:
+        """All components share them."""
+        for (i, one), (j, other) in combinations_with_replacement(enumerate(self._random), 2):
+            own = np.tile(cells["random_covariance"][i, j], (self._structure.n_components, 1))
+            kind, detail = ("variance", None) if i == j else ("covariance", other)
+            yield ParameterRow(one, f"random {kind}", own, detail)
+
+    def _hidden_rows(self, cells: Tree) -> Iterator[ParameterRow]:
+        yield from super()._hidden_rows(cells)
+        yield from self._random_rows(cells)
+
+    def tables(self, errors: Uncertainty | None) -> Iterator[Grid]:
+        yield from super().tables(errors)
+        grid = [["random effects", "estimate", *error_headings(errors)]]
+        for column, parameter, cells, other in self._random_rows(self._cells(errors)):
+            name = f"{parameter.removeprefix('random ')} of {column}" + f" and {other}" * bool(
+                other
+            )
+            grid.append([name, *text.estimate(cells[0], abs(cells[0, 0]))])
+        yield from [grid] * bool(self._random)
+
+    def record(self) -> dict[str, Any]:
+        return super().record() | ({"random_terms": self._random} if self._random else {})
+
+    def _about_families(self) -> Iterator[str]:
+        if outcomes := self._emissions.first.levels[0]:
+            yield f"A success is {outcomes[1]!r}."
+        if common := self._emissions.first.options.get("common"):
+            yield f"Common to all components: {text.series(common)}."
+        if self._random and (rank := rank_of(self._estimates["random_covariance"])) < len(
+            self._random
+        ):
+            found = (
+                f"The random effects' covariance is singular, of rank {rank}: they follow from "
+                "one another exactly"
+                if rank
+                else "The random effects' variance is 0"
+            )
+            yield f"{found}. That is an ordinary maximum, at which fewer effects would do as well."
+
+    def headline(self, ending: str = "") -> str:
+        return super().headline(
+            f", each with its own relation to {self._emissions.first.headings[0]}"
+        )
+
+    def _particulars(self, k: int) -> Iterator[str]:
+        """The slope that matters most over its predictor's own spread."""
+        emission = self._emissions.first
+        if k >= self._structure.n_components or not (design := emission.design):
+            return
+        if design.degrees:  # no one slope tells of a curve
+            return
+        slopes = self._estimates["coef"][k]
+        y = emission.headings[0]
+        response = emission.options["response"]
+        spreads = np.linalg.norm(np.linalg.inv(design.facts["whitener"]), axis=1)
+        terms = (ParameterRow(name, "coefficient", slopes, level) for name, level in design.terms)
+        if not any(allowed := list(map(self._withheld.allows, terms))):
+            return
+        j = int(np.where(allowed, np.abs(slopes * spreads), -1).argmax())
+        column, level = design.terms[j]
+        change = f"One more of {column}" if level is None else f"{column} = {level}"
+        if response == "gaussian":
+            yield f"{change} goes with {slopes[j]:+.3g} in {y}."
+        else:
+            what = "odds" if response == "binomial" else "mean"
+            yield f"{change} multiplies the {what} of {y} by {np.exp(min(slopes[j], 700)):.3g}."
