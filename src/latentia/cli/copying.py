@@ -19,6 +19,8 @@ from latentia.io.files.copies import Changes, write_copy
 from latentia.io.files.reading import Piece
 from latentia.models.structure import Structure
 
+IDS = ("sequences", "subjects")
+
 type Annotate = Callable[[Table], pl.DataFrame]
 
 
@@ -32,8 +34,9 @@ def write_annotated(
 ) -> None:
     """The columns from `annotate` are added or, with `fills`, go into those of the same names."""
     annotated = _by_row(pieces, annotate)
-    if structure.unit == "sequence":
-        annotated = _by_sequence(pieces, annotate, [*structure.named.get("sequences", ())])
+    if structure.unit == "sequence" or structure.subjects:
+        side = "subjects" if structure.subjects else "sequences"
+        annotated = _by_sequence(pieces, annotate, side, [*structure.named.get(side, ())])
     changed = ((piece.sheet, _changes(piece, found, fills)) for piece, found in annotated)
     write_copy(ahead(changed), output)
     saved(output)
@@ -68,17 +71,17 @@ def _changes(piece: Piece, found: pl.DataFrame, fills: bool) -> Changes:
 
 
 def _by_sequence(
-    pieces: Iterable[Piece], annotate: Annotate, id_column: list[str]
+    pieces: Iterable[Piece], annotate: Annotate, side: str, id_column: list[str]
 ) -> Iterator[tuple[Piece, pl.DataFrame]]:
-    """Annotates whole sequences, so a piece is kept back until its last one has ended."""
+    """Annotates whole sequences or subjects, so a piece waits until its last one has ended."""
     waiting = deque[Piece]()
     pending = list[Table]()
     found = pl.DataFrame()
-    ended = set[object]()
+    ended, is_cut = set[object](), False
     for piece in pieces:
         if id_column and pending:
-            rows = stacked(pending)
-            last = _last_beginning(rows.named("sequences", id_column), ended)
+            rows, is_cut = stacked(pending), True
+            last = _last_beginning(rows.named(side, id_column), side, ended)
             pending = [rows.take(slice(last, None))]
             found = _after(found, annotate(rows.take(slice(last)))) if last else found
         while waiting and found.height >= (n_rows := waiting[0].table.n_rows):
@@ -87,8 +90,8 @@ def _by_sequence(
         waiting.append(piece)
         pending.append(piece.table)
     rows = stacked(pending)
-    if id_column:
-        _last_beginning(rows.named("sequences", id_column), ended)
+    if id_column and is_cut:
+        _last_beginning(rows.named(side, id_column), side, ended)
     found = _after(found, annotate(rows))
     for piece in waiting:
         yield piece, found[: piece.table.n_rows]
@@ -99,10 +102,10 @@ def _after(found: pl.DataFrame, more: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([found, more], how="vertical_relaxed") if found.height else more
 
 
-def _last_beginning(ids: Table, ended: set[object]) -> int:
-    firsts, levels = np.flatnonzero(ids_begun(ids)).tolist(), ids.levels.get(0)
+def _last_beginning(ids: Table, side: str, ended: set[object]) -> int:
+    firsts, levels = np.flatnonzero(ids_begun(ids, side)).tolist(), ids.levels.get(0)
     keys = [levels[int(key)] if levels else key for key in ids.as_stored(0)[firsts].tolist()]
     if again := [row for row, key in zip(firsts, keys, strict=True) if key in ended]:
-        refuse_ended(ids.name_cell(0, again[0]))
+        refuse_ended(ids.name_cell(0, again[0]), side)
     ended.update(keys[:-1] if len(ended) < MOST_IDS else ())
     return int(firsts[-1])

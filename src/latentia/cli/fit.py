@@ -206,4 +206,10 @@ def _about_use(inputs: Inputs) -> str:
         ],
         20,
     )
-    return f"Using {used}: {count(inputs.n_rows, 'row')}, with {count(n_missing, 'missing cell')}."
+    whose = (
+        f" of {count((inputs if inputs.whole else inputs.counted()).units[0], 'subject')}"
+        if inputs.subjects
+        else ""
+    )
+    rows = count(inputs.n_rows, "row") + whose
+    return f"Using {used}: {rows}, with {count(n_missing, 'missing cell')}."

@@ -179,6 +179,22 @@ def fit(
     covariates: Annotated[
         str | None, _text("A,B", "Columns on which the groups' shares depend.")
     ] = None,
+    subjects: Annotated[
+        str | None, _text("COLUMN", "Ids, such as of people, whose rows share one group.")
+    ] = None,
+    random: Annotated[
+        str | None, _text("A,B", "Terms with a random effect for each subject, such as intercept.")
+    ] = None,
+    common: Annotated[
+        str | None, _text("A,B", "Terms with one coefficient for all groups.")
+    ] = None,
+    equal_scale: Annotated[
+        bool, typer.Option("--equal-scale", help="One residual deviation for all groups.")
+    ] = False,
+    degree: Annotated[str | None, _text("A=N,B=N", "Polynomials in predictors.")] = None,
+    offset: Annotated[
+        str | None, _text("COLUMN", "Added to the linear predictor, such as a log exposure.")
+    ] = None,
     zero_inflated: Annotated[
         bool, typer.Option("--zero-inflated", help="Add a group that gives only zeros.")
     ] = False,
@@ -235,6 +251,7 @@ def fit(
       latentia fit flowers.csv -k 1:6 --covariance all --json
       latentia fit patients.csv --columns age,smoker --family visits=poisson --weights n
       latentia fit sales.csv --response revenue --columns price -k 2 --covariates region
+      latentia fit visits.csv --response score --columns age --subjects id --random intercept,age
       latentia fit visits.csv --model hmm --sequences patient -k 3
       latentia fit survey.csv --model factor --rotation varimax
     """

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from latentia.cli.copying import Annotate, write_annotated
+from latentia.cli.copying import IDS, Annotate, write_annotated
 from latentia.cli.io import announcing_compilation, tell
 from latentia.cli.labelling import as_added, as_series
 from latentia.cli.outputs import check_output, check_scanned, saved
@@ -46,7 +46,8 @@ class Job:
         self.structure = structure = _load(model, options.get("threads"))
         self._drops = options["drop_incomplete"]
         self._output, self._levels = output, structure.levels
-        self.sides = [*structure.covariate_keys, *structure.named.get("sequences", ())]
+        self.ids = [name for side in IDS for name in structure.named.get(side, ())]
+        self.sides = [*structure.covariate_keys, *structure.named.get("offset", ()), *self.ids]
         self.features = list(dict.fromkeys([*structure.features, *self.sides]))
         """The columns that the file must have."""
         self._optional = [str(key) for key in structure.keys if "y" in structure.accepts]
@@ -62,22 +63,20 @@ class Job:
         levels = {str(key): own for key, own in self._levels.items()}
         words = [name for name, own in levels.items() if isinstance(own[0], str | bool)]
         numbers = [name for name in [*names, *self._optional] if name not in words]
-        layout = replace(self._layout, wanted=names, as_text=words)
+        layout = replace(self._layout, wanted=names, as_text=[*words, *self.ids])
         layout = replace(layout, as_numbers=partial(expanded, numbers))
         each = partial(sheets, self._file, self._files, to_copy(layout, self._files, self._output))
         first = opening(each(), names) if self._files else next(each())
         check_room(self._output, len(first.lines), len(first.names))
         present = [name for name in self._optional if places_of(name, first.names)]
         names = names if len(names) == len(self.features) else []
-        reading = Reading.of(first, layout, names, present, levels=levels)
+        reading = Reading.of(first, layout, names, present, codes=self.ids, levels=levels)
         inputs = self.features if "y" in self.structure.accepts else self.sides
         required = expanded([str(key) for key in inputs if self._drops], reading.names)
         reading = replace(reading, required=required)
         for piece in map(reading.read, each() if self._files else [first]):
             table = replace(piece.table, names=(*names, *present)) if names else piece.table
-            check_codes(
-                table, layout, [*levels, *map(str, self.structure.named.get("sequences", ()))]
-            )
+            check_codes(table, layout, [*levels, *self.ids])
             files = ((0, piece.sheet.file),) if piece.sheet.file else ()
             yield piece._replace(table=_with_booleans(replace(table, files=files), self._levels))
         for note in reading.notes:
@@ -86,7 +85,11 @@ class Job:
     def inputs(self, table: Table) -> Inputs:
         if not (response := [name for name in self._optional if name in table.keys]):
             return read(self.structure, table)
-        return read(self.structure, without(table, set(response)), table.named("y", response))
+        return read(
+            self.structure,
+            without(table, set(response), may_be_empty=True),
+            table.named("y", response),
+        )
 
     def write(self, annotate: Annotate, fills: bool = False) -> None:
         with announcing_compilation():
@@ -157,10 +160,14 @@ def run_sample_given(job: Job, seed: int | None) -> None:
         )
 
     def for_covariates(given: Table) -> pl.DataFrame:
-        sides = gather(given, sequences=next(iter(structure.named.get("sequences", ())), None))
+        ids: dict[str, Any] = {
+            side: structure.named[side][0] for side in IDS if side in structure.named
+        }
+        sides = gather(given, **ids)
         drawn = structure.sample(
-            given.n_rows, rng, covariates=sides.table, sequences=sides.sequences
-        )
+            given.n_rows, rng, covariates=sides.table, sequences=sides.sequences,
+            subjects=sides.subjects,
+        )  # fmt: skip
         return _drawn_frame(structure, *drawn)
 
     if "y" in structure.accepts or not structure.covariate_keys:

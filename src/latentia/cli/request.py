@@ -40,6 +40,12 @@ LIBRARY_NAMES = {
         "labels",
         "covariates",
         "sequences",
+        "subjects",
+        "offset",
+        "random",
+        "common",
+        "equal_scale",
+        "degree",
         "checkpoint",
         "noise",
         "zero_inflated",
@@ -68,6 +74,12 @@ class Request:
     weight_type: str | None
     labels: str | None
     covariates: str | None
+    subjects: str | None
+    random: str | None
+    common: str | None
+    equal_scale: bool
+    degree: str | None
+    offset: str | None
     zero_inflated: bool
     noise: bool
     fixed: str | None
@@ -141,6 +153,10 @@ class Request:
             **dict.fromkeys(["families", "family"], self._families(inputs.table)),
             "zero_inflated": self.zero_inflated,
             "noise": self.noise,
+            "random": _terms(inputs.features, self.random),
+            "common": _terms(inputs.features, self.common),
+            "equal_scale": self.equal_scale,
+            "degree": _degrees(inputs.features, self.degree),
             "fixed": _from_json("--fixed", self.fixed),
             "prior": self.prior
             if self.prior in ("default", "none")
@@ -172,7 +188,8 @@ class Request:
             check_covariances((self.covariance or "full").lower(), n_columns, k)
 
     def sampled(self, chunks: Chunks, names: list[str]) -> Inputs:
-        sides = {"sequences": self.sequences and names[places_of(self.sequences, names)[0]]}
+        ids = {"sequences": self.sequences, "subjects": self.subjects}
+        sides = {side: own and names[places_of(own, names)[0]] for side, own in ids.items()}
         has_codes = any(family == "categorical" for _, family in map(_parsed, self.family))
         return sampled_inputs(
             chunks, lambda table, **_: self.inputs(table), {**sides},
@@ -215,6 +232,8 @@ class Request:
             self.weights,
             self.labels,
             self.sequences,
+            self.subjects,
+            self.offset,
             *between_commas(self.response),
             *between_commas(self.covariates),
         ]
@@ -230,7 +249,7 @@ class Request:
         given = [columns or ["*"] for columns, f in map(_parsed, self.family) if f == "categorical"]
         return [
             name
-            for names in [*given, [self.labels or "", self.sequences or ""]]
+            for names in [*given, [self.labels or "", self.sequences or "", self.subjects or ""]]
             for name in names
             if name
         ]
@@ -245,7 +264,9 @@ class Request:
             found = between_commas(self.response) * all(own not in WORDED for _, own in given)
         words = [self.labels or "", self.sequences or "", *between_commas(self.covariates)]
         words += [name for own, family in given if family in WORDED for name in own if name != "*"]
-        return set(expanded([*found, self.weights or ""], names)) - set(expanded(words, names))
+        return set(expanded([*found, self.weights or "", self.offset or ""], names)) - set(
+            expanded(words, names)
+        )
 
     def spelt_out(self, names: Sequence[str]) -> Request:
         """With the ranges and patterns in --covariates and --family replaced by a file's names."""
@@ -263,7 +284,8 @@ class Request:
             raise InputError("--drop-incomplete would join steps that are apart. Fill them in.")
         others = set(expanded(self.other_columns(), names))
         predictors = [name for name in names if self.response and name not in others]
-        needed = [*predictors, *expanded(between_commas(self.covariates), names)]
+        sides = [*between_commas(self.covariates), *[self.offset or ""] * bool(self.offset)]
+        needed = [*predictors, *expanded(sides, names)]
         return needed if self.drop_incomplete else []
 
     def inputs(self, table: Table, weighed: bool = True) -> Inputs:
@@ -275,19 +297,17 @@ class Request:
             "weight_type": self.weight_type and self.weight_type.lower(),
             "labels": self.labels and _spelt(table, self.labels),
             "sequences": self.sequences and _spelt(table, self.sequences),
+            "subjects": self.subjects and _spelt(table, self.subjects),
+            "offset": self.offset and _spelt(table, self.offset),
             "covariates": [_spelt(table, name) for name in between_commas(self.covariates)] or None,
         }
         if not (response := [_spelt(table, name) for name in between_commas(self.response)]):
             return gather(table, **sides)
         y = table.select([table.keys.index(name) for name in response])
         predictors = expanded(between_commas(self.columns), list(map(str, table.keys)))
-        inputs = gather(without(table, set(response)), y, **sides)
-        if both := [name for name in predictors if name in (sides["covariates"] or ())]:
-            chosen = table.select(
-                [table.keys.index(name) for name in [*inputs.features.keys, *both]]
-            )
-            inputs = replace(inputs, predictors=chosen)
-        return inputs
+        inputs = gather(without(table, set(response), may_be_empty=True), y, **sides)
+        only_covariates = set(sides["covariates"] or ()) - set(predictors)
+        return replace(inputs, predictors=without(inputs.features, only_covariates, True))
 
     def _families(self, table: Table) -> Any:
         given = [
@@ -314,6 +334,20 @@ def _spelt(table: Table, name: str) -> str:
     """As the file spells it."""
     names = [str(key) for key in table.keys]
     return names[found[0]] if (found := places_of(name, names)) else name
+
+
+def _terms(table: Table, text: str | None) -> list[str] | None:
+    """Such as intercept, age^2 and sex=male, as the file spells their columns."""
+    parts = (re.split("(?=[=^])", term, maxsplit=1) for term in between_commas(text))
+    spelt = [_spelt(table, column) + "".join(rest) for column, *rest in parts]
+    return [own.lower() if own.lower() == "intercept" else own for own in spelt] or None
+
+
+def _degrees(table: Table, text: str | None) -> dict[str, int] | None:
+    pairs = [own.rpartition("=") for own in between_commas(text)]
+    if not all(name and degree.strip().isdecimal() for name, _, degree in pairs):
+        raise InputError(f"--degree must be such as age=2, not {text!r}.")
+    return {_spelt(table, name.strip()): int(degree) for name, _, degree in pairs} or None
 
 
 def _respelt(table: Table, family: Any) -> Any:

@@ -135,7 +135,7 @@ class Inputs:
         return self.labels.n_rows - without_unknown(self.labels).count_missing()
 
     def informative(self, modelled: Sequence[Table]) -> Array:
-        """Whether each row has a known label, or a seen cell in any of `modelled`. See `once_each`."""
+        """Whether each row has a known label, or a seen cell in `modelled`. See `once_each`."""
         labels = [without_unknown(self.labels)] if self.labels else []
         return self.once_each(np.any([own.has_seen() for own in (*modelled, *labels)], axis=0))
 

@@ -48,6 +48,19 @@ def penguins() -> pl.DataFrame:
     return _read("penguins")
 
 
+def life_expectancy() -> pl.DataFrame:
+    """Life expectancy at birth in 142 countries, every five years from 1952 to 2007.
+
+    Compiled by Gapminder, and published under CC0 in Jennifer Bryan's R package gapminder.
+
+    Returns
+    -------
+    polars.DataFrame of shape (1704, 4)
+        `country`, `continent`, `year` and `life_expectancy`, in years.
+    """
+    return _read("life_expectancy")
+
+
 def _read(name: str) -> pl.DataFrame:
     require_polars()
     return pl.read_csv((files(__name__) / f"{name}.csv").read_bytes())

@@ -15,7 +15,8 @@ from latentia.data.chunked_inputs import Reader
 from latentia.data.cluster import chunks_of
 from latentia.data.first_pass import sampled_inputs
 from latentia.data.inputs import Inputs, gather
-from latentia.data.outputs import as_frame
+from latentia.data.levels import array_of
+from latentia.data.outputs import as_frame, decoded
 from latentia.data.stacking import end_to_end
 from latentia.data.subjects import SubjectCounts
 from latentia.engine.checkpoint import open_checkpoint
@@ -30,7 +31,7 @@ from latentia.inference.uncertainty import Uncertainty
 from latentia.models.common.structure import FamilyStructure
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.reading import read, read_sample
-from latentia.models.structure import Fitted, Start, Structure, aic, bic
+from latentia.models.structure import Coded, Fitted, Start, Structure, aic, bic
 from latentia.report.progress import progress
 lazy from latentia.report.picture import draw_fit
 
@@ -463,6 +464,35 @@ class DiscreteEstimator[S: DiscreteStructure[Any]](LikelihoodEstimator[S]):
             Each row adds up to 1. Components for zeros and for noise add columns at the end.
         """
         return self._each_row(DiscreteStructure.probabilities, X, y, **sides)
+
+    def subject_table(self, X: Any, y: Any = None, **sides: Any) -> Any:
+        """A line for each subject, in order of appearance.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+            The subjects' rows.
+        y : array-like of shape (n_samples,), str or None
+            The response of a regression.
+        **sides
+            `subjects`, and any `labels`, `covariates` and `offset`, as in `fit`.
+
+        Returns
+        -------
+        data frame of shape (n_subjects, n_columns)
+            The id as `subject`, the likeliest component as `group`, each `probability_k`, and any
+            random effects as `effect_TERM`.
+        """
+        structure, inputs = self._read(X, y, **sides)
+        if inputs.subjects is None:
+            raise InputError("The table needs subjects.")
+        firsts, ids = inputs.grouping.firsts, inputs.subjects
+        columns = {"subject": (decoded(ids, 0) if ids.levels else ids.as_stored(0))[firsts]}
+        for name, own in structure.posterior_columns(inputs).items():
+            if name != "prediction":
+                values = array_of(own.levels)[own.codes] if isinstance(own, Coded) else own
+                columns[name] = values[firsts]
+        return as_frame(columns, structure.library)
 
 
 def _check_unused(y: Any, inputs: Inputs) -> None:

@@ -44,7 +44,7 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
     noise : bool
         Add a last component for outliers, uniform over the range of `y`.
     fixed : dict or None
-        Values to hold, under "weights", "intercept", "coef", "scale" or "size", with NaN where free.
+        To hold, under "weights", "intercept", "coef", "scale" or "size", with NaN where free.
     prior, algorithm, tol, max_iter, n_init, random_state, n_jobs, verbose, keep_path
         As in `GaussianMixture`.
 

@@ -13,7 +13,8 @@ RISING = "not at a maximum"
 UNIDENTIFIED = "not identified"
 WEAK = "barely identified"
 _MEANINGS = {
-    BOUNDARY: " That is normal for a probability of 0 or 1. A spread at its floor has collapsed.",
+    BOUNDARY: " That is normal for a probability of 0 or 1, and for random effects. A spread "
+    "at its floor has collapsed.",
     RISING: " The likelihood still rises there, so lower tol or raise max_iter.",
 }
 

@@ -27,6 +27,7 @@ def summarise(fit: Fitted[Any], errors: Uncertainty | None) -> text.Summary:
         return text.page(description.title(), description.tables(None), fit.result.account())
     notes = [*description.notes(errors), *(f"Warning: {own}" for own in fit.all_warnings)]
     title = f"{description.title()}, {text.count(fit.n_rows, 'row')}"
+    title += f" of {text.count(fit.n_units, 'subject')}" * bool(fit.structure.subjects)
     return text.page(title, () if fit.withheld.is_everything else description.tables(errors), notes)
 
 

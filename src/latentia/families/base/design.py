@@ -94,7 +94,7 @@ class Design:
         return range(1, 1 + (self.degrees[column] if self.degrees else 1))
 
     def places(self, option: str, given: Sequence[str]) -> list[int]:
-        """Of the terms that are named, with the intercept at 0. A name may be of several dummies."""
+        """Of the terms that are named, with the intercept at 0. A column names its dummies."""
         names, columns = ["intercept", *self.names], ["", *(name for name, _ in self.terms)]
         found = list[int]()
         for name in given:

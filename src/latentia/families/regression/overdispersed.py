@@ -1,4 +1,4 @@
-"""A regression of counts whose variance is mean + mean² / size. "sizes" are (components or 1, 1)."""
+"""Counts whose variance is mean + mean² / size. The "sizes" are (components or 1, 1)."""
 
 from dataclasses import dataclass, replace
 from typing import Self

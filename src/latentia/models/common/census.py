@@ -46,6 +46,12 @@ def disclosive(fit: _Fit, names: list[str]) -> Withheld:
     known = {"components": shares} | {str(i): own.shares for i, own in enumerate(columns)}
     # Of sampling weights, a share s takes at least s² of the effective rows (Cauchy-Schwarz).
     counts = {name: total * own ** (1 + is_sampling) for name, own in known.items()}
+    if structure.subjects:  # a column's shares are of rows, of which a subject has several
+        counts |= {
+            name: own / structure.subjects.rows_each
+            for name, own in counts.items()
+            if name != "components"
+        }
     counted = _counted(fit, columns) if columns or is_sampling else {}
     counts |= counted or {}
     rare, common, references, labels = dict[str, list[str]](), set[tuple[str, str]](), set(), {}
@@ -84,7 +90,8 @@ def _columns(fit: _Fit, statistics: Tree, shares: Array) -> Iterator[_Column]:
     yield from _of_design("covariates", structure.covariates)
     if classes := structure.classes:
         # A component's rows had its label, unless they had none.
-        unlabelled = 1 - fit.n_labelled / fit.total_weight if fit.n_labelled < fit.n_rows else 0
+        total = fit.n_rows if structure.subjects else fit.total_weight
+        unlabelled = 1 - fit.n_labelled / total if fit.n_labelled < fit.n_rows else 0
         yield _Column("labels", 0, "", classes, (shares[: len(classes)] - unlabelled).clip(0))
 
 
@@ -118,11 +125,14 @@ def _tally(
     weights, counts = inputs.table.weights, {}
     weights = weights if by_weight and weights is not None else np.ones(inputs.table.n_rows)
     if structure.weighting.is_sampling:
-        counts["components"] = structure.probabilities(inputs).sum(axis=0)
+        counts["components"] = inputs.once_each(weights > 0) @ structure.probabilities(inputs)
     for i, column in enumerate(columns):
         codes = recoded(getattr(inputs, column.side), column.position, column.levels)
         used = codes >= 0
         if column.side == "covariates" and structure.unit == "sequence":
             used &= inputs.marks() != FIRST  # no move leads there
+        if inputs.subjects:  # one person's many rows are still one person
+            pairs = np.where(used, inputs.grouping.codes * len(column.levels) + codes, -1)
+            used &= np.isin(range(len(pairs)), np.unique(pairs, return_index=True)[1])
         counts[str(i)] = np.bincount(codes[used].astype(np.intp), weights[used], len(column.levels))
     return counts

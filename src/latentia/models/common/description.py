@@ -50,6 +50,10 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
         return ["0"]
 
     @property
+    def _units(self) -> str:
+        return "subjects" if self._structure.subjects else "rows"
+
+    @property
     def _size(self) -> str:
         extras = "".join(f" and {name}" for name in self._emissions.extras)
         return text.count(self._structure.n_components, self._structure.noun) + extras
@@ -60,7 +64,7 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
 
     def _rows_in(self, share: float) -> str:
         fit = self._fit
-        total = fit.n_rows if self._structure.weighting.is_sampling else fit.total_weight
+        total = fit.n_units if self._structure.weighting.is_sampling else fit.total_weight
         return "-" if fit.is_by_hand else f"{share * total:,.0f}"
 
     def _cells(self, errors: Uncertainty | None) -> Tree:
@@ -102,13 +106,14 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
     @property
     def _weight_type(self) -> str | None:
         """None if the weights, if any, add up to the number of rows as counts."""
-        is_weighted = self._fit.total_weight != self._fit.n_rows
+        is_weighted = self._fit.total_weight != self._fit.n_units
         return self._structure.weighting.kind or ("counts" if is_weighted else None)
 
     def _about_weights(self, errors: Uncertainty | None) -> Iterator[str]:
         fit = self._fit
         if self._weight_type == "counts":
-            yield f"The weights are taken as counts, of {fit.total_weight:,.10g} rows in all."
+            total = f"{fit.total_weight:,.10g} {self._units}"
+            yield f"The weights are taken as counts, of {total} in all."
         elif self._weight_type:
             yield (
                 "The weights are taken as sampling weights. The log-likelihood, BIC and AIC are "
@@ -118,7 +123,8 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
                 is_by_design = errors.method in ("sandwich", "bootstrap")
                 yield f"The errors are {'design' if is_by_design else 'model'}-based."
         if fit.n_missing and fit.sample_size < (1 - 1e-9) * fit.total_weight:
-            yield f"BIC's n is {fit.sample_size:,.10g}: rows with no seen cell do not count."
+            size = f"{fit.sample_size:,.10g}"
+            yield f"BIC's n is {size}: {self._units} with no seen cell do not count."
 
     def _about_families(self) -> Iterator[str]:
         """Only where the user could choose them."""
@@ -162,6 +168,7 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
         design = self._emissions.first.design
         return {
             "total_weight": fit.total_weight,
+            **({"n_subjects": fit.n_units} if structure.subjects else {}),
             "weight_type": self._weight_type,
             "components": self._names,
             **({"terms": design.names} if design else {}),
@@ -191,9 +198,17 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
         if not (inputs := self._counted):
             return None
         scores = self._structure.score_rows(inputs)
-        rows, typical = self._shown_rows[lowest_rows(scores[self._shown_rows])], np.median(scores)
+        shown = self._shown_rows[inputs.once_each(np.ones(len(scores), bool))[self._shown_rows]]
+        rows, typical = shown[lowest_rows(scores[shown])], np.median(scores)
         lines = [[f"{typical - score:,.1f}"] for score in scores[rows]]
-        return rows_table(inputs.table, rows, ["surprise"], lines)
+        return self._rows_table(rows, ["surprise"], lines)
+
+    def _rows_table(self, rows: Array, headings: list[str], lines: list[list[str]]) -> Grid:
+        """A subject goes by its first row, since its id may well be a name."""
+        assert self._counted is not None
+        grid = rows_table(self._counted.table, rows, headings, lines)
+        grid[0][0] = "subject's first " * bool(self._structure.subjects) + grid[0][0]
+        return grid
 
 
 def _in_words(emission: Emission) -> str:

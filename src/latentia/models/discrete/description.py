@@ -14,7 +14,7 @@ from latentia.core.tree import Array, Tree
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.common.description import FamilyDescription
 from latentia.models.common.tables import emission_tables, error_headings
-from latentia.models.description import MOST_DESCRIBED, lowest_rows, rows_table
+from latentia.models.description import MOST_DESCRIBED, lowest_rows
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.discrete.traits import Trait, about_averages, about_spread, traits_of
 
@@ -56,6 +56,12 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
         weights[self._shown_rows] = 1 if table.weights is None else table.weights[self._shown_rows]
         return weights
 
+    @property
+    def _once(self) -> Array:
+        """The same, but a subject counts in its first row alone."""
+        assert self._counted is not None
+        return np.asarray(self._weights * self._counted.once_each(self._weights > 0))
+
     @cached_property
     def _lines(self) -> list[ParameterRow]:
         cells = self._cells(None)
@@ -68,11 +74,13 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
         return traits_of(self._counted, self._chances, self._weights, self._lines, self._withheld)
 
     def _has_rows(self, k: int) -> bool:
-        return bool(self._structure.shares[k] * self._fit.n_rows >= 0.5)
+        return bool(self._structure.shares[k] * self._fit.n_units >= 0.5)
 
     def headline(self, ending: str = "") -> str:
         k, noun = self._structure.n_components, self._structure.noun
-        rows = text.count(self._fit.n_rows, self._row_noun)
+        rows = text.count(
+            self._fit.n_units, "subject" if self._structure.subjects else self._row_noun
+        )
         if self._emissions.size == 1:
             return f"The {rows} are described as one {noun}."
         words = {"zeros": " and a component of zeros", "noise": " and some outliers"}
@@ -85,18 +93,18 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
             return
         yield from (" ".join(self._about_component(k)) for k in self._shown[:MOST_DESCRIBED])
         if self._counted:
-            unsure = np.average(self._chances.max(axis=1) < SURE, weights=self._weights)
+            unsure = np.average(self._chances.max(axis=1) < SURE, weights=self._once)
             overlap = "overlap somewhat" if unsure < 0.2 else "overlap a good deal"
             yield (
                 f"The {self._structure.noun}s {'are well apart' if unsure < 0.05 else overlap}: "
-                f"{int(100 * (1 - unsure))}% of the rows belong to one with a probability of at "
-                f"least {SURE:.0%}."
+                f"{int(100 * (1 - unsure))}% of the {self._units} belong to one with a "
+                f"probability of at least {SURE:.0%}."
             )
 
     def _about_component(self, k: int) -> Iterator[str]:
         shares, noun = self._structure.shares, self._structure.noun
         share = f"{shares[k]:.{0 if 0.01 < shares[k] < 0.99 else 2}%}"
-        yield f"{noun.capitalize()} {self._names[k]} has {share} of the rows."
+        yield f"{noun.capitalize()} {self._names[k]} has {share} of the {self._units}."
         if self._has_rows(k):
             yield from self._particulars(k)
             yield from about_averages(self._traits, k)
@@ -123,9 +131,9 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
     def uncertain(self) -> Grid | None:
         if not self._counted or len(self._shown) == 1:
             return None
-        rows = lowest_rows(best := np.where(self._weights > 0, self._chances.max(axis=1), 1))
+        rows = lowest_rows(best := np.where(self._once > 0, self._chances.max(axis=1), 1))
         names, lines = [self._names[k] for k in self._shown], []
         for chances in self._chances[rows := rows[best[rows] < SURE]][:, self._shown]:
             lines.append([f"{names[k]}: {chances[k]:.0%}" for k in np.argsort(-chances)[:2]])
         headings = [f"likeliest {self._structure.noun}", "next"]
-        return rows_table(self._counted.table, rows, headings, lines) if lines else None
+        return self._rows_table(rows, headings, lines) if lines else None

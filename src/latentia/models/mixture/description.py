@@ -24,7 +24,7 @@ class MixtureDescription(DiscreteDescription):
 
     def _hidden_tables(self, cells: Tree, errors: Uncertainty | None) -> Iterator[Grid]:
         names, more = [self._names[k] for k in self._shown], error_headings(errors)
-        yield [["component", "rows", "share, %", *more]] + [
+        yield [["component", self._units, "share, %", *more]] + [
             [name, self._rows_in(share[0]), *text.estimate(100 * share, 10)]
             for name, share in zip(names, cells["weights"][self._shown], strict=True)
         ]
@@ -55,7 +55,9 @@ class MixtureDescription(DiscreteDescription):
         inputs = self._counted
         if inputs and self._withheld.components:
             inputs = replace(inputs.take(self._shown_rows), whole=inputs.whole)
-        return draw_mixture(figure, self._structure, inputs, self.title(), self._withheld)
+        has_bands = self._structure.subjects and self._emissions.first.design
+        errors = self._fit.quick_errors() if has_bands else None
+        return draw_mixture(figure, self._structure, inputs, self.title(), self._withheld, errors)
 
 
 class GaussianMixtureDescription(MixtureDescription):

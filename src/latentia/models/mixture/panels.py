@@ -1,4 +1,4 @@
-"""One set of axes each: a column's distribution, probabilities, regression lines and shares."""
+"""One set of axes each: a column's distribution, or probabilities."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,19 +12,20 @@ from latentia.core.plotting import COLOURS, marker, style
 from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table, heading
-from latentia.families.base.design import Design
 from latentia.families.base.emission import Emission
 from latentia.models.common.structure import FamilyStructure
 from latentia.models.disclosure import NOTHING, Withheld
-from latentia.models.discrete.logit import MultinomialLogit
-from latentia.models.discrete.structure import DiscreteStructure
-from latentia.models.mixture.shares import GATE
 
-MOST_POINTS, N_DRAWS = 5000, 2000
+MOST_POINTS, MOST_SUBJECTS, N_DRAWS = 5000, 150, 2000
 MARKED = "probabilities"  # the id of axes in which a component is a marker, and no line
 
 
 def some_rows(inputs: Inputs) -> Inputs:
+    if inputs.subjects:
+        codes, count = inputs.grouping.codes, len(inputs.grouping.firsts)
+        is_chosen = np.random.default_rng(0).permutation(count) < MOST_SUBJECTS
+        rows = np.flatnonzero(is_chosen[codes])
+        return inputs.take(rows[:: 1 + len(rows) // (4 * MOST_POINTS)])
     n_rows = inputs.table.n_rows
     return inputs.take(np.random.default_rng(0).choice(n_rows, min(n_rows, MOST_POINTS), False))
 
@@ -139,77 +140,3 @@ def draw_probabilities(axes: Axes, lines: Sequence[ParameterRow], components: li
     if axes.get_xlim()[1] > 0.3:
         axes.set_xlim(-0.03, 1.03)
     axes.hlines(places[1:] - 0.5, 0, 1, "0.9", linewidth=0.8, transform=axes.get_yaxis_transform())
-
-
-def draw_lines(
-    axes: Axes,
-    structure: DiscreteStructure[Any],
-    design: Design,
-    column: int,
-    inputs: Inputs | None,
-    withheld: Withheld,
-) -> None:
-    """Each component's mean along one predictor, with the others at their averages."""
-    emission, given = structure.emissions.first, inputs.features if inputs else None
-    places, x = _along(axes, design, column, given, withheld)
-    linear = design.linear().predict(structure.params["coefficients"], x)
-    means = emission.build({}).unit_moments(structure.params, linear)[0]  # type: ignore[attr-defined]
-    if inputs is not None:
-        y, trials = emission.encode(emission.values(inputs), inputs).read()
-        along, seen = _places(design, column, inputs.features), trials > 0
-        for j, key in enumerate(design.keys):
-            if heading(key) in withheld.rare:
-                seen &= np.isin(_places(design, j, inputs.features), _named(design, j, withheld))
-        scatter(axes, along[seen], y[seen] / trials[seen], structure.labels(inputs)[seen])
-        axes.set_ylim(axes.get_ylim())
-    for k in withheld.shown(len(means)):
-        axes.plot(places, means[k], **style(k), marker="o" * bool(design.levels[column]))
-    axes.set_ylabel(emission.headings[0])
-
-
-def draw_shares(
-    axes: Axes,
-    structure: DiscreteStructure[Any],
-    design: Design,
-    column: int,
-    inputs: Inputs | None,
-    withheld: Withheld,
-) -> None:
-    places, x = _along(axes, design, column, inputs.covariates if inputs else None, withheld)
-    shares = MultinomialLogit(design.linear(), GATE).probabilities(structure.params, x)[1]
-    # Among those that are shown, or their dip would mark where a withheld one lies.
-    shares = shares[shown := withheld.shown(len(shares))]
-    for k, curve in zip(shown, shares / shares.sum(axis=0).clip(1e-300), strict=True):
-        axes.plot(places, curve, **style(k), marker="o" * bool(design.levels[column]))
-    axes.set(ylabel="share", ylim=(0, 1))
-
-
-def _named(design: Design, column: int, withheld: Withheld) -> Array:
-    """The places of the levels that may be shown."""
-    name = heading(design.keys[column])
-    return np.flatnonzero([withheld.may_name(name, level) for level in design.levels[column]])
-
-
-def _places(design: Design, column: int, table: Table) -> Array:
-    terms = design.expanded(table)[design.terms_of(column)]
-    return np.asarray(np.arange(1, len(terms) + 1) @ terms)
-
-
-def _along(
-    axes: Axes, design: Design, column: int, table: Table | None, withheld: Withheld
-) -> tuple[Array, Array]:
-    """Places on the axis, and the encoded design at each."""
-    centre = design.facts["centre"]
-    whitener = design.facts["whitener"]
-    terms = design.terms_of(column)
-    if levels := design.levels[column]:
-        places = _named(design, column, withheld)
-        values: Array = np.eye(len(levels))[1:, places]
-        axes.set_xticks(places, [str(levels[i])[:20] for i in places], parse_math=False)
-    else:
-        reach = 2 * np.linalg.norm(np.linalg.inv(whitener)[terms]) * np.array([-1, 1])
-        seen = centre[terms] + reach if table is None else _places(design, column, table)
-        places = np.linspace(seen.min(), seen.max(), 100)
-        values = places[None]
-    axes.set_xlabel(heading(design.keys[column]))
-    return places, whitener[:, terms] @ (values - centre[terms, None])

@@ -14,10 +14,12 @@ from latentia.core.plotting import MOST_IN_LEGEND, finish, marker, style
 from latentia.core.tree import Tree
 from latentia.data.inputs import Inputs
 from latentia.families.gaussian.emission import GaussianEmission
+from latentia.inference.uncertainty import Uncertainty
 from latentia.models.common.tables import most_different
 from latentia.models.disclosure import Withheld
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.mixture import panels
+from latentia.models.mixture.design_panels import draw_lines, draw_means, draw_shares
 
 MOST_PAIRED, MOST_PANELS, MOST_OF_DESIGN, MOST_PROBABILITIES = 5, 12, 3, 30
 RADIUS_95 = np.sqrt(-2 * np.log(0.05))
@@ -29,6 +31,7 @@ def draw_mixture(
     inputs: Inputs | None,
     title: str,
     withheld: Withheld,
+    errors: Uncertainty | None = None,
 ) -> Figure:
     """Ellipses for Gaussian columns alone, and otherwise a panel for each column."""
     emission = structure.emissions.first
@@ -41,7 +44,7 @@ def draw_mixture(
     ):
         heading += _draw_pairs(figure, structure, emission, inputs, withheld)
     else:
-        heading += _draw_panels(figure, structure, inputs, withheld)
+        heading += _draw_panels(figure, structure, inputs, withheld, errors)
     figure.suptitle(heading, parse_math=False)
     return finish(figure, _legend(figure, structure, withheld), "component")
 
@@ -60,7 +63,11 @@ def _legend(figure: Figure, structure: DiscreteStructure[Any], withheld: Withhel
 
 
 def _draw_panels(
-    figure: Figure, structure: DiscreteStructure[Any], inputs: Inputs | None, withheld: Withheld
+    figure: Figure,
+    structure: DiscreteStructure[Any],
+    inputs: Inputs | None,
+    withheld: Withheld,
+    errors: Uncertainty | None,
 ) -> str:
     """Returns what the title must add."""
     some = inputs and panels.some_rows(inputs)
@@ -73,10 +80,17 @@ def _draw_panels(
         if design := emission.design:
             drawers += [
                 partial(
-                    panels.draw_lines, structure=structure, design=design, column=j, inputs=some
+                    draw_lines,
+                    structure=structure,
+                    design=design,
+                    column=j,
+                    inputs=some,
+                    errors=errors,
                 )
                 for j in range(len(design.keys))
             ]
+            if not design.keys:
+                drawers.append(partial(draw_means, structure=structure, inputs=some))
         elif (lines := list(emission.parameter_rows(cells, pairs=False)))[
             0
         ].parameter == "probability":
@@ -94,6 +108,11 @@ def _draw_panels(
                 for j in columns
             ]
     said = f"\nThe first {MOST_PANELS} of {len(drawers)} columns" * (len(drawers) > MOST_PANELS)
+    if structure.subjects and "y" in structure.accepts:
+        parts = ["95% intervals of the means"] * bool(errors and structure.features)
+        if some and (n_shown := len(some.grouping.firsts)) < structure.subjects.n_subjects:
+            parts.append(f"{n_shown:,} of the subjects")
+        said += f"\nWith {' and '.join(parts)}" * bool(parts)
     said += "\nOther predictors are at their averages" * (
         "y" in structure.accepts and len(drawers) > 1
     )
@@ -104,7 +123,7 @@ def _draw_panels(
     drawers = drawers[:MOST_PANELS]
     if design := structure.covariates:
         drawers += [
-            partial(panels.draw_shares, structure=structure, design=design, column=j, inputs=some)
+            partial(draw_shares, structure=structure, design=design, column=j, inputs=some)
             for j in range(min(len(design.keys), MOST_OF_DESIGN))
         ]
     shown = most_different(probabilities, MOST_PROBABILITIES) if probabilities else []

@@ -39,6 +39,10 @@ class RegressionDescription(MixtureDescription):
             kind, detail = ("variance", None) if i == j else ("covariance", other)
             yield ParameterRow(one, f"random {kind}", own, detail)
 
+    def _hidden_tables(self, cells: Tree, errors: Uncertainty | None) -> Iterator[Grid]:
+        if self._emissions.size > 1 or not self._random:
+            yield from super()._hidden_tables(cells, errors)
+
     def _hidden_rows(self, cells: Tree) -> Iterator[ParameterRow]:
         yield from super()._hidden_rows(cells)
         yield from self._random_rows(cells)
