@@ -19,6 +19,7 @@ from benchmarks import (
     peers,
     scale,
     search,
+    subjects,
     tables,
 )
 
@@ -40,6 +41,9 @@ SUITES = {
     "classes": tables.latent_classes,
     "selection": tables.selection,
     "regressions": tables.regressions,
+    "subjects": subjects.against_peers,
+    "many-subjects": subjects.at_scale,
+    "subject-coverage": subjects.coverage,
     "missing": tables.missing_cells,
     "chains": chains.against_hmmlearn,
     "factors": factors.against_scikit_learn,

@@ -8,6 +8,7 @@ import time
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -75,10 +76,10 @@ def _scanned_rows(path: Path) -> int:
     return scanned(files, reading, (), None)[0].n_rows
 
 
-def _read_time(path: Path, is_ours: bool) -> float:
+def _read_time(path: Path, is_ours: bool, options: dict[str, Any]) -> float:
     if is_ours:
         return best_time(partial(_scanned_rows, path), 15)[0]
-    return best_time(lambda: pl.read_csv(path).height, 15)[0]
+    return best_time(lambda: pl.read_csv(path, **options).height, 15)[0]
 
 
 def reading() -> None:
@@ -86,12 +87,15 @@ def reading() -> None:
     numbers = pl.DataFrame(mixture(Shape(500_000, 8, 5), SEPARATED).round(6), list("abcdefgh"))
     words = pl.Series(["north", "south", "NA"]).sample(500_000, with_replacement=True, seed=0)
     frames = {"8 columns of numbers": numbers, "and one of text": numbers.with_columns(area=words)}
-    for name, frame in frames.items():
+    for name, frame in (frames | {"with decimal commas": numbers}).items():
+        options = {} if name in frames else {"separator": ";", "decimal_comma": True}
         with tempfile.TemporaryDirectory() as folder:
-            header, _, body = frame.write_csv().encode().partition(b"\n")
+            header, _, body = frame.write_csv(**options).encode().partition(b"\n")
             path = Path(folder, "rows.csv")
             size = path.write_bytes(header + b"\n" + body * -(-(10**9) // len(body)))
-            ours, alone = (isolated(_read_time, path, is_ours) for is_ours in (True, False))
+            ours, alone = (
+                isolated(_read_time, path, is_ours, options) for is_ours in (True, False)
+            )
         row([name, figure(size / 1e6), f"{ours:.1f} s", f"{ours / alone:.2f}x"])
 
 

@@ -89,10 +89,14 @@ _IN_PYTHON: dict[str, Callable[[Array, Start, int], Array]] = {
 
 def available() -> list[str]:
     found = ["latentia", "scikit-learn", *filter(find_spec, ["pomegranate", "gmmx"])]
-    probe = ["Rscript", "-e", "library(mclust)"]
-    if shutil.which("Rscript") and subprocess.run(probe, capture_output=True).returncode == 0:
-        found.append("mclust")
-    return found
+    return found + ["mclust"] * has_r_package("mclust")
+
+
+def has_r_package(name: str) -> bool:
+    probe = ["Rscript", "-e", f"library({name})"]
+    return (
+        bool(shutil.which("Rscript")) and not subprocess.run(probe, capture_output=True).returncode
+    )
 
 
 def iterate(tool: str, x: Array, start: Start, n_iter: int) -> Run:
