@@ -35,6 +35,7 @@ nav:
       - gaussian-mixtures.md
       - families.md
       - regressions.md
+      - subjects.md
       - hidden-markov-models.md
       - factors.md
       - nmf.md

@@ -133,10 +133,10 @@ class Batched:
         return workers.fold(lambda index: task(self.batch(index)), self.n_batches, combine)
 
 
-def ahead[Result](items: Iterator[Result]) -> Iterator[Result]:
-    """The same items, of which the next is made on another thread while this one is in use."""
+def ahead[Result](items: Iterator[Result], count: int = 1) -> Iterator[Result]:
+    """The same items, of which the next `count` are made on another thread meanwhile."""
     with ThreadPoolExecutor(1, "latentia-ahead") as helper:
-        made = helper.map(next, repeat(items), repeat(_END), buffersize=1)
+        made = helper.map(next, repeat(items), repeat(_END), buffersize=count)
         yield from takewhile(lambda item: item is not _END, made)
 
 

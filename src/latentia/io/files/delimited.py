@@ -79,9 +79,8 @@ def read_delimited(blocks: Iterator[bytes], layout: Layout) -> Iterator[Sheet]:
     with ThreadPoolExecutor(2, "latentia-parse") as pool:
         n_above = chain([header.first_line - 1], iter(int, 1))
         each = zip(chain([content], blocks), n_above, strict=False)
-        for block, skipped, typed in ahead(
-            (own, n, pool.submit(_typed, own, n, dialect, encoding)) for own, n in each
-        ):
+        begun = ((own, n, pool.submit(_typed, own, n, dialect, encoding)) for own, n in each)
+        for block, skipped, typed in ahead(begun, 2):
             first, notes = sheet.first_line + skipped, list(sheet.notes)
             if (frame := typed.result()) is not None:
                 lines, end = np.arange(first, first + frame.height), first + frame.height

@@ -31,7 +31,9 @@ _IDENTIFIER = re.compile(
 )
 _DATE = re.compile(r"(?<!to )\b(date|datetime|timestamp|datum|fecha|dob)\b| (at|on|dt)$|日期")
 _AMOUNT = re.compile(r"\b(amount|assets|cost|count|gdp|income|pop|price|revenue|sales|total|value)")
-_RESULT = re.compile(r"(group|state|prediction|effect_.+)(_\d+)?|(probability)_.+|(factor|part)_\d+(_\d+)?")
+_RESULT = re.compile(
+    r"(group|state|prediction|effect_.+)(_\d+)?|(probability)_.+|(factor|part)_\d+(_\d+)?"
+)
 _YYYYMMDD = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?$"
 
 

@@ -31,7 +31,9 @@ class Spool:
                 self._folder = Path(tempfile.mkdtemp("", ".latentia-", self._parent)).resolve()
                 weakref.finalize(self, _remove, self._folder, os.getpid())
             self._count += 1
-            frame.write_ipc(path := self._folder / str(self._count))
+            # A file that Polars opens by its path is slower to write, and to delete.
+            with (path := self._folder / str(self._count)).open("xb") as stream:
+                frame.write_ipc(stream)
         except OSError as error:
             raise InputError(
                 f"Cannot keep the parsed rows in {self._parent or tempfile.gettempdir()}: "
