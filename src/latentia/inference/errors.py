@@ -6,7 +6,6 @@ from typing import Any, cast
 import numpy as np
 
 from latentia.core.protocols import InferableModel, ResamplableData
-from latentia.core.reduce import plus
 from latentia.core.tree import Array, Tree
 from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb
@@ -14,8 +13,9 @@ from latentia.engine.problem import Point, Problem
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, generator
 from latentia.engine.stopping import Reason
 from latentia.errors import InputError
-from latentia.inference.coordinates import STEP, LocalCoordinates
+from latentia.inference.coordinates import LocalCoordinates
 from latentia.inference.intervals import Quadratic, critical_value
+from latentia.inference.sandwich import score_products
 from latentia.inference.uncertainty import (
     BOUNDARY,
     RISING,
@@ -78,7 +78,7 @@ def assess(
     else:
         if method == "sandwich":
             bread = inverse_times @ axes[:, known].T
-            covariance = bread @ _score_products(local)[np.ix_(~excluded, ~excluded)] @ bread.T
+            covariance = bread @ score_products(local)[np.ix_(~excluded, ~excluded)] @ bread.T
         reach = critical_value(level) * np.sqrt(covariance.diagonal())
         lower, upper = each("reach", -reach), each("reach", reach)
         whitening = np.zeros((local.size, known.sum()))
@@ -122,19 +122,6 @@ def _correlated_with(covariance: Array, chosen: Array) -> Array:
     return np.asarray(
         (covariance[chosen] ** 2 > 0.5 * np.outer(variances[chosen], variances)).any(0)
     )
-
-
-def _score_products(local: LocalCoordinates) -> Array:
-    """The sum over rows of each row's gradient times itself."""
-    problem = local.problem
-    model, products = problem.model, cast(ResamplableData, problem.data).products()
-    pairs = [(local.params(step), local.params(-step)) for step in STEP * np.eye(local.size)]
-
-    def of_batch(batch: Any) -> Array:
-        rises = [model.score_rows(up, batch) - model.score_rows(down, batch) for up, down in pairs]
-        return products(batch, np.array(rises).T / (2 * STEP))
-
-    return problem.fold(of_batch, plus)
 
 
 def maximum_from(problem: Problem[InferableModel], start: Tree) -> Point | None:
