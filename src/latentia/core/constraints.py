@@ -186,7 +186,8 @@ class _PositiveDefinite(Constraint):
 class _Semidefinite(_PositiveDefinite):
     """A covariance that may well be singular, and then lies on its boundary."""
 
-    name = "semidefinite"
+    def __repr__(self) -> str:
+        return "a covariance matrix"
 
     def holds(self, value: Array) -> bool:
         return super().holds(value + np.diag(1e-9 * np.abs(value.diagonal()) + TINY))

@@ -275,6 +275,8 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         *,
         labels: Any = None,
         covariates: Any = None,
+        subjects: Any = None,
+        offset: Any = None,
         **sides: Any,
     ) -> float:
         """The mean log-density of the rows. Higher is better.
@@ -284,7 +286,7 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         X : array-like or table of shape (n_samples, n_features)
         y : array-like of shape (n_samples,), str or None
             The response of a regression. Other models ignore it.
-        sample_weight, labels, covariates
+        sample_weight, labels, covariates, subjects, offset
             As in `fit`.
         **sides
             `weight_type`, and for an HMM `lengths` or `sequences`, as in `fit`.
@@ -295,6 +297,7 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
             The log-likelihood in nats, divided by the number of rows or their total weight.
         """
         sides |= {"sample_weight": sample_weight, "labels": labels, "covariates": covariates}
+        sides |= {"subjects": subjects, "offset": offset}
         log_likelihood, weight, _ = self._total(X, y, sides).settled()
         return log_likelihood / weight
 

@@ -102,12 +102,12 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         self._remember(locals())
 
     def _inputs(self, X: Any, y: Any, **sides: Any) -> Inputs:
-        return super()._inputs(_or_no_columns(X, _given(y)), y, **sides)
+        return super()._inputs(_or_no_columns(X, _given(y), sides), y, **sides)
 
     def _read(
         self, X: Any, y: Any = None, **sides: Any
     ) -> tuple[RegressionMixtureStructure, Inputs]:
-        return super()._read(_or_no_columns(X, y), y, **sides)
+        return super()._read(_or_no_columns(X, y, sides), y, **sides)
 
     def _batch(self, X: Any, y: Any, **sides: Any) -> Inputs:
         return super()._batch(X, _given(y), **sides)
@@ -307,12 +307,12 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         return tags
 
 
-def _or_no_columns(X: Any, y: Any) -> Any:
+def _or_no_columns(X: Any, y: Any, sides: dict[str, Any]) -> Any:
     """None, or a frame with no columns, is no predictors."""
-    is_bare = hasattr(X, "columns") and not len(X.columns)
-    if (y is None and not is_bare) or not (X is None or is_bare):
+    if X is not None and not (hasattr(X, "columns") and not len(X.columns)):
         return X
-    return Table((np.empty((len(X if y is None else y), 0)),))
+    others = y, sides.get("offset"), sides.get("subjects"), X
+    return next((Table((np.empty((len(own), 0)),)) for own in others if own is not None), X)
 
 
 def _given(y: Any) -> Any:

@@ -12,6 +12,7 @@ from command import run
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
+from scipy.sparse import csr_array
 from sklearn.base import clone
 
 import latentia as lt
@@ -194,6 +195,33 @@ def test_a_variance_of_zero_and_a_singular_covariance_are_reached():
     )
     assert np.linalg.det(model.random_covariance_) == pytest.approx(0, abs=1e-12)
     assert "singular, of rank 1" in model.summary()
+
+
+@pytest.mark.parametrize("ratio", [100, 10_000])
+def test_a_small_variance_beside_a_huge_one_is_not_lost(ratio):
+    """With the same visits for all, the maximum has a closed form in each subject's own line."""
+    rng, z = np.random.default_rng(0), np.c_[np.ones(7), np.linspace(-1, 1, 7)]
+    y = rng.normal(size=(100, 2)) * [ratio, 1] @ z.T + rng.normal(size=(100, 7))
+    lines, squares = np.linalg.lstsq(z, y.T)[:2]
+    expected = np.cov(lines, ddof=0) - squares.sum() / 500 * np.linalg.inv(z.T @ z)
+    model = lt.RegressionMixture(random=["intercept", 0])
+    model.fit(np.tile(z[:, 1], 100), y.ravel(), subjects=np.arange(700) // 7)
+    np.testing.assert_allclose(model.random_covariance_.diagonal(), expected.diagonal(), 0.005)
+
+
+def test_sparse_rows_and_known_polynomials():
+    counts = np.random.default_rng(0).poisson(
+        np.resize([[3, 1, 0.2]] * 2 + [[0.2, 1, 3]] * 2, (80, 3))
+    )
+    sparse, dense = (
+        lt.Mixture(2, "multinomial").fit(x, subjects=np.arange(80) // 2)
+        for x in (csr_array(counts), counts)
+    )
+    assert sparse.log_likelihood_ == pytest.approx(dense.log_likelihood_)
+    known = {"weights": [1], "intercept": [1], "coef": [[1, 2]], "scale": [1]}
+    assert lt.RegressionMixture.from_params(**known, degree={0: 2}).predict([3.0]) == pytest.approx(
+        22
+    )
 
 
 @given(st.integers(-6, 6), st.integers(-3, 3), st.integers(0, 99))

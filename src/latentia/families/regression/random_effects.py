@@ -23,6 +23,7 @@ from latentia.families.regression.family import GaussianRegression
 
 ROOT = "random_root"
 POOLED_STEPS, START_STEPS = 6, 2
+SMALL = 0.3  # see `_unstuck`
 
 
 class _Residuals(NamedTuple):
@@ -57,7 +58,10 @@ class ReducedRegression(OfSubjects[GaussianRegression]):
         return self.of_rows.step_cost * (1 + self.n_effects)
 
     def n_parameters(self, n_components: int) -> int:
-        return super().n_parameters(n_components) + self.n_effects * (self.n_effects + 1) // 2
+        return (
+            super().n_parameters(n_components)
+            + self.learns_effects * self.n_effects * (self.n_effects + 1) // 2
+        )
 
     def unfixed(self) -> Self:
         return replace(super().unfixed(), learns_effects=False)
@@ -157,6 +161,7 @@ class ReducedRegression(OfSubjects[GaussianRegression]):
             root = (
                 (root + step) @ (axes * np.sqrt(np.maximum(1 + values, 0))[..., None, :]) @ axes.mT
             )
+            root = _unstuck(root, statistics)
         coefficients = params["coefficients"] + self.of_rows.step(statistics, params)
         return {"coefficients": coefficients, **noise.clip(variances, variances), ROOT: root}
 
@@ -175,7 +180,12 @@ class ReducedRegression(OfSubjects[GaussianRegression]):
         params = plain._steps(params, replace(batch, memo={}), r, 2)
         if not self.n_effects:
             return params
-        params[ROOT] = np.eye(self.n_effects)[None] / params["whiteners"] / self.n_effects
+        # Effects that start too small beside the residuals would be crushed.
+        params[ROOT] = np.eye(self.n_effects)[None] / params["whiteners"]
+        within = self._residuals(params, batch).raw[self.n_effects :]
+        if n_spare := r[0] @ (batch.values[0] - self.n_effects).clip(0):
+            variance = np.vecdot(within * r, within).sum().reshape(1, 1) / n_spare
+            params |= alone.of_rows.noise.clip(variance, variance)
         return alone._steps(params, batch, r, POOLED_STEPS)
 
     def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
@@ -216,6 +226,22 @@ class ReducedRegression(OfSubjects[GaussianRegression]):
         shrunk = np.einsum("ijkn,jbn->ibkn", found.inverse * precision, loadings)
         covariances = np.eye(q) - np.einsum("ian,ibkn->knab", loadings, shrunk)
         return means, np.broadcast_to(covariances, (*means.shape, q))
+
+
+def _unstuck(root: Array, statistics: Tree) -> Array:
+    """With half a scoring step for any variance near 0 that should grow, as EM's are in proportion."""
+    count = statistics["effects.count"][..., None, None] + LEAST_COUNT
+    reach, axes = np.linalg.eigh(np.nan_to_num(statistics["effects.reach"] / count))
+    reach = np.sqrt(np.maximum(reach, 1e-12 * reach[..., -1:] + 1e-200))[..., None, :]
+    # In units of the error of a typical subject's own estimate of its effects.
+    own, sizes, _ = np.linalg.svd(np.nan_to_num((axes * reach).mT @ root))
+    small = axes / reach @ own * (sizes < SMALL)[..., None, :]
+    slope = np.nan_to_num(small.mT @ statistics["effects.gradient"] @ small / count)
+    rises, directions = np.linalg.eigh(slope)
+    if not (rises > 0).any():
+        return root
+    added = small @ directions * np.sqrt(rises.clip(0) / 2)[..., None, :]
+    return np.asarray(np.linalg.qr(np.concatenate([root, added], axis=-1).mT, "r").mT)
 
 
 def _loadings(root: Array, z: Array) -> Array:

@@ -217,7 +217,7 @@ class FamilyStructure[M: FamilyModel](Structure):
             return rows
         reduced = self._reduced(rows, inputs.grouping)
         width = rows.table.n_columns * self.subjects.rows_each if reduced is None else len(reduced)
-        length = batch_rows(len(inputs.grouping.firsts), int(width), self.model.row_cost)
+        length = batch_rows(len(inputs.grouping.firsts), int(width) + 1, self.model.row_cost)
         return by_subject(rows, inputs.grouping, length, reduced, reused)
 
     def _reduced(self, rows: Rows, grouping: Grouping) -> Array | None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from latentia.core.constraints import Constraint, semidefinite
 from latentia.core.known import KnownValues
+from latentia.core.text import count
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
 from latentia.data.frames import matching
@@ -42,13 +43,17 @@ class RegressionMixtureStructure(MixtureStructure):
 
     @classmethod
     def plan(cls, inputs: Inputs, spec: Spec) -> Self:
-        if spec["random"] and not inputs.subjects:
+        structure = super().plan(inputs, spec.changed(degree=degrees_of(spec, inputs.features)))
+        if structure.has_effects and not inputs.subjects:
             raise InputError("Random effects belong to subjects, so give subjects too.")
-        if spec["random"] and inputs.units[0] == inputs.n_rows:
-            raise InputError(
-                "Every subject has one row, so random effects cannot be told from the residuals."
-            )
-        return super().plan(inputs, spec.changed(degree=degrees_of(spec, inputs.features)))
+        if structure.has_effects:
+            seen = inputs.grouping.totals(inputs.table.has_seen())
+            if seen.max() <= (n_effects := len(structure.random.places)):
+                raise InputError(
+                    f"No subject has more than {count(n_effects, 'response')}, so as many random "
+                    "effects cannot be told from the residuals. Use fewer."
+                )
+        return structure
 
     @classmethod
     def _assign(cls, table: Table, spec: Spec) -> tuple[Emission, ...]:
@@ -64,7 +69,8 @@ class RegressionMixtureStructure(MixtureStructure):
         levels: Mapping[Key, Sequence[Level]],
     ) -> Self:
         n_columns = known.size("coef", 1) if np.size(known.values.get("coef", ())) else 0
-        keys = tuple(keys or range(n_columns))
+        n_powers = sum(degree - 1 for degree in dict(spec["degree"] or {}).values())
+        keys = tuple(keys or range(n_columns - n_powers))
         degrees = degrees_of(spec, Table((np.empty((0, len(keys))),), keys))
         design = Design.unscaled("predictor", keys, degrees)
         structure = super().outline(spec.changed(degree=degrees), known, ("y",), {})
@@ -74,7 +80,7 @@ class RegressionMixtureStructure(MixtureStructure):
         return replace(
             structure,
             emissions=replace(structure.emissions, each=(emission,)),
-            subjects=SubjectCounts() if spec["random"] else None,
+            subjects=SubjectCounts() if first.options.get("random") else None,
         )
 
     @staticmethod

@@ -15,6 +15,8 @@ from latentia.inference.uncertainty import Uncertainty
 from latentia.models.common.tables import error_headings
 from latentia.models.mixture.description import MixtureDescription
 
+POISSON_SIZE = 1e6
+
 
 class RegressionDescription(MixtureDescription):
     def title(self) -> str:
@@ -63,6 +65,8 @@ class RegressionDescription(MixtureDescription):
     def _about_families(self) -> Iterator[str]:
         if outcomes := self._emissions.first.levels[0]:
             yield f"A success is {outcomes[1]!r}."
+        if (self._estimates.get("size", np.zeros(1)) > POISSON_SIZE).any():
+            yield "Where the size is huge, the counts vary no more than Poisson ones."
         if common := self._emissions.first.options.get("common"):
             yield f"Common to all components: {text.series(common)}."
         if self._random and (rank := rank_of(self._estimates["random_covariance"])) < len(
