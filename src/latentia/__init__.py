@@ -14,6 +14,7 @@ lazy from latentia.estimators.loading import load
 lazy from latentia.estimators.mixture import Mixture
 lazy from latentia.estimators.nmf import NMF
 lazy from latentia.estimators.regression_mixture import RegressionMixture
+lazy from latentia.estimators.relating import relate
 lazy from latentia.estimators.selection import bootstrap_test, select
 lazy from latentia.estimators.user import fit
 lazy from latentia.families.base.distribution import Distribution
@@ -61,6 +62,7 @@ __all__ = [
     "positive",
     "positive_definite",
     "real",
+    "relate",
     "scan",
     "select",
     "simplex",

@@ -83,7 +83,8 @@ def test_ties_that_decide_the_choice_are_named_and_the_table_and_plot_agree():
     penalised = np.add(found.table["bic"], found.table["charge"])
     top, *lines = (summary := found.__repr__()).tables[0]
     behind = [float(line[top.index("behind")].replace(",", "")) for line in lines]
-    assert behind == pytest.approx(np.sort(penalised) - penalised[0], abs=0.01)
+    by_size = np.argsort(found.table["n_components"].to_numpy())
+    assert behind == pytest.approx(penalised[by_size] - penalised[0], abs=0.01)
     assert "Degenerate: a component has collapsed" in summary
     figure = found.plot()
     *drawn, chosen = (line.get_ydata() for line in figure.axes[0].lines)

@@ -1,7 +1,7 @@
 """`latentia fit`. The answer goes to standard output, and all else to standard error."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -34,7 +34,9 @@ from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.settings import Settings, check_choice
 from latentia.errors import InputError
 from latentia.fitting.fit import fit_spec
+from latentia.fitting.likelihood_search import complete
 from latentia.fitting.ranking import Ranking
+from latentia.fitting.relation import Relation, of_outcome, summarise_relation
 from latentia.fitting.selection import candidate_search
 from latentia.inference.errors import METHODS
 from latentia.inference.uncertainty import Uncertainty
@@ -42,13 +44,16 @@ from latentia.io.files.listing import File
 from latentia.io.files.reading import Piece, Reading, opening
 from latentia.io.files.writers import check_room
 from latentia.models.structure import Fitted, Spec, Structure
-from latentia.report.progress import progress
-from latentia.report.summary import summarise, summarise_ranking
+from latentia.report.progress import counting, progress
+from latentia.report.summary import own_odds_ratios, summarise, summarise_classes, summarise_ranking
+lazy from latentia.cli.tables import tables_of
+lazy from latentia.io.files.workbooks import write_workbook
 lazy from latentia.io.saved import codec
 lazy from latentia.report.page import report
 lazy from latentia.report.picture import draw_fit
 
-OUTPUTS = ("plot", "report", "save", "output", "checkpoint")
+N_RESAMPLES = 99
+OUTPUTS = ("plot", "report", "save", "output", "tables", "checkpoint")
 
 
 def run_fit(request: Request) -> bool:
@@ -75,6 +80,11 @@ def run_fit(request: Request) -> bool:
             if checkpoint and checkpoint.n_recalled:
                 tell(f"Took {checkpoint.n_recalled:,} passes from {request.checkpoint}.")
             errors = _errors(fit, request.errors)
+            relations = [*_outcomes(request, fit, inputs, pieces)]
+            if request.tables is not None:
+                one_step = own_odds_ratios(fit, errors)
+                tables = tables_of(fit, inputs, errors, ranking, [*relations, *one_step])
+                save(request.tables, partial(write_workbook, tables))
             if request.save is not None:
                 codec.save(request.save, fit, {**spec.options, "random_state": request.seed})
                 saved(request.save)
@@ -85,8 +95,8 @@ def run_fit(request: Request) -> bool:
                     pieces, fit.structure, partial(_labels, request, fit.structure), request.output
                 )
             if request.report is not None:
-                _save_report(request, command, notes, fit, inputs, errors, ranking)
-        _answer(request, notes, fit, inputs, errors, ranking)
+                _save_report(request, command, notes, fit, inputs, errors, ranking, relations)
+        _answer(request, notes, fit, inputs, errors, ranking, relations)
     return fit.result.converged
 
 
@@ -140,11 +150,30 @@ def _answer(
     inputs: Inputs,
     errors: Uncertainty | None,
     ranking: Ranking | None,
+    relations: list[Relation],
 ) -> None:
     if request.json:
-        print(json.dumps(record(fit, inputs, errors, ranking) | {"notes": notes}, allow_nan=False))
-    else:
-        print(*[summarise_ranking(ranking)] if ranking else [], summarise(fit, errors), sep="\n\n")
+        print(
+            json.dumps(
+                record(fit, inputs, errors, ranking, relations) | {"notes": notes}, allow_nan=False
+            )
+        )
+        return
+    pages = [summarise_ranking(ranking)] if ranking else []
+    pages += [
+        summarise(fit, errors),
+        *summarise_classes(fit, inputs),
+        *map(summarise_relation, relations),
+    ]
+    print(*pages, sep="\n\n")
+
+
+def _outcomes(
+    request: Request, fit: Fitted[Any], inputs: Inputs, pieces: Iterable[Piece]
+) -> Iterator[Relation]:
+    for name in between_commas(request.outcome):
+        (piece,) = pieces
+        yield of_outcome(fit, inputs, piece.table.named("--outcome", [name]), 0.95)
 
 
 def _check(request: Request, files: list[File] | None) -> None:
@@ -157,6 +186,12 @@ def _check(request: Request, files: list[File] | None) -> None:
             f"Two of the outputs {', '.join(map(str, outputs.values()))} are one file."
         )
     request.check_size()
+    if request.outcome and files:
+        raise InputError("--outcome needs the rows in memory, so give one file.")
+    if request.bootstrap_test and (request.k or "").strip().isdecimal():
+        raise InputError(
+            "--bootstrap-test compares numbers of classes, so give -k a range such as 1:6."
+        )
     if request.scheduler and files is None:
         raise InputError(
             f"--scheduler needs files that its workers can read, not {request.file!r:.60}."
@@ -174,6 +209,8 @@ def _fitted(
         return fit_spec(inputs, spec, settings), None, spec
     search = candidate_search(inputs, spec, settings, request.spelt_criterion)
     ranking = search.choose(sizes if request.k else None, types)
+    if request.tables or request.bootstrap_test:
+        complete(search, N_RESAMPLES if request.bootstrap_test else None, counting)
     k, covariance_type = ranking.order[0]
     return ranking.best, ranking, spec.changed(n_components=k, covariance_type=covariance_type)
 

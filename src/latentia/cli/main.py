@@ -175,6 +175,15 @@ def fit(
     weight_type: Annotated[
         str | None, _text("TYPE", "counts or sampling. By default, whole numbers are counts.")
     ] = None,
+    clusters: Annotated[str | None, _text("COLUMN", "A survey's primary sampling units.")] = None,
+    strata: Annotated[str | None, _text("COLUMN", "A survey's strata.")] = None,
+    joint: Annotated[
+        list[str] | None,
+        _text("A,B", "Categories that depend on each other within a class. It can be repeated."),
+    ] = None,
+    outcome: Annotated[
+        str | None, _text("A,B", "Columns to compare between the classes, once they are found.")
+    ] = None,
     labels: Annotated[str | None, _text("COLUMN", "Known groups, empty where unknown.")] = None,
     covariates: Annotated[
         str | None, _text("A,B", "Columns on which the groups' shares depend.")
@@ -205,12 +214,15 @@ def fit(
     prior: Annotated[str | None, _text("JSON", "A conjugate prior, default or none.")] = None,
     sequences: Annotated[str | None, _text("COLUMN", "For hmm, each row's sequence.")] = None,
     rotation: Annotated[
-        str | None, _text("NAME", "Of factors: varimax, quartimax or promax.")
+        str | None, _text("NAME", "Of factors: varimax, quartimax, promax or oblimin.")
     ] = None,
     loss: Annotated[str | None, _text("NAME", "For nmf: squared, kl or is.")] = None,
     criterion: Annotated[
-        str | None, _text("NAME", "To choose by: bic, icl, aic or held_out.")
+        str | None, _text("NAME", "To choose by: bic, icl, aic, held_out, or for factors parallel.")
     ] = None,
+    bootstrap_test: Annotated[
+        bool, typer.Option("--bootstrap-test", help="Test each number against one fewer.")
+    ] = False,
     seed: Seed = None,
     threads: Threads = None,
     scheduler: Annotated[
@@ -241,6 +253,7 @@ def fit(
     ] = None,
     output: Output = None,
     report: Annotated[Path | None, _text("FILE", "Write an HTML page to hand on.")] = None,
+    tables: Annotated[Path | None, _text("FILE", "Write every table to an .xlsx file.")] = None,
 ) -> None:
     """Fit a mixture, a hidden Markov model, factors or parts.
 
@@ -262,7 +275,7 @@ def fit(
         "plot": plot,
         "save": save,
     }
-    converted |= {"output": output, "report": report}
+    converted |= {"output": output, "report": report, "tables": tables, "joint": joint or []}
     with _one_message():
         converged = run_fit(Request(**context.params | converted))
     raise typer.Exit(0 if converged else FIT_FAILED)

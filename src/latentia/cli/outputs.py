@@ -15,7 +15,12 @@ from latentia.io.files.writers import ENDINGS, ending_of
 lazy from latentia.io.saved.archive import is_archive
 
 PAGES, PICTURES = (".html", ".htm"), (".png", ".svg", ".pdf")
-_ENDINGS: dict[str, Collection[str]] = {"--plot": PICTURES, "--report": PAGES, "--output": ENDINGS}
+_ENDINGS: dict[str, Collection[str]] = {
+    "--plot": PICTURES,
+    "--report": PAGES,
+    "--output": ENDINGS,
+    "--tables": (".xlsx",),
+}
 
 
 def check_output(option: str, path: Path | None, *sources: Path | str) -> None:

@@ -1,6 +1,6 @@
 """A fit as the object that `--json` prints."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -8,12 +8,17 @@ import numpy as np
 
 from latentia.data.inputs import Inputs
 from latentia.fitting.ranking import Ranking
+from latentia.fitting.relation import Relation, estimate_columns, wald_columns
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.structure import Fitted
 
 
 def record(
-    fit: Fitted[Any], inputs: Inputs, errors: Uncertainty | None, ranking: Ranking | None
+    fit: Fitted[Any],
+    inputs: Inputs,
+    errors: Uncertainty | None,
+    ranking: Ranking | None,
+    outcomes: Sequence[Relation],
 ) -> dict[str, Any]:
     structure, result = fit.structure, fit.result
     fields = {
@@ -32,6 +37,11 @@ def record(
         "search": asdict(result.search) | {"n_finished": result.search.n_finished},
         "warnings": fit.all_warnings,
     }
+    if outcomes:
+        fields["outcomes"] = [
+            {"estimates": _rows(estimate_columns(own)), "tests": _rows(wald_columns(own))}
+            for own in outcomes
+        ]
     return _plain(fields) | _error_record(errors) | _ranking_record(ranking)
 
 
@@ -56,16 +66,22 @@ def _error_record(found: Uncertainty | None) -> dict[str, Any]:
     return {"standard_errors": _plain(found.errors), "intervals": intervals}
 
 
+def _rows(columns: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
+    """With null for what is not finite."""
+    plain = (
+        [None if isinstance(v, float) and not np.isfinite(v) else v for v in own]
+        for own in columns.values()
+    )
+    return [dict(zip(columns, row, strict=True)) for row in zip(*plain, strict=True)]
+
+
 def _ranking_record(ranking: Ranking | None) -> dict[str, Any]:
     if ranking is None:
         return {"selection": None}
-    columns = ranking.columns()
-    columns["log_likelihood"] = np.ma.masked_invalid(columns["log_likelihood"]).tolist()
-    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return {
         "selection": {
             "criterion": ranking.criterion,
-            "candidates": rows,
+            "candidates": _rows(ranking.columns()),
             "warnings": list(ranking.warnings()),
         }
     }

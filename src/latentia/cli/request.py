@@ -33,6 +33,7 @@ LIBRARY_NAMES = {
     "response": "y",
     "covariance": "covariance_type",
     "family": "families",
+    "joint": "families",
     "loss": "beta_loss",
 } | {
     name: name
@@ -72,6 +73,10 @@ class Request:
     response: str | None
     weights: str | None
     weight_type: str | None
+    clusters: str | None
+    strata: str | None
+    joint: list[str]
+    outcome: str | None
     labels: str | None
     covariates: str | None
     subjects: str | None
@@ -88,6 +93,7 @@ class Request:
     rotation: str | None
     loss: str | None
     criterion: str | None
+    bootstrap_test: bool
     seed: int | None
     threads: int | None
     scheduler: str | None
@@ -105,6 +111,7 @@ class Request:
     save: Path | None
     output: Path | None
     report: Path | None
+    tables: Path | None
 
     @property
     def source(self) -> str:
@@ -178,7 +185,8 @@ class Request:
     def needs_memory(self) -> bool:
         """Whether it takes all the rows at once, however many they are."""
         is_one_sequence = self.in_sequences and not self.sequences
-        return self.kind().needs_memory or self.spelt_criterion == "held_out" or is_one_sequence
+        has_resamples = self.spelt_criterion == "held_out" or self.bootstrap_test
+        return self.kind().needs_memory or has_resamples or is_one_sequence or bool(self.outcome)
 
     def check_width(self, n_columns: int) -> None:
         """All the columns of a very wide file would be one Gaussian."""
@@ -190,7 +198,9 @@ class Request:
     def sampled(self, chunks: Chunks, names: list[str]) -> Inputs:
         ids = {"sequences": self.sequences, "subjects": self.subjects}
         sides = {side: own and names[places_of(own, names)[0]] for side, own in ids.items()}
-        has_codes = any(family == "categorical" for _, family in map(_parsed, self.family))
+        has_codes = bool(self.joint) or any(
+            family == "categorical" for _, family in map(_parsed, self.family)
+        )
         return sampled_inputs(
             chunks, lambda table, **_: self.inputs(table), {**sides},
             in_sequences=self.in_sequences, has_codes=has_codes, n_jobs=self.threads,
@@ -234,6 +244,10 @@ class Request:
             self.sequences,
             self.subjects,
             self.offset,
+            self.clusters,
+            self.strata,
+            *between_commas(self.outcome),
+            *between_commas(",".join(self.joint)),
             *between_commas(self.response),
             *between_commas(self.covariates),
         ]
@@ -247,6 +261,7 @@ class Request:
     def code_columns(self) -> list[str]:
         """Those whose values are names, even where they look like numbers."""
         given = [columns or ["*"] for columns, f in map(_parsed, self.family) if f == "categorical"]
+        given += [*map(between_commas, self.joint), [self.clusters or "", self.strata or ""]]
         return [
             name
             for names in [*given, [self.labels or "", self.sequences or "", self.subjects or ""]]
@@ -276,7 +291,8 @@ class Request:
 
         found = ((own.strip(), _FAMILY.fullmatch(own.strip())) for own in self.family)
         family = [named(m[1]) + own[m.end(1) :] if m and m[1] else own for own, m in found]
-        return replace(self, covariates=named(self.covariates) or None, family=family)
+        covariates, outcome = (named(own) or None for own in (self.covariates, self.outcome))
+        return replace(self, covariates=covariates, outcome=outcome, family=family)
 
     def required(self, names: Sequence[str]) -> list[str]:
         """The columns without which --drop-incomplete drops a row."""
@@ -289,6 +305,9 @@ class Request:
         return needed if self.drop_incomplete else []
 
     def inputs(self, table: Table, weighed: bool = True) -> Inputs:
+        if self.outcome:
+            outcomes = {_spelt(table, name) for name in between_commas(self.outcome)}
+            return replace(self, outcome=None).inputs(without(table, outcomes), weighed)
         if self.weights and not weighed:  # a piece of a file may have no weight at all
             unweighed = replace(self, weights=None, weight_type=None)
             return unweighed.inputs(without(table, {_spelt(table, self.weights)}))
@@ -298,6 +317,8 @@ class Request:
             "labels": self.labels and _spelt(table, self.labels),
             "sequences": self.sequences and _spelt(table, self.sequences),
             "subjects": self.subjects and _spelt(table, self.subjects),
+            "clusters": self.clusters and _spelt(table, self.clusters),
+            "strata": self.strata and _spelt(table, self.strata),
             "offset": self.offset and _spelt(table, self.offset),
             "covariates": [_spelt(table, name) for name in between_commas(self.covariates)] or None,
         }
@@ -314,6 +335,8 @@ class Request:
             (tuple(_spelt(table, name) for name in columns), _respelt(table, family))
             for columns, family in map(_parsed, self.family)
         ]
+        joint = [tuple(_spelt(table, name) for name in between_commas(own)) for own in self.joint]
+        given += [(columns, "joint_categorical") for columns in joint]
         if not given:
             return None
         if self.response and (len(given) > 1 or set(given[0][0]) - set(table.keys)):
@@ -327,7 +350,17 @@ class Request:
         taken = {name for columns in families for name in columns}
         taken |= {own for _, f in given if isinstance(own := getattr(f, "trials", None), str)}
         rest = tuple(str(key) for key in table.keys if key not in taken)
-        return families | ({rest: default} if default and rest else {})
+        families |= {rest: default} if default and rest else {}
+        # Here a list of categorical columns is only a list, and in the library they would be joint.
+        return {
+            key: family
+            for columns, family in families.items()
+            for key in (
+                [c for c in columns if not any(c in own for own in joint)]
+                if family == "categorical"
+                else [columns]
+            )
+        }
 
 
 def _spelt(table: Table, name: str) -> str:

@@ -26,7 +26,11 @@ SIDES = (
     "lengths",
     "subjects",
     "offset",
+    "clusters",
+    "strata",
 )
+BESIDE = "predictors", "covariates", "labels", "offset", "subjects", "clusters", "strata"
+"""The tables of `Inputs` that may be None."""
 
 
 class NoWeightError(InputError):
@@ -68,7 +72,13 @@ class Inputs:
     """If these rows are a weighted sample, the data that it was drawn from."""
     offset: Table | None = None
     subjects: Table | None = None
-    """Each row's subject, by any id."""
+    """Each row's subject, by any id. So too its cluster and its stratum."""
+    clusters: Table | None = None
+    strata: Table | None = None
+
+    @property
+    def has_design(self) -> bool:
+        return bool(self.clusters or self.strata)
 
     @property
     def tables(self) -> list[Table]:
@@ -105,6 +115,9 @@ class Inputs:
         for j, key in enumerate(self.covariates.keys if self.covariates else ()):
             assert self.covariates is not None
             self.grouping.shared(self.covariates.column(j), f"The covariate {key!r}")
+        for name, ids in ("A cluster", self.clusters), ("A stratum", self.strata):
+            if ids:
+                self.grouping.shared(ids.as_stored(0), name)
         if self.labels:
             self.grouping.shared(without_unknown(self.labels).as_stored(0), "A label")
 
@@ -185,14 +198,10 @@ class Inputs:
         return self.predictors or self.table
 
     def take(self, rows: Array | slice) -> Inputs:
-        sides = self.predictors, self.covariates, self.labels, self.offset, self.subjects
-        predictors, covariates, labels, offset, subjects = (own and own.take(rows) for own in sides)
+        sides = {name: own.take(rows) for name in BESIDE if (own := getattr(self, name))}
         sequences = None if self.sequences is None else self.sequences[rows]
         table, is_cut = self.table.take(rows), None if self.is_cut is None else self.is_cut[rows]
-        return Inputs(
-            table, predictors, covariates, labels, self.named, sequences, is_cut, None, offset,
-            subjects,
-        )  # fmt: skip
+        return Inputs(table, named=self.named, sequences=sequences, is_cut=is_cut, **sides)
 
     def marks(self) -> Array:
         """Not 0 where a sequence begins. With no `sequences`, all the rows are one."""
@@ -221,7 +230,7 @@ def gather(
     table = as_table(X, mixed=mixed or any(map(_is_text, sides.values())))
     named = {side: names for side, given in sides.items() if (names := _names(side, given, table))}
     found = {
-        side: _side(side, given, table)
+        side: side_table(side, given, table)
         for side, given in sides.items()
         if given is not None and side not in named
     }
@@ -232,9 +241,11 @@ def gather(
         table = without(table, taken, may_be_empty=y is not None or may_be_empty)
     weights = _weights(found["sample_weight"]) if "sample_weight" in found else None
     modelled, predictors = (table, None) if y is None else (found["y"], table)
-    for side in found.keys() & {"labels", "offset"}:
+    for side in found.keys() & {"labels", "offset", "clusters", "strata"}:
         if found[side].n_columns != 1:
             raise InputError(f"{side} must be one column, not {found[side].n_columns}.")
+    for side in found.keys() & {"clusters", "strata"}:
+        found[side].refuse(~found[side].has_seen()[None], f"is missing, and {side} may not be.")
     modelled = (
         modelled if weights is None else replace(modelled, weights=weights, weighting=weighting)
     )
@@ -242,10 +253,8 @@ def gather(
         raise InputError("Give lengths or sequences, and not both.")
     sequences = from_ids(found["sequences"]) if "sequences" in found else None
     sequences = sequences if lengths is None else from_lengths(lengths, table.n_rows)
-    return Inputs(
-        modelled, predictors, found.get("covariates"), found.get("labels"), named, sequences,
-        offset=found.get("offset"), subjects=found.get("subjects"),
-    )  # fmt: skip
+    beside: dict[str, Any] = {name: found[name] for name in BESIDE if name in found}
+    return Inputs(modelled, predictors, named=named, sequences=sequences, **beside)
 
 
 def without(table: Table, names: set[str], may_be_empty: bool = False) -> Table:
@@ -282,7 +291,7 @@ def _is_text(given: Any) -> bool:
     return isinstance(given, str | list | tuple) and all(isinstance(part, str) for part in given)
 
 
-def _side(name: str, given: Any, rows: Table) -> Table:
+def side_table(name: str, given: Any, rows: Table) -> Table:
     try:
         table = as_table(given, mixed=True)
     except InputError as error:

@@ -9,7 +9,7 @@ lazy from scipy.sparse import vstack
 
 from latentia.core.tree import Array
 from latentia.data.frames import as_table, matching
-from latentia.data.inputs import Inputs
+from latentia.data.inputs import BESIDE, Inputs
 from latentia.data.table import Level, Members, Table, joinable
 from latentia.errors import InputError
 
@@ -77,7 +77,7 @@ def joined(spans: Sequence[slice], *tables: Table) -> Table:
 def stacked_inputs(parts: Sequence[Inputs]) -> Inputs:
     """Concatenate inputs. No sequence runs from one into the next."""
     first, tables = parts[0], {}
-    for name in ("table", "predictors", "covariates", "labels", "offset", "subjects"):
+    for name in ("table", *BESIDE):
         if getattr(first, name) is not None:
             tables[name] = stacked([getattr(part, name) for part in parts])
     if first.sequences is None:

@@ -114,6 +114,8 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
         weight_type: str | None = None,
         labels: Any = None,
         covariates: Any = None,
+        clusters: Any = None,
+        strata: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Estimate the parameters from the steps in `X`, which by default are one sequence.
@@ -137,6 +139,8 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
             Known states, by number or by name. Missing or -1 where unknown.
         covariates : array-like or table of shape (n_samples, n_covariates), names or None
             Columns on which the transitions depend. A row's values drive the move into that row.
+        clusters, strata : array-like of shape (n_samples,), str or None
+            A survey's design, for the errors. A cluster holds whole sequences.
         checkpoint : str, Path or None
             A file from which the same call resumes, if it is stopped. It is deleted at the end.
 
@@ -153,7 +157,12 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
         array([0.36, 0.64])
         """
         sides = {"sample_weight": sample_weight, "weight_type": weight_type}
-        sides |= {"labels": labels, "covariates": covariates}
+        sides |= {
+            "labels": labels,
+            "covariates": covariates,
+            "clusters": clusters,
+            "strata": strata,
+        }
         return self._fit_to(X, y, checkpoint, lengths=lengths, sequences=sequences, **sides)
 
     def _publish(self, estimates: Tree) -> None:

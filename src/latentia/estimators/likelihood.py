@@ -24,13 +24,16 @@ from latentia.engine.settings import check_number
 from latentia.errors import InputError
 from latentia.estimators.base import Estimator
 from latentia.fitting.chunkwise import Job, Totals, each_row
+from latentia.fitting.dependence import residuals
 from latentia.fitting.fit import fit_spec
+from latentia.fitting.relation import Relation, of_own_covariates
+from latentia.fitting.statistics import Classification
 from latentia.fitting.stream_sample import StreamSample
 from latentia.fitting.streaming import continued
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.common.structure import FamilyStructure
 from latentia.models.discrete.structure import DiscreteStructure
-from latentia.models.reading import read, read_sample
+from latentia.models.reading import read, read_again, read_sample
 from latentia.models.structure import Coded, Fitted, Start, Structure, aic, bic
 from latentia.report.progress import progress
 lazy from latentia.report.picture import draw_fit
@@ -54,12 +57,14 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         covariates: Any = None,
         subjects: Any = None,
         offset: Any = None,
+        clusters: Any = None,
+        strata: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Estimate the parameters by maximum likelihood, or under a `prior` the posterior mode.
 
-        Each keyword from `y` to `offset` has values for every row, or names columns of `X`. Factor
-        models take only the weights.
+        Each keyword from `y` to `strata` has values for every row, or names columns of `X`. Factor
+        models take only the weights and the survey's design.
 
         Parameters
         ----------
@@ -83,6 +88,9 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
             Shares, weights, labels, covariates and BIC's n are then by subject.
         offset : array-like of shape (n_samples,), str or None
             For a regression, what is added to the linear predictor, such as the log of an exposure.
+        clusters, strata : array-like of shape (n_samples,), str or None
+            A survey's primary sampling units, and the strata within which they were drawn. The
+            default errors are then design-based.
         checkpoint : str, Path or None
             A file from which the same call resumes, if it is stopped. It is deleted at the end.
 
@@ -100,7 +108,7 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         """
         sides = {"sample_weight": sample_weight, "weight_type": weight_type}
         sides |= {"labels": labels, "covariates": covariates, "subjects": subjects}
-        sides |= {"offset": offset}
+        sides |= {"offset": offset, "clusters": clusters, "strata": strata}
         return self._fit_to(X, y, checkpoint, **sides)
 
     def partial_fit(self, X: Any, y: Any = None, **sides: Any) -> Self:
@@ -185,7 +193,9 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
                 read_some,
                 sides,
                 in_sequences=self._kind.unit == "sequence",
-                has_codes=any(isinstance(own, str) and own == "categorical" for own in families),
+                has_codes=any(
+                    isinstance(own, str) and own.endswith("categorical") for own in families
+                ),
                 n_jobs=self.n_jobs,
             )
         inputs = read_some(rows, **sides)
@@ -467,6 +477,89 @@ class DiscreteEstimator[S: DiscreteStructure[Any]](LikelihoodEstimator[S]):
             Each row adds up to 1. Components for zeros and for noise add columns at the end.
         """
         return self._each_row(DiscreteStructure.probabilities, X, y, **sides)
+
+    def _as_fitted(self, X: Any, y: Any, sides: dict[str, Any]) -> Inputs:
+        """If they are the fitted rows, or just X, they are taken with all that the fit took."""
+        structure, result = self._structure_for(sides), self.result_
+        if y is not None or sides:
+            return read_sample(structure, X, y=y, **sides).settled()
+        return read_again(structure, X, result.data if result.has_data else None)
+
+    def fit_statistics(self, X: Any, y: Any = None, **sides: Any) -> dict[str, float]:
+        """The figures that papers give of a fit.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+            If these are the fitted rows, their weights and the like are as in the fit.
+        y : array-like of shape (n_samples,), str or None
+            The response of a regression.
+        **sides
+            As in `fit`.
+
+        Returns
+        -------
+        dict
+            `log_likelihood`, `n_parameters`, `aic`, `bic`, `adjusted_bic`, `icl`, `entropy`, which
+            is 1 if every row's class is certain, and `smallest_share`. For a table of categories,
+            also `g2`, `chi2` and their `df`, of the complete rows.
+        """
+        return Classification.of(
+            self._structure_for(sides), self._as_fitted(X, y, sides)
+        ).statistics()
+
+    def classification(self, X: Any, y: Any = None, **sides: Any) -> Any:
+        """The average probability of each class, among the rows that are likeliest in each.
+
+        Parameters
+        ----------
+        X, y, **sides
+            As in `fit_statistics`.
+
+        Returns
+        -------
+        data frame of shape (n_components, 2 + n_components)
+            `likeliest`, its number of rows `n`, and each `probability_k`.
+        """
+        found = Classification.of(self._structure_for(sides), self._as_fitted(X, y, sides))
+        return as_frame(found.columns(), found.structure.library)
+
+    def residuals(self, X: Any, **sides: Any) -> Any:
+        """The bivariate residuals, which show columns that depend on each other within classes.
+
+        Parameters
+        ----------
+        X, **sides
+            As in `fit_statistics`.
+
+        Returns
+        -------
+        data frame of shape (n_pairs, 5)
+            Worst first: the `first` and `second` column, the `residual`, which is a chi-square
+            over its `df`, and a `p_value` that is on the safe side. Pairs that the model takes
+            jointly are left out.
+        """
+        structure = self._structure_for(sides)
+        return as_frame(residuals(structure, self._as_fitted(X, None, sides)), structure.library)
+
+    def odds_ratios(
+        self, reference: int | str = 0, method: str = "auto", **options: Any
+    ) -> Relation:
+        """The effects of the covariates that were given to `fit`, as odds ratios.
+
+        Parameters
+        ----------
+        reference : int or str
+            The class against which they are given.
+        method, **options
+            As in `uncertainty`. The intervals are Wald's.
+
+        Returns
+        -------
+        Relation
+            As `lt.relate` gives for covariates.
+        """
+        return of_own_covariates(self._structure(), self.uncertainty(method, **options), reference)
 
     def subject_table(self, X: Any, y: Any = None, **sides: Any) -> Any:
         """A line for each subject, in order of appearance.

@@ -16,10 +16,11 @@ from latentia.errors import FitWarning, InputError, InputTypeError
 from latentia.estimators.base import Estimator
 from latentia.estimators.likelihood import LikelihoodEstimator
 from latentia.families.gaussian.covariances import all_structures, same_structure
-from latentia.fitting.likelihood_search import LikelihoodSearch
+from latentia.fitting.likelihood_search import LikelihoodSearch, complete
 from latentia.fitting.ranking import Ranking
 from latentia.fitting.ratio_test import RatioTest, ratio_test
 from latentia.fitting.selection import LossSearch, candidate_search
+from latentia.report.progress import counting
 from latentia.report.summary import summarise_ranking
 lazy from latentia.report.selection_plot import draw_ranking
 
@@ -36,7 +37,8 @@ class Selection:
     table : data frame
         One row for each candidate, best first, with its `n_components`, any `covariance_type`,
         `log_likelihood`, `n_parameters` and criteria. A `degenerate` fit has a `charge` added to
-        its criterion in the ranking. One that was not `searched` in full may be short of its
+        its criterion in the ranking. A mixture also has the figures of `fit_statistics`.
+        One that was not `searched` in full may be short of its
         maximum, and does not count as `converged`.
     """
 
@@ -45,6 +47,10 @@ class Selection:
     ) -> None:
         self._estimator, self._search, self._ranking = clone(estimator), search, ranking
         self.criterion = ranking.criterion
+        self._publish()
+
+    def _publish(self) -> None:
+        ranking = self._ranking
         self.best_ = self.model(*ranking.order[0])
         self.table = as_frame(ranking.columns(), ranking.best.structure.library)
 
@@ -77,6 +83,27 @@ class Selection:
         if hasattr(model, "covariance_type"):
             model.covariance_type = cell[1]
         return model._adopt(self._search.searched(cell).fit)
+
+    def fit_table(self, bootstrap_test: bool = False, n_resamples: int = 99) -> Any:
+        """The table for a paper. It first gives every candidate the full search.
+
+        Parameters
+        ----------
+        bootstrap_test : bool
+            Add `bootstrap_p`, the p-value of each candidate against one component fewer.
+        n_resamples : int
+            The most for each test. A test stops once 10 resamples have exceeded the data.
+
+        Returns
+        -------
+        data frame
+            The columns of `table`, with a row for each candidate in order of size.
+        """
+        if not self._ranking.best.result.is_current:
+            raise InputError("The data is not what was fitted: it has changed since. Select again.")
+        complete(self._search, n_resamples if bootstrap_test else None, counting)
+        self._publish()
+        return as_frame(self._ranking.columns(by_size=True), self._ranking.best.structure.library)
 
     def plot(self) -> Figure:
         """Draw the criterion against the number of components, with a line for each structure.
@@ -196,7 +223,7 @@ def bootstrap_test(
     0.05
     """
     inputs = _inputs(estimator, LikelihoodEstimator, X, y, sides)
-    return ratio_test(inputs, estimator._spec(), estimator._settings(), n_resamples)
+    return ratio_test(inputs, estimator._spec(), estimator._settings(), n_resamples, counting)
 
 
 def _inputs(estimator: Any, expected: type, X: Any, y: Any, sides: dict[str, Any]) -> Inputs:

@@ -130,9 +130,8 @@ class CategoricalEmission(CountsEmission):
         return [f"{key}.probabilities" for key in self.keys]
 
     def _split(self, params: Tree) -> list[Array]:
-        return np.split(
-            params["probabilities"], np.cumsum([len(levels) for levels in self.levels])[:-1], axis=1
-        )
+        ends = np.cumsum([len(levels) for levels in self.levels])
+        return np.split(self.margins(params["probabilities"]), ends[:-1], axis=1)
 
     def bind(self, columns: range, fixed: Tree, has_prior: bool) -> BoundFamily:
         simplexes = self._simplexes(

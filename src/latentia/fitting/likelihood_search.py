@@ -17,6 +17,7 @@ from latentia.errors import InputError
 from latentia.families.gaussian.covariances import COVARIANCE_TYPES, CovarianceStructure
 from latentia.fitting.fit import fit_spec
 from latentia.fitting.ranking import Candidate, Cell, Ranking
+from latentia.fitting.ratio_test import Progress, ratio_test
 from latentia.fitting.sizes import Sizes
 from latentia.models.structure import Fitted, Spec, Start, Structure
 
@@ -199,6 +200,20 @@ class LikelihoodSearch:
                 if other in self._candidates:
                     self._offer(other, cell)
 
+    def finish(self) -> None:
+        """Search every candidate in full, so that no line of a table is short of its maximum."""
+        while waiting := sorted(cell for cell, own in self._candidates.items() if not own.searched):
+            self._search(waiting[0])
+        self._refit_those_below_smaller()
+
+    def test(self, n_resamples: int, progress: Progress) -> None:
+        """Add the bootstrap test of each candidate against the one with a component fewer."""
+        for k, kind in sorted(self._candidates):
+            if (k - 1, kind) in self._candidates:
+                spec = self._spec.changed(n_components=k - 1, covariance_type=kind)
+                found = ratio_test(self._inputs, spec, self._settings, n_resamples, progress, True)
+                self._ranking.p_values[k, kind] = found.p_value
+
     def searched(self, cell: Cell) -> Candidate:
         """The candidate after a full search. It is never below the fit that a user would make."""
         if (known := self._candidates[cell]).searched:
@@ -253,3 +268,13 @@ def _held_out(
     quick = replace(settings, tol=0.0).quick(LEAST_PACE / 10)
     fit = fit_spec(fitted, spec, quick, Start(neighbours=[whole]))
     return float(fit.structure.log_likelihood(scored))
+
+
+def complete(search: object, n_resamples: int | None, progress: Progress) -> None:
+    """For a table to publish, with the bootstrap tests if there are `n_resamples`."""
+    if isinstance(search, LikelihoodSearch):
+        search.finish()
+        if n_resamples is not None:
+            search.test(n_resamples, progress)
+    elif n_resamples is not None:
+        raise InputError("The bootstrap test needs a criterion that rests on the likelihood.")

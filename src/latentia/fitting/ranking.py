@@ -2,13 +2,19 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from latentia.core.text import count
 from latentia.core.tree import Array
 from latentia.families.gaussian.covariances import same_structure
+from latentia.fitting.statistics import Classification
+from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.structure import Fitted
+
+FIGURES = "adjusted_bic", "entropy", "smallest_share", "g2", "df"
+CELLS_PER_ROW = 10
 
 type Cell = tuple[int, str]
 """A candidate's number of components and covariance type, which may be ""."""
@@ -22,6 +28,13 @@ class Candidate:
     credit: float
     """See `Structure.rounding_credit`."""
     searched: bool = False
+
+    @cached_property
+    def classification(self) -> Classification | None:
+        """Of a mixture or a chain."""
+        structure = self.fit.structure
+        is_discrete = isinstance(structure, DiscreteStructure)
+        return Classification.of(structure, self.fit.result.data) if is_discrete else None
 
     @property
     def is_degenerate(self) -> bool:
@@ -53,6 +66,8 @@ class Ranking:
     skipped: dict[Cell, str]
     label: str
     """Of the criterion, in words."""
+    p_values: dict[Cell, float] = field(default_factory=dict)
+    """Of any bootstrap tests, each against one component fewer."""
 
     @property
     def order(self) -> list[Cell]:
@@ -124,8 +139,10 @@ class Ranking:
             f"{'a tied covariance, ' * may_tie}a family that suits such values, or other columns."
         )
 
-    def columns(self) -> dict[str, list[Any]]:
-        ranked = [(cell, self.candidates[cell]) for cell in self.order]
+    def columns(self, by_size: bool = False) -> dict[str, list[Any]]:
+        order = sorted(self.order, key=lambda cell: cell[0]) if by_size else self.order
+        ranked = [(cell, self.candidates[cell]) for cell in order]
+        figures = [c.classification.statistics() if c.classification else {} for _, c in ranked]
         structures = [cell[1] for cell, _ in ranked]
         return {
             "n_components": [cell[0] for cell, _ in ranked],
@@ -138,11 +155,28 @@ class Ranking:
                 if self.is_of_likelihoods
             },
             self.criterion: [c.value for _, c in ranked],
+            **{
+                n: [own[n] for own in figures]
+                for n in FIGURES
+                if _is_telling(n, figures, self.best)
+            },
+            **(
+                {"bootstrap_p": [self.p_values.get(cell, math.nan) for cell in order]}
+                if self.p_values
+                else {}
+            ),
             "charge": [c.degeneracy_penalty for _, c in ranked],
             "degenerate": [c.is_degenerate for _, c in ranked],
             "converged": [c.searched and c.fit.result.converged for _, c in ranked],
             "searched": [c.searched for _, c in ranked],
         }
+
+
+def _is_telling(name: str, figures: list[dict[str, float]], fit: Fitted[Any]) -> bool:
+    """G² says nothing of a table whose cells are nearly all empty."""
+    if not all(name in own for own in figures):
+        return False
+    return name not in ("g2", "df") or figures[0]["df"] < CELLS_PER_ROW * fit.total_weight
 
 
 def _ties(fit: Fitted[Any], gain: float) -> list[Array]:

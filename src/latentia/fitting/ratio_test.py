@@ -1,11 +1,17 @@
 """The bootstrap likelihood-ratio test of K components against K + 1 (McLachlan, 1987)."""
 
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+lazy from joblib import Parallel, delayed
 
-from latentia.core.reduce import open_workers
+from latentia.core.reduce import count_threads
 from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.engine.settings import Settings, check_number, generator
@@ -14,6 +20,11 @@ from latentia.fitting.fit import fit_spec
 from latentia.models.structure import Fitted, Spec, Start, Structure
 
 MOST_ROWS = 10_000_000  # once weights are turned into repeated rows
+LEVEL, ENOUGH_ABOVE = 0.01, 10  # of the statistic, and resamples
+STARTING_SECONDS = 3.0  # of other processes
+
+type Progress = Callable[[str, int], AbstractContextManager[Callable[[], object]]]
+"""From a title and a number of steps to a function that is called after each."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +49,18 @@ class RatioTest:
     resampled: Array = field(repr=False)
 
 
-def ratio_test(inputs: Inputs, spec: Spec, settings: Settings, n_resamples: int) -> RatioTest:
-    """The data and every resample get the same search, or a harder one would favour its table."""
+def ratio_test(
+    inputs: Inputs,
+    spec: Spec,
+    settings: Settings,
+    n_resamples: int,
+    progress: Progress,
+    may_stop: bool = False,
+) -> RatioTest:
+    """The data and every resample get the same search, or a harder one would favour its table.
+
+    If it `may_stop`, it does so once the p-value is plainly large (Besag and Clifford, 1991).
+    """
     check_number("n_resamples", n_resamples, 1)
     if spec.options.get("fixed"):
         raise InputError("Fixed values belong to one number of components, and the test fits two.")
@@ -50,24 +71,44 @@ def ratio_test(inputs: Inputs, spec: Spec, settings: Settings, n_resamples: int)
             whole = "subjects" if inputs.subjects else "sequences"
             raise InputError(f"The test draws whole {whole}. Repeat them, in place of counts.")
         inputs = _repeated(inputs, inputs.table.weights)
-    each = replace(settings, n_jobs=1, callback=None, random_state=int(rng.integers(2**31)))
+    each = replace(
+        settings, n_jobs=1, callback=None, checkpoint=None, random_state=int(rng.integers(2**31))
+    )
     each = each if settings.n_init else each.quick(settings.tol)
+    started = time.perf_counter()  # which settles only where the work runs
     statistic, smaller = _statistic(inputs, spec, each)
     smaller.structure.check_simulable()
-    streams = rng.spawn(n_resamples)
-
-    def resample(index: int) -> float:
-        try:
-            return _statistic(_simulated(smaller.structure, inputs, streams[index]), spec, each)[0]
-        except InputError:  # such as a rare outcome that was never drawn
-            return np.nan
-
-    with open_workers(settings.n_jobs) as workers:
-        resampled = np.array(workers.map(resample, n_resamples))
+    resample, found = partial(_resample, smaller.structure, inputs, spec, each), list[float]()
+    k, n_jobs = spec["n_components"], count_threads(settings.n_jobs)
+    # Small fits are mostly Python's own calls, which threads cannot share.
+    is_long = n_resamples * (time.perf_counter() - started) > 2 * STARTING_SECONDS
+    pool = Parallel(n_jobs if is_long else 1, return_as="generator")
+    with (
+        progress(f"Testing {k + 1} against {k}", n_resamples) as advance,
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", ".*tasks", module="joblib")  # of those left undone
+        results = pool(delayed(resample)(stream) for stream in rng.spawn(n_resamples))
+        for value in results:
+            found.append(value)
+            advance()
+            if may_stop and sum(own >= statistic - LEVEL for own in found) >= ENOUGH_ABOVE:
+                results.close()
+                break
+    resampled, n_resamples = np.array(found), len(found)
     if len(resampled := resampled[~np.isnan(resampled)]) < n_resamples / 2:
         raise InputError(f"Only {len(resampled)} of {n_resamples} resamples could be fitted.")
-    p_value = (1 + (resampled >= statistic - 1e-2).sum()) / (1 + len(resampled))
+    p_value = (1 + (resampled >= statistic - LEVEL).sum()) / (1 + len(resampled))
     return RatioTest(spec["n_components"], statistic, float(p_value), resampled)
+
+
+def _resample(
+    null: Structure, inputs: Inputs, spec: Spec, settings: Settings, rng: np.random.Generator
+) -> float:
+    try:
+        return _statistic(_simulated(null, inputs, rng), spec, settings)[0]
+    except InputError:  # such as a rare outcome that was never drawn
+        return np.nan
 
 
 def _statistic(inputs: Inputs, spec: Spec, settings: Settings) -> tuple[float, Fitted[Any]]:

@@ -1,6 +1,7 @@
 """Free coordinates about an estimate, and the numbers that the user sees at each point of them."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -20,10 +21,14 @@ class LocalCoordinates:
     """Offsets from the estimate are in units of the complete-data standard errors."""
 
     def __init__(
-        self, problem: Problem[InferableModel], params: Tree, target: InferenceTarget
+        self,
+        problem: Problem[InferableModel],
+        params: Tree,
+        target: InferenceTarget,
+        data: Any = None,
     ) -> None:
         self.problem, self.top, self._publish = problem, problem.evaluate(params), target.publish
-        self.target = target
+        self.target, self.data = target, data
         self.estimates = {name: np.asarray(v, float) for name, v in self._publish(params).items()}
         declared = target.constraints
         self._constraints = {name: declared.get(name, real) for name in self.estimates}

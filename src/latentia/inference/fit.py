@@ -184,6 +184,8 @@ class Fit(Result):
         if data is None and (known := self.assessed.get((method, level))):
             return known, False
         data = self._own_data(data)
+        if method == "bootstrap" and self.target.by_design(data):
+            raise InputError("The bootstrap would ignore the clusters and strata. Use 'sandwich'.")
         if (known := self.assessed.get((method, level))) and UNCHECKED not in known.remarks:
             return known, False
         with self._local(data, method in ("sandwich", "bootstrap")) as local:
@@ -197,7 +199,7 @@ class Fit(Result):
         model, rows = self.target.bind(data, by_row=by_row)
         # Degenerate fits overflow on the way to their flags.
         with open_workers(self.target.n_jobs) as workers, np.errstate(all="ignore"):
-            yield LocalCoordinates(Problem(model, rows, workers), self.params, self.target)
+            yield LocalCoordinates(Problem(model, rows, workers), self.params, self.target, data)
 
     def posterior(self, data: Any = None) -> Posterior:
         """The posterior of a `JointModel`'s hidden variable z, at the estimates.

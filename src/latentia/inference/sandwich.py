@@ -11,13 +11,15 @@ from latentia.inference.coordinates import STEP, LocalCoordinates
 
 
 def score_products(local: LocalCoordinates) -> Array:
-    """The sum over rows of each row's gradient times itself."""
-    problem = local.problem
-    model, products = problem.model, cast(ResamplableData, problem.data).products()
+    """The sum over rows of each row's gradient times itself, or its like for a survey's design."""
+    problem, model = local.problem, local.problem.model
     pairs = [(local.params(step), local.params(-step)) for step in STEP * np.eye(local.size)]
 
-    def of_batch(batch: Any) -> Array:
+    def scores(batch: Any) -> Array:
         rises = [model.score_rows(up, batch) - model.score_rows(down, batch) for up, down in pairs]
-        return products(batch, np.array(rises).T / (2 * STEP))
+        return np.array(rises).T / (2 * STEP)
 
-    return problem.fold(of_batch, plus)
+    if by_design := local.target.by_design(local.data):
+        return by_design(scores)
+    products = cast(ResamplableData, problem.data).products()
+    return problem.fold(lambda batch: products(batch, scores(batch)), plus)

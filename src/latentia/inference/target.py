@@ -1,11 +1,11 @@
 """What inference needs to know about a fit, whatever its model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from latentia.core.constraints import Constraint
 from latentia.core.protocols import InferableModel, ResamplableData
-from latentia.core.tree import Tree
+from latentia.core.tree import Array, Tree
 from latentia.inference.posterior import Posterior
 
 
@@ -24,6 +24,9 @@ class InferenceTarget(Protocol):
 
         Unless `by_row`, the rows need only give the same sums.
         """
+
+    def by_design(self, data: Any) -> Callable[[Callable[[Any], Array]], Array] | None:
+        """If `data` has clusters or strata: from a batch's scores to their total's covariance."""
 
     def joint_posterior(self, params: Tree, data: Any) -> Posterior:
         """Of the hidden variable of each row, where the model is given by log p(x, z)."""

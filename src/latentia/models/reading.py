@@ -92,7 +92,7 @@ def _read_again(structure: Structure, data: Any, own: Inputs | None) -> Inputs:
         return read_sample(structure, chunks, **named)
     if own is not None and not own.is_sample and _is_same(_features(structure, data), own.features):
         return own
-    table = as_table(data, mixed=True)
+    table = as_table(data, mixed=True, only=used_columns(structure))
     named = {side: names for side, names in named.items() if structure.named[side][0] in table.keys}
     if "y" in structure.accepts and "y" not in named:
         raise InputError("A regression needs its response too. Pass the data as {'X': X, 'y': y}.")
@@ -121,7 +121,7 @@ def _spare(structure: Structure) -> set[str]:
 
 
 def _features(structure: Structure, data: Any) -> Table:
-    table = as_table(data, mixed=True)
+    table = as_table(data, mixed=True, only=used_columns(structure))
     return matching(
         without(table, spare, may_be_empty=True) if (spare := _spare(structure)) else table,
         structure.features,

@@ -155,6 +155,10 @@ class Structure(ABC):
                 raise InputError(
                     f"{cls.name} takes no {'lengths or ' * (side == 'sequences')}{side}."
                 )
+        if inputs.has_design and cls.objective == "loss":
+            raise InputError(f"{cls.name} has no errors, and so takes no clusters or strata.")
+        if cls.unit == "sequence" and inputs.strata and not inputs.clusters:
+            raise InputError("With strata, give clusters too: the sequences, or larger units.")
         if not inputs.whole:  # each chunk has been checked
             inputs.check_subjects()
         if cls.unit == "sequence" and (weights := inputs.table.weights) is not None:
@@ -173,6 +177,9 @@ class Structure(ABC):
 
     @abstractmethod
     def bind(self, data: Any, own: Any = None, by_row: bool = True) -> tuple[Any, Any]: ...
+
+    def by_design(self, data: Any) -> Callable[[Callable[[Any], Array]], Array] | None:
+        return None
 
     def publish(self, params: Tree) -> Tree:
         return params
@@ -352,6 +359,8 @@ class Fitted[S: Structure]:
     """What it needs to go on learning."""
     withheld: Withheld = NOTHING
     """What its description leaves out. Only a report's own copy has any."""
+    remarks: list[str] = field(default_factory=list)
+    """What a summary has found in the rows, kept for when they are gone."""
 
     @staticmethod
     def by_hand[Given: Structure](structure: Given) -> Fitted[Given]:

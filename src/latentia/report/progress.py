@@ -3,8 +3,9 @@
 import math
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 lazy from rich.console import Console
@@ -28,6 +29,16 @@ def progress(line_every: int = 0) -> Iterator[Callback | None]:
             bar.close()
     else:
         yield None
+
+
+@contextmanager
+def counting(title: str, total: int) -> Iterator[Callable[[], object]]:
+    """A bar in a terminal, and the function that moves it one step."""
+    terminal = Console(stderr=True)
+    columns = TextColumn(title), BarColumn(24), TextColumn("{task.completed} of {task.total}")
+    is_hidden = not (terminal.is_terminal or terminal.is_jupyter)
+    with Progress(*columns, console=terminal, transient=True, disable=is_hidden) as bar:
+        yield partial(bar.advance, bar.add_task("", total=total))
 
 
 def _describe(step: Step) -> str:

@@ -6,11 +6,25 @@ from typing import Any
 import numpy as np
 
 from latentia.core import text
+from latentia.data.inputs import Inputs
+from latentia.fitting.dependence import about_dependence
 from latentia.fitting.ranking import Candidate, Ranking
+from latentia.fitting.relation import Relation, of_own_covariates, summarise_relation
+from latentia.fitting.statistics import Classification
 from latentia.inference.uncertainty import Uncertainty
+from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.structure import Fitted
 
-MOST_CANDIDATES = 10
+_HEADINGS = {
+    "aic": ("AIC", ",.2f"),
+    "bic": ("BIC", ",.2f"),
+    "adjusted_bic": ("adj. BIC", ",.2f"),
+    "entropy": ("entropy", ".3f"),
+    "smallest_share": ("smallest", ".1%"),
+    "g2": ("G²", ",.1f"),
+    "df": ("df", ",d"),
+    "bootstrap_p": ("bootstrap p", ".3f"),
+}
 MARKS = {
     "degenerate": (
         "a {noun} has collapsed onto tied values or a few rows, which flatters the {label}. The "
@@ -25,22 +39,69 @@ def summarise(fit: Fitted[Any], errors: Uncertainty | None) -> text.Summary:
     description = fit.describe()
     if fit.is_by_hand:
         return text.page(description.title(), description.tables(None), fit.result.account())
-    notes = [*description.notes(errors), *(f"Warning: {own}" for own in fit.all_warnings)]
+    notes = [
+        *description.notes(errors),
+        *about_dependence(fit),
+        *(f"Warning: {own}" for own in fit.all_warnings),
+    ]
     title = f"{description.title()}, {text.count(fit.n_rows, 'row')}"
     title += f" of {text.count(fit.n_units, 'subject')}" * bool(fit.structure.subjects)
-    return text.page(title, () if fit.withheld.is_everything else description.tables(errors), notes)
+    tables = [*description.tables(errors)] * (not fit.withheld.is_everything)
+    if not fit.withheld.notice():
+        tables += [
+            grid for own in own_odds_ratios(fit, errors) for grid in summarise_relation(own).tables
+        ]
+    return text.page(title, tables, notes)
+
+
+def own_odds_ratios(fit: Fitted[Any], errors: Uncertainty | None) -> list[Relation]:
+    """Of any covariates on the shares."""
+    has_any = (
+        errors and "share_coef" in errors.estimates and len(errors.estimates["share_coef"]) > 1
+    )
+    return [of_own_covariates(fit.structure, errors, 0)] if errors and has_any else []
+
+
+def summarise_classes(fit: Fitted[Any], inputs: Inputs | None) -> list[text.Summary]:
+    """How surely a mixture sorts its rows."""
+    structure = fit.structure
+    if not (inputs and isinstance(structure, DiscreteStructure) and structure.emissions.size > 1):
+        return []
+    found = Classification.of(structure, inputs)
+    names, *rest = found.columns().values()
+    grid = [[f"likeliest {structure.noun}", "n", *names]]
+    for name, size, *averages in zip(names, *rest, strict=True):
+        grid.append([name, f"{size:,.0f}", *(text.number(own, 0.1) for own in averages)])
+    title = f"Average probability of each {structure.noun}"
+    return [
+        text.page(
+            title, [grid], [f"Entropy {found.statistics()['entropy']:.3f}, where 1 is certain."]
+        )
+    ]
 
 
 def summarise_ranking(ranking: Ranking) -> text.Summary:
     order, label = ranking.order, ranking.label
-    shown = {cell: ranking.candidates[cell] for cell in order[:MOST_CANDIDATES]}
+    shown = {cell: ranking.candidates[cell] for cell in sorted(order, key=lambda cell: cell[0])}
+    columns = ranking.columns(by_size=True)
+    figures = [name for name in _HEADINGS if name in columns and name != ranking.criterion]
     best = shown[order[0]]
     scale = 1.0 if ranking.is_of_likelihoods else abs(best.value) / 100
     has_structures = len({cell[1] for cell in order}) > 1
     has_penalties = any(candidate.degeneracy_penalty for candidate in shown.values())
-    top = [f"{ranking.noun}s", *["covariance"] * has_structures, "log-likelihood", "parameters"]
-    grid = [[*top, label, *["penalty"] * has_penalties, "behind", ""]]
-    for (k, structure), candidate in shown.items():
+    top = ["K", *["covariance"] * has_structures, "log-likelihood", "parameters"]
+    grid = [
+        [
+            *top,
+            label,
+            *["penalty"] * has_penalties,
+            "behind",
+            *(_HEADINGS[n][0] for n in figures),
+            "",
+        ]
+    ]
+    for i, ((k, structure), candidate) in enumerate(shown.items()):
+        cells = ((columns[name][i], _HEADINGS[name][1]) for name in figures)
         grid.append(
             [
                 str(k),
@@ -50,7 +111,8 @@ def summarise_ranking(ranking: Ranking) -> text.Summary:
                 text.number(candidate.value, scale),
                 *[text.number(candidate.degeneracy_penalty, scale)] * has_penalties,
                 text.number(ranking.behind(candidate), scale),
-                ", ".join(_marks(candidate)),
+                *(format(value, form) if value == value else "-" for value, form in cells),
+                ", ".join(["chosen"] * (candidate is best) + _marks(candidate)),
             ]
         )
     used = {mark for candidate in shown.values() for mark in _marks(candidate)}
@@ -59,7 +121,7 @@ def summarise_ranking(ranking: Ranking) -> text.Summary:
         for mark, meaning in MARKS.items()
         if mark in used
     ]
-    heading = f"{text.count(len(order), 'candidate')} by {label}, best first"
+    heading = f"{text.count(len(order), 'candidate')} by {label}"
     return text.page(heading, [grid], notes + [f"Warning: {own}" for own in ranking.warnings()])
 
 

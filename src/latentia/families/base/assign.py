@@ -30,7 +30,7 @@ def assign(table: Table, families: Any, covariance_type: str) -> tuple[Emission,
             )
         return _titled([_emission(table, "multinomial", range(table.n_features), sparse=True)])
     if isinstance(families, Mapping):
-        requests = [(family, _positions(table, key)) for key, family in families.items()]
+        requests = [(_of_key(key, own), _positions(table, key)) for key, own in families.items()]
     else:
         extra = _extra_columns(families)
         requests = [(families, [j for j, key in enumerate(table.keys) if key not in extra])]
@@ -41,6 +41,11 @@ def assign(table: Table, families: Any, covariance_type: str) -> tuple[Emission,
     used = {j for emission in emissions for j in emission.columns}
     emissions += _automatic(table, sorted(set(range(table.n_columns)) - used), covariance_type)
     return _titled(sorted(emissions, key=lambda emission: min(emission.columns)))
+
+
+def _of_key(key: Any, family: Any) -> Any:
+    is_joint = isinstance(key, tuple) and len(key) > 1 and isinstance(family, str)
+    return "joint_categorical" if is_joint and family == "categorical" else family
 
 
 def _extra_columns(family: Any) -> tuple[str, ...]:

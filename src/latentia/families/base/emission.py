@@ -70,6 +70,10 @@ class Emission(ABC):
         """The combinations of values that its columns can take, or 0 if there is no end to them."""
         return 0
 
+    def margins(self, values: Array) -> Array:
+        """From a value for each of its outcomes to their sums for each level of each column."""
+        return values
+
     def needs_covariance(self, n_rows: int) -> bool:
         """Whether the column summary must include its columns' covariance matrix."""
         return False

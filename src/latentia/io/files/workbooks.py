@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import math
 import re
 import warnings
 import zipfile
@@ -181,10 +182,12 @@ def check_size(n_rows: int, n_columns: int) -> None:
         )
 
 
-def write_workbook(frames: Iterable[pl.DataFrame], path: Path) -> None:
-    book = openpyxl.Workbook()
-    for column, series in enumerate(pl.concat(frames).fill_nan(None)):
-        _fill(book.active, column, enumerate([series.name, *series], 1))
+def write_workbook(sheets: Mapping[str, pl.DataFrame], path: Path) -> None:
+    (book := openpyxl.Workbook()).remove(book.active)
+    for name, frame in sheets.items():
+        page = book.create_sheet(name)
+        for column, series in enumerate(frame.fill_nan(None)):
+            _fill(page, column, enumerate([series.name, *series], 1))
     book.save(path)
 
 
@@ -195,6 +198,7 @@ def _fill(page: Any, column: int, values: Iterable[tuple[int, Any]]) -> None:
             cell = page.cell(row, column + 1)
         is_time = isinstance(value, datetime.date | datetime.time | datetime.timedelta)
         is_long = isinstance(value, int) and abs(value) >= EXACT_INTEGERS
+        is_long |= value in (math.inf, -math.inf)
         if (is_time and not getattr(value, "tzinfo", None)) or (
             isinstance(value, Number | None) and not is_long
         ):

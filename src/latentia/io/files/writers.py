@@ -53,7 +53,7 @@ def write_frames(frames: Iterable[pl.DataFrame], n_rows: int, path: Path | None)
     check_room(path, n_rows, first.width)
     try:
         if path and ending == ".xlsx":
-            write_whole(path, partial(write_workbook, each))
+            write_whole(path, partial(write_workbook, {"Sheet": pl.concat(each)}))
         elif ending in (".npy", ".parquet"):
             _write(partial(_npy if ending == ".npy" else _parquet, first, each, n_rows), path)
         else:

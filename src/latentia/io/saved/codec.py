@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, Literal, NamedTuple, TypedDict
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired, TypedDict
 
 import msgspec
 import numpy as np
@@ -21,6 +21,7 @@ from latentia.engine.result import OtherMaximum, SearchReport
 from latentia.engine.stopping import Reason
 from latentia.errors import FitWarning
 from latentia.families.base.distribution import Distribution
+from latentia.fitting.dependence import about_dependence
 from latentia.inference.fit import Fit, Forgotten
 from latentia.inference.uncertainty import Uncertainty
 from latentia.io.saved.archive import own_family, read_archive, write_archive
@@ -68,6 +69,7 @@ class _Result(TypedDict):
     path: tuple[_Arrays, ...]
     warnings: tuple[str, ...]
     default_method: Literal["information", "sandwich"]
+    remarks: NotRequired[list[str]]
 
 
 class _Errors(TypedDict):
@@ -147,6 +149,7 @@ def _result_record(fit: Fitted[Any]) -> _Result:
         path=result.path,
         warnings=fit.warnings,
         default_method=result.default_method,
+        remarks=about_dependence(fit),
     )
 
 
@@ -180,6 +183,7 @@ def _decoded(own: OwnFamilies, stored: dict[str, Any]) -> Saved:
         n_labelled=data["n_labelled"],
         degeneracy_penalty=data["degeneracy_penalty"],
         warnings=document["result"]["warnings"],
+        remarks=document["result"].get("remarks", []),
         stream=stream
         and Stream(
             stream["average"], stream["recent"], stream["total_weight"], stream["n_batches"]

@@ -82,7 +82,8 @@ def _columns(fit: _Fit, statistics: Tree, shares: Array) -> Iterator[_Column]:
     structure = fit.structure
     for emission, own in structure.emissions.branches(statistics):
         sizes = list(map(len, emission.levels))
-        seen = own.get("outcome_counts", np.zeros((1, sum(sizes)))).sum(axis=0)
+        counts = own.get("outcome_counts")
+        seen = np.zeros(sum(sizes)) if counts is None else emission.margins(counts.sum(axis=0))
         each = emission.columns, emission.headings, emission.levels
         for column in zip(*each, np.split(seen, np.cumsum(sizes, dtype=int)), strict=False):
             yield from [_Column("table", *column)] if column[2] else []

@@ -4,11 +4,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from latentia.core import tree
 from latentia.core.reduce import open_workers, plus
 from latentia.core.tree import Tree
 from latentia.data.column_summary import ColumnSummary
 from latentia.data.inputs import Inputs
+from latentia.data.survey import DesignTotals
 from latentia.engine.online import Stream
 from latentia.engine.problem import Problem
 from latentia.engine.samples import first_sample
@@ -78,6 +81,9 @@ def fit_families[S: FamilyStructure[Any]](
     result = replace(result, log_likelihood=log_likelihood, history=unit * result.history)
     of_a_row = tree.scaled(tree.add(statistics, tree.scaled(pseudo_statistics, -1)), unit / total)
     is_design_based = structure.weighting.is_sampling and rows.in_memory.has_many_units
+    if inputs.has_design:
+        is_design_based = True
+        inputs.fold(_no_scores, DesignTotals.plus, settings.n_jobs).covariance()  # which checks it
     of_some = partial(sample_size, structure.emissions)
     return Fitted(
         structure,
@@ -97,6 +103,10 @@ def fit_families[S: FamilyStructure[Any]](
         warnings=tuple(warnings),
         stream=Stream(of_a_row, of_a_row, total),
     )
+
+
+def _no_scores(inputs: Inputs) -> DesignTotals:
+    return DesignTotals.of(inputs, np.empty((len(inputs.grouping.firsts), 0)))
 
 
 def _examined(

@@ -24,6 +24,7 @@ from latentia.data.sequence_rows import SequenceRows
 from latentia.data.stacking import stacked_inputs
 from latentia.data.subject_rows import by_subject, standardiser
 from latentia.data.subjects import Grouping, SubjectCounts
+from latentia.data.survey import DesignTotals
 from latentia.data.table import Key, Level, Table, beside
 from latentia.engine.problem import Problem
 from latentia.engine.result import Result
@@ -308,6 +309,17 @@ class FamilyStructure[M: FamilyModel](Structure):
             rows.in_memory.standardiser = ColumnSummary.of(rows, Workers()).standardiser()
         units = self.all_units(inputs, rows)
         return self.model_with_prior(rows).over(units), units
+
+    def by_design(self, data: Any) -> Callable[[Callable[[Batch], Array]], Array] | None:
+        if not (inputs := read_again(self, data, None)).has_design:
+            return None
+
+        def totals(scores: Callable[[Batch], Array], some: Inputs) -> DesignTotals:
+            return DesignTotals.of(some, self.units(some).each_row(scores))
+
+        return lambda scores: inputs.fold(
+            partial(totals, scores), DesignTotals.plus, self.n_jobs
+        ).covariance()
 
     def publish(self, params: Tree) -> Tree:
         published = self.publish_hidden(params)

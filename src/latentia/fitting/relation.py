@@ -1,0 +1,269 @@
+"""What `lt.relate` finds, as tables."""
+
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+lazy from scipy.special import chdtrc
+
+from latentia.core import text
+from latentia.core.tree import Array
+from latentia.data.inputs import Inputs
+from latentia.data.levels import codes_of, levels_of
+from latentia.data.outputs import as_frame
+from latentia.data.table import Level, Table
+from latentia.errors import InputError
+from latentia.families.base.cells import finite
+from latentia.families.base.design import Design
+from latentia.fitting.three_step import Assignment, class_log_odds, class_means
+from latentia.inference.intervals import critical_value
+from latentia.inference.uncertainty import Uncertainty
+from latentia.models.discrete.structure import DiscreteStructure
+from latentia.models.structure import Fitted
+
+MOST_LEVELS = 50
+KNOWN = "These are not the rows that were fitted, so the errors take the model as known."
+
+
+@dataclass(frozen=True, repr=False)
+class Relation:
+    """How the classes differ in an outcome, or depend on covariates. It prints as tables.
+
+    Attributes
+    ----------
+    means : array of shape (n_classes,)
+        Of an outcome that is a number.
+    probabilities : array of shape (n_classes, n_terms)
+        Of an outcome that is a category. With few rows, one can fall a little outside 0 to 1.
+    odds_ratios : array of shape (n_classes, n_terms)
+        Of covariates, against the reference class. The first term is the intercept.
+    terms : list of str
+        The outcome's name or its categories, or else the covariates' terms.
+    errors, lower, upper : arrays shaped like the estimates
+        Standard errors and intervals. For odds ratios, the errors are those of their logarithms.
+    table, tests : data frames
+        A line for each estimate, and one for each Wald test that classes do not differ.
+    """
+
+    kind: str
+    title: str
+    noun: str
+    classes: list[str]
+    terms: list[str]
+    estimates: Array
+    covariance: Array
+    level: float
+    reference: int | None = None
+    groups: dict[str, list[int]] = field(default_factory=dict)
+    """The terms that are tested together."""
+    notes: list[str] = field(default_factory=list)
+    library: str | None = None
+
+    def __getattr__(self, name: str) -> Array:
+        if name != {"mean": "means", "probability": "probabilities"}.get(
+            vars(self).get("kind", ""), "odds_ratios"
+        ):
+            raise AttributeError(name)
+        return self._shown(self.estimates)
+
+    def _shown(self, values: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return (
+                np.exp(values)
+                if self.kind == "odds_ratio"
+                else values[:, 0]
+                if self.kind == "mean"
+                else values
+            )
+
+    @property
+    def _errors(self) -> Array:
+        return np.sqrt(self.covariance.diagonal().clip(0)).reshape(self.estimates.shape)
+
+    @property
+    def errors(self) -> Array:
+        """The standard errors."""
+        return self._errors[:, 0] if self.kind == "mean" else self._errors
+
+    @property
+    def lower(self) -> Array:
+        """The lower ends of the intervals."""
+        return self._shown(self.estimates - critical_value(self.level) * self._errors)
+
+    @property
+    def upper(self) -> Array:
+        """The upper ends of the intervals."""
+        return self._shown(self.estimates + critical_value(self.level) * self._errors)
+
+    @property
+    def table(self) -> Any:
+        """A frame with a line for each class and term."""
+        return as_frame(estimate_columns(self), self.library)
+
+    @property
+    def tests(self) -> Any:
+        """A frame of Wald tests: of all the classes, and for an outcome of each pair."""
+        return as_frame(wald_columns(self), self.library)
+
+    def __repr__(self) -> str:
+        return summarise_relation(self)
+
+
+def estimate_columns(found: Relation) -> dict[str, list[Any]]:
+    places = [(k, j) for k, j in np.ndindex(found.estimates.shape) if k != found.reference]
+    shown = found._shown(found.estimates), found.errors, found.lower, found.upper
+    numbers = {
+        name: [float(own.reshape(found.estimates.shape)[place]) for place in places]
+        for name, own in zip((found.kind, "error", "lower", "upper"), shown, strict=True)
+    }
+    if found.kind == "odds_ratio":
+        scores = [found.estimates[place] / found._errors[place] for place in places]
+        numbers["p_value"] = [float(chdtrc(1, own**2)) for own in scores]
+    names = {
+        "class": [found.classes[k] for k, _ in places],
+        "term": [found.terms[j] for _, j in places],
+    }
+    return names | numbers
+
+
+def wald_columns(found: Relation) -> dict[str, list[Any]]:
+    k, n_terms = found.estimates.shape
+    pairs = list(combinations(range(k), 2)) if found.reference is None and k > 2 else []
+    lines = []
+    for name, terms in found.groups.items():
+        for among in [tuple(range(k)), *pairs]:
+            contrasts = np.kron(
+                np.eye(k)[list(among[1:])] - np.eye(k)[among[0]], np.eye(n_terms)[terms]
+            )
+            gaps, spread = (
+                contrasts @ found.estimates.ravel(),
+                contrasts @ found.covariance @ contrasts.T,
+            )
+            is_known = np.isfinite(spread).all()
+            wald = (
+                float(gaps @ np.linalg.pinv(spread, hermitian=True) @ gaps) if is_known else np.nan
+            )
+            which = "all" if len(among) == k else " and ".join(found.classes[i] for i in among)
+            lines.append((name, which, wald, len(gaps), float(chdtrc(len(gaps), wald))))
+    names = "variable", "classes", "wald", "df", "p_value"
+    return {name: [line[i] for line in lines] for i, name in enumerate(names)}
+
+
+def summarise_relation(found: Relation) -> text.Summary:
+    error = "SE of log" if found.kind == "odds_ratio" else "SE"
+    estimates = [
+        [found.noun, "term", found.kind.replace("_", " "), error, f"{found.level:.0%} interval"]
+    ]
+    for name, term, *cells in zip(*estimate_columns(found).values(), strict=True):
+        scale = cells[0] if found.kind == "odds_ratio" else 10 * cells[1]
+        shown = text.estimate(cells[:4], scale)
+        estimates.append([name, term, shown[0], text.number(cells[1], 10 * cells[1]), shown[2]])
+    tests = [["no difference in", "between", "Wald χ²", "df", "p"]]
+    for name, which, wald, df, p in zip(*wald_columns(found).values(), strict=True):
+        tests.append(
+            [
+                name,
+                which,
+                text.number(wald, 10),
+                str(df),
+                "<0.001" if p < 0.001 else text.number(p, 0.1),
+            ]
+        )
+    return text.page(found.title, [estimates, tests], found.notes)
+
+
+def _prepared(fit: Fitted[Any], inputs: Inputs, others: Table) -> tuple[Assignment, Table]:
+    """With the other variables for each row that counts, or for each subject."""
+    structure = fit.structure
+    if (
+        not isinstance(structure, DiscreteStructure)
+        or structure.unit != "row"
+        or structure.emissions.size < 2
+    ):
+        raise InputError("Only a mixture of two or more classes can be related to other variables.")
+    inputs = inputs.require_in_memory("relate").settled()
+    if (weights := inputs.table.weights) is not None:
+        inputs, others = inputs.counted(), others.take(np.flatnonzero(weights))
+    if inputs.subjects:
+        own = [
+            inputs.grouping.shared(others.column(j), repr(key)) for j, key in enumerate(others.keys)
+        ]
+        others = Table((np.array(own).T,), others.names, levels=others.levels)
+    return Assignment(fit, inputs), others
+
+
+def of_outcome(fit: Fitted[Any], inputs: Inputs, outcome: Table, level: float) -> Relation:
+    if outcome.n_columns != 1:
+        raise InputError(f"The outcome must be one column, not {outcome.n_columns}.")
+    (step, outcome), structure = _prepared(fit, inputs, outcome), fit.structure
+    name, levels = outcome.label(0), levels_of(outcome, 0) if outcome.levels else ()
+    if len(levels) > MOST_LEVELS:
+        raise InputError(f"The outcome {name!r} has more than {MOST_LEVELS} categories.")
+    values = codes_of(outcome, 0, levels)[:, None] if levels else finite(outcome).T
+    values = (values == np.arange(len(levels))) + 0 * values if levels else values
+    notes = ["Corrected for errors of classification by the BCH method."]
+    if n_missing := int(np.isnan(values[:, 0]).sum()):
+        notes.append(f"The outcome is missing in {text.count(n_missing, 'row')}.")
+    return Relation(
+        "probability" if levels else "mean", f"{name} by {structure.noun}", structure.noun,
+        structure.component_names, list(map(str, levels)) or [name], *class_means(step, values),
+        level, None, {name: list(range(1, len(levels))) if levels else [0]},
+        notes + [KNOWN] * (not step.is_of_fit), structure.library,
+    )  # fmt: skip
+
+
+def of_covariates(
+    fit: Fitted[Any], inputs: Inputs, covariates: Table, reference: Level, level: float
+) -> Relation:
+    step, covariates = _prepared(fit, inputs, covariates)
+    design = Design.of("covariate", covariates, step.weights)
+    whitened, covariance = class_log_odds(
+        step, np.vstack([np.ones(covariates.n_rows), design.encode(covariates)])
+    )
+    to_user = np.kron(np.eye(len(whitened)), design.to_user)
+    notes = ["Corrected for errors of classification by three-step maximum likelihood."]
+    notes += [KNOWN] * (not step.is_of_fit)
+    estimates, covariance = whitened @ design.to_user.T, to_user @ covariance @ to_user.T
+    return _odds_ratios(fit.structure, design, estimates, covariance, reference, level, notes)
+
+
+def of_own_covariates(
+    structure: DiscreteStructure[Any], errors: Uncertainty, reference: Level
+) -> Relation:
+    """Those that were fitted with the mixture, in one step."""
+    if structure.covariates is None or "share_coef" not in errors.estimates:
+        raise InputError("The shares were fitted without covariates. Use lt.relate for others.")
+    estimates = np.c_[errors.estimates["share_intercept"], errors.estimates["share_coef"]]
+    names = (
+        f"share_coef[{k}, {j - 1}]" if j else f"share_intercept[{k}]"
+        for k, j in np.ndindex(estimates.shape)
+    )
+    places = list(map(errors.names.index, names))
+    covariance = errors.covariance[np.ix_(places, places)]
+    return _odds_ratios(
+        structure, structure.covariates, estimates, covariance, reference, errors.level, []
+    )
+
+
+def _odds_ratios(
+    structure: DiscreteStructure[Any], design: Design, estimates: Array, covariance: Array,
+    reference: Level, level: float, notes: list[str],
+) -> Relation:  # fmt: skip
+    names, (k, n_terms) = structure.component_names, estimates.shape
+    if str(reference) in names:
+        reference = names.index(str(reference))
+    if not (isinstance(reference, int) and 0 <= reference < k):
+        raise InputError(f"reference must be one of {text.series(names)}, not {reference!r}.")
+    against = np.kron(np.eye(k) - np.eye(k)[reference], np.eye(n_terms))
+    is_void = np.abs(against) @ np.isnan(covariance.diagonal()) > 0
+    covariance = against @ np.nan_to_num(covariance) @ against.T
+    covariance[is_void, is_void] = np.nan
+    groups = {
+        str(key): list(range(1, n_terms))[design.terms_of(j)] for j, key in enumerate(design.keys)
+    }
+    return Relation(
+        "odds_ratio", f"Odds ratios against {structure.noun} {names[reference]}", structure.noun,
+        names, ["intercept", *design.names], estimates - estimates[reference], covariance, level,
+        reference, groups, notes, structure.library,
+    )  # fmt: skip

@@ -1,0 +1,123 @@
+"""The figures that papers give of a mixture's fit, and of how well it sorts its rows."""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from latentia.core import tree
+from latentia.core.tree import Array, Tree
+from latentia.data.inputs import Inputs
+from latentia.models.common.estimation import sample_size
+from latentia.models.discrete.structure import DiscreteStructure
+from latentia.models.structure import aic, bic, weighted_total
+
+MOST_SCANNED_PATTERNS = 10_000_000
+
+
+class _Patterns(NamedTuple):
+    """The distinct complete rows of a table of categories."""
+
+    keys: Array
+    counts: Array
+    logs: Array
+
+    def merged(self) -> _Patterns:
+        keys, firsts, which = np.unique(self.keys, return_index=True, return_inverse=True)
+        return _Patterns(keys, np.bincount(which, self.counts), self.logs[firsts])
+
+
+class Classification(NamedTuple):
+    """Sums over the rows, from which all the figures follow."""
+
+    structure: DiscreteStructure[Any]
+    sums: Tree
+    patterns: _Patterns | None
+
+    @classmethod
+    def of(cls, structure: DiscreteStructure[Any], inputs: Inputs) -> Classification:
+        has_table = _n_cells(structure) and not inputs.labels
+        has_table = has_table and not (
+            inputs.is_sample and _n_cells(structure) > MOST_SCANNED_PATTERNS
+        )
+        task = partial(_sums, structure, bool(has_table))
+        return cls(structure, *inputs.settled().fold(task, _added, structure.n_jobs))
+
+    def statistics(self) -> dict[str, float]:
+        """See `fit_statistics` of the estimators."""
+        structure, sums = (
+            self.structure,
+            {name: own.sum().item() for name, own in self.sums.items()},
+        )
+        height, size, n = sums["log_likelihood"], structure.n_parameters, sums["n"]
+        most = n * math.log(structure.emissions.size)
+        found = {
+            "log_likelihood": height,
+            "n_parameters": size,
+            "aic": aic(height, size),
+            "bic": bic(height, size, n),
+            "adjusted_bic": size * math.log((n + 2) / 24) - 2 * height,
+            "icl": bic(height, size, n) - 2 * sums["log_certainty"],
+            "entropy": 1 - sums["entropy"] / most if most else math.nan,
+            "smallest_share": float(structure.shares[: structure.n_components].min()),
+        }
+        if self.patterns is None or not len(counts := self.patterns.counts):
+            return found
+        logs = np.log(counts / counts.sum()) - self.patterns.logs
+        with np.errstate(over="ignore"):
+            chi2 = float(counts @ np.expm1(logs))
+        return found | {
+            "g2": float(2 * counts @ logs),
+            "chi2": chi2,
+            "df": _n_cells(structure) - 1 - size,
+        }
+
+    def columns(self) -> dict[str, Any]:
+        """The average probabilities, with a line for the rows that are likeliest in each class."""
+        table, names = self.sums["table"], self.structure.component_names
+        sizes = table.sum(axis=1)
+        with np.errstate(invalid="ignore"):
+            averages = {
+                f"probability_{name}": own / sizes for name, own in zip(names, table.T, strict=True)
+            }
+        return {"likeliest": names, "n": sizes, **averages}
+
+
+def _n_cells(structure: DiscreteStructure[Any]) -> int:
+    """Of the contingency table, or 0 unless every row has the same chance of each."""
+    is_plain = structure.unit == "row" and not (structure.subjects or structure.covariates)
+    return math.prod(len(own.levels) and own.n_outcomes for own in structure.emissions) * is_plain
+
+
+def _sums(
+    structure: DiscreteStructure[Any], has_table: bool, inputs: Inputs
+) -> tuple[Tree, _Patterns | None]:
+    chances, scores = structure.probabilities(inputs), structure.score_rows(inputs)
+    cells = [own.values(inputs) for own in structure.emissions]
+    weights = np.ones(len(scores)) if inputs.table.weights is None else inputs.table.weights
+    once = weights * inputs.informative(cells)
+    likeliest = np.eye(chances.shape[1])[chances.argmax(axis=1)]
+    sums = {
+        "log_likelihood": np.array(weighted_total(scores, inputs)),
+        "n": np.array(sample_size(structure.emissions, inputs)),
+        "entropy": -once @ np.vecdot(chances, np.log(chances + 1e-300)),
+        "log_certainty": np.array(structure.log_certainty(inputs)),
+        "table": likeliest.T * once @ chances,
+    }
+    if not has_table:
+        return sums, None
+    codes = np.vstack([own.read() for own in cells])
+    is_whole = (codes >= 0).all(axis=0)
+    # Whole numbers that wrap around, so that a key is the same in every chunk.
+    steps = np.random.default_rng(0).integers(1 << 62, size=len(codes))
+    keys = steps @ codes[:, is_whole].astype(np.int64)
+    return sums, _Patterns(keys, weights[is_whole], scores[is_whole]).merged()
+
+
+def _added(*both: tuple[Tree, _Patterns | None]) -> tuple[Tree, _Patterns | None]:
+    (left, some), (right, more) = both
+    joined = (
+        some and more and _Patterns(*map(np.concatenate, zip(some, more, strict=True))).merged()
+    )
+    return tree.add(left, right), joined
