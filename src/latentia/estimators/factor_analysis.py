@@ -1,5 +1,7 @@
 """`FactorAnalysis` and `PPCA`."""
 
+import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,10 +10,13 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
-from latentia.errors import InputError
+from latentia.errors import FitWarning, InputError
 from latentia.estimators.density import JointEstimator
 from latentia.families.gaussian.shapes import numbers
+from latentia.models.factor.goodness import Goodness, degrees_of_freedom
 from latentia.models.factor.structure import FactorStructure, PPCAStructure
+from latentia.models.reading import read_sample
+from latentia.models.structure import aic, bic
 
 
 class _FactorEstimator(
@@ -128,8 +133,8 @@ class FactorAnalysis(_FactorEstimator):
     ----------
     n_components : int or None
         The number of factors. None is as many as the columns.
-    rotation : {None, "varimax", "quartimax", "promax"}
-        "promax" lets the factors correlate.
+    rotation : {None, "varimax", "quartimax", "promax", "oblimin"}
+        "promax" and "oblimin" let the factors correlate.
     noise_variance_init : array of shape (n_features,) or None
         A start, which turns the search off.
     copy, svd_method, iterated_power
@@ -146,7 +151,7 @@ class FactorAnalysis(_FactorEstimator):
     communalities_ : array of shape (n_features,)
         The share of each column's variance that the factors explain.
     factor_correlations_ : array of shape (n_components, n_components)
-        Only under "promax".
+        Only under "promax" and "oblimin".
     loglike_ : list of float
         The log-likelihood after each iteration.
     log_likelihood_, n_parameters_, converged_, n_iter_, result_
@@ -192,6 +197,58 @@ class FactorAnalysis(_FactorEstimator):
             raise InputError("noise_variance_init must be above 0.")
         return {"variances": given}
 
+    def fit_statistics(self, X: Any, y: Any = None, **sides: Any) -> dict[str, float]:
+        """The criteria, the χ² test against the saturated model, the RMSEA and the TLI.
+
+        They are those of R's psych. With missing cells, the saturated model is a Gaussian with a
+        full covariance matrix, fitted by EM.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+            The rows that were fitted, in memory or scanned. The test does not hold for others.
+        y : None
+            Ignored.
+        **sides
+            `sample_weight` and `weight_type`, as in `fit`.
+
+        Returns
+        -------
+        dict
+            `log_likelihood`, `n_parameters`, `aic`, `bic`, and `adjusted_bic`, which has
+            (n + 2) / 24 for n; `chi2` with Bartlett's correction, `df` and `p_value`; `rmsea`, with
+            its 90% interval from `rmsea_lower` to `rmsea_upper`; and `tli`. Where there is no test,
+            its figures are NaN, and a warning says why.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> from sklearn.datasets import load_wine
+        >>> wines = load_wine().data
+        >>> found = lt.FactorAnalysis(3).fit(wines).fit_statistics(wines)
+        >>> round(found["chi2"], 1), found["df"]
+        (158.6, 42)
+        """
+        structure = self._structure()
+        (log_likelihood, _, n), size = self._total(X, y, sides).settled(), structure.n_parameters
+        try:
+            found = structure.goodness(
+                log_likelihood,
+                n,
+                lambda: structure.baselines(read_sample(structure, X, **sides).settled()),
+            )
+        except InputError as error:
+            warnings.warn(f"There is no chi-square test: {error}.", FitWarning, stacklevel=2)
+            found = Goodness(df=degrees_of_freedom(len(structure.keys), structure.n_components))
+        return {
+            "log_likelihood": log_likelihood,
+            "n_parameters": size,
+            "aic": aic(log_likelihood, size),
+            "bic": bic(log_likelihood, size, n),
+            "adjusted_bic": size * math.log((n + 2) / 24) - 2 * log_likelihood,
+            **found._asdict(),
+        }
+
 
 class PPCA(_FactorEstimator):
     """Probabilistic PCA: factor analysis with one noise variance for all the columns.
@@ -202,7 +259,7 @@ class PPCA(_FactorEstimator):
     ----------
     n_components : int
         The number of factors.
-    rotation : {None, "varimax", "quartimax", "promax"}
+    rotation : {None, "varimax", "quartimax", "promax", "oblimin"}
         With None, `components_` lie along the principal axes.
     algorithm, tol, max_iter, n_init, random_state, n_jobs, verbose, keep_path
         As in `GaussianMixture`.

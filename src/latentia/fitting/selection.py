@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from latentia.core.reduce import open_workers
 from latentia.data.inputs import Inputs
-from latentia.engine.settings import Settings, generator
+from latentia.engine.settings import Settings, check_choice, generator
 from latentia.errors import InputError
 from latentia.fitting.fit import fit_spec
-from latentia.fitting.likelihood_search import LikelihoodSearch
+from latentia.fitting.likelihood_search import CRITERIA, LikelihoodSearch
+from latentia.fitting.parallel_analysis import ParallelSearch
 from latentia.fitting.ranking import Candidate, Cell, Ranking
 from latentia.fitting.sizes import Sizes
 from latentia.models.structure import Spec
@@ -20,6 +21,9 @@ def candidate_search(
     inputs = spec.kind.accepted(inputs)
     if spec.kind.objective == "loss":
         return LossSearch(inputs, spec, settings, criterion or "held_out")
+    check_choice("criterion", criterion or "bic", [*CRITERIA, "parallel"])
+    if criterion == "parallel":
+        return ParallelSearch(inputs, spec, settings)
     return LikelihoodSearch(inputs, spec, settings, criterion or "bic")
 
 

@@ -206,6 +206,11 @@ class Structure(ABC):
         """For an objective that is a loss: from a candidate to its loss on held-out cells."""
         raise NotImplementedError
 
+    @classmethod
+    def scree(cls, inputs: Inputs, spec: Spec, settings: Settings) -> Array:
+        """(3, columns): the correlations' eigenvalues, then chance's mean and 95th percentile."""
+        raise InputError(f"The criterion 'parallel' counts factors, and {cls.name} has none.")
+
     @property
     def has_covariance_type(self) -> bool:
         """Whether that option changes anything, for these columns."""
@@ -317,6 +322,10 @@ class Structure(ABC):
 
     def describe(self, fit: Fitted[Self], inputs: Inputs | None) -> Description:
         raise NotImplementedError
+
+    def before_saving(self, fit: Fitted[Self]) -> None:
+        """Its last chance to work out what its summary needs of the rows."""
+        return
 
     def to_record(self) -> Mapping[str, Any]:
         """All that a file must hold besides `params`."""

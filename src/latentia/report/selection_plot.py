@@ -7,12 +7,17 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from latentia.core.plotting import MARKERS, finish, style
+from latentia.fitting.parallel_analysis import HEADINGS, ParallelRanking
 from latentia.fitting.ranking import Ranking
+
+LEAST_EIGENVALUES = 25
 
 
 def draw_ranking(figure: Figure, ranking: Ranking) -> Figure:
     """All the candidates, and beside them a closer look at the best, unless that shows the same."""
     figure.set_layout_engine("constrained")
+    if isinstance(ranking, ParallelRanking):
+        return _draw_scree(figure, ranking)
     order, candidates = ranking.order, ranking.candidates
     values = np.array([candidates[cell].penalised for cell in order])
     near = np.sort(values[values >= values[0]])[: max(4, len(values) // 4)]
@@ -52,3 +57,20 @@ def draw_ranking(figure: Figure, ranking: Ranking) -> Figure:
         f"The best is K = {order[0][0]}" + f", {order[0][1]}" * (len(structures) > 1)
     )
     return finish(figure, handles + chosen, "")
+
+
+def _draw_scree(figure: Figure, ranking: ParallelRanking) -> Figure:
+    figure.set_size_inches(8.5, 4.8)
+    axes, k = figure.add_subplot(), ranking.order[0][0]
+    lines = ranking.scree[:, : max(LEAST_EIGENVALUES, 2 * k)]
+    looks: list[dict[str, Any]] = [
+        {"marker": "o", "ms": 5},
+        {"linestyle": ":"},
+        {"linestyle": "--"},
+    ]
+    for index, (line, label) in enumerate(zip(lines, HEADINGS.values(), strict=True)):
+        axes.plot(range(1, len(line) + 1), line, label=label, **style(index) | looks[index])
+    axes.plot(k, lines[0, k - 1], "o", ms=14, mfc="none", mec="black", label="chosen")
+    axes.set(xlabel=f"{ranking.noun}s", ylabel="eigenvalue", title=ranking.summary().heading)
+    axes.locator_params(axis="x", integer=True)
+    return finish(figure, list(axes.lines), "")

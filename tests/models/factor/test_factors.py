@@ -69,7 +69,7 @@ def test_scikit_learn_agrees_once_it_has_converged(shape):
     np.testing.assert_allclose(ours.transform(x) * signs, theirs.transform(x), atol=2e-3)
 
 
-@pytest.mark.parametrize("rotation", [None, "varimax", "quartimax", "promax"])
+@pytest.mark.parametrize("rotation", [None, "varimax", "quartimax", "promax", "oblimin"])
 @pytest.mark.parametrize("missing", [0, 0.1])
 def test_rotations_keep_the_model_and_units_change_nothing(rotation, missing):
     x, units = factored(600, 9, 3, missing=missing), 10.0 ** np.linspace(-8, 8, 9)
@@ -116,7 +116,7 @@ def test_missing_cells_reach_a_general_optimisers_maximum_with_its_errors():
     np.testing.assert_allclose(found, np.sqrt(np.linalg.inv(hessian).diagonal()), rtol=0.02)
 
 
-@pytest.mark.parametrize("rotation", ["varimax", "promax"])
+@pytest.mark.parametrize("rotation", ["varimax", "promax", "oblimin"])
 def test_errors_of_rotated_loadings_agree_with_the_bootstrap(rotation):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(2000, 2)) @ np.repeat([[1.2, 0.2], [0.2, 0.8]], 4, axis=1) + rng.normal(

@@ -24,7 +24,7 @@ from latentia.families.base.emission import Emission
 from latentia.families.base.options import FamilyOptions
 from latentia.families.base.product import BoundFamily
 from latentia.families.factors.family import LowRankFamily, total_variances, unexplained_variances
-from latentia.families.factors.rotations import rotation
+from latentia.families.factors.rotations import OBLIQUE, rotation
 
 LEAST_NOISE = 1e-9  # of a column's variance
 VANISHED = 0.01  # of the variance that the other columns leave unexplained
@@ -244,7 +244,7 @@ class FactorAnalysisEmission(FactorEmission):
             "noise_variance": noise[0] if self.shared_noise else noise,
             "communalities": 1 - noise / total_variances(params)[0],
         }
-        if self.options.get("rotation") == "promax":
+        if self.options.get("rotation") in OBLIQUE:
             published["factor_correlations"] = np.where(
                 np.eye(len(turn)), 1, np.linalg.inv(turn.T @ turn)
             )
@@ -254,7 +254,7 @@ class FactorAnalysisEmission(FactorEmission):
         d = self.width
         q = known.array("components").size // d or 1
         root = np.eye(q)
-        if self.options.get("rotation") == "promax":
+        if self.options.get("rotation") in OBLIQUE:
             root = np.linalg.cholesky(known.get("factor_correlations", (q, q), positive_definite))
         noise = known.get("noise_variance", () if self.shared_noise else (d,), positive)
         params = {

@@ -110,6 +110,7 @@ class Saved(NamedTuple):
 
 def save(path: str | os.PathLike[str], fit: Fitted[Any], settings: Mapping[str, Any]) -> None:
     structure, stream = fit.structure, fit.stream
+    structure.before_saving(fit)
     document = _Document(
         kind=structure.name,
         settings=dict(settings),

@@ -1,7 +1,10 @@
 """What is said of a fitted factor model."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import islice
+from typing import Any
 
 import numpy as np
 lazy from matplotlib.figure import Figure
@@ -9,17 +12,31 @@ lazy from matplotlib.figure import Figure
 from latentia.core import text
 from latentia.core.text import Grid
 from latentia.core.tree import Array, Tree
+from latentia.data.inputs import Inputs
+from latentia.errors import InputError
 from latentia.inference.uncertainty import Uncertainty, derived_errors
 from latentia.models.common.description import FamilyDescription
 from latentia.models.common.structure import FamilyStructure
 from latentia.models.description import MOST_DESCRIBED, largest
+from latentia.models.factor.goodness import Goodness, degrees_of_freedom
 from latentia.models.factor.model import FactorModel
+from latentia.models.structure import Fitted
 lazy from latentia.core.plotting import draw_matrix
 
 MOST_IN_TABLE, MOST_IN_PICTURE = 60, 40  # columns
 
 
 class FactorDescription(FamilyDescription[FamilyStructure[FactorModel]]):
+    def __init__(
+        self,
+        fit: Fitted[Any],
+        inputs: Inputs | None,
+        test: Callable[[Fitted[Any]], Goodness] | None,
+    ) -> None:
+        """`test` gives the fit's χ², or raises with the reason why it has none."""
+        super().__init__(fit, inputs)
+        self._test = test
+
     @property
     def _is_pooled(self) -> bool:
         return bool(self._emissions.first.options.get("shared_noise"))
@@ -76,6 +93,39 @@ class FactorDescription(FamilyDescription[FamilyStructure[FactorModel]]):
             yield [["correlation", *factors]] + [
                 [name, *map(text.with_error, line)] for name, line in lines
             ]
+
+    def notes(self, errors: Uncertainty | None) -> Iterator[str]:
+        notes = super().notes(errors)
+        yield from islice(notes, 1)  # the log-likelihood, beside which the test belongs
+        yield from self._about_test()
+        yield from notes
+
+    def _about_test(self) -> Iterator[str]:
+        if self._test is None:
+            return
+        try:
+            chi2, df, p, rmsea, lower, upper, tli = self._test(self._fit)
+        except InputError as error:
+            yield f"There is no chi-square test: {error}."
+            return
+        yield (
+            f"Chi-square {chi2:,.2f} on {df:,} df, p {'< 0.001' if p < 0.001 else f'= {p:.3f}'}. "
+            f"RMSEA {rmsea:.3f} (90% interval {lower:.3f} to {upper:.3f})"
+            + ("." if math.isnan(tli) else f", TLI {tli:.3f}.")
+        )
+        if self._fit.n_missing:
+            yield "The test is against a Gaussian with a full covariance matrix, also fitted by EM."
+        if self._structure.weighting.is_sampling:
+            yield "The test takes the effective sample size for n, so it is only approximate."
+
+    def record(self) -> dict[str, Any]:
+        if self._test is None:
+            return super().record()
+        try:
+            found = self._test(self._fit)
+        except InputError:
+            found = Goodness(df=degrees_of_freedom(*self._loadings.T.shape))
+        return super().record() | {name: np.array(own) for name, own in found._asdict().items()}
 
     def headline(self) -> str:
         explained = self._explained.sum(axis=0)

@@ -1,11 +1,14 @@
 """The structures of factor analysis and of probabilistic PCA."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Self, cast
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NotRequired, Self, cast
 
 import numpy as np
 
 from latentia.core.known import KnownValues
+from latentia.core.reduce import open_workers
 from latentia.core.tree import Array, Tree
 from latentia.data.chunked_rows import AnyRows
 from latentia.data.column_summary import ColumnSummary
@@ -13,25 +16,43 @@ from latentia.data.inputs import Inputs
 from latentia.data.table import Key, Level
 from latentia.engine.problem import Problem
 from latentia.engine.samples import first_sample
-from latentia.engine.settings import Settings, check_choice
+from latentia.engine.settings import Settings, check_choice, generator
+from latentia.engine.stopping import Reason
+from latentia.errors import InputError
 from latentia.families.base.emission import Emission
 from latentia.families.factors.emission import FactorAnalysisEmission
 from latentia.families.factors.rotations import ROTATIONS
 from latentia.models.common.emissions import Emissions
 from latentia.models.common.estimation import fit_families
 from latentia.models.common.limits import check_size
+from latentia.models.common.records import FamilyRecord
 from latentia.models.common.structure import FamilyStructure
 from latentia.models.description import Description
+from latentia.models.factor.baselines import Baselines
 from latentia.models.factor.description import FactorDescription
+from latentia.models.factor.goodness import Goodness, bartlett_size, degrees_of_freedom
 from latentia.models.factor.model import FactorModel
-from latentia.models.structure import Coded, Fitted, Spec, Start
+from latentia.models.factor.scree import scree
+from latentia.models.structure import Coded, Fitted, OwnFamilies, Spec, Start
+
+QUICK_TEST = 2e10  # rows × columns², up to which a summary works out χ² unasked
+GAPS_COST = 200  # how much dearer that is by EM
 
 
+class FactorRecord(FamilyRecord):
+    baselines: NotRequired[tuple[float, float]]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class FactorStructure(FamilyStructure[FactorModel]):
     name, command_name, noun = "FactorAnalysis", "factor", "factor"
     options = {"n_components": 1, "rotation": None}
     accepts = frozenset({"sample_weight", "checkpoint"})
     shared_noise: ClassVar[bool] = False
+    record_type = FactorRecord
+
+    _known: list[Baselines] = field(default_factory=list, repr=False)
+    """Those of the fitted rows, once something has needed them."""
 
     @classmethod
     def fit(cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start) -> Fitted[Self]:
@@ -90,6 +111,12 @@ class FactorStructure(FamilyStructure[FactorModel]):
     def most_components(cls, n_columns: int) -> float:
         return sum((n_columns - q) ** 2 >= n_columns + q for q in range(1, n_columns))
 
+    @classmethod
+    def scree(cls, inputs: Inputs, spec: Spec, settings: Settings) -> Array:
+        rows = cls.plan(inputs.counted(), spec.changed(n_components=1)).all_rows(inputs)
+        with open_workers(settings.n_jobs) as workers:
+            return scree(rows, generator(settings.random_state), workers)
+
     def condensed(self, rows: AnyRows, summary: Callable[[], ColumnSummary]) -> AnyRows:
         """One Gaussian needs only the mean and the covariance matrix of complete rows."""
         if (table := (columns := summary()).condensed()) is None:
@@ -116,7 +143,51 @@ class FactorStructure(FamilyStructure[FactorModel]):
         return {f"factor_{f}": own for f, own in enumerate(self.scores(inputs).T)}
 
     def describe(self, fit: Fitted[Self], inputs: Inputs | None) -> Description:
-        return FactorDescription(fit, inputs)
+        return FactorDescription(fit, inputs, None if self.shared_noise else self._own_goodness)
+
+    def goodness(
+        self, log_likelihood: float, n: float, baselines: Callable[[], Baselines]
+    ) -> Goodness:
+        """On rows of this log-likelihood and sample size. Raises with the reason if it has none."""
+        d, q = len(self.keys), self.n_components
+        if degrees_of_freedom(d, q) <= 0:
+            raise InputError("the model has no degrees of freedom")
+        if not (n > d and bartlett_size(n, d, q) > 0):
+            raise InputError("it needs more rows than columns")
+        return Goodness.of(log_likelihood, baselines(), n, d, q)
+
+    def baselines(self, inputs: Inputs) -> Baselines:
+        with open_workers(self.n_jobs) as workers:
+            return Baselines.of(self.all_rows(inputs), workers)
+
+    def _own_goodness(self, fit: Fitted[Any]) -> Goodness:
+        def baselines() -> Baselines:
+            if fit.result.reason is Reason.STREAM:
+                raise InputError("it needs a maximum, and a stream only nears one")
+            if not self._known:
+                cost = fit.n_rows * len(self.keys) ** 2 * (GAPS_COST if fit.n_missing else 1)
+                if cost > QUICK_TEST or not fit.result.is_current:
+                    why = "is slow for so large a table" if cost > QUICK_TEST else "needs the rows"
+                    raise InputError(f"it {why}. Ask for it with fit_statistics(X)")
+                self._known.append(self.baselines(fit.result.data))
+            return self._known[0]
+
+        return self.goodness(fit.result.log_likelihood, fit.sample_size, baselines)
+
+    def before_saving(self, fit: Fitted[Self]) -> None:
+        if not self.shared_noise:
+            with suppress(InputError):
+                self._own_goodness(fit)
+
+    def to_record(self) -> dict[str, Any]:
+        return super().to_record() | ({"baselines": tuple(self._known[0])} if self._known else {})
+
+    @classmethod
+    def from_record(cls, record: Any, params: Tree, own: OwnFamilies) -> Self:
+        structure = super().from_record(record, params, own)
+        if "baselines" in record:
+            structure._known.append(Baselines(*record["baselines"]))
+        return structure
 
 
 class PPCAStructure(FactorStructure):
