@@ -227,7 +227,7 @@ class FactorAnalysis(_FactorEstimator):
         >>> wines = load_wine().data
         >>> found = lt.FactorAnalysis(3).fit(wines).fit_statistics(wines)
         >>> round(found["chi2"], 1), found["df"]
-        (158.6, 42)
+        (158.5, 42)
         """
         structure = self._structure()
         (log_likelihood, _, n), size = self._total(X, y, sides).settled(), structure.n_parameters

@@ -76,17 +76,25 @@ def test_with_missing_cells_the_saturated_model_is_one_gaussian():
 
 
 @pytest.mark.parametrize("missing", [0, 0.1])
-def test_counts_scans_and_units_change_nothing(missing, tmp_path):
-    x, counts = answers(missing=missing), np.resize([0, 1, 3], 400)
+def test_counts_scans_and_units_change_nothing(missing, tmp_path, in_miniature):
+    x, counts = answers(missing=missing), np.resize([0, 1, 30], 400)
     repeated = x.repeat(counts, axis=0)
-    model = lt.FactorAnalysis(1).fit(repeated)
+    model = lt.FactorAnalysis(1, n_init=1).fit(repeated)
     expected = model.fit_statistics(repeated)
     assert model.fit_statistics(x, sample_weight=counts) == pytest.approx(expected)
     pl.DataFrame(1e6 + repeated * np.logspace(-1, 4, 8)).write_parquet(tmp_path / "x.parquet")
     scan = lt.scan(tmp_path / "x.parquet")
-    found = lt.FactorAnalysis(1).fit(scan).fit_statistics(scan)
+    scanned = lt.FactorAnalysis(1, n_init=1).fit(scan)
+    found = scanned.fit_statistics(scan)
+    assert scanned.result_.data.is_sample
+    assert scanned._fit.describe(scanned.result_.data).record()["chi2"] == pytest.approx(
+        found["chi2"]
+    )
     assert [found[n] for n in TEST] == pytest.approx([expected[n] for n in TEST], rel=1e-4)
-    weighted, plain = parallel(x, sample_weight=counts), parallel(scan)
+    weighted, plain = (
+        parallel(x, n_components=2, sample_weight=counts),
+        parallel(scan, n_components=2),
+    )
     for name in "eigenvalue", "simulated_95":
         np.testing.assert_allclose(weighted.table[name], plain.table[name])
 
