@@ -15,7 +15,7 @@ lazy from scipy.sparse import csr_array, issparse
 from latentia.core.text import listing
 from latentia.core.tree import Array
 from latentia.data.chunks import Chunks
-from latentia.data.levels import is_number
+from latentia.data.levels import in_order, is_number
 from latentia.data.table import Key, Level, Table, exactly, is_long
 from latentia.errors import InputError, InputTypeError
 
@@ -162,12 +162,12 @@ def _coded(column: Any) -> tuple[Array, tuple[Level, ...]] | None:
         return np.where(declared.codes < 0, np.nan, declared.codes), tuple(plain)
     try:
         seen = column.drop_nulls().unique().to_list()
-        declared = column.dtype.categories if column.dtype == nw.Enum else sorted(seen)
     except TypeError:
         return None
     if not (seen and all(isinstance(level, str) for level in seen)):
         return None
-    levels = tuple(filter(set(seen).__contains__, declared))
+    # Unused ones stay, or chunks that lack some could not be put in the declared order.
+    levels = tuple(column.dtype.categories) if column.dtype == nw.Enum else in_order(seen)
     column = column if column.dtype == nw.String else column.cast(nw.String)
     codes = list(map(float, range(len(levels))))
     return column.replace_strict(levels, codes, return_dtype=nw.Float64).to_numpy(), levels
@@ -265,7 +265,7 @@ def _read_cells(
         if next(words, None) is not None:
             cells, kinds = [None if cell is None else str(cell) for cell in cells], {str}
     if mixed and kinds and all(issubclass(kind, str | bool | np.bool_) for kind in kinds):
-        levels = sorted(set(cells) - {None}, key=str)
+        levels = in_order(set(cells) - {None})
         codes = {None: np.nan, **{level: code for code, level in enumerate(levels)}}
         plain = (str(level) if isinstance(level, str) else bool(level) for level in levels)
         return np.array([codes[cell] for cell in cells], np.float64), tuple(plain)

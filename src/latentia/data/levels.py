@@ -1,7 +1,10 @@
 """Columns as categories: their levels, and their cells as codes among known levels."""
 
-from collections.abc import Sequence
+import math
+import re
+from collections.abc import Iterable, Sequence
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +17,20 @@ MOST_LEVELS = 10_000
 UNSEEN = -1
 MOST_ANSWERS = 7  # the points of a rating scale
 FEW_NUMBERS = 1000  # whole ones in a range this short need no sorting
+
+
+def in_order[L: Level](levels: Iterable[L]) -> tuple[L, ...]:
+    """For levels with no declared order: "2" before "10", and "5 mg" before "10 mg"."""
+    return tuple(sorted(levels, key=_sort_key))
+
+
+def _sort_key(level: Level) -> tuple[Any, ...]:
+    if not isinstance(level, str):
+        return 0, level
+    if is_number(level) and math.isfinite(float(level)):
+        return 1, float(level), level
+    parts = re.split(r"([0-9]+(?:\.[0-9]+)?)", level)
+    return 2, [float(own) if i % 2 else own for i, own in enumerate(parts)], level
 
 
 def own_codes(table: Table, column: int) -> tuple[Sequence[Level], Array]:

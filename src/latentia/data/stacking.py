@@ -1,7 +1,10 @@
 """Tables of the same columns, one under another."""
 
 from collections.abc import Mapping, Sequence, Sized
+from contextlib import suppress
 from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,7 @@ lazy from scipy.sparse import vstack
 from latentia.core.tree import Array
 from latentia.data.frames import as_table, matching
 from latentia.data.inputs import Inputs
+from latentia.data.levels import in_order
 from latentia.data.table import Level, Members, Table, joinable
 from latentia.errors import InputError
 
@@ -59,15 +63,26 @@ def _column(tables: Sequence[Table], j: int) -> tuple[Array, tuple[Level, ...]]:
             raise InputError(f"{cell} is a number, and elsewhere that column holds categories.")
         seen.append({c: table.levels[j][c] for c in np.unique(own[own >= 0]).tolist()})
     found = {level for own in seen for level in own.values()}
-    # An order that was declared is kept, if one table declares all the levels.
-    whole = next((kind for table in tables if found <= set(kind := table.levels.get(j, ()))), None)
-    levels = whole or tuple(sorted(found, key=lambda level: (isinstance(level, str), level)))
+    levels = _merged([table.levels.get(j, ()) for table in tables], found)
     index, recoded = {level: code for code, level in enumerate(levels)}, []
     for own, known in zip(codes, seen, strict=True):
         lookup = np.full(own.max() + 2, np.nan)
         lookup[list(known)] = [index[level] for level in known.values()]
         recoded.append(lookup[own])
     return np.concatenate(recoded), levels
+
+
+def _merged(each: Sequence[tuple[Level, ...]], found: set[Level]) -> tuple[Level, ...]:
+    """Levels that are not sorted were declared so, and keep their order unless tables disagree."""
+    if declared := [own for own in dict.fromkeys(each) if own != in_order(own)]:
+        if whole := next((own for own in declared if found <= set(own)), None):
+            return whole
+        order = TopologicalSorter[Level](dict.fromkeys(in_order(found), ()))
+        for earlier, later in (pair for own in each for pair in pairwise(own)):
+            order.add(later, earlier)
+        with suppress(CycleError):
+            return tuple(order.static_order())
+    return in_order(found)
 
 
 def joined(spans: Sequence[slice], *tables: Table) -> Table:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from latentia.core.tree import Array
+from latentia.data.levels import in_order
 from latentia.data.table import is_long
 
 MISSING = r"NA|na|(?i:nan|#?n/a|null)"  # "Na" is sodium
@@ -150,12 +151,14 @@ def as_codes(cells: pl.Series, has_na: bool) -> tuple[Array, tuple[str, ...]]:
     """Each cell's place among the words. Those that the file declares all count, in its order."""
     is_ordered = cells.dtype == pl.Enum
     cells = cells if is_ordered else as_text(cells) if cells.dtype != pl.String else cells
-    distinct = cells.unique().drop_nulls().sort()
+    distinct = (
+        cells.dtype.categories if isinstance(cells.dtype, pl.Enum) else cells.unique().drop_nulls()
+    )
     spelt = as_text(distinct)
     words = dict.fromkeys(
         [*(spelt if is_ordered else filled(spelt)), *["NA"] * (has_na and "NA" in spelt)]
     )
-    places = {word: j for j, word in enumerate(words if is_ordered else sorted(words))}
+    places = {word: j for j, word in enumerate(words if is_ordered else in_order(words))}
     codes = pl.Series(list(map(places.get, spelt)), dtype=pl.Float64)
-    own = cells.cast(pl.Enum(distinct.cast(pl.String))).to_physical()
+    own = cells.cast(pl.Enum(distinct)).to_physical()
     return codes.gather(own).to_numpy(), tuple(places)
