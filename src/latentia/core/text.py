@@ -31,20 +31,23 @@ def page(title: str, tables: Iterable[Grid], notes: Iterable[str]) -> Summary:
     return summary
 
 
-def series(items: Sequence[str]) -> str:
+def series(items: Sequence[str], most: int | None = None) -> str:
+    if most and len(items) > most:
+        items = [*items[:most], f"{len(items) - most:,} more"]
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else items[0]
 
 
+def plural(noun: str, number: int = 2) -> str:
+    return noun if number == 1 else noun + ("es" if noun.endswith("ss") else "s")
+
+
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {plural(noun, number)}"
 
 
 def listing(noun: str, items: Sequence[str], most: int = 8) -> str:
     """As in "row 3", "rows 3, 5 and 8" and "rows 1, 2, … and 40 more"."""
-    if len(items) == 1:
-        return f"{noun} {items[0]}"
-    shown = list(items) if len(items) <= most else [*items[:most], f"{len(items) - most:,} more"]
-    return f"{noun}s {series(shown)}"
+    return f"{plural(noun, len(items))} {series(items, most)}"
 
 
 def number(value: float, scale: float) -> str:

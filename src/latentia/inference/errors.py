@@ -30,6 +30,7 @@ STILL_RISING = 0.01  # nats that a coordinate could gain alone, if no limit stop
 FLAT = 1e-5  # of the complete-data information
 EDGE, WIDE = 3.0, 1.0  # errors on the log or logit scale, with complete data and with the data
 INFLATION, MOST_INFLATION = 2.0, 0.4  # see `_stretches`
+NARROW = 0.1  # the error of a probability that is well known, however wide its logit's is
 UNCHECKED = "The intervals were not checked against the likelihood: that needs the data."
 
 
@@ -63,6 +64,10 @@ def assess(
         flags[np.linalg.norm(jacobian[:, sloping], axis=1) > 0.1 * complete] = RISING
     flags[(each("link_errors", complete) > EDGE) | each("is_certain", complete)] = BOUNDARY
 
+    lowest, highest = (each("reach", np.full(len(flags), end)) for end in (-np.inf, np.inf))
+    is_near = (flags == WEAK) & (lowest == 0) & (highest == 1) & (covariance.diagonal() < NARROW**2)
+    flags[is_near] = ""
+
     void = (flags != "") & (flags != WEAK)
     stretches = _stretches(local, covariance, complete, void) ** (method != "profile")
     remarks, quadratic = [], None
@@ -81,9 +86,11 @@ def assess(
             covariance = bread @ score_products(local)[np.ix_(~excluded, ~excluded)] @ bread.T
         reach = critical_value(level) * np.sqrt(covariance.diagonal())
         lower, upper = each("reach", -reach), each("reach", reach)
+        scored = _score_ends(local.flat(local.estimates), reach, critical_value(level) * complete)
+        lower, upper = np.where(is_near, scored, [lower, upper])
         whitening = np.zeros((local.size, known.sum()))
         whitening[~excluded] = axes[:, known] / np.sqrt(strengths[known])
-        remarks, quadratic = [UNCHECKED], Quadratic(whitening, jacobian, reach, stretches)
+        remarks, quadratic = [UNCHECKED], Quadratic(whitening, jacobian, reach, stretches, is_near)
     covariance[void], covariance[:, void] = np.nan, np.nan
     lower, upper = (np.where(flags == "", end, np.nan) for end in (lower, upper))
     errors, lowers, uppers = map(local.named, (np.sqrt(covariance.diagonal()), lower, upper))
@@ -92,6 +99,16 @@ def assess(
     return Uncertainty(
         method, level, local.estimates, errors, lowers, uppers, names, covariance, flagged, remarks
     ), quadratic
+
+
+def _score_ends(p: Array, reach: Array, complete_reach: Array) -> Array:
+    """Wilson's interval, with the variance that the hidden variable adds. The logit's is far too
+    wide near 0 or 1.
+    """
+    pull = complete_reach**2 / (p * (1 - p))  # z² / n
+    shift = pull * (0.5 - p)
+    half = np.sqrt(shift**2 + (1 + pull) * reach**2)
+    return np.asarray(np.clip(p + np.array([shift - half, shift + half]) / (1 + pull), 0, 1))
 
 
 def _stretches(local: LocalCoordinates, covariance: Array, complete: Array, void: Array) -> Array:

@@ -30,6 +30,8 @@ class Quadratic(NamedTuple):
     """Half the width of each number's interval, to first order."""
     stretches: Array
     """How much further than that, in the root of the loss, each number's profile goes."""
+    is_near: Array
+    """The probabilities whose ends are Wilson's, as they are too near 0 or 1 for Wald's."""
 
 
 def critical_value(level: float) -> float:
@@ -47,6 +49,8 @@ def profiled(
     hidden = quadratic.reach / np.linalg.norm(quadratic.jacobian, axis=1)
     given = [i for i in np.argsort(-hidden, kind="stable") if bounds[0, i] < bounds[1, i]]
     weak = [i for i, name in enumerate(wald.names) if wald.flags.get(name) == WEAK]
+    near = np.flatnonzero(quadratic.is_near).tolist()
+    given, weak = [i for i in given if i not in near], sorted(weak + near)
     tried = given[: int(np.clip(budget / 4 / each_visit, 1, max(len(given), 1)))]
     failed = sorted(i for i in tried if budget == np.inf or not ends.agree(i, bounds[:, i]))
 
@@ -62,7 +66,7 @@ def profiled(
         if not (is_quick := max(cost(chosen), ends.n_visits * each_visit) <= budget):
             break
         found = np.array([ends.profiled(i, side) for side in (-1, 1)])
-        if i in weak:  # which has no Wald's interval to fall back on
+        if i in weak and i not in near:  # which has no interval to fall back on
             found = np.where(np.isnan(found), ends.limits[:, i], found)
         if not np.isnan(found).any():
             bounds[:, i] = found
@@ -74,7 +78,7 @@ def profiled(
         can_wait = not is_quick and wald.method == "information"
         remedy = '"profile", which takes longer' if can_wait else '"bootstrap"'
         remarks.append(
-            f"The likelihood is far from quadratic in {text.listing('parameter', doubtful, 3)}"
+            f"The likelihood is far from quadratic in {text.series(doubtful, 3)}"
             f"{', and perhaps in others' * (len(tried) < len(given))}, so Wald's intervals are "
             f"doubtful there. Ask for the method {remedy}."
         )
@@ -102,7 +106,7 @@ class _IntervalEnds:
     """Checks and profiles intervals' ends. Linked estimates, such as two shares, share the work."""
 
     def __init__(self, local: LocalCoordinates, quadratic: Quadratic) -> None:
-        self._local, (self._axes, jacobian, self._reach, self._stretches) = local, quadratic
+        self._local, (self._axes, jacobian, self._reach, self._stretches, _) = local, quadratic
         self._loadings, self._estimates = jacobian @ self._axes, local.numbers(local.top.params)
         self.depends_on = np.abs(jacobian) > 1e-7 * np.abs(jacobian).max(axis=1, keepdims=True)
         self._known: dict[bytes, ProfilePoint | None] = {}
