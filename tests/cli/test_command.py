@@ -29,7 +29,7 @@ def test_the_table_of_heights():
     result = run(HEIGHTS, "--columns", "height_cm", "-k", 2, "--errors", "profile")
     assert result.exit_code == 0
     heading, first = (line.split() for line in result.stdout.splitlines()[6:8])
-    assert heading[:7] == ["component", "column", "mean", "error", "95%", "interval", "sd"]
+    assert heading[:7] == ["component", "column", "mean", "SE", "95%", "interval", "sd"]
     mean, error, lower, upper, sd = (float(first[i]) for i in (2, 3, 4, 6, 7))
     assert [mean, sd] == pytest.approx([163.2, 5.97], abs=0.06)
     heights = lt.datasets.heights()["height_cm"]

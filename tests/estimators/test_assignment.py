@@ -132,7 +132,7 @@ def test_an_assignment_drops_what_it_outdates():
     model = lt.GaussianMixture(2, n_init=1).fit(X)
     model.summary()
     model.weights_ = [0.5, 0.5]
-    assert "error" not in model.summary()
+    assert "SE" not in model.summary()
     assert np.isnan(model.log_likelihood_)
     assert "error" not in model.table().columns
     for ask in (

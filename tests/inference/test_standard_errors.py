@@ -162,7 +162,7 @@ def test_a_users_model_is_profiled_too():
 
 def test_walds_intervals_stay_where_they_are_right_and_are_marked_where_not(monkeypatch):
     apart = lt.GaussianMixture(2).fit(groups([500, 500], [0, 6])[0])
-    assert apart.uncertainty().account() == ["Intervals are from the errors (Wald's)."]
+    assert apart.uncertainty().account() == ["Intervals are from the SEs (Wald's)."]
     monkeypatch.setattr("latentia.inference.rivals.BUDGET", 0)
     model = lt.GaussianMixture(2).fit(overlapping())
     assert not model.uncertainty().profiled

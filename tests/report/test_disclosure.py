@@ -85,7 +85,16 @@ def test_a_lone_rows_values_are_only_for_the_owner(model, columns, told, tmp_pat
         words = told(each)
         assert re.search(r"withholds what (rests|may rest) on fewer than 5 rows: \w+ 2\.", words)
         assert largest_number(words) < LONE / 2
-        assert "probabilities[2" not in words
+        assert not re.search(r"\) in \w+ 2", words)
+
+
+def test_the_profile_plot_is_not_centred_on_a_withheld_row(told):
+    rows = pd.concat(
+        [with_lone(people())["pay"].rename(c) + people()["age"] for c in "abcdef"], axis=1
+    )
+    rows = rows.set_axis(list("abcdef"), axis=1)
+    words = told(fitted(lt.GaussianMixture(3, covariance_type="diag"), rows))
+    assert re.search(r"−1\.0+\s.*\s1\.0+\s+mean, in SDs", words, re.DOTALL)
 
 
 def test_overall_averages_do_not_give_a_withheld_row_away(told):

@@ -96,7 +96,9 @@ def test_estimators_write_it_and_show_it_in_a_notebook(name, tmp_path):
     model.report(tmp_path / "report.html")
     view = model._repr_mimebundle_()["text/html"]
     for page in view, (tmp_path / "report.html").read_text("utf-8"):
-        assert f"Component 0 has {model.weights_[0]:.0%} of the rows." in page
+        noun, other = ("Class", "omponent") if name == "categorical" else ("Component", "lass ")
+        assert f"{noun} 0 has {model.weights_[0]:.0%} of the rows." in page
+        assert other not in re.sub(r"<[^>]*>", "", page)
         assert "95% interval" in page
         assert not re.search(r"\b[Gg]roups?\b", page)
 
@@ -188,7 +190,7 @@ def test_a_chain_is_told_in_states_and_starts_mean_one_thing():
 def test_equal_probabilities_stand_apart_and_the_legend_has_their_markers():
     rows = {"x": np.r_[0:1:50j, 9:10:50j], "coin": ["heads", "tails"] * 50}
     figure = lt.Mixture(2).fit(rows).plot()
-    first, second = figure.axes[-1].lines
+    first, second = figure.axes[-1].lines[::2]
     assert first.get_xdata() == pytest.approx(second.get_xdata())
     assert abs(first.get_ydata() - second.get_ydata()) > 0.2
     markers = [handle.get_marker() for handle in figure.legends[0].legend_handles[:2]]
@@ -199,9 +201,9 @@ def test_equal_probabilities_stand_apart_and_the_legend_has_their_markers():
 def test_the_scatter_plots_caption_keeps_its_sentences_apart():
     x = groups([100, 100], [[0] * 7, [5] * 7])[0]
     x[0, :6] = np.nan
-    figure = lt.GaussianMixture(2).fit(x).plot()
+    figure = lt.GaussianMixture(1).fit(x).plot()
     assert figure.get_suptitle().splitlines()[1:] == [
-        "95% ellipses in the 5 of 7 columns that differ most",
+        "95% ellipses in 5 of 7 columns",
         "A panel leaves out the rows that lack either of its columns",
     ]
     pyplot.close(figure)

@@ -1,6 +1,7 @@
 """Standard errors and intervals, as a user gets them."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,10 +14,10 @@ RISING = "not at a maximum"
 UNIDENTIFIED = "not identified"
 WEAK = "barely identified"
 _MEANINGS = {
-    BOUNDARY: " That is normal for a probability of 0 or 1, and for random effects. A spread "
-    "at its floor has collapsed.",
+    BOUNDARY: " That is normal for a probability of 0 or 1.",
     RISING: " The likelihood still rises there, so lower tol or raise max_iter.",
 }
+_OF_SPREADS = " It is for random effects too. Any other spread at its floor has collapsed."
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,12 +87,17 @@ class Uncertainty:
             The headings come first.
         """
         rows = np.concatenate([self.cells(name).reshape(-1, 4) for name in self.estimates])
-        return [["parameter", "estimate", "error", f"{self.level * 100:g}% interval"]] + [
+        return [["parameter", "estimate", "SE", f"{self.level * 100:g}% interval"]] + [
             [name, *text.estimate(row, row[1])] for name, row in zip(self.names, rows, strict=True)
         ]
 
-    def notes(self) -> list[str]:
+    def notes(self, words: Mapping[str, str] | None = None) -> list[str]:
         """The remarks, and why any estimate has no interval.
+
+        Parameters
+        ----------
+        words : dict or None
+            What to call each of `names`. One that it lacks is not mentioned.
 
         Returns
         -------
@@ -101,36 +107,53 @@ class Uncertainty:
         for name, why in self.flags.items():
             lack = "No end found to the interval" if name in self.profiled else "No interval"
             flagged.setdefault((lack, why), []).append(name)
-        return self.remarks + [
-            f"{lack} for {text.listing('parameter', names)}: {why}.{_MEANINGS.get(why, '')}"
+        return [self._reworded(remark, words) for remark in self.remarks] + [
+            f"{lack} for {text.series(called, 8)}: {why}.{_MEANINGS.get(why, '')}"
+            + _OF_SPREADS * (why == BOUNDARY and not all("probabilities" in n for n in names))
             for (lack, why), names in flagged.items()
+            if (called := _called(names, words))
         ]
 
-    def account(self) -> list[str]:
+    def account(self, words: Mapping[str, str] | None = None) -> list[str]:
         """A sentence on where the intervals come from, and then the `notes`.
+
+        Parameters
+        ----------
+        words : dict or None
+            As in `notes`.
 
         Returns
         -------
         list of str
         """
-        return [*self._kinds(), *self.notes()]
+        return [*self._kinds(_called(self.profiled, words)), *self.notes(words)]
 
-    def _kinds(self) -> Iterator[str]:
+    def _reworded(self, remark: str, words: Mapping[str, str] | None) -> str:
+        """Remarks are saved as text, with `names` in them."""
+        named = [re.escape(name) for name in self.names if "[" in name and name in remark]
+        if words is None or not named:
+            return remark
+        return re.sub("|".join(named), lambda own: words.get(own[0], "one not shown"), remark)
+
+    def _kinds(self, profiled: list[str]) -> Iterator[str]:
         n_given = sum(np.sum(self.lower[name] < upper) for name, upper in self.upper.items())
         if self.method == "bootstrap":
             yield "Intervals are percentiles of the bootstrap."
-        elif 0 < len(self.profiled) < n_given:
+        elif profiled and len(self.profiled) < n_given:
             yield (
-                "Intervals are from the profile likelihood for "
-                f"{text.listing('parameter', self.profiled, 3)}, and otherwise from the errors "
-                "(Wald's)."
+                f"Intervals are from the profile likelihood for {text.series(profiled, 3)}, and "
+                "otherwise from the SEs (Wald's)."
             )
         elif n_given:
-            source = "the profile likelihood" if self.profiled else "the errors (Wald's)"
+            source = "the profile likelihood" if profiled else "the SEs (Wald's)"
             yield f"Intervals are from {source}."
 
     def __repr__(self) -> str:
         return text.page(f"Errors by the {self.method} method", [self.table()], self.account())
+
+
+def _called(names: list[str], words: Mapping[str, str] | None) -> list[str]:
+    return names if words is None else [*dict.fromkeys(words[n] for n in names if n in words)]
 
 
 def derived_errors(found: Uncertainty, function: Callable[[Tree], Array]) -> Array:

@@ -58,11 +58,6 @@ class Withheld:
     def may_name(self, column: str, level: object) -> bool:
         return self.common is None or (column, str(level)) in self.common
 
-    def owns(self, number: str) -> bool:
-        """Whether a number such as "means[2, 0]" is a withheld component's."""
-        place = re.search(r"\[(\d+)[\d, ]*\]$", number)
-        return place is not None and int(place[1]) in self.components
-
     def allows(self, line: ParameterRow) -> bool:
         is_relative = line.is_coefficient and line.column in (*self.references, "intercept")
         is_rare = line.detail in self.rare.get(line.column, ())

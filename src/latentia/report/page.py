@@ -78,9 +78,6 @@ def report(
     """The page is for handing on, so it withholds what rests on too few rows."""
     withheld = fit.describe().disclosive()
     fit = replace(fit, withheld=withheld)
-    if errors:  # that a probability is on a boundary says which answers a component's rows gave
-        flags = {name: why for name, why in errors.flags.items() if not withheld.owns(name)}
-        errors = replace(errors, flags=flags)
     drawers: dict[str, Callable[[Figure], Figure]] = {}
     if not withheld.is_everything:
         drawers["fit"] = partial(draw_fit, fit=fit, inputs=inputs)
@@ -98,7 +95,7 @@ def report(
         warnings=withheld.redacted(
             [*(ranking.warnings(with_reason=False) if ranking else ()), *fit.all_warnings]
         ),
-        has_errors=errors is not None,
+        level=errors and errors.level,
         is_loss=is_loss,
         n_sampled=inputs.table.n_rows if inputs and inputs.is_sample else 0,
         pictures={name: address(draw(Figure())) for name, draw in drawers.items()},

@@ -15,7 +15,7 @@ from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
 from latentia.families.base.emission import Emission
 from latentia.inference.uncertainty import Uncertainty
-from latentia.models.common import census
+from latentia.models.common import census, naming
 from latentia.models.common.structure import FamilyStructure
 from latentia.models.common.tables import p_value
 from latentia.models.description import Description, lowest_rows, rows_table
@@ -91,7 +91,7 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
                 "batches. The counts and the log-likelihood here are those of the last."
             )
         if emissions.fixed:
-            yield f"Fixed, with an error of 0: values of {', '.join(emissions.fixed)}."
+            yield f"Fixed, with an SE of 0: values of {', '.join(emissions.fixed)}."
         if emissions.prior:
             yield (
                 "The estimates maximise the log-likelihood plus the log prior, "
@@ -99,7 +99,11 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
             )
         yield from result.account()
         if errors:
-            yield from errors.account()
+            noun = self._structure.noun
+            owners = [f"{noun} {name}" for name in self._names]
+            words = naming.in_words(errors, self._parameter_rows, owners, self._withheld)
+            yield from errors.account(words)
+            yield from naming.near_boundary(errors, words)
         else:
             yield "Standard errors were not computed: ask for them."
 
@@ -121,7 +125,7 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
             )
             if errors:
                 is_by_design = errors.method in ("sandwich", "bootstrap")
-                yield f"The errors are {'design' if is_by_design else 'model'}-based."
+                yield f"The SEs are {'design' if is_by_design else 'model'}-based."
         if fit.n_missing and fit.sample_size < (1 - 1e-9) * fit.total_weight:
             size = f"{fit.sample_size:,.10g}"
             yield f"BIC's n is {size}: {self._units} with no seen cell do not count."
@@ -135,10 +139,12 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
         """The parameters of the hidden variable's own distribution."""
         yield from ()
 
+    def _parameter_rows(self, cells: Tree) -> list[ParameterRow]:
+        own = (line for emission in self._emissions for line in emission.parameter_rows(cells))
+        return [*self._hidden_rows(cells), *own]
+
     def columns(self, errors: Uncertainty | None) -> dict[str, Any]:
-        cells, names = self._cells(errors), self._names
-        lines = [*self._hidden_rows(cells)]
-        lines += [line for emission in self._emissions for line in emission.parameter_rows(cells)]
+        lines, names = self._parameter_rows(self._cells(errors)), self._names
         listed = [
             (k, line)
             for k in range(len(names))

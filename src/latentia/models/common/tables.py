@@ -12,11 +12,11 @@ from latentia.core.text import Grid
 from latentia.core.tree import Array
 from latentia.inference.uncertainty import Uncertainty
 
-MOST_PROBABILITIES = 60
+MOST_PROBABILITIES, MOST_OF_CATEGORIES = 60, 300
 
 
 def error_headings(errors: Uncertainty | None) -> list[str]:
-    return ["error", f"{errors.level * 100:g}% interval"] if errors else []
+    return ["SE", f"{errors.level * 100:g}% interval"] if errors else []
 
 
 def emission_tables(
@@ -27,7 +27,7 @@ def emission_tables(
         yield _probabilities(lines, names, noun)
         return
     if coefficients := [line for line in lines if line.is_coefficient]:
-        yield coefficient_table(coefficients, names, ["coefficient", *more])
+        yield coefficient_table(coefficients, names, ["coefficient", *more], noun)
     rest = groupby(lines[len(coefficients) :], lambda line: (line.column, line.parameter == "df"))
     columns = [list(own) for _, own in rest]
     for _, alike in groupby(columns, lambda own: [line.parameter for line in own]):
@@ -68,7 +68,7 @@ def _side_by_side(
 
 
 def coefficient_table(
-    lines: Sequence[ParameterRow], names: list[str], headings: list[str], noun: str = "component"
+    lines: Sequence[ParameterRow], names: list[str], headings: list[str], noun: str
 ) -> Grid:
     has_errors = len(headings) > 1
     grid = [[noun, "term", *headings, *["p"] * has_errors]]
@@ -83,7 +83,7 @@ def coefficient_table(
 
 def _probabilities(lines: Sequence[ParameterRow], names: list[str], noun: str) -> Grid:
     """With the components across the page, as latent classes are usually read."""
-    shown = most_different(lines, MOST_PROBABILITIES)
+    shown = most_different(lines, MOST_OF_CATEGORIES if lines[0].detail else MOST_PROBABILITIES)
     digits = 3 if np.median([line.cells[:, 0].max() for line in shown]) > 0.05 else 5
     grid = [
         [
@@ -102,6 +102,7 @@ def _probabilities(lines: Sequence[ParameterRow], names: list[str], noun: str) -
 
 def most_different(lines: Sequence[ParameterRow], most: int) -> list[ParameterRow]:
     """Those that differ most between components, in their order."""
-    roots = np.sqrt([line.cells[:, 0] for line in lines])
-    order = np.argsort(-np.ptp(roots, axis=1) - 1e-3 * roots.mean(axis=1), kind="stable")
+    values = np.array([line.cells[:, 0] for line in lines])
+    values = np.sqrt(values) if lines[0].parameter == "probability" else values
+    order = np.argsort(-np.ptp(values, axis=1) - 1e-3 * values.mean(axis=1), kind="stable")
     return [lines[i] for i in sorted(order[:most])]

@@ -16,7 +16,13 @@ from latentia.models.common.description import FamilyDescription
 from latentia.models.common.tables import emission_tables, error_headings
 from latentia.models.description import MOST_DESCRIBED, lowest_rows
 from latentia.models.discrete.structure import DiscreteStructure
-from latentia.models.discrete.traits import Trait, about_averages, about_spread, traits_of
+from latentia.models.discrete.traits import (
+    Trait,
+    about_averages,
+    about_columns,
+    about_spread,
+    traits_of,
+)
 
 SURE = 0.8
 MOST_PROFILED = 40
@@ -71,7 +77,17 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
     def _traits(self) -> list[Trait]:
         if not self._counted:
             return []
-        return traits_of(self._counted, self._chances, self._weights, self._lines, self._withheld)
+        pairs = (
+            pair for own in self._emissions for pair in zip(own.keys, own.levels, strict=False)
+        )
+        return traits_of(
+            self._counted, dict(pairs), self._chances, self._weights, self._lines, self._withheld
+        )
+
+    @property
+    def _shown_shares(self) -> Array:
+        shares = self._structure.shares
+        return np.asarray(shares * np.isin(range(len(shares)), self._shown))
 
     def _has_rows(self, k: int) -> bool:
         return bool(self._structure.shares[k] * self._fit.n_units >= 0.5)
@@ -83,7 +99,7 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
         )
         if self._emissions.size == 1:
             return f"The {rows} are described as one {noun}."
-        words = {"zeros": " and a component of zeros", "noise": " and some outliers"}
+        words = {"zeros": f" and a {noun} of zeros", "noise": " and some outliers"}
         others = enumerate(self._emissions.extras, k)
         extras = "".join(words[name] for index, name in others if self._has_rows(index))
         return f"The {rows} {self._verb} {text.count(k, noun)}{extras}{ending}."
@@ -93,10 +109,12 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
             return
         yield from (" ".join(self._about_component(k)) for k in self._shown[:MOST_DESCRIBED])
         if self._counted:
+            nouns = text.plural(self._structure.noun)
+            yield from about_columns(self._traits, self._shown_shares, nouns)
             unsure = np.average(self._chances.max(axis=1) < SURE, weights=self._once)
             overlap = "overlap somewhat" if unsure < 0.2 else "overlap a good deal"
             yield (
-                f"The {self._structure.noun}s {'are well apart' if unsure < 0.05 else overlap}: "
+                f"The {nouns} {'are well apart' if unsure < 0.05 else overlap}: "
                 f"{int(100 * (1 - unsure))}% of the {self._units} belong to one with a "
                 f"probability of at least {SURE:.0%}."
             )
@@ -108,8 +126,7 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
         if self._has_rows(k):
             yield from self._particulars(k)
             yield from about_averages(self._traits, k)
-            shown = shares * np.isin(range(len(shares)), self._shown)
-            yield from about_spread(self._lines, shown, k, noun)
+            yield from about_spread(self._lines, self._shown_shares, k, noun)
 
     def _particulars(self, k: int) -> Iterator[str]:
         """What only this kind of model can say of a component."""

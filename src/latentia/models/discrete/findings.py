@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentia.core.text import listing
+from latentia.core.text import count, listing, plural
 from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.families.base.collapse import SMALL
@@ -56,8 +56,8 @@ def about_size(structure: FamilyStructure[Any], inputs: Inputs, n_rows: float) -
     if not has_sides and 0 < n_outcomes <= structure.n_parameters:
         yield (
             f"The model is not identified: it has {structure.n_parameters} parameters, and the "
-            f"columns have only {n_outcomes} combinations of values. Use fewer components, or "
-            "more columns."
+            f"columns have only {n_outcomes} combinations of values. Use fewer "
+            f"{plural(structure.noun)}, or more columns."
         )
 
 
@@ -69,8 +69,8 @@ def about_components(
     if duplicates := sorted(structure.model.family.duplicates(structure.params)):
         pairs, noun = "; ".join(f"{a} and {b}" for a, b in duplicates[:MOST_NAMED]), structure.noun
         yield (
-            f"The fit has identical {noun}s ({pairs}), so the data supports fewer than "
-            f"{structure.n_components}. Use fewer {noun}s."
+            f"The fit has identical {plural(noun)} ({pairs}), so the data supports fewer than "
+            f"{structure.n_components}. Use fewer {plural(noun)}."
         )
 
 
@@ -94,8 +94,8 @@ def _about_collapse(
     )
     if is_plain and (n_distinct := np.unique(table.read(), axis=1).shape[1]) < k:
         yield (
-            f"The data has only {n_distinct} distinct rows, fewer than the {k} {noun}s. "
-            f"Use fewer {noun}s."
+            f"The data has only {n_distinct} distinct rows, fewer than the {count(k, noun)}. "
+            f"Use fewer {plural(noun)}."
         )
         return
     by_place: dict[str, list[str]] = {}
@@ -108,7 +108,8 @@ def _about_collapse(
     for component in degenerate[:MOST_NAMED].tolist():
         members = np.flatnonzero(labels == component)
         if not members.size:
-            yield f"{noun.capitalize()} {component} is empty. Use fewer {noun}s, or another start."
+            advice = f"Use fewer {plural(noun)}, or another start."
+            yield f"{noun.capitalize()} {component} is empty. {advice}"
             continue
         cells, is_flat = table.read(members), at_floor[component].any()
         tied = at_floor[component] if is_flat else _mostly_tied(structure, cells)
@@ -122,7 +123,7 @@ def _about_collapse(
                 why, they, them = "which is not enough", "it is an error or an outlier", "it"
             yield (
                 f"{noun.capitalize()} {component} rests on {table.name_rows(members)}, {why} to "
-                f"give it a spread. If {they}, remove {them}; otherwise use fewer {noun}s."
+                f"give it a spread. If {they}, remove {them}; otherwise use fewer {plural(noun)}."
             )
         elif tied.any() and not is_flat:
             yield (
@@ -132,12 +133,12 @@ def _about_collapse(
         else:
             by_place.setdefault(place, []).append(str(component))
     if len(degenerate) > MOST_NAMED:
-        yield f"In all, {len(degenerate)} of the {k} {noun}s are degenerate."
+        yield f"In all, {len(degenerate)} of the {count(k, noun)} are degenerate."
     for place, components in by_place.items():
         yield (
             f"In {place}, the spread of {listing(noun, components)} is no more than the "
             "data's rounding, and is held at that. The values may be tied or coarsely rounded. "
-            f"Use finer data or fewer {noun}s, and do not trust this spread."
+            f"Use finer data or fewer {plural(noun)}, and do not trust this spread."
         )
 
 

@@ -1,6 +1,7 @@
 """What sets a component apart: its columns' averages, and their spreads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from latentia.core import text
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
-from latentia.data.table import Table
+from latentia.data.levels import recoded
+from latentia.data.table import Key, Level, Table
 from latentia.models.disclosure import Withheld
 
 N_TRAITS, MOST_LEVELS = 3, 12
@@ -21,6 +23,7 @@ SPREADS = ("sd", "scale", "residual sd")
 class Trait(NamedTuple):
     """A column's mean, or the share of one of its categories, in each component and overall."""
 
+    column: str
     name: str
     values: Array
     overall: float
@@ -40,16 +43,20 @@ class Trait(NamedTuple):
 
 def traits_of(
     inputs: Inputs,
+    levels: Mapping[Key, Sequence[Level]],
     chances: Array,
     weights: Array,
     estimates: list[ParameterRow],
     withheld: Withheld,
 ) -> list[Trait]:
+    """`levels` are the model's. Numbers that it takes for categories have no average."""
     sides = inputs.table, inputs.predictors, inputs.covariates
     tables = [table for table in sides if table and table.sparse is None]
     columns = {table.keys[j]: (table, j) for table in tables for j in range(table.n_columns)}
     traits = (
-        own for pair in columns.values() for own in _averages(*pair, chances, weights, withheld)
+        own
+        for key, pair in columns.items()
+        for own in _averages(*pair, levels.get(key, ()), chances, weights, withheld)
     )
     means = {line.column: line.cells[:, 0] for line in estimates if line.parameter == "mean"}
     totals = weights @ chances
@@ -58,14 +65,20 @@ def traits_of(
 
 
 def _averages(
-    table: Table, j: int, chances: Array, weights: Array, withheld: Withheld
+    table: Table,
+    j: int,
+    levels: Sequence[Level],
+    chances: Array,
+    weights: Array,
+    withheld: Withheld,
 ) -> Iterator[Trait]:
-    cells, levels = table.column(j), table.levels.get(j, ())
-    weights = weights * np.isfinite(cells)
+    levels = levels or table.levels.get(j, ())
+    cells = recoded(table, j, levels) if levels else table.column(j)
+    weights = weights * (cells >= 0 if levels else np.isfinite(cells))
     cells, seen = np.where(weights > 0, cells, 0), np.maximum(weights @ chances, 1e-300)
     lines = {table.label(j): cells}
     if levels:
-        order = np.argsort(-np.bincount(cells.astype(np.intp), weights))
+        order = np.argsort(-np.bincount(cells.astype(np.intp), weights)).tolist()
         common = [c for c in order if withheld.may_name(table.label(j), levels[c])][:MOST_LEVELS]
         lines = {f"{table.label(j)} = {levels[code]}": cells == code for code in sorted(common)}
     is_seen = seen > 1e-6 * seen.sum() / len(cells)
@@ -73,7 +86,7 @@ def _averages(
         overall = weights @ line / seen.sum()
         spread = np.sqrt(weights @ (line - overall) ** 2 / seen.sum())
         means = np.where(is_seen, (weights * line) @ chances / seen, np.nan)
-        yield Trait(name, means, overall, spread, bool(levels))
+        yield Trait(table.label(j), name, means, overall, spread, bool(levels))
 
 
 def _as_estimated(trait: Trait, means: Array | None, totals: Array) -> Trait:
@@ -83,6 +96,23 @@ def _as_estimated(trait: Trait, means: Array | None, totals: Array) -> Trait:
     values = np.r_[means, trait.values[len(means) :]]  # zeros and noise have no estimate
     known = ~np.isnan(values)
     return trait._replace(values=values, overall=np.average(values[known], weights=totals[known]))
+
+
+def about_columns(traits: list[Trait], shares: Array, nouns: str) -> Iterator[str]:
+    """Those that tell most of the component, by η², or for categories by Cramér's V²."""
+    strengths = {}
+    for column, group in groupby(traits, lambda own: own.column):
+        each = list(group)
+        between = np.array([shares @ np.nan_to_num(t.values - t.overall) ** 2 for t in each])
+        scales = [t.overall if t.is_share else t.spread**2 for t in each]
+        most = max(min(len(each), int(np.count_nonzero(shares))) - 1, 1)
+        strengths[column] = (between / scales).sum() / most / shares.sum()
+    least = max(NOTABLE**2, max(strengths.values(), default=0) / 2)
+    strong = [
+        own for own in sorted(strengths, key=lambda c: -strengths[c]) if strengths[own] > least
+    ]
+    if 0 < len(strong := strong[:N_TRAITS]) < len(strengths):
+        yield f"The {nouns} differ most in {text.series(strong)}."
 
 
 def about_averages(traits: list[Trait], k: int) -> Iterator[str]:
@@ -108,5 +138,5 @@ def about_spread(estimates: list[ParameterRow], shares: Array, k: int, noun: str
         yield (
             f"Its spread in {line.column} is {'wide' if line.cells[k, 0] > usual else 'narrow'} "
             f"({line.parameter} {own}, against {rest} in the other "
-            f"{noun}{'s' * (len(line.cells) > 2)})."
+            f"{text.plural(noun, len(line.cells) - 1)})."
         )

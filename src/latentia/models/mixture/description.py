@@ -20,18 +20,20 @@ lazy from latentia.models.mixture.plots import draw_mixture
 
 class MixtureDescription(DiscreteDescription):
     def title(self) -> str:
-        return f"Mixture: {self._size}"
+        kind = "Latent class model" if self._structure.noun == "class" else "Mixture"
+        return f"{kind}: {self._size}"
 
     def _hidden_tables(self, cells: Tree, errors: Uncertainty | None) -> Iterator[Grid]:
         names, more = [self._names[k] for k in self._shown], error_headings(errors)
-        yield [["component", self._units, "share, %", *more]] + [
+        noun = self._structure.noun
+        yield [[noun, self._units, "share, %", *more]] + [
             [name, self._rows_in(share[0]), *text.estimate(100 * share, 10)]
             for name, share in zip(names, cells["weights"][self._shown], strict=True)
         ]
         log_odds = self._withheld.lines(self._log_odds(cells))
         lines = [line._replace(cells=line.cells[1:]) for line in log_odds]
         if lines and self._shown[0] == 0 and self._shown[1:]:
-            yield coefficient_table(lines, names[1:], [f"log-odds on {names[0]}", *more])
+            yield coefficient_table(lines, names[1:], [f"log-odds on {names[0]}", *more], noun)
 
     def _log_odds(self, cells: Tree) -> Iterator[ParameterRow]:
         """The coefficients of any covariates, against the first component."""
@@ -55,8 +57,7 @@ class MixtureDescription(DiscreteDescription):
         inputs = self._counted
         if inputs and self._withheld.components:
             inputs = replace(inputs.take(self._shown_rows), whole=inputs.whole)
-        has_bands = self._structure.subjects and self._emissions.first.design
-        errors = self._fit.quick_errors() if has_bands else None
+        errors = self._fit.quick_errors
         return draw_mixture(figure, self._structure, inputs, self.title(), self._withheld, errors)
 
 

@@ -1,14 +1,12 @@
-"""One set of axes each: a column's distribution, or probabilities."""
+"""One set of axes each: a column's distribution, or its rows."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from latentia.core.parameter_rows import ParameterRow
-from latentia.core.plotting import COLOURS, marker, style
+from latentia.core.plotting import COLOURS, style
 from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table, heading
@@ -17,7 +15,6 @@ from latentia.models.common.structure import FamilyStructure
 from latentia.models.disclosure import NOTHING, Withheld
 
 MOST_POINTS, MOST_SUBJECTS, N_DRAWS = 5000, 150, 2000
-MARKED = "probabilities"  # the id of axes in which a component is a marker, and no line
 
 
 def some_rows(inputs: Inputs) -> Inputs:
@@ -126,17 +123,3 @@ def _bin_edges(values: Array, is_discrete: bool) -> Array:
     return np.asarray(
         distinct[0] - step / 2 + width * np.arange((np.ptp(distinct) + step / 2) // width + 2)
     )
-
-
-def draw_probabilities(axes: Axes, lines: Sequence[ParameterRow], components: list[int]) -> None:
-    places, chances = np.arange(len(lines)), np.array([line.cells[:, 0] for line in lines]).T
-    # Each component has a lane of its own, or equal probabilities would hide each other.
-    lanes = (np.arange(len(chances)) - (len(chances) - 1) / 2) * min(0.75 / len(chances), 0.25)
-    for k, values, lane in zip(components, chances, lanes, strict=False):
-        axes.plot(values, places + lane, marker(k), color=style(k)["color"], alpha=0.85)
-    axes.set_gid(MARKED)
-    axes.set_yticks(places, [line.label[:40] for line in lines], parse_math=False)
-    axes.set(xlabel="probability", ylim=(len(lines) - 0.5, -0.5))
-    if axes.get_xlim()[1] > 0.3:
-        axes.set_xlim(-0.03, 1.03)
-    axes.hlines(places[1:] - 0.5, 0, 1, "0.9", linewidth=0.8, transform=axes.get_yaxis_transform())

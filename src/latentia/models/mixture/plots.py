@@ -9,19 +9,16 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from latentia.core.parameter_rows import ParameterRow
 from latentia.core.plotting import MOST_IN_LEGEND, finish, marker, style
-from latentia.core.tree import Tree
 from latentia.data.inputs import Inputs
 from latentia.families.gaussian.emission import GaussianEmission
 from latentia.inference.uncertainty import Uncertainty
-from latentia.models.common.tables import most_different
 from latentia.models.disclosure import Withheld
 from latentia.models.discrete.structure import DiscreteStructure
-from latentia.models.mixture import panels
+from latentia.models.mixture import panels, profile_plot
 from latentia.models.mixture.design_panels import draw_lines, draw_means, draw_shares
 
-MOST_PAIRED, MOST_PANELS, MOST_OF_DESIGN, MOST_PROBABILITIES = 5, 12, 3, 30
+MOST_PAIRED, MOST_PANELS, MOST_OF_DESIGN = 5, 12, 3
 RADIUS_95 = np.sqrt(-2 * np.log(0.05))
 
 
@@ -31,31 +28,35 @@ def draw_mixture(
     inputs: Inputs | None,
     title: str,
     withheld: Withheld,
-    errors: Uncertainty | None = None,
+    errors: Callable[[], Uncertainty | None],
 ) -> Figure:
-    """Ellipses for Gaussian columns alone, and otherwise a panel for each column."""
+    """Ellipses for a few Gaussian columns alone, and otherwise panels and profiles."""
     emission = structure.emissions.first
     heading = title + (f", {inputs.n_rows:,} rows" if inputs else "")
     if (
         len(structure.emissions.each) == 1
         and type(emission) is GaussianEmission
         and emission.d > 1
-        and not structure.covariates
+        and not (structure.covariates or _has_many_means(structure, withheld))
     ):
         heading += _draw_pairs(figure, structure, emission, inputs, withheld)
     else:
         heading += _draw_panels(figure, structure, inputs, withheld, errors)
     figure.suptitle(heading, parse_math=False)
-    return finish(figure, _legend(figure, structure, withheld), "component")
+    return finish(figure, _legend(figure, structure, withheld), structure.noun)
+
+
+def _has_many_means(structure: DiscreteStructure[Any], withheld: Withheld) -> bool:
+    """Whether to draw the Gaussian columns as profiles, which compare components."""
+    widths = (own.d for own in structure.emissions if type(own) is GaussianEmission)
+    return sum(widths) > MOST_PAIRED and len(withheld.shown(structure.n_components)) > 1
 
 
 def _legend(figure: Figure, structure: DiscreteStructure[Any], withheld: Withheld) -> list[Line2D]:
-    """Each component's line, its marker, or both: whichever the panels use."""
-    is_marked = [axes.get_gid() == panels.MARKED for axes in figure.axes]
+    is_marked = any(axes.get_gid() == profile_plot.MARKED for axes in figure.axes)
     names, handles = withheld.names(structure.component_names), []
     for k in withheld.shown(len(names))[:MOST_IN_LEGEND]:
-        look: dict[str, Any] = style(k) | {"marker": marker(k) if any(is_marked) else ""}
-        look |= {"linestyle": ""} if all(is_marked) else {}
+        look: dict[str, Any] = style(k) | {"marker": marker(k) if is_marked else ""}
         handles.append(Line2D([], [], label=f"{names[k]}: {structure.shares[k]:.1%}", **look))
     if any(axes.get_ylabel() in ("density", "probability") for axes in figure.axes):
         handles.append(Line2D([], [], color="black", linewidth=1.2, label="sum"))
@@ -67,15 +68,14 @@ def _draw_panels(
     structure: DiscreteStructure[Any],
     inputs: Inputs | None,
     withheld: Withheld,
-    errors: Uncertainty | None,
+    find_errors: Callable[[], Uncertainty | None],
 ) -> str:
     """Returns what the title must add."""
     some = inputs and panels.some_rows(inputs)
-    cells: Tree = {
-        name: values[..., None] for name, values in structure.publish(structure.params).items()
-    }
+    cells = {n: values[..., None] for n, values in structure.publish(structure.params).items()}
+    errors = find_errors() if structure.subjects and structure.emissions.first.design else None
+    has_means, profiled = _has_many_means(structure, withheld), []
     drawers: list[Callable[..., None]] = []
-    probabilities: list[ParameterRow] = []
     for emission in structure.emissions:
         if design := emission.design:
             drawers += [
@@ -91,16 +91,10 @@ def _draw_panels(
             ]
             if not design.keys:
                 drawers.append(partial(draw_means, structure=structure, inputs=some))
-        elif (lines := list(emission.parameter_rows(cells, pairs=False)))[
-            0
-        ].parameter == "probability":
-            of_two = {
-                (name, str(own[0]))
-                for name, own in zip(emission.headings, emission.levels, strict=False)
-                if len(own) == 2 and name not in withheld.rare
-            }
-            lines = withheld.lines(lines)
-            probabilities += [line for line in lines if (line.column, line.detail) not in of_two]
+        elif next(emission.parameter_rows(cells)).parameter == "probability" or (
+            has_means and type(emission) is GaussianEmission
+        ):
+            profiled.append(emission)
         else:
             columns = emission.columns[:1] if emission.is_interval else emission.columns
             drawers += [
@@ -116,30 +110,29 @@ def _draw_panels(
     said += "\nOther predictors are at their averages" * (
         "y" in structure.accepts and len(drawers) > 1
     )
-    said += (
-        f"\nThe {MOST_PROBABILITIES} of {len(probabilities):,} probabilities that differ most"
-        * (len(probabilities) > MOST_PROBABILITIES)
-    )
+    if profiled and (errors := find_errors()):
+        cells = {name: errors.cells(name) for name in errors.estimates}
+        said += f"\nWith {errors.level * 100:g}% intervals"
+    lines = [line for own in profiled for line in own.parameter_rows(cells, pairs=False)]
+    blocks = profile_plot.blocks_of(lines, structure.shares, withheld)
     drawers = drawers[:MOST_PANELS]
     if design := structure.covariates:
         drawers += [
             partial(draw_shares, structure=structure, design=design, column=j, inputs=some)
             for j in range(min(len(design.keys), MOST_OF_DESIGN))
         ]
-    shown = most_different(probabilities, MOST_PROBABILITIES) if probabilities else []
-    across = min(len(drawers), 2 if len(drawers) == 4 or (shown and len(drawers) < 7) else 3)
-    down = math.ceil(len(drawers) / across) if drawers else 1
-    figure.set_size_inches(
-        max(7.5, 3.4 * across + 4 * bool(shown) + 1.5),
-        max(4.5, 2.7 * down, 1.2 + np.clip(0.1 * structure.emissions.size, 0.22, 0.5) * len(shown)),
-    )
-    grid = figure.add_gridspec(down, max(across + bool(shown), 1))
-    for index, draw in enumerate(drawers):
-        draw(figure.add_subplot(grid[divmod(index, across)]), withheld=withheld)
-    if shown:
-        panels.draw_probabilities(
-            figure.add_subplot(grid[:, -1]), shown, withheld.shown(structure.emissions.size)
-        )
+    across = min(len(drawers), 2 if len(drawers) == 4 else 3)
+    down = math.ceil(len(drawers) / across) if drawers else 0
+    heights = [2.7 * down] * bool(down) + [block.height for block in blocks] or [1]
+    width = max([7.5, 3.4 * across + 1.5, *(block.width for block in blocks)])
+    figure.set_size_inches(width, max(4.5, sum(heights) + 0.6 * bool(blocks)))
+    bands = figure.add_gridspec(len(heights), height_ratios=heights)
+    if drawers:
+        grid = bands[0].subgridspec(down, across)
+        for index, draw in enumerate(drawers):
+            draw(figure.add_subplot(grid[index]), withheld=withheld)
+    for index, block in enumerate(blocks, bool(down)):
+        profile_plot.draw(figure, bands[index], block, withheld.shown(structure.emissions.size))
     return said
 
 
@@ -152,20 +145,12 @@ def _draw_pairs(
 ) -> str:
     means, labels = emission.embedded(structure.params)["means"], emission.headings
     drawn = withheld.shown(len(means))
-    means, shares = means[drawn], structure.shares[drawn] / structure.shares[drawn].sum()
-    # The most variance between components for that within them.
-    ratios = (
-        shares
-        @ (means - shares @ means) ** 2
-        / (shares @ emission.variances(structure.params)[drawn])
-    )
-    shown = sorted(np.argsort(-ratios, kind="stable")[:MOST_PAIRED].tolist())
+    means, shown = means[drawn], list(range(min(len(labels), MOST_PAIRED)))
     size, said = len(shown) - 1, "\n95% ellipses"
     figure.set_size_inches(max(7.5, 2.4 * size + 1.5), max(5.5, 2.4 * size))
     grid = figure.subplots(size, size, sharex="col", sharey="row", squeeze=False)
     if len(shown) < len(labels):
-        some_of = f"{len(shown)} of {len(labels)} columns"
-        said += f" in the {some_of} that differ most" if len(means) > 1 else f" in {some_of}"
+        said += f" in {len(shown)} of {len(labels)} columns"
     if inputs is not None:
         some = panels.some_rows(inputs)
         points, components = emission.values(some).read(), structure.labels(some)

@@ -42,6 +42,12 @@ class MixtureStructure(DiscreteStructure[MixtureModel]):
     }
     accepts = frozenset({"sample_weight", "labels", "covariates", "subjects", "checkpoint"})
 
+    @property
+    def noun(self) -> str:  # type: ignore[override]
+        """A mixture of categories alone is a latent class model."""
+        families = {emission.family for emission in self.emissions}
+        return "class" if families <= {"categorical", "bernoulli"} else "component"
+
     def _family(self) -> Family:
         family = self.emissions.family
         return OfSubjects(family, self.subjects.rows_each) if self.subjects else family
