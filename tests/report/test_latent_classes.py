@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pyreadstat
 import pytest
 from matplotlib import pyplot
@@ -29,8 +30,7 @@ def page_of(model, folder):
 
 
 def categories(model, column):
-    table = pd.DataFrame(model.table().to_dict())
-    return list(dict.fromkeys(table["detail"][table["column"] == column]))
+    return [line[0].removeprefix(f"{column} = ") for line in model.summary().tables[1][1:]]
 
 
 @pytest.fixture(autouse=True)
@@ -74,6 +74,12 @@ def test_a_probability_near_a_boundary_has_an_interval_without_a_profile(monkeyp
 @pytest.mark.parametrize("times", [20, 1000])
 def test_numbers_in_text_are_sorted_as_numbers(frame, order, times):
     assert categories(lt.Mixture(1).fit(frame({"dose": order[::-1] * times})), "dose") == order
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pa.Table.from_pandas])
+def test_a_frame_keeps_its_declared_order(frame):
+    rows = pd.DataFrame({"q": pd.Categorical(SCALE[:0:-1] * 20, SCALE, ordered=True)})
+    assert categories(lt.Mixture(1).fit(frame(rows)), "q") == SCALE[1:]
 
 
 @pytest.mark.parametrize("form", ["parquet", "sav", "csv"])

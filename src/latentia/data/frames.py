@@ -166,11 +166,17 @@ def _coded(column: Any) -> tuple[Array, tuple[Level, ...]] | None:
         return None
     if not (seen and all(isinstance(level, str) for level in seen)):
         return None
-    # Unused ones stay, or chunks that lack some could not be put in the declared order.
-    levels = tuple(column.dtype.categories) if column.dtype == nw.Enum else in_order(seen)
+    levels = _declared(column) or in_order(seen)
     column = column if column.dtype == nw.String else column.cast(nw.String)
     codes = list(map(float, range(len(levels))))
     return column.replace_strict(levels, codes, return_dtype=nw.Float64).to_numpy(), levels
+
+
+def _declared(column: Any) -> tuple[str, ...]:
+    """With the unused levels, or chunks that lack some could not be put in the declared order."""
+    if column.implementation.is_pyarrow() and getattr(column.to_native().type, "ordered", False):
+        return tuple(column.to_native().combine_chunks().dictionary.drop_null().to_pylist())
+    return tuple(column.dtype.categories) if column.dtype == nw.Enum else ()
 
 
 def _from_columns(data: Mapping[Any, Any], mixed: bool, only: Collection[Key]) -> Table:

@@ -129,8 +129,8 @@ def draw(figure: Figure, place: SubplotSpec, block: Block, components: list[int]
         axes.set_title("\n".join(textwrap.wrap(_short(title, 36), 12)), fontsize=9)
         for row in rows[::2]:
             axes.axhspan(row - 0.5, row + 0.5, color="0.96", zorder=0)
-        if j == len(block.titles) // 2:
-            axes.set_xlabel(f"{block.measure}\n{block.note}".strip())
+        note = block.note * (j == len(block.titles) // 2)
+        axes.set_xlabel(f"{block.measure}\n{note}".strip(), fontsize=9)
         if block.measure == STANDARDISED:
             axes.axvline(0, color="0.5", linewidth=0.8)
         elif is_split or axes.get_xlim()[1] > 0.3:
