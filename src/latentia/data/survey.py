@@ -48,8 +48,8 @@ class DesignTotals(NamedTuple):
         sizes = np.bincount(which, self.copies)
         if sizes.min() < 2:
             raise InputError(
-                f"{'A stratum has' if len(sizes) > 1 else 'There is'} only one cluster, which shows "
-                "no variance. Join it with another stratum, or leave out the design."
+                f"{'A stratum has' if len(sizes) > 1 else 'There is'} only one cluster, which "
+                "shows no variance. Join it with another stratum, or leave out the design."
             )
         sums = np.zeros((len(sizes), self.totals.shape[1]))
         np.add.at(sums, which, self.totals * self.copies[:, None])

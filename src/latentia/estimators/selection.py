@@ -141,9 +141,10 @@ def select(
         None is 1 to 9, and then more while the largest keep winning, up to 30.
     covariance_type : iterable of str, str or None
         "all" is mclust's 14 structures, or "E" and "V" for one column. None is the estimator's.
-    criterion : {None, "bic", "icl", "aic", "held_out"}
+    criterion : {None, "bic", "icl", "aic", "held_out", "parallel"}
         Lower is better. "held_out" is -2 times the log-likelihood under 5-fold cross-validation.
         None is "bic". NMF has only "held_out", which is its loss on held-out cells.
+        "parallel" is Horn's parallel analysis, for factor models.
     checkpoint : str, Path or None
         A file from which the same call resumes, if it is stopped. Not for NMF.
     **sides

@@ -119,7 +119,7 @@ class CategoricalEmission(CountsEmission):
             return self, []
         cause = (
             f"There is a category for every few rows in {summary.table.name_columns(many)}, which "
-            "can hide the groups. Leave out identifiers and free text"
+            "can hide the classes. Leave out identifiers and free text"
         )
         if not self.options.get("asked"):
             raise InputError(f"{cause}, or name the family 'categorical' to keep them.")

@@ -39,7 +39,7 @@ class JointCategoricalFamily(CategoricalFamily):
             rows, places = np.unique(
                 np.nan_to_num(batch.values, nan=-1), axis=1, return_inverse=True
             )
-            cells = np.indices(self.apart.simplexes.sizes).reshape(len(rows), 1, -1)
+            cells = np.indices(tuple(self.apart.simplexes.sizes)).reshape(len(rows), 1, -1)
             return ((rows[..., None] == cells) | (rows[..., None] < 0)).all(axis=0) * 1.0, places
 
         return batch.derived(find, "patterns")
@@ -99,7 +99,8 @@ class JointCategoricalEmission(CategoricalEmission):
 
     def margins(self, values: Array) -> Array:
         pairs = zip(self._cells, self.levels, strict=True)
-        return values @ np.hstack([np.eye(len(levels))[codes] for codes, levels in pairs])
+        members = np.hstack([np.eye(len(levels))[codes] for codes, levels in pairs])
+        return np.asarray(values @ members)
 
     def bind(self, columns: range, fixed: Tree, has_prior: bool) -> BoundFamily:
         if fixed.keys() & set(self._names):

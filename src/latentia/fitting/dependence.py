@@ -19,9 +19,9 @@ from latentia.models.structure import QUICK_COST, Fitted
 MOST_FEATURES, BLOCK_ROWS = 3000, 20_000
 
 
-class _Column(NamedTuple):
+class _Variable(NamedTuple):
     emission: Emission
-    index: int
+    place: int
     probabilities: Array | None
     """(components, levels), if it holds categories."""
     centre: float
@@ -39,17 +39,17 @@ def residuals(structure: DiscreteStructure[Any], inputs: Inputs) -> dict[str, li
         raise InputError(f"The columns have {width:,} values, past the limit of {MOST_FEATURES:,}.")
     products = inputs.settled().fold(partial(_products, structure, columns), plus, structure.n_jobs)
     ends = np.cumsum([0, *(own.width for own in columns)]).tolist()
-    lines = []
+    lines: list[tuple[Any, ...]] = []
     for (i, one), (j, other) in combinations(enumerate(columns), 2):
         if one.emission is other.emission and _models_pairs(one.emission):
             continue
         block = products[:, ends[i] : ends[i + 1], ends[j] : ends[j + 1]]
         chi2, df = _of_pair(one, other, block)
-        names = (own.emission.headings[own.index] for own in (one, other))
+        names = (own.emission.headings[own.place] for own in (one, other))
         lines += [(*names, chi2 / df, df, float(chdtrc(df, chi2)))] if df else []
     lines.sort(key=lambda line: -line[2])
-    names = "first", "second", "residual", "df", "p_value"  # type: ignore[assignment]
-    return {name: [line[i] for line in lines] for i, name in enumerate(names)}
+    headings = "first", "second", "residual", "df", "p_value"
+    return {name: [line[i] for line in lines] for i, name in enumerate(headings)}
 
 
 def about_dependence(fit: Fitted[Any]) -> list[str]:
@@ -65,10 +65,11 @@ def about_dependence(fit: Fitted[Any]) -> list[str]:
         found = residuals(structure, fit.result.data)
         worst = np.argsort(found["p_value"], stable=True)[:1].tolist()
         if worst and found["p_value"][i := worst[0]] * len(found["df"]) < 0.05:
+            first, second, size, *_ = (own[i] for own in found.values())
             fit.remarks.append(
-                f"The columns {found['first'][i]!r} and {found['second'][i]!r} depend on each other "
-                f"more than the model allows: their bivariate residual is "
-                f"{found['residual'][i]:,.1f}. Model them jointly, or try one more {structure.noun}."
+                f"The columns {first!r} and {second!r} depend on each other more than the model "
+                f"allows: their bivariate residual is {size:,.1f}. Model them jointly, or try one "
+                f"more {structure.noun}."
             )
     return fit.remarks
 
@@ -78,7 +79,7 @@ def _models_pairs(emission: Emission) -> bool:
     return emission.is_joint and kind not in ("diag", "spherical") and not kind.endswith("I")
 
 
-def _columns(structure: DiscreteStructure[Any], inputs: Inputs) -> list[_Column]:
+def _columns(structure: DiscreteStructure[Any], inputs: Inputs) -> list[_Variable]:
     if "y" in structure.accepts or inputs.table.sparse is not None:
         raise InputError("Residuals are of pairs of modelled columns, which must be dense.")
     columns, published = [], structure.publish(structure.params)
@@ -87,11 +88,11 @@ def _columns(structure: DiscreteStructure[Any], inputs: Inputs) -> list[_Column]
         for j, key in enumerate(() if emission.is_interval else emission.keys[: cells.n_columns]):
             own = published[f"{key}.probabilities"] if emission.levels else None
             seen = cells.column(j)[np.isfinite(cells.column(j))]
-            columns.append(_Column(emission, j, own, float(seen[:1].sum())))
+            columns.append(_Variable(emission, j, own, float(seen[:1].sum())))
     return columns
 
 
-def _products(structure: DiscreteStructure[Any], columns: list[_Column], inputs: Inputs) -> Array:
+def _products(structure: DiscreteStructure[Any], columns: list[_Variable], inputs: Inputs) -> Array:
     """(components, lines, lines), with each row counted by its weight and its probability."""
     chances = structure.probabilities(inputs).T
     chances = chances if inputs.table.weights is None else chances * inputs.table.weights
@@ -102,7 +103,7 @@ def _products(structure: DiscreteStructure[Any], columns: list[_Column], inputs:
         rows, lines = slice(first, first + BLOCK_ROWS), list[Array]()
         for own in columns:
             emission = next(e for e in structure.emissions if e.columns == own.emission.columns)
-            x = cells[id(emission)].as_stored(own.index)[rows].astype(float)
+            x = cells[id(emission)].as_stored(own.place)[rows].astype(float)
             if own.probabilities is None:
                 seen, x = np.isfinite(x), np.where(np.isfinite(x), x - own.centre, 0)
                 lines += [seen, x, x * x]
@@ -113,7 +114,7 @@ def _products(structure: DiscreteStructure[Any], columns: list[_Column], inputs:
     return products
 
 
-def _of_pair(one: _Column, other: _Column, block: Array) -> tuple[float, int]:
+def _of_pair(one: _Variable, other: _Variable, block: Array) -> tuple[float, int]:
     """`block` has each component's sums over the rows in which both are seen."""
     sizes = block[:, 0, 0] + 1e-300
     if one.probabilities is not None and other.probabilities is not None:

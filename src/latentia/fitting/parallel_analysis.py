@@ -55,10 +55,10 @@ class ParallelRanking(Ranking):
             )
             yield f"Parallel analysis {found}. The model has {k}."
 
-    def columns(self) -> dict[str, list[Any]]:
-        columns = super().columns()
+    def columns(self, by_size: bool = False) -> dict[str, list[Any]]:
+        columns = super().columns(by_size)
         del columns[self.criterion]
-        lines = self.scree[:, [k - 1 for k, _ in self.order]].tolist()
+        lines = self.scree[:, [k - 1 for k in columns["n_components"]]].tolist()
         return columns | dict(zip(HEADINGS, lines, strict=True))
 
     def summary(self) -> text.Summary:

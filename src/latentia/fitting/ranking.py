@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from latentia.core.text import count
+from latentia.core.text import count, plural
 from latentia.core.tree import Array
 from latentia.families.gaussian.covariances import same_structure
 from latentia.fitting.statistics import Classification
@@ -66,7 +66,7 @@ class Ranking:
     skipped: dict[Cell, str]
     label: str
     """Of the criterion, in words."""
-    p_values: dict[Cell, float] = field(default_factory=dict)
+    p_values: dict[Cell, float] = field(default_factory=dict, kw_only=True)
     """Of any bootstrap tests, each against one component fewer."""
 
     @property
@@ -115,8 +115,8 @@ class Ranking:
         sizes = {cell[0] for cell in (*self.candidates, *self.skipped)}
         if len(sizes) > 2 and self.order[0][0] == max(sizes) and not self._is_saturated:
             yield (
-                f"The best number of {self.noun}s, {max(sizes)}, is the largest that was tried. "
-                "Try more."
+                f"The best number of {plural(self.noun)}, {max(sizes)}, is the largest that was "
+                "tried. Try more."
             )
         yield from self._about_ties()
 

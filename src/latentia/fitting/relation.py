@@ -23,6 +23,7 @@ from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.structure import Fitted
 
 MOST_LEVELS = 50
+_ESTIMATES = {"mean": "means", "probability": "probabilities", "odds_ratio": "odds_ratios"}
 KNOWN = "These are not the rows that were fitted, so the errors take the model as known."
 
 
@@ -59,23 +60,19 @@ class Relation:
     """The terms that are tested together."""
     notes: list[str] = field(default_factory=list)
     library: str | None = None
+    fewest: float = np.inf
+    """The rows behind the rarest category of an outcome, or the class where it is least seen."""
 
     def __getattr__(self, name: str) -> Array:
-        if name != {"mean": "means", "probability": "probabilities"}.get(
-            vars(self).get("kind", ""), "odds_ratios"
-        ):
+        if name != _ESTIMATES.get(vars(self).get("kind", "")):
             raise AttributeError(name)
         return self._shown(self.estimates)
 
     def _shown(self, values: Array) -> Array:
+        if self.kind == "mean":
+            return values[:, 0]
         with np.errstate(over="ignore"):
-            return (
-                np.exp(values)
-                if self.kind == "odds_ratio"
-                else values[:, 0]
-                if self.kind == "mean"
-                else values
-            )
+            return np.exp(values) if self.kind == "odds_ratio" else values
 
     @property
     def _errors(self) -> Array:
@@ -161,15 +158,8 @@ def summarise_relation(found: Relation) -> text.Summary:
         estimates.append([name, term, shown[0], text.number(cells[1], 10 * cells[1]), shown[2]])
     tests = [["no difference in", "between", "Wald χ²", "df", "p"]]
     for name, which, wald, df, p in zip(*wald_columns(found).values(), strict=True):
-        tests.append(
-            [
-                name,
-                which,
-                text.number(wald, 10),
-                str(df),
-                "<0.001" if p < 0.001 else text.number(p, 0.1),
-            ]
-        )
+        shown_p = "<0.001" if p < 0.001 else text.number(p, 0.1)
+        tests.append([name, which, text.number(wald, 10), str(df), shown_p])
     return text.page(found.title, [estimates, tests], found.notes)
 
 
@@ -205,11 +195,13 @@ def of_outcome(fit: Fitted[Any], inputs: Inputs, outcome: Table, level: float) -
     notes = ["Corrected for errors of classification by the BCH method."]
     if n_missing := int(np.isnan(values[:, 0]).sum()):
         notes.append(f"The outcome is missing in {text.count(n_missing, 'row')}.")
+    seen = ~np.isnan(values[:, 0])
+    sizes = [*step.chances[seen].sum(axis=0), *(values[seen].sum(axis=0) if levels else ())]
     return Relation(
         "probability" if levels else "mean", f"{name} by {structure.noun}", structure.noun,
         structure.component_names, list(map(str, levels)) or [name], *class_means(step, values),
         level, None, {name: list(range(1, len(levels))) if levels else [0]},
-        notes + [KNOWN] * (not step.is_of_fit), structure.library,
+        notes + [KNOWN] * (not step.is_of_fit), structure.library, min(sizes),
     )  # fmt: skip
 
 

@@ -16,16 +16,16 @@ from latentia.models.structure import aic, bic, weighted_total
 MOST_SCANNED_PATTERNS = 10_000_000
 
 
-class _Patterns(NamedTuple):
+class _CellCounts(NamedTuple):
     """The distinct complete rows of a table of categories."""
 
     keys: Array
     counts: Array
     logs: Array
 
-    def merged(self) -> _Patterns:
+    def merged(self) -> _CellCounts:
         keys, firsts, which = np.unique(self.keys, return_index=True, return_inverse=True)
-        return _Patterns(keys, np.bincount(which, self.counts), self.logs[firsts])
+        return _CellCounts(keys, np.bincount(which, self.counts), self.logs[firsts])
 
 
 class Classification(NamedTuple):
@@ -33,7 +33,7 @@ class Classification(NamedTuple):
 
     structure: DiscreteStructure[Any]
     sums: Tree
-    patterns: _Patterns | None
+    patterns: _CellCounts | None
 
     @classmethod
     def of(cls, structure: DiscreteStructure[Any], inputs: Inputs) -> Classification:
@@ -92,7 +92,7 @@ def _n_cells(structure: DiscreteStructure[Any]) -> int:
 
 def _sums(
     structure: DiscreteStructure[Any], has_table: bool, inputs: Inputs
-) -> tuple[Tree, _Patterns | None]:
+) -> tuple[Tree, _CellCounts | None]:
     chances, scores = structure.probabilities(inputs), structure.score_rows(inputs)
     cells = [own.values(inputs) for own in structure.emissions]
     weights = np.ones(len(scores)) if inputs.table.weights is None else inputs.table.weights
@@ -112,12 +112,12 @@ def _sums(
     # Whole numbers that wrap around, so that a key is the same in every chunk.
     steps = np.random.default_rng(0).integers(1 << 62, size=len(codes))
     keys = steps @ codes[:, is_whole].astype(np.int64)
-    return sums, _Patterns(keys, weights[is_whole], scores[is_whole]).merged()
+    return sums, _CellCounts(keys, weights[is_whole], scores[is_whole]).merged()
 
 
-def _added(*both: tuple[Tree, _Patterns | None]) -> tuple[Tree, _Patterns | None]:
+def _added(*both: tuple[Tree, _CellCounts | None]) -> tuple[Tree, _CellCounts | None]:
     (left, some), (right, more) = both
     joined = (
-        some and more and _Patterns(*map(np.concatenate, zip(some, more, strict=True))).merged()
+        some and more and _CellCounts(*map(np.concatenate, zip(some, more, strict=True))).merged()
     )
     return tree.add(left, right), joined

@@ -121,12 +121,12 @@ def class_means(step: Assignment, outcomes: Array) -> tuple[Array, Array]:
 
 
 def class_log_odds(step: Assignment, x: Array) -> tuple[Array, Array]:
-    """Vermunt's (2010) estimates for whitened (terms, rows): (classes, terms), with a first line of 0."""
+    """Vermunt's (2010) (classes, terms), against the first class. `x` is whitened (terms, rows)."""
     weights, table = step.weights, step.likeliest.T * step.weights @ step.chances
     k, n_terms = len(table), len(x)
 
     def parts(free: Array, table: Array = table) -> tuple[Array, Array, Array]:
-        """Each row's log-likelihood, and its classes' probabilities before and after its sorting."""
+        """Each row's log-likelihood, and its classes' probabilities before and after sorting."""
         before = softmax(np.vstack([0 * x[0], free.reshape(k - 1, n_terms) @ x]).T, axis=1)
         joint = before * (step.likeliest @ (table / table.sum(axis=0)))
         return np.log(joint.sum(axis=1)), before[:, 1:], joint[:, 1:] / joint.sum(axis=1)[:, None]

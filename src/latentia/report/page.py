@@ -16,9 +16,11 @@ from latentia.core.text import Summary
 from latentia.core.version import __version__
 from latentia.data.inputs import Inputs
 from latentia.fitting.ranking import Ranking
+from latentia.fitting.relation import Relation, summarise_relation
 from latentia.inference.uncertainty import Uncertainty
+from latentia.models.disclosure import FEWEST_ROWS
 from latentia.models.structure import Fitted
-from latentia.report.summary import about_ranking, summarise, summarise_ranking
+from latentia.report.summary import about_ranking, summarise, summarise_classes, summarise_ranking
 lazy from latentia.report.history_plot import draw_history
 lazy from latentia.report.picture import draw_fit
 lazy from latentia.report.selection_plot import draw_ranking
@@ -70,6 +72,7 @@ def report(
     inputs: Inputs | None,
     errors: Uncertainty | None,
     ranking: Ranking | None = None,
+    relations: Sequence[Relation] = (),
     *,
     source: str = "",
     reading: Sequence[str] = (),
@@ -87,10 +90,14 @@ def report(
     if ranking:
         drawers["choice"] = partial(draw_ranking, ranking=ranking)
     story, summary = fit.describe(inputs), summarise(fit, errors)
+    sections = [] if withheld.notice() else summarise_classes(fit, inputs)
+    shown = [own for own in relations if own.fewest >= FEWEST_ROWS and not withheld.notice()]
     return template("report.html").render(
         story=story,
         summary=summary,
         withheld=withheld,
+        sections=[*sections, *map(summarise_relation, shown)],
+        n_outcomes_withheld=len(relations) - len(shown),
         account=withheld.redacted(_without_warnings(summary)),
         warnings=withheld.redacted(
             [*(ranking.warnings(with_reason=False) if ranking else ()), *fit.all_warnings]

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from latentia.core.plotting import MARKERS, finish, style
+from latentia.core.text import plural
 from latentia.fitting.parallel_analysis import HEADINGS, ParallelRanking
 from latentia.fitting.ranking import Ranking
 
@@ -45,7 +46,7 @@ def draw_ranking(figure: Figure, ranking: Ranking) -> Figure:
         chosen = axes.plot(
             order[0][0], values[0], "o", ms=14, mfc="none", mec="black", label="chosen"
         )
-        axes.set(xlabel=f"{ranking.noun}s", ylabel=f"{label} (lower is better)")
+        axes.set(xlabel=plural(ranking.noun), ylabel=f"{label} (lower is better)")
         axes.locator_params(axis="x", integer=True)
         axes.ticklabel_format(axis="y", useOffset=False)
     if zooms:
@@ -71,6 +72,6 @@ def _draw_scree(figure: Figure, ranking: ParallelRanking) -> Figure:
     for index, (line, label) in enumerate(zip(lines, HEADINGS.values(), strict=True)):
         axes.plot(range(1, len(line) + 1), line, label=label, **style(index) | looks[index])
     axes.plot(k, lines[0, k - 1], "o", ms=14, mfc="none", mec="black", label="chosen")
-    axes.set(xlabel=f"{ranking.noun}s", ylabel="eigenvalue", title=ranking.summary().heading)
+    axes.set(xlabel=plural(ranking.noun), ylabel="eigenvalue", title=ranking.summary().heading)
     axes.locator_params(axis="x", integer=True)
     return finish(figure, list(axes.lines), "")

@@ -8,6 +8,7 @@ import numpy as np
 from latentia.core import text
 from latentia.data.inputs import Inputs
 from latentia.fitting.dependence import about_dependence
+from latentia.fitting.parallel_analysis import ParallelRanking
 from latentia.fitting.ranking import Candidate, Ranking
 from latentia.fitting.relation import Relation, of_own_covariates, summarise_relation
 from latentia.fitting.statistics import Classification
@@ -30,7 +31,7 @@ MARKS = {
         "a {noun} has collapsed onto tied values or a few rows, which flatters the {label}. The "
         "penalty corrects for that, and counts towards how far it is behind."
     ),
-    "redundant": "two of its {noun}s are identical, so it comes last.",
+    "redundant": "two of its {nouns} are identical, so it comes last.",
     "rough": "it had only a quick search. Fitted by itself, it may reach a higher log-likelihood.",
 }
 
@@ -72,16 +73,14 @@ def summarise_classes(fit: Fitted[Any], inputs: Inputs | None) -> list[text.Summ
     grid = [[f"likeliest {structure.noun}", "n", *names]]
     for name, size, *averages in zip(names, *rest, strict=True):
         grid.append([name, f"{size:,.0f}", *(text.number(own, 0.1) for own in averages)])
-    title = f"Average probability of each {structure.noun}"
-    return [
-        text.page(
-            title, [grid], [f"Entropy {found.statistics()['entropy']:.3f}, where 1 is certain."]
-        )
-    ]
+    entropy = f"Entropy {found.statistics()['entropy']:.3f}, where 1 is certain."
+    return [text.page(f"Average probability of each {structure.noun}", [grid], [entropy])]
 
 
 def summarise_ranking(ranking: Ranking) -> text.Summary:
-    order, label = ranking.order, ranking.label
+    if isinstance(ranking, ParallelRanking):
+        return ranking.summary()
+    order, label, noun = ranking.order, ranking.label, ranking.noun
     shown = {cell: ranking.candidates[cell] for cell in sorted(order, key=lambda cell: cell[0])}
     columns = ranking.columns(by_size=True)
     figures = [name for name in _HEADINGS if name in columns and name != ranking.criterion]
@@ -117,7 +116,7 @@ def summarise_ranking(ranking: Ranking) -> text.Summary:
         )
     used = {mark for candidate in shown.values() for mark in _marks(candidate)}
     notes = [
-        f"{mark.capitalize()}: {meaning.format(noun=ranking.noun, label=label)}"
+        f"{mark.capitalize()}: {meaning.format(noun=noun, nouns=text.plural(noun), label=label)}"
         for mark, meaning in MARKS.items()
         if mark in used
     ]

@@ -229,7 +229,7 @@ class ReducedRegression(OfSubjects[GaussianRegression]):
 
 
 def _unstuck(root: Array, statistics: Tree) -> Array:
-    """With half a scoring step for any variance near 0 that should grow, as EM's are in proportion."""
+    """EM's steps shrink with a variance, so one near 0 that should grow takes a scoring step."""
     count = statistics["effects.count"][..., None, None] + LEAST_COUNT
     reach, axes = np.linalg.eigh(np.nan_to_num(statistics["effects.reach"] / count))
     reach = np.sqrt(np.maximum(reach, 1e-12 * reach[..., -1:] + 1e-200))[..., None, :]

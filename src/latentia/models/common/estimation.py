@@ -71,7 +71,7 @@ def fit_families[S: FamilyStructure[Any]](
         structure.refuse_impossible(counted)
     if result.search.restarted:
         warnings.append(
-            f"A {kind.noun} emptied or became a copy of another, and was restarted. "
+            f"A {structure.noun} emptied or became a copy of another, and was restarted. "
             "Check the start."
         )
     if not (warnings and (summary.profile.n_distinct == 1).all()):  # else one cause explains all

@@ -100,7 +100,7 @@ class MixtureStructure(DiscreteStructure[MixtureModel]):
             return
         if components := self.covariates.linear().unbounded(statistics[GATE + "information"]):
             yield (
-                f"The covariates separate {listing('component', components)} from the rest, so "
+                f"The covariates separate {listing(self.noun, components)} from the rest, so "
                 "their coefficients have no finite best value. Use "
                 "prior={'weight_concentration': 2}."
             )
