@@ -34,6 +34,7 @@ nav:
   - Models:
       - gaussian-mixtures.md
       - families.md
+      - latent-classes.md
       - regressions.md
       - subjects.md
       - hidden-markov-models.md

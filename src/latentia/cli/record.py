@@ -9,7 +9,9 @@ import numpy as np
 from latentia.data.inputs import Inputs
 from latentia.fitting.ranking import Ranking
 from latentia.fitting.relation import Relation, estimate_columns, wald_columns
+from latentia.fitting.statistics import Classification
 from latentia.inference.uncertainty import Uncertainty
+from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.structure import Fitted
 
 
@@ -37,6 +39,8 @@ def record(
         "search": asdict(result.search) | {"n_finished": result.search.n_finished},
         "warnings": fit.all_warnings,
     }
+    if isinstance(structure, DiscreteStructure):
+        fields["fit_statistics"] = Classification.of(structure, inputs).statistics()
     if outcomes:
         fields["outcomes"] = [
             {"estimates": _rows(estimate_columns(own)), "tests": _rows(wald_columns(own))}

@@ -1,8 +1,9 @@
 """Small public-domain tables, as Polars frames."""
 
-from importlib.resources import files
+from importlib.resources import as_file, files
 
 import polars as pl
+lazy import pyreadstat
 
 from latentia.core.forks import require_polars
 
@@ -59,6 +60,25 @@ def life_expectancy() -> pl.DataFrame:
         `country`, `continent`, `year` and `life_expectancy`, in years.
     """
     return _read("life_expectancy")
+
+
+def voters() -> pl.DataFrame:
+    """Voters in the American National Election Study of 1996, from the SPSS file `voters.sav`.
+
+    From the public-domain extract `anes96` in statsmodels, with each scale cut to three answers.
+
+    Returns
+    -------
+    polars.DataFrame of shape (944, 7)
+        `own_view`, `clinton_view`, `dole_view`, `party`, `tv_news`, `age` and the expected `vote`.
+    """
+    require_polars()
+    with as_file(files(__name__) / "voters.sav") as path:
+        codes, about = pyreadstat.read_sav(path, output_format="dict")
+    return pl.DataFrame(codes).with_columns(
+        pl.col(name).replace_strict(labels, return_dtype=pl.Enum(labels.values()))
+        for name, labels in about.variable_value_labels.items()
+    )
 
 
 def _read(name: str) -> pl.DataFrame:
