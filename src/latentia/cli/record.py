@@ -40,7 +40,8 @@ def record(
         "warnings": fit.all_warnings,
     }
     if isinstance(structure, DiscreteStructure):
-        fields["fit_statistics"] = Classification.of(structure, inputs).statistics()
+        found = Classification.of(structure, inputs).statistics()
+        (fields["fit_statistics"],) = _rows({name: [own] for name, own in found.items()})
     if outcomes:
         fields["outcomes"] = [
             {"estimates": _rows(estimate_columns(own)), "tests": _rows(wald_columns(own))}
