@@ -95,7 +95,8 @@ def test_ties_that_decide_the_choice_are_named_and_the_table_and_plot_agree():
 def test_rough_candidates_are_marked():
     found = lt.select(lt.GaussianMixture(), X, n_components=range(1, 7))
     marks = [line[-1] for line in found.__repr__().tables[0][1:]]
-    assert ["rough" not in mark for mark in marks] == found.table["searched"].to_list()
+    searched = dict(zip(found.table["n_components"], found.table["searched"], strict=True))
+    assert ["rough" not in mark for mark in marks] == [searched[k] for k in range(1, 7)]
     assert "Rough: it had only a quick search" in repr(found)
     assert "ough" not in repr(lt.select(lt.GaussianMixture(), X, n_components=[2, 3]))
 

@@ -52,6 +52,7 @@ def test_it_tells_the_finding_first_and_its_command_makes_it_again(hostile_file,
     assert re.findall(r"<h2[^>]*>(\w+)", page) == [
         "Estimates",
         "The",
+        "Average",
         "The",
         "Profiles",
         "The",
@@ -141,8 +142,10 @@ def test_its_words_table_and_warnings_agree_on_a_choice_that_ties_decide(tmp_pat
     run("fit", tmp_path / "rows.csv", "-k", "1:4", "--report", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     said = re.search(r"\(([\d.]+) behind.*after a penalty", page)[1]
-    listed = re.search(r"<td>([-\d.,]+)</td><td>degenerate", page)[1]
-    assert float(listed) == pytest.approx(float(said), abs=0.06)
+    table = page.partition("The choice of model")[2].partition("</table>")[0]
+    top, *lines = (re.findall(r">([^<]*)</t[dh]>", own) for own in table.split("<tr>")[1:])
+    listed = min(float(own[top.index("behind")]) for own in lines if "degenerate" in own[-1])
+    assert listed == pytest.approx(float(said), abs=0.06)
     assert "Degenerate: a" in page
     assert "Rough: it" in page
     assert "tied values in column &#39;spent&#39;" in page.partition('id="warnings"')[2]

@@ -46,8 +46,9 @@ class Mixture(FamiliesEstimator[MixtureStructure]):
         categorical, and the other numbers are jointly Gaussian. The names
         are "gaussian", "student_t", "lognormal", "censored", "exponential", "gamma", "beta",
         "skew_normal", "von_mises", "poisson", "negative_binomial", "bernoulli", "binomial",
-        "categorical", "multinomial" and "factors". The objects are `lt.Gaussian`, `lt.Factors`,
-        `lt.StudentT`, `lt.LogNormal`, `lt.Censored`, `lt.Binomial` and your own `lt.Distribution`.
+        "categorical", "joint_categorical", "multinomial" and "factors". The objects are
+        `lt.Gaussian`, `lt.Factors`, `lt.StudentT`, `lt.LogNormal`, `lt.Censored`, `lt.Binomial`
+        and your own `lt.Distribution`.
     covariance_type : str
         As in `GaussianMixture`, for Gaussian, Student-t, log-normal and censored columns.
     zero_inflated : bool

@@ -17,11 +17,13 @@ from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.structure import QUICK_COST, Fitted
 
 MOST_FEATURES, BLOCK_ROWS = 3000, 20_000
+_PAIR_COST = 10_000  # of a pair's own arithmetic, in rows
 
 
 class _Variable(NamedTuple):
     emission: Emission
     place: int
+    name: str
     probabilities: Array | None
     """(components, levels), if it holds categories."""
     centre: float
@@ -45,8 +47,7 @@ def residuals(structure: DiscreteStructure[Any], inputs: Inputs) -> dict[str, li
             continue
         block = products[:, ends[i] : ends[i + 1], ends[j] : ends[j + 1]]
         chi2, df = _of_pair(one, other, block)
-        names = (own.emission.headings[own.place] for own in (one, other))
-        lines += [(*names, chi2 / df, df, float(chdtrc(df, chi2)))] if df else []
+        lines += [(one.name, other.name, chi2 / df, df, float(chdtrc(df, chi2)))] if df else []
     lines.sort(key=lambda line: -line[2])
     headings = "first", "second", "residual", "df", "p_value"
     return {name: [line[i] for line in lines] for i, name in enumerate(headings)}
@@ -58,7 +59,7 @@ def about_dependence(fit: Fitted[Any]) -> list[str]:
     if fit.remarks or not isinstance(structure, DiscreteStructure) or structure.unit != "row":
         return fit.remarks
     n_levels = sum(len(levels) + 1 for own in structure.emissions for levels in own.levels)
-    cost = fit.n_rows * structure.emissions.size * n_levels**2 / 20
+    cost = (fit.n_rows * structure.emissions.size + _PAIR_COST) * n_levels**2 / 20
     if "y" in structure.accepts or not (0 < cost < QUICK_COST and fit.result.is_current):
         return fit.remarks
     with suppress(InputError, OSError):  # a scan's files may have gone since
@@ -84,11 +85,11 @@ def _columns(structure: DiscreteStructure[Any], inputs: Inputs) -> list[_Variabl
         raise InputError("Residuals are of pairs of modelled columns, which must be dense.")
     columns, published = [], structure.publish(structure.params)
     for emission in structure.emissions:
-        cells = emission.values(inputs)
+        cells, names = emission.values(inputs), emission.headings
         for j, key in enumerate(() if emission.is_interval else emission.keys[: cells.n_columns]):
             own = published[f"{key}.probabilities"] if emission.levels else None
             seen = cells.column(j)[np.isfinite(cells.column(j))]
-            columns.append(_Variable(emission, j, own, float(seen[:1].sum())))
+            columns.append(_Variable(emission, j, names[j], own, float(seen[:1].sum())))
     return columns
 
 

@@ -87,7 +87,8 @@ class Classification(NamedTuple):
 def _n_cells(structure: DiscreteStructure[Any]) -> int:
     """Of the contingency table, or 0 unless every row has the same chance of each."""
     is_plain = structure.unit == "row" and not (structure.subjects or structure.covariates)
-    return math.prod(len(own.levels) and own.n_outcomes for own in structure.emissions) * is_plain
+    n_cells = math.prod(len(own.levels) and own.n_outcomes for own in structure.emissions)
+    return n_cells if is_plain and n_cells < 2**53 else 0  # or no float could count them
 
 
 def _sums(

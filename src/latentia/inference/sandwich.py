@@ -20,6 +20,6 @@ def score_products(local: LocalCoordinates) -> Array:
         return np.array(rises).T / (2 * STEP)
 
     if by_design := local.target.by_design(local.data):
-        return np.asarray(by_design(scores))
+        return cast(Array, by_design(scores))
     products = cast(ResamplableData, problem.data).products()
     return problem.fold(lambda batch: products(batch, scores(batch)), plus)

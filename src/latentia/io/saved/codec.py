@@ -200,6 +200,8 @@ def _result_from(record: _Result, structure: Structure, errors: list[_Errors]) -
     each = (own for e in errors for own in (e["estimates"], e["errors"], e["lower"], e["upper"]))
     if record["history"].ndim != 1 or any(tree.shapes(own) != shapes for own in each):
         raise ValueError("its history or its errors have the wrong shapes")
+    if any(e["covariance"].shape != (len(e["names"]),) * 2 for e in errors):
+        raise ValueError("its errors' covariance has the wrong shape")
     search: dict[str, Any] = dict(record["search"])
     search["others"] = tuple(OtherMaximum(**other) for other in search["others"])
     return structure.result_type(
