@@ -68,7 +68,7 @@ def coverage(n_tables: int = 1000, n: int = 1000) -> None:
         rng = np.random.default_rng(seed)
         age = rng.normal(size=n)
         z = rng.random(n) < expit(0.8 * age)
-        items = rng.binomial(1, np.where(z, 0.75, 0.25)[:, None], (n, 6))
+        items = rng.binomial(1, np.where(z, 0.725, 0.275)[:, None], (n, 6))
         model = lt.Mixture(2, "categorical").fit(items)
         entropies.append(model.fit_statistics(items)["entropy"])
         means = lt.relate(model, items, outcome=rng.normal(2.0 * z))

@@ -65,7 +65,8 @@ def test_counts_are_repeated_rows(rows, model):
 def test_a_residual_is_polcas(rows, model):
     found = model.residuals(rows).set_index(["first", "second"])
     assert found.loc[("q0", "q1"), "residual"] == pytest.approx(1.054157, abs=1e-3)
-    assert len(found) == 15 and "depend on each other" not in model.summary()
+    assert len(found) == 15
+    assert "depend on each other" not in model.summary()
 
 
 def test_with_one_class_residuals_are_the_usual_tests(rows):
@@ -95,7 +96,8 @@ def test_joint_columns_are_one_column_of_their_combinations(copied):
     joint, single = lt.Mixture(2, JOINT).fit(copied), lt.Mixture(2, "categorical").fit(merged)
     assert joint.log_likelihood_ == pytest.approx(single.log_likelihood_)
     assert joint.fit_statistics(copied) == pytest.approx(single.fit_statistics(merged), rel=1e-3)
-    assert len(joint.residuals(copied)) == 14 and "depend on each other" not in joint.summary()
+    assert len(joint.residuals(copied)) == 14
+    assert "depend on each other" not in joint.summary()
 
 
 def test_joint_columns_have_missing_cells_draws_and_files(copied, tmp_path):
@@ -151,15 +153,16 @@ def test_design_errors_are_those_of_survey(rows, design, of_mean, of_slope):
 
 
 def test_a_stratum_needs_two_clusters(rows):
+    design = {"clusters": rows["school"], "strata": rows["school"]}
     with pytest.raises(lt.InputError, match="only one cluster"):
-        design = {"clusters": rows["school"], "strata": rows["school"]}
         lt.GaussianMixture(1).fit(rows[["score"]], **design).uncertainty()
 
 
 def test_the_table_is_in_order_with_its_bootstrap_tests(rows):
     found = lt.select(lt.Mixture(families="categorical"), rows[ITEMS][:300], n_components=[1, 2])
     table = found.fit_table(bootstrap_test=True, n_resamples=9)
-    assert list(table["n_components"]) == [1, 2] and table["searched"].all()
+    assert list(table["n_components"]) == [1, 2]
+    assert table["searched"].all()
     assert_allclose(table["bootstrap_p"], [np.nan, 0.1])
 
 
@@ -178,4 +181,6 @@ def test_the_command_writes_every_table(rows, tmp_path):
     assert {cell.data_type for cell in book["outcome 1"]["B"]} == {"s"}
     assert_allclose([cell.value for cell in book["outcome 1"]["D"][1:]], ours["error"], rtol=1e-3)
     page = (tmp_path / "r.html").read_text("utf-8")
-    assert len(found["outcomes"]) == 2 and "vote by class" in page and "secret" not in page
+    assert len(found["outcomes"]) == 2
+    assert "vote by class" in page
+    assert "secret" not in page

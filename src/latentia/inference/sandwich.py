@@ -17,9 +17,9 @@ def score_products(local: LocalCoordinates) -> Array:
 
     def scores(batch: Any) -> Array:
         rises = [model.score_rows(up, batch) - model.score_rows(down, batch) for up, down in pairs]
-        return np.array(rises).T / (2 * STEP)
+        return np.asarray(np.transpose(rises) / (2 * STEP))
 
     if by_design := local.target.by_design(local.data):
-        return cast(Array, by_design(scores))
+        return by_design(scores)
     products = cast(ResamplableData, problem.data).products()
     return problem.fold(lambda batch: products(batch, scores(batch)), plus)

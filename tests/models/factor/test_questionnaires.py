@@ -155,7 +155,8 @@ def test_parallel_analysis_is_psychs():
     np.testing.assert_allclose(table["eigenvalue"], [4.70585, 2.49697, 1.44607, 0.91897], atol=1e-5)
     np.testing.assert_allclose(table["simulated_mean"], [1.477, 1.355, 1.261, 1.180], atol=0.015)
     assert found.model(2).converged_
-    assert found._ranking.summary().tables[0][3][::4] == ["3", "chosen"]
+    assert repr(found).startswith("Parallel analysis keeps 3")
+    assert found.__repr__().tables[0][3][::4] == ["3", "chosen"]
     figure = found.plot()
     np.testing.assert_allclose(figure.axes[0].lines[0].get_ydata()[:4], table["eigenvalue"])
     pyplot.close(figure)
