@@ -158,6 +158,45 @@ def test_a_stratum_needs_two_clusters(rows):
         lt.GaussianMixture(1).fit(rows[["score"]], **design).uncertainty()
 
 
+def test_weights_and_clusters_are_never_lost(rows, tmp_path):
+    sides = {"sample_weight": rows["w"].to_numpy(), "clusters": rows["school"].to_numpy()}
+    model = lt.Mixture(2, "categorical").fit(rows[ITEMS], **sides)
+    model.save(tmp_path / "m")
+    loaded = lt.load(tmp_path / "m")
+    assert "The sample has 60 clusters." in loaded.summary()
+    with pytest.raises(lt.InputError, match="had weights"):
+        lt.relate(loaded, rows, outcome="score")
+    with pytest.raises(lt.InputError, match="had 60 clusters"):
+        lt.relate(loaded, rows, outcome="score", sample_weight="w")
+    again = lt.relate(loaded, rows, outcome="score", **sides)
+    assert_allclose(again.errors, lt.relate(model, rows, outcome="score").errors, rtol=1e-4)
+
+
+def test_two_clusters_cannot_test_two_contrasts(rows, model):
+    found = lt.relate(
+        model, rows, outcome=(rows["region"] % 3).astype(str), clusters=rows.index % 2
+    )
+    assert found.tests["wald"].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("-k 2 --clusters holed", "'holed', line 2"),
+        ("-k 1:2 --clusters school --bootstrap-test", "independent rows"),
+        ("-k 2 --outcome constant", "no two different"),
+    ],
+)
+def test_the_command_refuses(rows, tmp_path, options, message):
+    rows.assign(holed=rows["vote"][1:], constant=3).to_csv(path := tmp_path / "in.csv", index=False)
+    assert message in run("fit", path, "--columns", "q0:q5", *options.split(), code=2).stderr
+
+
+def test_an_item_is_no_outcome(rows, model):
+    with pytest.raises(lt.InputError, match="'q1' took part"):
+        lt.relate(model, rows, outcome="q1")
+
+
 def test_the_table_is_in_order_with_its_bootstrap_tests(rows):
     found = lt.select(lt.Mixture(families="categorical"), rows[ITEMS][:300], n_components=[1, 2])
     table = found.fit_table(bootstrap_test=True, n_resamples=9)

@@ -26,7 +26,12 @@ def tables_of(
 ) -> dict[str, pl.DataFrame]:
     structure, tables = fit.structure, dict[str, Any]()
     if ranking:
-        tables["fit"] = ranking.columns(by_size=True)
+        tables["fit"] = columns = ranking.columns(by_size=True)
+        if not structure.has_covariance_type:
+            columns.pop("covariance_type", None)
+        columns["chosen"] = [
+            own == ranking.order[0] for own in sorted(ranking.order, key=lambda cell: cell[0])
+        ]
     tables["estimates"] = fit.describe().columns(errors)
     if isinstance(structure, DiscreteStructure):
         found = Classification.of(structure, inputs)

@@ -42,6 +42,11 @@ class DesignTotals(NamedTuple):
         np.add.at(totals := np.zeros((len(keys), self.totals.shape[1])), which, self.totals)
         return DesignTotals(keys, totals, np.ones(len(keys)))
 
+    def account(self) -> str:
+        n_strata = len(np.unique(self.keys[:, 0]))
+        parts = [] if np.isnan(self.keys[:, 1]).all() else [f"{len(self.keys):,} clusters"]
+        return " in ".join(parts + [f"{n_strata:,} strata"] * (n_strata > 1))
+
     def covariance(self) -> Array:
         """Of the grand total: that between the units of each stratum, times G / (G - 1)."""
         which = np.unique(self.keys[:, 0], return_inverse=True)[1]

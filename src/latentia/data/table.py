@@ -186,7 +186,8 @@ class Table:
     def name_cell(self, column: int, row: int) -> str:
         value = self.as_stored(column)[row]
         shown = str(value) if isinstance(value, int | np.integer) else f"{float(value):.15g}"
-        shown = repr(self.levels[column][int(value)]) if column in self.levels else shown
+        if column in self.levels and value >= 0:
+            shown = repr(self.levels[column][int(value)])
         return f"{shown:.60} in {self.place(column, row)}"
 
     def refuse(self, bad: Array, complaint: str) -> None:

@@ -81,9 +81,8 @@ class SearchReport:
         if not self.n_finished:
             return f"None of {self.n_starts} starts was climbed to the end."
         were = "was" if self.n_finished == 1 else "were"
-        agreed = f"{self.n_reached or 'none'} ended on this {noun}"
-        if self.n_moves and not self.n_reached:
-            agreed = f"a move then found this {noun}"
+        agreed = f"{self.n_reached} ended on" if self.n_reached else "a move then found"
+        agreed += f" this {noun}"
         return (
             f"{self.n_finished} of {self.n_starts} starts {were} climbed to the end, and {agreed}."
         )

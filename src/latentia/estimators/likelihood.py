@@ -480,10 +480,18 @@ class DiscreteEstimator[S: DiscreteStructure[Any]](LikelihoodEstimator[S]):
 
     def _as_fitted(self, X: Any, y: Any, sides: dict[str, Any]) -> Inputs:
         """If they are the fitted rows, or just X, they are taken with all that the fit took."""
-        structure, result = self._structure_for(sides), self.result_
+        structure, fit = self._structure_for(sides), self._fit
         if y is not None or sides:
-            return read_sample(structure, X, y=y, **sides).settled()
-        return read_again(structure, X, result.data if result.has_data else None)
+            inputs = read_sample(structure, X, y=y, **sides).settled()
+        else:
+            inputs = read_again(structure, X, fit.result.data if fit.result.has_data else None)
+        is_weighted = structure.weighting.kind or fit.total_weight != fit.n_units
+        if is_weighted and inputs.table.weights is None and "sample_weight" not in sides:
+            raise InputError(
+                "The fit had weights, and these rows have none. Pass sample_weight, or "
+                "sample_weight=None to go without."
+            )
+        return inputs
 
     def fit_statistics(self, X: Any, y: Any = None, **sides: Any) -> dict[str, float]:
         """The figures that papers give of a fit.

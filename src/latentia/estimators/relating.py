@@ -35,7 +35,8 @@ def relate(
     y : array-like of shape (n_samples,), str or None
         The response, if the model is a regression.
     outcome : array-like of shape (n_samples,), str or None
-        Numbers or categories, or the name of a column of `X`. It may have missing values.
+        Numbers or categories, or the name of a column of `X`. It may have missing values. An
+        array or a series is matched to `X` by position.
     covariates : array-like or table of shape (n_samples, n_covariates), names or None
         In place of an outcome, what predicts the class.
     reference : int or str
@@ -65,6 +66,11 @@ def relate(
     if not 0 < level < 1:
         raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
     inputs = model._as_fitted(X, y, sides).require_in_memory("relate")
+    if model._fit.design and not (inputs.has_design or sides.keys() & {"clusters", "strata"}):
+        raise InputError(
+            f"The fit had {model._fit.design}, and these rows have no design. Pass clusters and "
+            "strata as in the fit, or clusters=None to go without."
+        )
     side, given = ("covariates", covariates) if outcome is None else ("outcome", outcome)
     names = [given] if isinstance(given, str) else given if isinstance(given, list) else []
     if names and all(isinstance(own, str) for own in names) and len(names) != inputs.n_rows:

@@ -64,6 +64,8 @@ def ratio_test(
     check_number("n_resamples", n_resamples, 1)
     if spec.options.get("fixed"):
         raise InputError("Fixed values belong to one number of components, and the test fits two.")
+    if inputs.has_design:
+        raise InputError("The test draws independent rows, so it cannot follow clusters or strata.")
     rng = generator(settings.random_state)
     inputs = inputs.require_in_memory("The test").settled().counted()
     if inputs.table.weights is not None and not inputs.table.weighting.is_sampling:

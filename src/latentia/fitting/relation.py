@@ -24,7 +24,7 @@ from latentia.models.structure import Fitted
 
 MOST_LEVELS = 50
 _ESTIMATES = {"mean": "means", "probability": "probabilities", "odds_ratio": "odds_ratios"}
-KNOWN = "These are not the rows that were fitted, so the errors take the model as known."
+KNOWN = "The errors take the model as known, as it is not at the maximum for these rows."
 
 
 @dataclass(frozen=True, repr=False)
@@ -137,14 +137,21 @@ def wald_columns(found: Relation) -> dict[str, list[Any]]:
                 contrasts @ found.estimates.ravel(),
                 contrasts @ found.covariance @ contrasts.T,
             )
-            is_known = np.isfinite(spread).all()
-            wald = (
-                float(gaps @ np.linalg.pinv(spread, hermitian=True) @ gaps) if is_known else np.nan
-            )
+            wald = _wald(gaps, spread)
             which = "all" if len(among) == k else " and ".join(found.classes[i] for i in among)
             lines.append((name, which, wald, len(gaps), float(chdtrc(len(gaps), wald))))
     names = "variable", "classes", "wald", "df", "p_value"
     return {name: [line[i] for line in lines] for i, name in enumerate(names)}
+
+
+def _wald(gaps: Array, spread: Array) -> float:
+    """NaN unless every contrast has its own variance, which too few clusters cannot give."""
+    if not (np.isfinite(spread).all() and (spread.diagonal() > 0).all()):
+        return np.nan
+    errors = np.sqrt(spread.diagonal())
+    correlations, scores = spread / np.outer(errors, errors), gaps / errors
+    is_singular = np.linalg.eigvalsh(correlations)[0] < 1e-9
+    return np.nan if is_singular else float(scores @ np.linalg.solve(correlations, scores))
 
 
 def summarise_relation(found: Relation) -> text.Summary:
@@ -172,6 +179,8 @@ def _prepared(fit: Fitted[Any], inputs: Inputs, others: Table) -> tuple[Assignme
         or structure.emissions.size < 2
     ):
         raise InputError("Only a mixture of two or more classes can be related to other variables.")
+    if shared := [key for key in others.names or () if key in structure.keys]:
+        raise InputError(f"{shared[0]!r} took part in finding the classes. Relate another column.")
     inputs = inputs.require_in_memory("relate").settled()
     if (weights := inputs.table.weights) is not None:
         inputs, others = inputs.counted(), others.take(np.flatnonzero(weights))
@@ -192,14 +201,19 @@ def of_outcome(fit: Fitted[Any], inputs: Inputs, outcome: Table, level: float) -
         raise InputError(f"The outcome {name!r} has more than {MOST_LEVELS} categories.")
     values = codes_of(outcome, 0, levels)[:, None] if levels else finite(outcome).T
     values = (values == np.arange(len(levels))) + 0 * values if levels else values
-    notes = ["Corrected for errors of classification by the BCH method."]
-    if n_missing := int(np.isnan(values[:, 0]).sum()):
-        notes.append(f"The outcome is missing in {text.count(n_missing, 'row')}.")
     seen = ~np.isnan(values[:, 0])
+    if (values[seen] == values[seen][:1]).all():
+        raise InputError(f"The outcome {name!r} has no two different values.")
+    estimates, covariance = class_means(step, values)
+    notes = ["Corrected for errors of classification by the BCH method."]
+    if levels and estimates.min() < 0:
+        notes.append("The correction can carry a probability near 0 or 1 past that limit.")
+    if n_missing := int((~seen).sum()):
+        notes.append(f"The outcome is missing in {text.count(n_missing, 'row')}.")
     sizes = [*step.chances[seen].sum(axis=0), *(values[seen].sum(axis=0) if levels else ())]
     return Relation(
         "probability" if levels else "mean", f"{name} by {structure.noun}", structure.noun,
-        structure.component_names, list(map(str, levels)) or [name], *class_means(step, values),
+        structure.component_names, list(map(str, levels)) or [name], estimates, covariance,
         level, None, {name: list(range(1, len(levels))) if levels else [0]},
         notes + [KNOWN] * (not step.is_of_fit), structure.library, min(sizes),
     )  # fmt: skip

@@ -81,7 +81,7 @@ class Classification(NamedTuple):
             averages = {
                 f"probability_{name}": own / sizes for name, own in zip(names, table.T, strict=True)
             }
-        return {"likeliest": names, "n": sizes, **averages}
+        return {"likeliest": names, "n": sizes.round(6), **averages}
 
 
 def _n_cells(structure: DiscreteStructure[Any]) -> int:

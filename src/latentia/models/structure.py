@@ -370,6 +370,8 @@ class Fitted[S: Structure]:
     """What its description leaves out. Only a report's own copy has any."""
     remarks: list[str] = field(default_factory=list)
     """What a summary has found in the rows, kept for when they are gone."""
+    design: str = ""
+    """A survey's clusters and strata, in words."""
 
     @staticmethod
     def by_hand[Given: Structure](structure: Given) -> Fitted[Given]:

@@ -98,7 +98,8 @@ def report(
         withheld=withheld,
         sections=[*sections, *map(summarise_relation, shown)],
         n_outcomes_withheld=len(relations) - len(shown),
-        account=withheld.redacted(_without_warnings(summary)),
+        account=withheld.redacted([n for n in _without_warnings(summary) if n not in fit.remarks]),
+        remarks=withheld.redacted(fit.remarks),
         warnings=withheld.redacted(
             [*(ranking.warnings(with_reason=False) if ranking else ()), *fit.all_warnings]
         ),

@@ -70,6 +70,7 @@ class _Result(TypedDict):
     warnings: tuple[str, ...]
     default_method: Literal["information", "sandwich"]
     remarks: NotRequired[list[str]]
+    design: NotRequired[str]
 
 
 class _Errors(TypedDict):
@@ -151,6 +152,7 @@ def _result_record(fit: Fitted[Any]) -> _Result:
         warnings=fit.warnings,
         default_method=result.default_method,
         remarks=about_dependence(fit),
+        design=fit.design,
     )
 
 
@@ -185,6 +187,7 @@ def _decoded(own: OwnFamilies, stored: dict[str, Any]) -> Saved:
         degeneracy_penalty=data["degeneracy_penalty"],
         warnings=document["result"]["warnings"],
         remarks=document["result"].get("remarks", []),
+        design=document["result"].get("design", ""),
         stream=stream
         and Stream(
             stream["average"], stream["recent"], stream["total_weight"], stream["n_batches"]

@@ -123,9 +123,11 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
                 "The weights are taken as sampling weights. The log-likelihood, BIC and AIC are "
                 f"for the effective sample size, {fit.sample_size:,.1f}."
             )
-            if errors:
-                is_by_design = errors.method in ("sandwich", "bootstrap")
-                yield f"The SEs are {'design' if is_by_design else 'model'}-based."
+        if fit.design:
+            yield f"The sample has {fit.design}."
+        if errors and (fit.design or self._weight_type == "sampling"):
+            is_by_design = errors.method in ("sandwich", "bootstrap")
+            yield f"The SEs are {'design' if is_by_design else 'model'}-based."
         if fit.n_missing and fit.sample_size < (1 - 1e-9) * fit.total_weight:
             size = f"{fit.sample_size:,.10g}"
             yield f"BIC's n is {size}: {self._units} with no seen cell do not count."

@@ -81,9 +81,11 @@ def fit_families[S: FamilyStructure[Any]](
     result = replace(result, log_likelihood=log_likelihood, history=unit * result.history)
     of_a_row = tree.scaled(tree.add(statistics, tree.scaled(pseudo_statistics, -1)), unit / total)
     is_design_based = structure.weighting.is_sampling and rows.in_memory.has_many_units
+    design = ""
     if inputs.has_design:
-        is_design_based = True
-        inputs.fold(_no_scores, DesignTotals.plus, settings.n_jobs).covariance()  # which checks it
+        totals = inputs.fold(_no_scores, DesignTotals.plus, settings.n_jobs)
+        totals.covariance()  # which checks it
+        is_design_based, design = True, totals.account()
     of_some = partial(sample_size, structure.emissions)
     return Fitted(
         structure,
@@ -100,6 +102,7 @@ def fit_families[S: FamilyStructure[Any]](
         n_missing=inputs.n_missing if has_gaps else 0,
         n_labelled=counted.n_labelled,
         degeneracy_penalty=unit * structure.degeneracy_penalty(rows),
+        design=design,
         warnings=tuple(warnings),
         stream=Stream(of_a_row, of_a_row, total),
     )

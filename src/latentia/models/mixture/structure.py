@@ -46,7 +46,11 @@ class MixtureStructure(DiscreteStructure[MixtureModel]):
     def noun(self) -> str:  # type: ignore[override]
         """A mixture of categories alone is a latent class model."""
         families = {emission.family for emission in self.emissions}
-        return "class" if families <= {"categorical", "bernoulli"} else "component"
+        return (
+            "class"
+            if families <= {"categorical", "joint_categorical", "bernoulli"}
+            else "component"
+        )
 
     def _family(self) -> Family:
         family = self.emissions.family
