@@ -13,11 +13,11 @@ from benchmarks.measure import best_time, figure, isolated, row
 SIZES = range(1, 9)
 
 
-def answers(n_levels: int, n: int = 5_000, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Four classes that answer 20 items, and an outcome."""
+def answers(n: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Four classes that answer 20 binary items, and an outcome."""
     rng = np.random.default_rng(seed)
     z = rng.choice(4, n, p=[0.4, 0.3, 0.2, 0.1])
-    return rng.binomial(n_levels - 1, rng.uniform(0.15, 0.85, (4, 20))[z]), rng.normal(z)
+    return rng.binomial(1, rng.uniform(0.15, 0.85, (4, 20))[z]), rng.normal(z)
 
 
 def _ours(items: np.ndarray, outcome: np.ndarray) -> np.ndarray:
@@ -30,12 +30,11 @@ def _ours(items: np.ndarray, outcome: np.ndarray) -> np.ndarray:
 
 def _stepmix(items: np.ndarray, outcome: np.ndarray) -> np.ndarray:
     """It has no residuals, so NumPy finds them. Its outcome gets no errors."""
-    kind = "binary" if items.max() == 1 else "categorical"
-    make = partial(StepMix, measurement=kind, n_init=20, random_state=0, progress_bar=0)
+    make = partial(StepMix, measurement="binary", n_init=20, random_state=0, progress_bar=0)
     fits = [make(k).fit(items) for k in SIZES]
     table = [(own.score(items), own.bic(items), own.relative_entropy(items)) for own in fits]
     best = fits[np.argmin([line[1] for line in table])]
-    chances, seen = best.predict_proba(items), np.eye(items.max() + 1)[items.T]
+    chances, seen = best.predict_proba(items), np.eye(2)[items.T]
     rates = seen.mT @ chances / chances.sum(axis=0)
     for i, j in combinations(range(len(seen)), 2):
         expected = rates[i] * chances.sum(axis=0) @ rates[j].T
@@ -45,19 +44,17 @@ def _stepmix(items: np.ndarray, outcome: np.ndarray) -> np.ndarray:
     return len(items) * np.array([line[0] for line in table])
 
 
-def _timed(tool: str, n_levels: int) -> tuple[float, np.ndarray]:
+def _timed(tool: str) -> tuple[float, np.ndarray]:
     if tool == "latentia":
-        _ours(*answers(n_levels, 300))
-    return best_time(partial(_ours if tool == "latentia" else _stepmix, *answers(n_levels)), 5)
+        _ours(*answers(300))
+    return best_time(partial(_ours if tool == "latentia" else _stepmix, *answers(5_000)), 5)
 
 
 def against_stepmix() -> None:
-    row(["levels", "latentia", "StepMix", "ratio", "our lead at each K, nats"], True)
-    for n_levels in (2, 4):
-        ours, heights = isolated(_timed, "latentia", n_levels)
-        theirs, others = isolated(_timed, "StepMix", n_levels)
-        leads = ", ".join(f"{lead:z.1f}" for lead in heights - others)
-        row([n_levels, f"{ours:.2f} s", f"{theirs:.1f} s", f"{figure(theirs / ours)}x", leads])
+    row(["latentia", "StepMix", "ratio", "our lead at each K, nats"], True)
+    (ours, heights), (theirs, others) = (isolated(_timed, own) for own in ("latentia", "StepMix"))
+    leads = ", ".join(f"{lead:z.1f}" for lead in heights - others)
+    row([f"{ours:.2f} s", f"{theirs:.0f} s", f"{figure(theirs / ours)}x", leads])
 
 
 def coverage(n_tables: int = 1000, n: int = 1000) -> None:
