@@ -29,9 +29,8 @@ def tables_of(
         tables["fit"] = columns = ranking.columns(by_size=True)
         if not structure.has_covariance_type:
             columns.pop("covariance_type", None)
-        columns["chosen"] = [
-            own == ranking.order[0] for own in sorted(ranking.order, key=lambda cell: cell[0])
-        ]
+        best = ranking.order[0]
+        columns["chosen"] = [cell == best for cell in ranking.by_size]
     tables["estimates"] = fit.describe().columns(errors)
     if isinstance(structure, DiscreteStructure):
         found = Classification.of(structure, inputs)

@@ -485,8 +485,7 @@ class DiscreteEstimator[S: DiscreteStructure[Any]](LikelihoodEstimator[S]):
             inputs = read_sample(structure, X, y=y, **sides).settled()
         else:
             inputs = read_again(structure, X, fit.result.data if fit.result.has_data else None)
-        is_weighted = structure.weighting.kind or fit.total_weight != fit.n_units
-        if is_weighted and inputs.table.weights is None and "sample_weight" not in sides:
+        if fit.weight_type and inputs.table.weights is None and "sample_weight" not in sides:
             raise InputError(
                 "The fit had weights, and these rows have none. Pass sample_weight, or "
                 "sample_weight=None to go without."

@@ -8,6 +8,7 @@ from latentia.data.table import Level
 from latentia.errors import InputError, InputTypeError
 from latentia.estimators.likelihood import DiscreteEstimator
 from latentia.fitting.relation import Relation, of_covariates, of_outcome
+from latentia.inference.intervals import check_level
 
 
 def relate(
@@ -63,8 +64,7 @@ def relate(
         raise InputTypeError(f"Expected a fitted mixture, and got {model!r:.60}.")
     if (outcome is None) == (covariates is None):
         raise InputError("Give an outcome or covariates, and not both.")
-    if not 0 < level < 1:
-        raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+    check_level(level)
     inputs = model._as_fitted(X, y, sides).require_in_memory("relate")
     if model._fit.design and not (inputs.has_design or sides.keys() & {"clusters", "strata"}):
         raise InputError(

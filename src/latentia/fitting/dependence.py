@@ -97,14 +97,13 @@ def _products(structure: DiscreteStructure[Any], columns: list[_Variable], input
     """(components, lines, lines), with each row counted by its weight and its probability."""
     chances = structure.probabilities(inputs).T
     chances = chances if inputs.table.weights is None else chances * inputs.table.weights
-    cells = {id(own): own.values(inputs) for own in structure.emissions}
+    cells = {own.columns: own.values(inputs) for own in structure.emissions}
     size = sum(own.width for own in columns)
     products = np.zeros((len(chances), size, size))
     for first in range(0, inputs.table.n_rows, BLOCK_ROWS):
         rows, lines = slice(first, first + BLOCK_ROWS), list[Array]()
         for own in columns:
-            emission = next(e for e in structure.emissions if e.columns == own.emission.columns)
-            x = cells[id(emission)].as_stored(own.place)[rows].astype(float)
+            x = cells[own.emission.columns].as_stored(own.place)[rows].astype(float)
             if own.probabilities is None:
                 seen, x = np.isfinite(x), np.where(np.isfinite(x), x - own.centre, 0)
                 lines += [seen, x, x * x]

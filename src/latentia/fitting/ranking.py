@@ -81,6 +81,11 @@ class Ranking:
         )
 
     @property
+    def by_size(self) -> list[Cell]:
+        """Smallest first, and the best first within a size."""
+        return sorted(self.order, key=lambda cell: cell[0])
+
+    @property
     def best(self) -> Fitted[Any]:
         return self.candidates[self.order[0]].fit
 
@@ -140,7 +145,7 @@ class Ranking:
         )
 
     def columns(self, by_size: bool = False) -> dict[str, list[Any]]:
-        order = sorted(self.order, key=lambda cell: cell[0]) if by_size else self.order
+        order = self.by_size if by_size else self.order
         ranked = [(cell, self.candidates[cell]) for cell in order]
         figures = [c.classification.statistics() if c.classification else {} for _, c in ranked]
         structures = [cell[1] for cell, _ in ranked]

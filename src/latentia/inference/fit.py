@@ -22,7 +22,7 @@ from latentia.errors import InputError, InputTypeError
 from latentia.inference.bound import Decomposition, bound
 from latentia.inference.coordinates import LocalCoordinates
 from latentia.inference.errors import METHODS, UNCHECKED, assess
-from latentia.inference.intervals import Quadratic
+from latentia.inference.intervals import Quadratic, check_level
 from latentia.inference.posterior import Posterior
 from latentia.inference.rivals import checked
 from latentia.inference.target import InferenceTarget
@@ -179,8 +179,7 @@ class Fit(Result):
         method = self.default_method if method == "auto" else method
         check_number("n_resamples", n_resamples, 10)
         check_number("level", level, 0.0)
-        if not 0 < level < 1:
-            raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+        check_level(level)
         if data is None and (known := self.assessed.get((method, level))):
             return known, False
         data = self._own_data(data)

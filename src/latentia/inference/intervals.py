@@ -10,6 +10,7 @@ import numpy as np
 
 from latentia.core import text
 from latentia.core.tree import Array
+from latentia.errors import InputError
 from latentia.inference.coordinates import STEP, LocalCoordinates
 from latentia.inference.profile import PRECISION, ProfilePoint, ProfileWalk
 from latentia.inference.uncertainty import WEAK, Uncertainty
@@ -32,6 +33,11 @@ class Quadratic(NamedTuple):
     """How much further than that, in the root of the loss, each number's profile goes."""
     is_near: Array
     """The probabilities whose ends are Wilson's, as they are too near 0 or 1 for Wald's."""
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
 
 
 def critical_value(level: float) -> float:

@@ -389,6 +389,12 @@ class Fitted[S: Structure]:
         return subjects.n_subjects if subjects else self.n_rows
 
     @property
+    def weight_type(self) -> str | None:
+        """None if the weights, if any, add up to the number of rows as counts."""
+        is_weighted = self.total_weight != self.n_units
+        return self.structure.weighting.kind or ("counts" if is_weighted else None)
+
+    @property
     def is_by_hand(self) -> bool:
         return self.result.reason is Reason.ASSIGNED
 

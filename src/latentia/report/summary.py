@@ -57,10 +57,9 @@ def summarise(fit: Fitted[Any], errors: Uncertainty | None) -> text.Summary:
 
 def own_odds_ratios(fit: Fitted[Any], errors: Uncertainty | None) -> list[Relation]:
     """Of any covariates on the shares."""
-    has_any = (
-        errors and "share_coef" in errors.estimates and len(errors.estimates["share_coef"]) > 1
-    )
-    return [of_own_covariates(fit.structure, errors, 0)] if errors and has_any else []
+    if errors is None or len(errors.estimates.get("share_coef", ())) < 2:
+        return []
+    return [of_own_covariates(fit.structure, errors, 0)]
 
 
 def summarise_classes(fit: Fitted[Any], inputs: Inputs | None) -> list[text.Summary]:
@@ -81,7 +80,7 @@ def summarise_ranking(ranking: Ranking) -> text.Summary:
     if isinstance(ranking, ParallelRanking):
         return ranking.summary()
     order, label, noun = ranking.order, ranking.label, ranking.noun
-    shown = {cell: ranking.candidates[cell] for cell in sorted(order, key=lambda cell: cell[0])}
+    shown = {cell: ranking.candidates[cell] for cell in ranking.by_size}
     columns = ranking.columns(by_size=True)
     figures = [name for name in _HEADINGS if name in columns and name != ranking.criterion]
     best = shown[order[0]]

@@ -107,25 +107,19 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
         else:
             yield "Standard errors were not computed: ask for them."
 
-    @property
-    def _weight_type(self) -> str | None:
-        """None if the weights, if any, add up to the number of rows as counts."""
-        is_weighted = self._fit.total_weight != self._fit.n_units
-        return self._structure.weighting.kind or ("counts" if is_weighted else None)
-
     def _about_weights(self, errors: Uncertainty | None) -> Iterator[str]:
         fit = self._fit
-        if self._weight_type == "counts":
+        if fit.weight_type == "counts":
             total = f"{fit.total_weight:,.10g} {self._units}"
             yield f"The weights are taken as counts, of {total} in all."
-        elif self._weight_type:
+        elif fit.weight_type:
             yield (
                 "The weights are taken as sampling weights. The log-likelihood, BIC and AIC are "
                 f"for the effective sample size, {fit.sample_size:,.1f}."
             )
         if fit.design:
             yield f"The sample has {fit.design}."
-        if errors and (fit.design or self._weight_type == "sampling"):
+        if errors and (fit.design or fit.weight_type == "sampling"):
             is_by_design = errors.method in ("sandwich", "bootstrap")
             yield f"The SEs are {'design' if is_by_design else 'model'}-based."
         if fit.n_missing and fit.sample_size < (1 - 1e-9) * fit.total_weight:
@@ -177,7 +171,7 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
         return {
             "total_weight": fit.total_weight,
             **({"n_subjects": fit.n_units} if structure.subjects else {}),
-            "weight_type": self._weight_type,
+            "weight_type": fit.weight_type,
             "components": self._names,
             **({"terms": design.names} if design else {}),
             "bic": np.array(fit.bic),
