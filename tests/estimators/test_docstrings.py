@@ -12,7 +12,6 @@ from latentia.data.chunks import Chunks
 from latentia.engine.result import OtherMaximum, SearchReport
 from latentia.estimators.base import Estimator
 from latentia.estimators.conditional import Conditional
-from latentia.estimators.hidden_markov_model import Forecast
 from latentia.estimators.selection import Selection
 from latentia.families.base.catalogue import FAMILIES
 from latentia.fitting.ratio_test import RatioTest
@@ -21,6 +20,7 @@ from latentia.inference.posterior import Posterior
 from latentia.inference.uncertainty import Uncertainty
 from latentia.io.files.scans import Scan
 from latentia.models.nmf.upper_bound import UpperBound
+from latentia.models.temporal.forecast import Forecast
 
 # Users get these and never build them, so their constructors need no description.
 RESULTS = (

@@ -22,7 +22,16 @@ _SPARE = threading.local()
 type Columns = range | tuple[int, ...]
 
 
-type Role = Literal["predictors", "offset", "covariates", "boundaries", "zeros", "noise", "labels"]
+type Role = Literal[
+    "predictors",
+    "offset",
+    "covariates",
+    "start_covariates",
+    "boundaries",
+    "zeros",
+    "noise",
+    "labels",
+]
 type Roles = Mapping[Role, range]
 """Where each role's columns stand in a table. They follow the modelled columns."""
 

@@ -62,7 +62,7 @@ def _numbered(chunk: Any, index: int, first: int | None) -> Table:
     if isinstance(chunk, Table):
         return chunk
     try:
-        table = as_table(chunk, mixed=True)
+        table = as_table(chunk, mixed=True, dates=True)
     except InputError as error:
         raise type(error)(f"In partition {index}: {error}") from None
     if table.sparse is not None:
@@ -77,7 +77,7 @@ def _beside(tables: Chunks, name: str, side: Any) -> Sequence[Any]:
     """A side argument, such as the weights, cut into one piece for each of `tables`."""
     starts, chunks = tables.starts, chunks_of(side)
     if chunks is None or (tables.is_local and not chunks.is_local):
-        table = as_table(side, mixed=True)
+        table = as_table(side, mixed=True, dates=True)
         _check_length(name, table.n_rows, starts[-1])
         return [table.take(slice(*ends)) for ends in pairwise(starts)]
     _check_length(name, sum(chunks.sizes), starts[-1])

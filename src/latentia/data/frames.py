@@ -1,5 +1,6 @@
 """From the arrays and frames that users hold to tables."""
 
+import datetime
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -19,20 +20,39 @@ from latentia.data.levels import in_order, is_number
 from latentia.data.table import Key, Level, Table, exactly, is_long
 from latentia.errors import InputError, InputTypeError
 
+DATES = np.dtype("M8[us]")
 FEW_ROWS = 3000  # on fewer, calls to a frame's library cost more than copying its cells
 
 
-def as_table(data: Any, *, mixed: bool = False, only: Collection[Key] = ()) -> Table:
+def as_table(
+    data: Any, *, mixed: bool = False, dates: bool = False, only: Collection[Key] = ()
+) -> Table:
     """Take an array, nested lists, a dict of columns, or a pandas, Polars or Arrow table.
 
-    1-D input is one column. Text and sparse matrices are taken only if `mixed`. If any columns
-    are named in `only`, the others are not read.
+    1-D input is one column. Text and sparse matrices are taken only if `mixed`, and dates only
+    if `dates`. If any columns are named in `only`, the others are not read.
     """
+    table = _table_of(data, mixed, only)
+    if not dates:
+        refuse_dates(table)
+    return table
+
+
+def refuse_dates(table: Table) -> None:
+    if any(block.dtype.kind == "M" for block in table.blocks):
+        dated = [j for j in range(table.n_columns) if table.as_stored(j).dtype.kind == "M"]
+        raise InputTypeError(
+            f"The values in {table.name_columns(dated)} are dates, which are not modelled. Leave "
+            "them out, or in a model of steps give one column of them as the time."
+        )
+
+
+def _table_of(data: Any, mixed: bool, only: Collection[Key]) -> Table:
     if isinstance(data, Table):
         return data.select(_wanted(data.keys, only)) if only else data
     if isinstance(data, Chunks):
         raise InputTypeError("This needs rows in memory. Loop over the scan, a chunk at a time.")
-    if "pandas" in sys.modules and isinstance(data, pd.Categorical):
+    if "pandas" in sys.modules and isinstance(data, pd.Categorical | pd.Index):
         data = pd.Series(data)
     if isinstance(data, np.ndarray | list | tuple) or _is_sparse(data):
         table = _from_array(data, mixed)
@@ -100,7 +120,16 @@ def _from_frame(data: Any, mixed: bool, only: Collection[Key]) -> Table | None:
         values, found = _read_column(column, mixed)
         levels |= {j: found} if found else {}
         blocks.append(values[:, None])
-    return _without_objects(Table(tuple(blocks), names, levels=levels, library=library), mixed)
+    calendar = next(filter(None, map(_calendar, columns)), "")
+    table = Table(tuple(blocks), names, levels=levels, library=library, calendar=calendar)
+    return _without_objects(table, mixed)
+
+
+def _calendar(column: Any) -> str:
+    """See `Table.calendar`."""
+    if column.dtype == nw.Unknown and column.implementation.is_pandas():
+        return str(own) if isinstance(own := column.to_native().dtype, pd.PeriodDtype) else ""
+    return getattr(column.dtype, "time_zone", None) or ""
 
 
 def _chosen(
@@ -118,6 +147,8 @@ def _read_column(column: Any, mixed: bool) -> tuple[Array, tuple[Level, ...]]:
     dtype = column.dtype
     if dtype.is_float():
         return column.to_numpy(), ()
+    if _calendar(column).startswith("period"):
+        return column.to_native().dt.to_timestamp().to_numpy(), ()
     if dtype.is_nested():
         raise InputTypeError(f"Each cell of column {column.name!r} holds several values.")
     if isinstance(dtype, nw.String) and len(column) < FEW_ROWS:
@@ -181,11 +212,12 @@ def _declared(column: Any) -> tuple[str, ...]:
 
 def _from_columns(data: Mapping[Any, Any], mixed: bool, only: Collection[Key]) -> Table:
     (names, places), given = _chosen(list(data), only), list(data.values())
-    columns = [as_table(given[j] if np.ndim(given[j]) else [given[j]], mixed=mixed) for j in places]
+    columns = [_table_of(given[j] if np.ndim(given[j]) else [given[j]], mixed, ()) for j in places]
     if not columns or {(c.n_rows, c.n_columns) for c in columns} != {(columns[0].n_rows, 1)}:
         raise InputError("A dict must map each column's name to its values, all of one length.")
     levels = {j: column.levels[0] for j, column in enumerate(columns) if column.levels}
-    return Table(tuple(c.blocks[0] for c in columns), names, levels=levels)
+    calendar = max(column.calendar for column in columns)
+    return Table(tuple(c.blocks[0] for c in columns), names, levels=levels, calendar=calendar)
 
 
 def _as_array(data: Any) -> Array:
@@ -243,10 +275,12 @@ def _without_objects(table: Table, mixed: bool) -> Table:
             raise InputTypeError(
                 f"Complex data not supported, as in {table.name_columns([first])}."
             )
-        if block.dtype.kind in "mMV":
+        if block.dtype.kind in "mV":
             where = table.name_columns([first])
             raise InputTypeError(f"The values in {where} are {block.dtype}. Make them numbers.")
-        if block.dtype.kind in "biuf":
+        if block.dtype.kind == "M":
+            blocks.append(block.astype(DATES))
+        elif block.dtype.kind in "biuf":
             if mixed and block.dtype.kind == "b":
                 levels |= dict.fromkeys(range(first, first + block.shape[1]), (False, True))
             blocks.append(block)
@@ -254,8 +288,8 @@ def _without_objects(table: Table, mixed: bool) -> Table:
             read = [_read_cells(c, table, j, mixed) for j, c in enumerate(block.T.tolist(), first)]
             levels |= {j: found for j, (_, found) in enumerate(read, first) if found}
             columns = [values[:, None] for values, _ in read]
-            has_objects = any(values.dtype == object for values in columns)
-            blocks += columns if has_objects else [np.hstack(columns)]
+            is_plain = all(values.dtype.kind == "f" for values in columns)
+            blocks += [np.hstack(columns)] if is_plain else columns
         first += block.shape[1]
     return replace(table, blocks=tuple(blocks), levels=levels)
 
@@ -266,6 +300,8 @@ def _read_cells(
     """Numbers, or else codes with their levels."""
     cells = [cell if type(cell) is str or not _is_missing(cell) else None for cell in cells]
     kinds = set(map(type, cells)) - {type(None)}
+    if kinds and all(issubclass(kind, datetime.date | np.datetime64) for kind in kinds):
+        return np.array(list(map(_without_zone, cells)), DATES), ()
     if mixed and any(issubclass(kind, str) for kind in kinds) and len(kinds) > 1:
         words = (cell for cell in cells if isinstance(cell, str) and not is_number(cell))
         if next(words, None) is not None:
@@ -287,6 +323,11 @@ def _read_cells(
         pairs = zip(cells, numbers.tolist(), strict=True)
         return np.array([int(c) if _is_whole(c) else n for c, n in pairs], object), ()
     return numbers, ()
+
+
+def _without_zone(date: Any) -> Any:
+    is_zoned = getattr(date, "tzinfo", None)
+    return date.astimezone(datetime.UTC).replace(tzinfo=None) if is_zoned else date
 
 
 def _is_whole(cell: Any) -> bool:

@@ -10,10 +10,12 @@ import numpy as np
 from latentia.core.reduce import Combine
 from latentia.core.tree import Array
 from latentia.data.chunks import Chunks
-from latentia.data.frames import as_table
+from latentia.data.dates import as_times, holds_dates, index_of
+from latentia.data.frames import as_table, refuse_dates
 from latentia.data.sequences import CUT, from_ids, from_lengths, marks_of
 from latentia.data.subjects import Grouping
 from latentia.data.table import LARGEST_VALUE, Table, exactly
+from latentia.data.timeline import about_spacing, steps_of
 from latentia.data.weights import WEIGHT_TYPES, Weighting, WeightSums
 from latentia.errors import InputError, InputTypeError
 
@@ -22,6 +24,8 @@ SIDES = (
     "weight_type",
     "labels",
     "covariates",
+    "start_covariates",
+    "time",
     "sequences",
     "lengths",
     "subjects",
@@ -29,7 +33,10 @@ SIDES = (
     "clusters",
     "strata",
 )
-BESIDE = "predictors", "covariates", "labels", "offset", "subjects", "clusters", "strata"
+BESIDE = (
+    "predictors", "covariates", "start_covariates", "labels", "offset", "subjects", "clusters",
+    "strata", "time", "sequence_ids",
+)  # fmt: skip
 """The tables of `Inputs` that may be None."""
 
 
@@ -75,6 +82,13 @@ class Inputs:
     """Each row's subject, by any id. So too its cluster and its stratum."""
     clusters: Table | None = None
     strata: Table | None = None
+    start_covariates: Table | None = None
+    """What a sequence's first state depends on. Only its first row's values count."""
+    time: Table | None = None
+    """Dates or numbers, which rise within each sequence."""
+    sequence_ids: Table | None = None
+    places: Array | None = None
+    """Where each of the user's rows is, if `time` has moved them or put skipped steps between."""
 
     @property
     def has_design(self) -> bool:
@@ -82,7 +96,7 @@ class Inputs:
 
     @property
     def tables(self) -> list[Table]:
-        sides = self.predictors, self.covariates, self.labels, self.offset
+        sides = self.predictors, self.covariates, self.start_covariates, self.labels, self.offset
         return [self.table, *filter(None, sides)]
 
     @cached_property
@@ -203,6 +217,35 @@ class Inputs:
         table, is_cut = self.table.take(rows), None if self.is_cut is None else self.is_cut[rows]
         return Inputs(table, named=self.named, sequences=sequences, is_cut=is_cut, **sides)
 
+    def in_time(self) -> Inputs:
+        """In order of time, with a row of missing cells for each skipped step."""
+        assert self.time is not None
+        ids = np.zeros(self.time.n_rows, np.intp) if self.sequences is None else self.sequences
+        if (steps := steps_of(self.time, ids)) is None:
+            return self
+        time = replace(self.time.take(steps.sources), blocks=(steps.times[:, None],))
+        found = replace(self.take(steps.sources), time=time, places=steps.places)
+        if not (is_skipped := found.is_skipped).any():
+            return found
+        labels = found.labels and found.labels.blanked(is_skipped)
+        return replace(found, table=found.table.blanked(is_skipped), labels=labels)
+
+    @property
+    def is_skipped(self) -> Array:
+        """Whether each row stands for a step that `time` skipped."""
+        is_skipped = np.ones(self.table.n_rows, bool)
+        is_skipped[slice(None) if self.places is None else self.places] = False
+        return is_skipped
+
+    def as_given(self, values: Array) -> Array:
+        """Something for each of these rows, as it is for the user's rows, in their order."""
+        return values if self.places is None else values[self.places]
+
+    def about_time(self) -> list[str]:
+        if self.time is None or self.is_sample:
+            return []
+        return list(about_spacing(self.time, self.marks() == 0, self.is_skipped))
+
     def marks(self) -> Array:
         """Not 0 where a sequence begins. With no `sequences`, all the rows are one."""
         ids = np.zeros(self.table.n_rows, bool) if self.sequences is None else self.sequences
@@ -218,17 +261,30 @@ class Inputs:
 
 
 def gather(
-    X: Any, y: Any = None, *, mixed: bool = True, may_be_empty: bool = False, **sides: Any
+    X: Any,
+    y: Any = None,
+    *,
+    mixed: bool = True,
+    may_be_empty: bool = False,
+    timed: bool = False,
+    **sides: Any,
 ) -> Inputs:
-    """Each of `SIDES`, and a response `y`, is values for each row or names of columns of X."""
+    """Each of `SIDES`, and a response `y`, is values for each row or names of columns of X.
+
+    If `timed`, the time is by default X's one column of dates, or else a pandas index of dates.
+    """
     if unknown := sides.keys() - SIDES:
         raise InputTypeError(
             f"There is no keyword {min(unknown)!r}. There are: {', '.join(SIDES)}."
         )
     weighting = _weighting(sides.pop("weight_type", None), sides.get("sample_weight"))
     lengths, sides = sides.pop("lengths", None), sides | {"y": y}
-    table = as_table(X, mixed=mixed or any(map(_is_text, sides.values())))
+    table = as_table(X, mixed=mixed or timed or any(map(_is_text, sides.values())), dates=True)
     named = {side: names for side, given in sides.items() if (names := _names(side, given, table))}
+    if timed and sides.get("time") is None:
+        taken = {name for names in named.values() for name in names}
+        named |= {"time": [column]} if (column := _date_column(table, taken)) else {}
+        sides["time"] = index_of(X) or index_of(y)
     found = {
         side: side_table(side, given, table)
         for side, given in sides.items()
@@ -236,9 +292,11 @@ def gather(
     }
     found |= {side: table.named(side, names) for side, names in named.items()}
     # A regression's covariate is a predictor too, like any other column of X.
-    apart = (own for side, own in named.items() if y is None or side != "covariates")
+    apart = (own for side, own in named.items() if y is None or "covariates" not in side)
     if taken := {name for names in apart for name in names}:
         table = without(table, taken, may_be_empty=y is not None or may_be_empty)
+    for own in table, *(own for side, own in found.items() if side not in ("time", "sequences")):
+        refuse_dates(own)
     weights = _weights(found["sample_weight"]) if "sample_weight" in found else None
     modelled, predictors = (table, None) if y is None else (found["y"], table)
     for side in found.keys() & {"labels", "offset", "clusters", "strata"}:
@@ -251,10 +309,26 @@ def gather(
     )
     if lengths is not None and "sequences" in found:
         raise InputError("Give lengths or sequences, and not both.")
-    sequences = from_ids(found["sequences"]) if "sequences" in found else None
-    sequences = sequences if lengths is None else from_lengths(lengths, table.n_rows)
+    sequences = None if lengths is None else from_lengths(lengths, table.n_rows)
+    if ids := found.get("sequences"):
+        found["sequence_ids"] = ids
+        sequences = Grouping.of(ids, "sequences").codes if "time" in found else from_ids(ids)
+    if "time" in found:
+        found["time"] = as_times(found["time"])
     beside: dict[str, Any] = {name: found[name] for name in BESIDE if name in found}
-    return Inputs(modelled, predictors, named=named, sequences=sequences, **beside)
+    inputs = Inputs(modelled, predictors, named=named, sequences=sequences, **beside)
+    return inputs.in_time() if inputs.time else inputs
+
+
+def _date_column(table: Table, taken: set[str]) -> str | None:
+    names = [(j, key) for j, key in enumerate(table.names or ()) if isinstance(key, str)]
+    dated = [j for j, name in names if name not in taken and holds_dates(table, j)]
+    if len(dated) > 1:
+        raise InputError(
+            f"There are dates in the {table.name_columns(dated)}. Give one as the time, and leave "
+            "out the others."
+        )
+    return table.label(dated[0]) if dated else None
 
 
 def without(table: Table, names: set[str], may_be_empty: bool = False) -> Table:
@@ -277,7 +351,9 @@ def _names(side: str, given: Any, table: Table) -> list[str]:
 
 def is_naming(side: str, given: Any) -> bool:
     """Whether it could be the names of columns."""
-    return isinstance(given, str) or (side in ("covariates", "y") and _is_text(given))
+    return isinstance(given, str) or (
+        side in ("covariates", "start_covariates", "y") and _is_text(given)
+    )
 
 
 def without_unknown(labels: Table) -> Table:
@@ -293,7 +369,7 @@ def _is_text(given: Any) -> bool:
 
 def side_table(name: str, given: Any, rows: Table) -> Table:
     try:
-        table = as_table(given, mixed=True)
+        table = as_table(given, mixed=True, dates=True)
     except InputError as error:
         raise type(error)(f"In {name}: {error}") from None
     if table.sparse is not None or table.n_rows != rows.n_rows:

@@ -38,6 +38,11 @@ def decoded(table: Table, column: int) -> Array:
     return np.asarray(array_of(levels if codes.max() < len(levels) else [*levels, None])[codes])
 
 
+def ids_of(table: Table) -> Array:
+    """One column of names, or of numbers as they were given."""
+    return decoded(table, 0) if table.levels else table.as_stored(0)
+
+
 def to_user(table: Table) -> Any:
     """A frame if the columns have names, and otherwise an array."""
     if table.sparse is not None:
@@ -56,7 +61,7 @@ def overwritten(data: Any, table: Table, changed: Array) -> Any:
 
     A frame keeps its index, its other columns, and the types that can hold the new values.
     """
-    given = cache(partial(as_table, data, mixed=True, only=table.keys))
+    given = cache(partial(as_table, data, mixed=True, dates=True, only=table.keys))
     is_array = table.library is None and not isinstance(data, Mapping)
     filled = {
         table.keys[j]: filled_column(table, j, changed[j], given)

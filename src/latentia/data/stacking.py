@@ -11,6 +11,7 @@ import numpy as np
 lazy from scipy.sparse import vstack
 
 from latentia.core.tree import Array
+from latentia.data.dates import index_of
 from latentia.data.frames import as_table, matching
 from latentia.data.inputs import BESIDE, Inputs
 from latentia.data.levels import in_order
@@ -115,10 +116,17 @@ def end_to_end(X: Any, sides: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         raise InputError("X is a list of sequences, which needs no lengths or sequences.")
     if not all(lengths := [np.shape(run)[0] for run in X]):
         raise InputError(f"The sequence X[{lengths.index(0)}] has no steps.")
-    tables = [as_table(run, mixed=True) for run in X]
+    tables = [as_table(run, mixed=True, dates=True) for run in X]
     tables = [matching(table, tables[0].keys, "the first sequence") for table in tables]
+    indexes = list(filter(None, map(index_of, X)))
+    if sides.get("time") is None and len(indexes) == len(X):
+        sides = sides | {"time": _one_after_another(indexes)}
+    return _one_after_another(tables), sides | {"lengths": lengths}
+
+
+def _one_after_another(tables: Sequence[Table]) -> Table:
     numbered = [replace(table, lines=range(table.n_rows)) for table in tables]
-    return replace(stacked(numbered), lines=None), sides | {"lengths": lengths}
+    return replace(stacked(numbered), lines=None)
 
 
 def _is_run(item: object) -> bool:

@@ -32,11 +32,11 @@ class Grouping:
     """Each subject's first row."""
 
     @classmethod
-    def of(cls, ids: Table) -> Grouping:
+    def of(cls, ids: Table, side: str = "subjects") -> Grouping:
         if ids.n_columns != 1:
-            raise InputError(f"subjects must be one column, not {ids.n_columns}.")
+            raise InputError(f"{side} must be one column, not {ids.n_columns}.")
         values = ids.as_stored(0)  # as they are, since float64 would join long numbers
-        ids.refuse((values != values)[None], "is missing, and every row must have a subject.")
+        ids.refuse((values != values)[None], f"is missing, and every row must have a {side[:-1]}.")
         begins = np.r_[True, values[1:] != values[:-1]][: len(values)]
         runs, run_of = np.flatnonzero(begins), begins.cumsum() - 1
         _, earliest, which = np.unique(values[runs], return_index=True, return_inverse=True)

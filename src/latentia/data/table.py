@@ -42,6 +42,8 @@ class Table:
     """If `lines` run on through several files, each one's name and what it adds to its own."""
     weighting: Weighting = field(default_factory=Weighting)
     members: Members | None = None
+    calendar: str = ""
+    """Of any block of dates: their zone, in which case they are in UTC, or pandas' period type."""
 
     @property
     def n_rows(self) -> int:
@@ -142,6 +144,13 @@ class Table:
             members=self.members and self.members.take(rows),
         )
 
+    def blanked(self, is_blank: Array) -> Table:
+        """With every cell missing in the rows that `is_blank` marks."""
+        if self.sparse is not None:
+            raise InputError("A sparse matrix has no missing cells, so its time may skip no step.")
+        blocks = (np.where(is_blank[:, None], np.nan, exactly(block)) for block in self.blocks)
+        return replace(self, blocks=tuple(blocks))
+
     def holding(self, values: Array, names: Sequence[Key] | None = None) -> Table:
         """The same rows with other numbers, given as (columns, rows)."""
         return replace(self, blocks=(values.T,), names=tuple(names or self.keys), levels={})
@@ -185,7 +194,7 @@ class Table:
 
     def name_cell(self, column: int, row: int) -> str:
         value = self.as_stored(column)[row]
-        shown = str(value) if isinstance(value, int | np.integer) else f"{float(value):.15g}"
+        shown = spelt(value)
         if column in self.levels and value >= 0:
             shown = repr(self.levels[column][int(value)])
         return f"{shown:.60} in {self.place(column, row)}"
@@ -240,6 +249,15 @@ def exactly(values: Array) -> Array:
 def joinable(arrays: Sequence[Array]) -> Sequence[Array]:
     """The arrays, converted if need be so that concatenating them rounds no integer."""
     return arrays if len({own.dtype for own in arrays}) == 1 else list(map(exactly, arrays))
+
+
+def spelt(value: Any) -> str:
+    """A number or a date, for a message."""
+    if isinstance(value, np.datetime64) and np.isnat(value):
+        return "NaT"
+    if isinstance(value, np.datetime64):
+        return str(np.datetime_as_string(value, "auto")).replace("T", " ")
+    return str(value) if isinstance(value, int | np.integer) else f"{float(value):.15g}"
 
 
 def heading(key: Key) -> str:

@@ -4,19 +4,20 @@ from dataclasses import replace
 from typing import Any
 
 from latentia.core.tree import Array
-from latentia.data.frames import as_table
 from latentia.data.inputs import gather
 from latentia.data.outputs import overwritten, to_user
 from latentia.engine.settings import check_number
 from latentia.estimators.conditional import Conditional
-from latentia.estimators.likelihood import DiscreteEstimator, LikelihoodEstimator
+from latentia.estimators.discrete import DiscreteEstimator
+from latentia.estimators.likelihood import LikelihoodEstimator
+from latentia.estimators.streaming import StreamingEstimator
 from latentia.models.common.structure import FamilyStructure
 from latentia.models.discrete.structure import DiscreteStructure
-from latentia.models.reading import used_columns
+from latentia.models.structure import Structure
 
 
-class JointEstimator[S: FamilyStructure[Any]](LikelihoodEstimator[S]):
-    """The base of the estimators that model the joint distribution of the columns."""
+class ImputingEstimator[S: Structure](LikelihoodEstimator[S]):
+    """The base of the estimators that can draw all the columns, and fill any missing cell."""
 
     def _sample(self, n_samples: int, **sides: Any) -> tuple[Any, Array]:
         structure = self._structure()
@@ -68,11 +69,15 @@ class JointEstimator[S: FamilyStructure[Any]](LikelihoodEstimator[S]):
         >>> model.impute(np.array([[np.nan, 80.0]])).round(1)
         array([[ 4.3, 80. ]])
         """
-        table = as_table(X, mixed=True, only=used_columns(self._structure(), **sides))
-        structure, inputs = self._read(table, **sides)
+        structure, inputs = self._read(X, **sides)
         found = structure.impute(inputs, self._drawing(draw, return_variance, random_state))
+        found = found.as_given(inputs)
         filled = overwritten(X, found.table, found.changed)
         return (filled, found.variances.T) if return_variance else filled
+
+
+class JointEstimator[S: FamilyStructure[Any]](ImputingEstimator[S], StreamingEstimator[S]):
+    """The base of the estimators that give each row a joint distribution of its columns."""
 
     def conditional(self, given: Any, **sides: Any) -> Conditional:
         """The distribution of the other columns, given the values of some.
@@ -154,7 +159,7 @@ class DensityEstimator[S: DiscreteStructure[Any]](JointEstimator[S], DiscreteEst
         >>> model.predict([50, 60, 85])
         array([0, 0, 1])
         """
-        return self._each_row(DiscreteStructure.named_labels, X, **sides)
+        return self._each_row(lambda own, rows: own.named_labels(rows), X, **sides)
 
     def sample(self, n_samples: int = 1, *, covariates: Any = None) -> tuple[Any, Array]:
         """Draw rows from the fitted mixture. With no `random_state`, each call gives new ones.

@@ -16,7 +16,7 @@ from latentia.data.table import Key, Table
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, check_number
 from latentia.errors import InputError
 from latentia.estimators.density import DensityEstimator
-from latentia.estimators.likelihood import SHARES
+from latentia.estimators.discrete import SHARES
 from latentia.families.gaussian import shapes
 from latentia.families.gaussian.covariances import check_covariance_type
 from latentia.families.gaussian.emission import GaussianEmission

@@ -2,43 +2,20 @@
 
 import os
 from collections.abc import Mapping
-from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from latentia.core.tree import Array, Tree
-from latentia.data.frames import as_table
 from latentia.data.inputs import gather
-from latentia.data.outputs import to_user
 from latentia.data.sequences import from_lengths
-from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, check_number
-from latentia.errors import InputTypeError
+from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.estimators.mixture import FamiliesEstimator
+from latentia.estimators.sequential import SequentialEstimator
 from latentia.models.hmm.structure import ChainStructure
 
 
-class Forecast(NamedTuple):
-    """The result of `HiddenMarkovModel.forecast`.
-
-    Its rows are the steps ahead of the first sequence, then those of the next.
-
-    Attributes
-    ----------
-    probabilities : ndarray of shape (n_sequences * n_steps, n_components)
-        The states' probabilities.
-    mean : ndarray or data frame of shape (n_sequences * n_steps, n_features)
-        The columns' means, as a frame if they have names. For a category, the likeliest level.
-    variance : ndarray of shape (n_sequences * n_steps, n_features)
-        The columns' variances. For a category, the probability that the level is wrong.
-    """
-
-    probabilities: Array
-    mean: Any
-    variance: Array
-
-
-class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
+class HiddenMarkovModel(FamiliesEstimator[ChainStructure], SequentialEstimator[ChainStructure]):
     """A mixture whose hidden states follow one another in a Markov chain.
 
     Rows are steps in time. Every method that takes rows also takes `lengths` or `sequences`, as
@@ -110,6 +87,7 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
         *,
         lengths: Any = None,
         sequences: Any = None,
+        time: Any = None,
         sample_weight: Any = None,
         weight_type: str | None = None,
         labels: Any = None,
@@ -130,6 +108,9 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
             The lengths of the sequences, which follow one another in `X`.
         sequences : array-like of shape (n_samples,), str or None
             In place of `lengths`, each row's sequence id, or the name of a column of ids.
+        time : array-like of shape (n_samples,), str or None
+            Dates or numbers that order each sequence's rows, and label plots and forecasts. A whole
+            number that is skipped is a missing step. None takes X's column or index of dates.
         sample_weight : array-like of shape (n_samples,), str or None
             Each row's weight, which is that of its whole sequence.
         weight_type : {"counts", "sampling", None}
@@ -158,6 +139,7 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
         """
         sides = {"sample_weight": sample_weight, "weight_type": weight_type}
         sides |= {
+            "time": time,
             "labels": labels,
             "covariates": covariates,
             "clusters": clusters,
@@ -194,58 +176,6 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure]):
         array([1, 0, 1, 0])
         """
         return super().predict(X, **sides)
-
-    def filter(self, X: Any, **sides: Any) -> Array:
-        """Each state's probability, given the sequence up to and including each step.
-
-        Parameters
-        ----------
-        X : array-like or table of shape (n_samples, n_features)
-        **sides
-            `lengths` or `sequences`, `labels` and `covariates`, as in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_components)
-        """
-        return self._each_row(ChainStructure.filtered, X, **sides)
-
-    def forecast(
-        self, X: Any, n_steps: int = 1, *, future_covariates: Any = None, **sides: Any
-    ) -> Forecast:
-        """Predict the states and the columns after the end of each sequence.
-
-        Parameters
-        ----------
-        X : array-like or table of shape (n_samples, n_features)
-            The steps so far.
-        n_steps : int
-            How many steps ahead.
-        future_covariates : array-like or table of shape (n_sequences * n_steps, n_covariates)
-            For a model with covariates, their values at each row of the result.
-        **sides
-            `lengths` or `sequences`, `labels` and `covariates`, as in `fit`.
-
-        Returns
-        -------
-        Forecast
-            The states' `probabilities`, and the columns' `mean` and `variance`. Each has a row for
-            every step ahead of the first sequence, then of the next.
-
-        Examples
-        --------
-        >>> import latentia as lt
-        >>> geyser = lt.datasets.faithful()
-        >>> ahead = lt.HiddenMarkovModel(2).fit(geyser).forecast(geyser, n_steps=2)
-        >>> ahead.mean["waiting"].round().to_list()
-        [67.0, 73.0]
-        """
-        if isinstance(X, Integral):
-            raise InputTypeError(f"forecast needs the steps so far: call forecast(X, n_steps={X}).")
-        check_number("n_steps", n_steps, 1)
-        future = None if future_covariates is None else as_table(future_covariates, mixed=True)
-        chances, found = ChainStructure.forecast(*self._read(X, **sides), n_steps, future)
-        return Forecast(chances, to_user(found.table), found.variances.T)
 
     def sample(
         self, n_samples: int = 1, *, lengths: Any = None, covariates: Any = None

@@ -15,36 +15,24 @@ from latentia.data.chunked_inputs import Reader
 from latentia.data.cluster import chunks_of
 from latentia.data.first_pass import sampled_inputs
 from latentia.data.inputs import Inputs, gather
-from latentia.data.levels import array_of
-from latentia.data.outputs import as_frame, decoded
+from latentia.data.outputs import as_frame
 from latentia.data.stacking import end_to_end
 from latentia.data.subjects import SubjectCounts
 from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.settings import check_number
 from latentia.errors import InputError
 from latentia.estimators.base import Estimator
-from latentia.fitting.chunkwise import Job, Totals, each_row
-from latentia.fitting.dependence import residuals
+from latentia.fitting.chunkwise import Job, Totals, each_row, for_each_given
 from latentia.fitting.fit import fit_spec
-from latentia.fitting.relation import Relation, of_own_covariates
-from latentia.fitting.statistics import Classification
-from latentia.fitting.stream_sample import StreamSample
-from latentia.fitting.streaming import continued
 from latentia.inference.uncertainty import Uncertainty
-from latentia.models.common.structure import FamilyStructure
-from latentia.models.discrete.structure import DiscreteStructure
-from latentia.models.reading import read, read_again, read_sample
-from latentia.models.structure import Coded, Fitted, Start, Structure, aic, bic
+from latentia.models.reading import read, read_sample
+from latentia.models.structure import Fitted, Start, Structure, aic, bic
 from latentia.report.progress import progress
 lazy from latentia.report.picture import draw_fit
 
-SHARES = "weights", "share_intercept", "share_coef"
 
-
-class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
+class LikelihoodEstimator[S: Structure](Estimator[S]):
     """The base of the estimators that give each row a log-density."""
-
-    _stream_sample: StreamSample | None = None
 
     def fit(
         self,
@@ -111,60 +99,6 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         sides |= {"offset": offset, "clusters": clusters, "strata": strata}
         return self._fit_to(X, y, checkpoint, **sides)
 
-    def partial_fit(self, X: Any, y: Any = None, **sides: Any) -> Self:
-        """Update the fit with one more batch of a stream, by stepwise EM.
-
-        The first batch gets a full `fit`. A bounded sample of the rows is kept, and searched again
-        for a better maximum as the stream grows. A fitted or loaded model can also be updated, a
-        loaded one with no such sample. `log_likelihood_` is that of the last batch.
-
-        Parameters
-        ----------
-        X : array-like or table of shape (n_samples, n_features)
-            One batch, in memory.
-        y : array-like of shape (n_samples,), str or None
-            The response of a regression. Other models ignore it.
-        **sides
-            As in `fit`: `sample_weight`, `weight_type`, `labels` and `covariates`, and for an HMM
-            `lengths` or `sequences`.
-
-        Returns
-        -------
-        self
-            The updated estimator.
-        """
-        if chunks_of(X):
-            raise InputError("partial_fit takes one batch in memory. Give all the chunks to fit.")
-        if sides.get("subjects") is not None or (
-            hasattr(self, "_fit") and self._fit.structure.subjects
-        ):
-            raise InputError("partial_fit takes no subjects, whose rows may be in several batches.")
-        if not hasattr(self, "result_"):
-            self._stream_sample = StreamSample.of(self._fit_to(X, y, None, **sides)._fit)
-            return self
-        if self._fit.is_by_hand:
-            raise InputError("Parameters that were set by hand cannot go on learning. Call fit.")
-        now, then = self.get_params(), self._fitted_settings
-        for name in self._kind.options.keys() - {"families", "fixed", "prior"}:
-            if not np.array_equal(now[name], then[name]):
-                raise InputError(
-                    f"{name} has changed since the last batch. Call fit to start anew."
-                )
-        batch, said = self._batch(X, y, **sides), self._fit.warnings
-        kept = self._stream_sample or StreamSample.of(self._fit)
-        fit, self._stream_sample = continued(self._fit, batch, self._settings(), kept, self._refit)
-        self._adopt(fit)
-        if fit.warnings != said:
-            self._warn()
-        return self
-
-    def _refit(self, rows: Inputs, rival: Structure) -> Fitted[S]:
-        start = Start(self._start(rows), neighbours=[rival], planned=rival)
-        return fit_spec(rows, self._spec(), self._settings(), start)
-
-    def _batch(self, X: Any, y: Any, **sides: Any) -> Inputs:
-        return self._read(X, y, **sides)[1]
-
     def _fit_to(self, X: Any, y: Any, checkpoint: Any, **sides: Any) -> Self:
         every = getattr(self, "verbose_interval", 10)
         check_number("verbose_interval", every, 1)
@@ -175,7 +109,7 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
             settings, inputs = self._settings(callback, kept), self._inputs(X, y, **sides)
             settings = replace(settings, keep_path=self.keep_path)
             fit = fit_spec(inputs, self._spec(), settings, Start(self._start(inputs)))
-        self._adopt(fit)._stream_sample = None
+        self._adopt(fit)
         if self.verbose:
             print(*self.result_.account(), sep="\n")
         self._warn(depth=4)
@@ -207,7 +141,7 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
 
     def _reader(self) -> Reader:
         """It may be sent to other machines, so it must not refer to the estimator."""
-        return partial(gather, mixed=self._kind.takes_text)
+        return partial(gather, mixed=self._kind.takes_text, timed="time" in self._kind.accepts)
 
     def _start(self, inputs: Inputs) -> Tree | None:
         return None
@@ -242,7 +176,7 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
             return cast(
                 Array, each_row(job, self._structure_for(sides), chunks, sides | self._y(y))
             )
-        return job(*self._read(X, y, **sides))
+        return for_each_given(job, *self._read(X, y, **sides))
 
     def _drawing(self, draw: bool, return_variance: bool, seed: Any) -> np.random.Generator | None:
         if draw and return_variance:
@@ -270,7 +204,7 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
             In nats. In an HMM, it is given the steps before. For a labelled row, it is joint with
             the label. A Dask collection gives a Dask array.
         """
-        return self._each_row(FamilyStructure.score_rows, X, y, **sides)
+        return self._each_row(lambda own, rows: own.score_rows(rows), X, y, **sides)
 
     def _total(self, X: Any, y: Any, sides: dict[str, Any]) -> Totals:
         if chunks := chunks_of(X):
@@ -449,156 +383,7 @@ class LikelihoodEstimator[S: FamilyStructure[Any]](Estimator[S]):
         return self.result_.data if self.result_.is_current else None, self._fit.quick_errors()
 
 
-class DiscreteEstimator[S: DiscreteStructure[Any]](LikelihoodEstimator[S]):
-    """The base of the estimators whose hidden variable is a component or a state."""
-
-    def _describe(self, fit: Fitted[S]) -> None:
-        if fit.structure.classes:
-            self.classes_ = fit.structure.by_name(np.arange(fit.structure.emissions.size))
-        super()._describe(fit)
-
-    def predict_proba(self, X: Any, y: Any = None, **sides: Any) -> Array:
-        """Each component's posterior probability, for each row.
-
-        In an HMM these are the smoothed probabilities, given the whole sequence.
-
-        Parameters
-        ----------
-        X : array-like or table of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,), str or None
-            The response of a regression, which without it gives the shares. Others ignore it.
-        **sides
-            As in `fit`: `labels` and `covariates` for a mixture or an HMM, and `lengths` or
-            `sequences` for an HMM.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_components)
-            Each row adds up to 1. Components for zeros and for noise add columns at the end.
-        """
-        return self._each_row(DiscreteStructure.probabilities, X, y, **sides)
-
-    def _as_fitted(self, X: Any, y: Any, sides: dict[str, Any]) -> Inputs:
-        """If they are the fitted rows, or just X, they are taken with all that the fit took."""
-        structure, fit = self._structure_for(sides), self._fit
-        if y is not None or sides:
-            inputs = read_sample(structure, X, y=y, **sides).settled()
-        else:
-            inputs = read_again(structure, X, fit.result.data if fit.result.has_data else None)
-        if fit.weight_type and inputs.table.weights is None and "sample_weight" not in sides:
-            raise InputError(
-                "The fit had weights, and these rows have none. Pass sample_weight, or "
-                "sample_weight=None to go without."
-            )
-        return inputs
-
-    def fit_statistics(self, X: Any, y: Any = None, **sides: Any) -> dict[str, float]:
-        """The figures that papers give of a fit.
-
-        Parameters
-        ----------
-        X : array-like or table of shape (n_samples, n_features)
-            If these are the fitted rows, their weights and the like are as in the fit.
-        y : array-like of shape (n_samples,), str or None
-            The response of a regression.
-        **sides
-            As in `fit`.
-
-        Returns
-        -------
-        dict
-            `log_likelihood`, `n_parameters`, `aic`, `bic`, `adjusted_bic`, `icl`, `entropy`, which
-            is 1 if every row's class is certain, and `smallest_share`. For a table of categories,
-            also `g2`, `chi2` and their `df`, of the complete rows.
-        """
-        return Classification.of(
-            self._structure_for(sides), self._as_fitted(X, y, sides)
-        ).statistics()
-
-    def classification(self, X: Any, y: Any = None, **sides: Any) -> Any:
-        """The average probability of each class, among the rows that are likeliest in each.
-
-        Parameters
-        ----------
-        X, y, **sides
-            As in `fit_statistics`.
-
-        Returns
-        -------
-        data frame of shape (n_components, 2 + n_components)
-            `likeliest`, its number of rows `n`, and each `probability_k`.
-        """
-        found = Classification.of(self._structure_for(sides), self._as_fitted(X, y, sides))
-        return as_frame(found.columns(), found.structure.library)
-
-    def residuals(self, X: Any, **sides: Any) -> Any:
-        """The bivariate residuals, which show columns that depend on each other within classes.
-
-        Parameters
-        ----------
-        X, **sides
-            As in `fit_statistics`.
-
-        Returns
-        -------
-        data frame of shape (n_pairs, 5)
-            Worst first: the `first` and `second` column, the `residual`, which is a chi-square
-            over its `df`, and a `p_value` that is on the safe side. Pairs that the model takes
-            jointly are left out.
-        """
-        structure = self._structure_for(sides)
-        return as_frame(residuals(structure, self._as_fitted(X, None, sides)), structure.library)
-
-    def odds_ratios(
-        self, reference: int | str = 0, method: str = "auto", **options: Any
-    ) -> Relation:
-        """The effects of the covariates that were given to `fit`, as odds ratios.
-
-        Parameters
-        ----------
-        reference : int or str
-            The class against which they are given.
-        method, **options
-            As in `uncertainty`. The intervals are Wald's.
-
-        Returns
-        -------
-        Relation
-            As `lt.relate` gives for covariates.
-        """
-        return of_own_covariates(self._structure(), self.uncertainty(method, **options), reference)
-
-    def subject_table(self, X: Any, y: Any = None, **sides: Any) -> Any:
-        """A line for each subject, in order of appearance.
-
-        Parameters
-        ----------
-        X : array-like or table of shape (n_samples, n_features)
-            The subjects' rows.
-        y : array-like of shape (n_samples,), str or None
-            The response of a regression.
-        **sides
-            `subjects`, and any `labels`, `covariates` and `offset`, as in `fit`.
-
-        Returns
-        -------
-        data frame of shape (n_subjects, n_columns)
-            The id as `subject`, the likeliest component as `group`, each `probability_k`, and any
-            random effects as `effect_TERM`.
-        """
-        structure, inputs = self._read(X, y, **sides)
-        if inputs.subjects is None:
-            raise InputError("The table needs subjects.")
-        firsts, ids = inputs.grouping.firsts, inputs.subjects
-        columns = {"subject": (decoded(ids, 0) if ids.levels else ids.as_stored(0))[firsts]}
-        for name, own in structure.posterior_columns(inputs).items():
-            if name != "prediction":
-                values = array_of(own.levels)[own.codes] if isinstance(own, Coded) else own
-                columns[name] = values[firsts]
-        return as_frame(columns, structure.library)
-
-
 def _check_unused(y: Any, inputs: Inputs) -> None:
     """In its place, a setting such as `lengths` would be lost in silence."""
-    if y is not None and np.asarray(y).shape[:1] != (inputs.table.n_rows,):
+    if y is not None and np.asarray(y).shape[:1] != (len(inputs.as_given(inputs.is_skipped)),):
         raise InputError("y is not used, and is not one value a row. Pass settings by keyword.")

@@ -6,7 +6,7 @@ from typing import Any
 from latentia.core.tree import Tree
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.estimators.density import DensityEstimator
-from latentia.estimators.likelihood import SHARES
+from latentia.estimators.discrete import SHARES
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.mixture.structure import MixtureStructure
 

@@ -12,7 +12,7 @@ from latentia.data.outputs import decoded, filled_column
 from latentia.data.table import Table
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.errors import InputError
-from latentia.estimators.likelihood import SHARES, DiscreteEstimator
+from latentia.estimators.discrete import SHARES, DiscreteEstimator
 from latentia.fitting.chunkwise import Totals
 from latentia.models.mixture.regression import RegressionMixtureStructure
 

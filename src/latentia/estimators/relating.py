@@ -6,7 +6,7 @@ from latentia.data.frames import as_table
 from latentia.data.inputs import side_table
 from latentia.data.table import Level
 from latentia.errors import InputError, InputTypeError
-from latentia.estimators.likelihood import DiscreteEstimator
+from latentia.estimators.discrete import DiscreteEstimator
 from latentia.fitting.relation import Relation, of_covariates, of_outcome
 from latentia.inference.intervals import check_level
 

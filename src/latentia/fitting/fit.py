@@ -10,4 +10,7 @@ from latentia.models.structure import Fitted, Spec, Start
 def fit_spec(
     inputs: Inputs, spec: Spec, settings: Settings, start: Start | None = None
 ) -> Fitted[Any]:
-    return spec.kind.fit(spec.kind.accepted(inputs), spec, settings, start or Start())
+    fit = spec.kind.fit(spec.kind.accepted(inputs), spec, settings, start or Start())
+    if "time" in spec.kind.accepts:
+        fit.remarks.extend(inputs.about_time())
+    return fit

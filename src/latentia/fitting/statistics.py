@@ -9,7 +9,6 @@ import numpy as np
 from latentia.core import tree
 from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
-from latentia.models.common.estimation import sample_size
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.structure import aic, bic, weighted_total
 
@@ -101,7 +100,7 @@ def _sums(
     likeliest = np.eye(chances.shape[1])[chances.argmax(axis=1)]
     sums = {
         "log_likelihood": np.array(weighted_total(scores, inputs)),
-        "n": np.array(sample_size(structure.emissions, inputs)),
+        "n": np.array(structure.sample_size(inputs)),
         "entropy": -once @ np.vecdot(chances, np.log(chances + 1e-300)),
         "log_certainty": np.array(structure.log_certainty(inputs)),
         "table": likeliest.T * once @ chances,

@@ -17,7 +17,6 @@ from latentia.engine.stopping import Reason
 from latentia.errors import InputError
 from latentia.fitting.stream_sample import Learner, Refit, StreamSample
 from latentia.inference.fit import Fit, Forgotten
-from latentia.models.common.estimation import sample_size
 from latentia.models.common.structure import IMPOSSIBLE
 from latentia.models.structure import Fitted
 
@@ -87,7 +86,7 @@ def continued[S: Learner](
         Fit(**vars(result), target=structure, data=Forgotten, log_prior=log_prior),
         n_rows=batch.n_rows,
         total_weight=rows.total,
-        sample_size=sample_size(structure.emissions, inputs),
+        sample_size=structure.sample_size(inputs),
         n_missing=batch.n_missing,
         n_labelled=inputs.n_labelled,
         warnings=warnings,

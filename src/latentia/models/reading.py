@@ -10,6 +10,7 @@ import numpy as np
 from latentia.data.chunked_inputs import chunked_inputs
 from latentia.data.chunks import Chunks
 from latentia.data.cluster import chunks_of
+from latentia.data.dates import index_of
 from latentia.data.first_pass import sampled_inputs
 from latentia.data.frames import as_table, matching
 from latentia.data.inputs import SIDES, Inputs, gather, is_naming, without
@@ -17,34 +18,40 @@ from latentia.data.table import Key, Table
 from latentia.errors import InputError
 from latentia.models.structure import Structure
 
+FOUND_BY_NAME = {"covariates", "start_covariates", "sequences", "subjects", "offset", "time"}
+
 
 def read(structure: Structure, X: Any, y: Any = None, **sides: Any) -> Inputs:
-    """Covariates and sequences that were columns of X are looked for there."""
+    """Those of `FOUND_BY_NAME` that were columns of X are looked for there."""
     takes_y, named = "y" in structure.accepts, structure.named
     if sides.get("sample_weight") is not None and sides.get("weight_type") is None:
         sides["weight_type"] = structure.weighting.kind
     mixed = structure.takes_text or bool(named) or any(v is not None for v in sides.values())
-    table = as_table(X, mixed=mixed, only=used_columns(structure, y=y, **sides))
-    for side in {"covariates", "sequences", "subjects", "offset"} & named.keys():
+    timed = "time" in structure.accepts
+    table = as_table(X, mixed=mixed, dates=True, only=used_columns(structure, y=y, **sides))
+    for side in FOUND_BY_NAME & named.keys():
         names, given = list(named[side]), sides.get(side)
         is_by_name = given is None or (isinstance(given, str | list) and given in (names, names[0]))
-        if is_by_name and set(names) <= set(table.keys) and sides.get("lengths") is None:
+        is_replaced = side == "sequences" and sides.get("lengths") is not None
+        if is_by_name and set(names) <= set(table.keys) and not is_replaced:
             sides[side] = table.select([table.keys.index(name) for name in names])
-    inputs = gather(table, y if takes_y else None, may_be_empty=takes_y, **sides)
-    if spare := _spare(structure) & set(inputs.features.keys):
-        rest = without(inputs.features, spare, takes_y)
-        inputs = (
-            replace(inputs, predictors=rest) if inputs.predictors else replace(inputs, table=rest)
-        )
+    if timed and sides.get("time") is None:
+        sides["time"] = index_of(X)
+    if spare := _spare(structure) & set(table.keys) - _named_by(sides | {"y": y}):
+        table = without(table, spare, takes_y)
+    inputs = gather(table, y if takes_y else None, may_be_empty=takes_y, timed=timed, **sides)
     if takes_y and y is None:
         blank = Table(
-            (np.full((table.n_rows, 1), np.nan),),
+            (np.full((inputs.table.n_rows, 1), np.nan),),
             tuple(structure.keys[:1]),
             weights=inputs.table.weights,
         )
         inputs = replace(inputs, table=blank, predictors=inputs.table)
     if structure.covariate_keys and not inputs.covariates:
         raise InputError("The model was fitted with covariates, so it needs them here.")
+    if bool(structure.start_covariate_keys) != bool(inputs.start_covariates):
+        had = "no start_covariates" if inputs.start_covariates else "start_covariates"
+        raise InputError(f"The model was fitted with {had}, and needs the same here.")
     if structure.subjects and not (inputs.subjects or (takes_y and y is None)):
         raise InputError("The model was fitted with subjects, so it needs them here.")
     if structure.has_offset != bool(inputs.offset):
@@ -86,26 +93,31 @@ def _read_again(structure: Structure, data: Any, own: Inputs | None) -> Inputs:
     named = {
         side: names if side == "y" else names[0]
         for side, names in structure.named.items()
-        if side != "covariates"
+        if "covariates" not in side
     }
     if chunks := chunks_of(data):
         return read_sample(structure, chunks, **named)
-    if own is not None and not own.is_sample and _is_same(_features(structure, data), own.features):
-        return own
-    table = as_table(data, mixed=True, only=used_columns(structure))
+    if own is not None and not own.is_sample:
+        fitted = own.features if own.places is None else own.features.take(own.places)
+        if _is_same(_features(structure, data), fitted):
+            return own
+    table = as_table(data, mixed=True, dates=True, only=used_columns(structure))
     named = {side: names for side, names in named.items() if structure.named[side][0] in table.keys}
     if "y" in structure.accepts and "y" not in named:
         raise InputError("A regression needs its response too. Pass the data as {'X': X, 'y': y}.")
-    return read(structure, table, **named)
+    return read(structure, data, **named)
 
 
 def used_columns(structure: Structure, **sides: Any) -> set[Key]:
     """Those of X that the model or `sides` name. None, if the model goes by position."""
     if not all(isinstance(key, str) for key in structure.features[:1]):
         return set()
+    return set(structure.features).union(_named_by(sides), *structure.named.values())
+
+
+def _named_by(sides: Mapping[str, Any]) -> set[str]:
     named = [own for side, own in sides.items() if side != "weight_type" and is_naming(side, own)]
-    lists = [[own] if isinstance(own, str) else own for own in named]
-    return set(structure.features).union(*lists, *structure.named.values())
+    return {name for own in named for name in ([own] if isinstance(own, str) else own)}
 
 
 def _with_sequences(structure: Structure, sides: dict[str, Any]) -> dict[str, Any]:
@@ -121,7 +133,7 @@ def _spare(structure: Structure) -> set[str]:
 
 
 def _features(structure: Structure, data: Any) -> Table:
-    table = as_table(data, mixed=True, only=used_columns(structure))
+    table = as_table(data, mixed=True, dates=True, only=used_columns(structure))
     return matching(
         without(table, spare, may_be_empty=True) if (spare := _spare(structure)) else table,
         structure.features,

@@ -29,6 +29,9 @@ from latentia.inference.uncertainty import Uncertainty
 from latentia.models.description import Description
 from latentia.models.disclosure import NOTHING, Withheld
 
+OPTIONAL_SIDES = (
+    "sequences", "covariates", "start_covariates", "labels", "subjects", "offset", "time",
+)  # fmt: skip
 QUICK_COST = 1e9  # of errors that are computed unasked. See `SearchableModel.row_cost`.
 
 
@@ -73,6 +76,33 @@ class Completion(NamedTuple):
     changed: Array
     """(columns, rows)"""
     variances: Array
+
+    def as_given(self, inputs: Inputs) -> Completion:
+        """See `Inputs.as_given`."""
+        if (rows := inputs.places) is None:
+            return self
+        return Completion(self.table.take(rows), self.changed[:, rows], self.variances[:, rows])
+
+
+class Future(NamedTuple):
+    """What is known of the steps ahead. A table has those of one sequence, then of the next."""
+
+    n_steps: int
+    covariates: Table | None = None
+    predictors: Table | None = None
+
+
+class Ahead(NamedTuple):
+    """A forecast. Its rows are the steps ahead of one sequence, then of the next."""
+
+    states: Array
+    """(rows, components): the probabilities of discrete states, or a continuous state's means."""
+    mean: Table
+    variances: Array
+    """(columns, rows)"""
+    quantiles: Callable[[Array], Array]
+    """From probabilities to (probabilities, columns, rows)."""
+    is_discrete: bool = False
 
 
 class Coded(NamedTuple):
@@ -150,7 +180,7 @@ class Structure(ABC):
 
     @classmethod
     def check_sides(cls, inputs: Inputs) -> None:
-        for side in "sequences", "covariates", "labels", "subjects", "offset":
+        for side in OPTIONAL_SIDES:
             if getattr(inputs, side) is not None and side not in cls.accepts:
                 raise InputError(
                     f"{cls.name} takes no {'lengths or ' * (side == 'sequences')}{side}."
@@ -252,6 +282,10 @@ class Structure(ABC):
         return ()
 
     @property
+    def start_covariate_keys(self) -> Sequence[Key]:
+        return ()
+
+    @property
     def levels(self) -> dict[Key, tuple[Level, ...]]:
         """Of every categorical column that it reads."""
         return {}
@@ -278,6 +312,21 @@ class Structure(ABC):
 
     def log_likelihood(self, inputs: Inputs) -> float:
         return weighted_total(self.score_rows(inputs), inputs)
+
+    def sample_size(self, inputs: Inputs) -> float:
+        """BIC's n: the weight of the rows that tell the model anything."""
+        return weighted_total(inputs.informative([inputs.table]), inputs)
+
+    def example(self) -> Inputs:
+        """One row, from which to learn the shape and the type of a result without reading any."""
+        return Inputs(Table((np.full((1, len(self.keys)), np.nan),), tuple(self.keys)))
+
+    def filtered(self, inputs: Inputs) -> Array:
+        """(rows, components): the hidden state, given the steps so far. See `Ahead.states`."""
+        raise NotImplementedError
+
+    def forecast(self, inputs: Inputs, future: Future) -> Ahead:
+        raise InputError(f"{self.name} has no steps in time, and so no forecast.")
 
     def posterior_columns(self, inputs: Inputs) -> dict[str, Array | Coded]:
         """What the command adds to each row of a file."""

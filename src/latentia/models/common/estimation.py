@@ -1,7 +1,6 @@
 """Fit a structure of families: plan it, look at the columns, climb, and check the answer."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from latentia.inference.fit import Fit
 from latentia.models.common.emissions import Emissions
 from latentia.models.common.fixed import with_fixed
 from latentia.models.common.structure import IMPOSSIBLE, FamilyStructure
-from latentia.models.structure import Fitted, Spec, Start, weighted_total
+from latentia.models.structure import Fitted, Spec, Start
 
 LEVEL = 1e-6  # nats, within which the simpler of two fits is taken
 
@@ -86,7 +85,6 @@ def fit_families[S: FamilyStructure[Any]](
         totals = inputs.fold(_no_scores, DesignTotals.plus, settings.n_jobs)
         totals.covariance()  # which checks it
         is_design_based, design = True, totals.account()
-    of_some = partial(sample_size, structure.emissions)
     return Fitted(
         structure,
         Fit(
@@ -98,7 +96,9 @@ def fit_families[S: FamilyStructure[Any]](
         ),
         n_rows=inputs.n_rows,
         total_weight=total,
-        sample_size=inputs.fold(of_some, plus, settings.n_jobs) if has_gaps else total,
+        sample_size=inputs.fold(structure.sample_size, plus, settings.n_jobs)
+        if has_gaps
+        else total,
         n_missing=inputs.n_missing if has_gaps else 0,
         n_labelled=counted.n_labelled,
         degeneracy_penalty=unit * structure.degeneracy_penalty(rows),
@@ -125,11 +125,6 @@ def _examined(
     emissions, warnings = replace(structure.emissions, prior=PriorOptions()).examined(summary)
     remedy = "The fit uses the default prior. prior='none' insists on maximum likelihood."
     return emissions, [*warnings, f"{cause} {remedy}"]
-
-
-def sample_size(emissions: Emissions, inputs: Inputs) -> float:
-    """BIC's n: the weight of the rows that tell the model anything."""
-    return weighted_total(inputs.informative([own.values(inputs) for own in emissions]), inputs)
 
 
 def _starts(

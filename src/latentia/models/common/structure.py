@@ -45,7 +45,7 @@ from latentia.models.common.records import (
     emissions_record,
 )
 from latentia.models.reading import read_again
-from latentia.models.structure import Completion, OwnFamilies, Spec, Structure
+from latentia.models.structure import Completion, OwnFamilies, Spec, Structure, weighted_total
 
 FEW_CELLS, BLOCK_CELLS = 1 << 15, 1 << 19  # of all components, and of a pair of blocks
 IMPOSSIBLE = -1e99  # the kernels' stand-ins for log 0 are below this
@@ -55,6 +55,7 @@ ROLES: tuple[Role, ...] = (
     "predictors",
     "offset",
     "covariates",
+    "start_covariates",
     "boundaries",
     "zeros",
     "noise",
@@ -352,6 +353,18 @@ class FamilyStructure[M: FamilyModel](Structure):
         if scores.min() > IMPOSSIBLE:
             return scores
         return np.where(scores > IMPOSSIBLE, scores, -np.inf)
+
+    def sample_size(self, inputs: Inputs) -> float:
+        modelled = [emission.values(inputs) for emission in self.emissions]
+        return weighted_total(inputs.informative(modelled), inputs)
+
+    def example(self) -> Inputs:
+        table, design = self.blank(1, np.random.default_rng(0)), self.emissions.first.design
+        predictors, covariates = (
+            own.example() if own else None for own in (design, self.covariates)
+        )
+        offset = Table((np.zeros((1, 1)),)) if self.has_offset else None
+        return Inputs(table, predictors, covariates, offset=offset)
 
     def probabilities(self, inputs: Inputs) -> Array:
         """(rows, components)"""

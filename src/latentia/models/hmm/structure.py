@@ -1,6 +1,6 @@
 """The structure of a hidden Markov model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
 from typing import Any, Self
 
@@ -21,9 +21,10 @@ from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.hmm.chain import Initial, Transition
 from latentia.models.hmm.covariates import CovariateTransition
 from latentia.models.hmm.description import ChainDescription
+from latentia.models.hmm.forecast import mixed_over, states_ahead
 from latentia.models.hmm.model import ChainModel
 from latentia.models.mixture.structure import MixtureStructure
-from latentia.models.structure import Completion, Fitted
+from latentia.models.structure import Ahead, Fitted, Future
 
 
 class ChainStructure(DiscreteStructure[ChainModel]):
@@ -37,7 +38,9 @@ class ChainStructure(DiscreteStructure[ChainModel]):
         "fixed": None,
         "prior": None,
     }
-    accepts = frozenset({"sample_weight", "labels", "sequences", "covariates", "checkpoint"})
+    accepts = frozenset(
+        {"sample_weight", "labels", "sequences", "time", "covariates", "checkpoint"}
+    )
 
     @classmethod
     def _covariate_design(cls, inputs: Inputs) -> Design | None:
@@ -141,23 +144,16 @@ class ChainStructure(DiscreteStructure[ChainModel]):
         out = np.empty((inputs.table.n_rows, self.n_components))
         return self.map(lambda model: model.filtered, inputs, out)
 
-    def forecast(
-        self, inputs: Inputs, n_steps: int, covariates: Table | None
-    ) -> tuple[Array, Completion]:
-        """The states and the columns, for `n_steps` after the end of each sequence."""
-        self.check_covariates(covariates)
-        ahead = [self.filtered(inputs)[np.roll(inputs.marks() > 0, -1)]]
-        for matrices in self.model.transition.ahead(
-            self.params, len(ahead[0]), n_steps, covariates
-        ):
-            ahead.append(np.vecmat(ahead[-1], matrices))
-        chances = np.stack(ahead[1:], axis=1).reshape(-1, self.n_components)
-        each = tuple(
-            replace(own, options={**own.options, "sparse": False}) for own in self.emissions
-        )
-        dense = replace(self.marginal(), emissions=replace(self.emissions, each=each))
-        unseen = Inputs(dense.blank(len(chances), np.random.default_rng(0)))
-        return chances, dense.expected(unseen, chances)
+    def forecast(self, inputs: Inputs, future: Future) -> Ahead:
+        chances = states_ahead(*self.last_and_moves(inputs, future))
+        return mixed_over(self.marginal(), chances.reshape(-1, self.n_components))
+
+    def last_and_moves(self, inputs: Inputs, future: Future) -> tuple[Array, Iterable[Array]]:
+        """The states' probabilities at each sequence's end, and each later step's matrices."""
+        self.check_covariates(future.covariates)
+        last = self.filtered(inputs)[np.roll(inputs.marks() > 0, -1)]
+        transition = self.model.transition
+        return last, transition.ahead(self.params, len(last), future.n_steps, future.covariates)
 
     def drawn_from_prior(self, inputs: Inputs, rng: np.random.Generator) -> Array:
         """With nothing seen, the posterior is the chain itself."""

@@ -1,0 +1,1 @@
+"""What all models of steps in time share: forecasts, and pictures over time."""
