@@ -16,6 +16,7 @@ lazy from latentia.estimators.nmf import NMF
 lazy from latentia.estimators.regression_mixture import RegressionMixture
 lazy from latentia.estimators.relating import relate
 lazy from latentia.estimators.selection import bootstrap_test, select
+lazy from latentia.estimators.switching_regression import SwitchingRegression
 lazy from latentia.estimators.user import fit
 lazy from latentia.families.base.distribution import Distribution
 lazy from latentia.families.binomial import Binomial
@@ -53,6 +54,7 @@ __all__ = [
     "ModelError",
     "RegressionMixture",
     "StudentT",
+    "SwitchingRegression",
     "bootstrap_test",
     "check_model",
     "datasets",

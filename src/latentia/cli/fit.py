@@ -12,7 +12,7 @@ lazy from matplotlib.figure import Figure
 
 from latentia.cli.copying import write_annotated
 from latentia.cli.io import announcing_compilation, layout_of, tell
-from latentia.cli.labelling import as_added
+from latentia.cli.labelling import posterior_frame
 from latentia.cli.outputs import check_scanned, save, saved
 from latentia.cli.record import record
 from latentia.cli.request import Request
@@ -41,7 +41,9 @@ from latentia.fitting.selection import candidate_search
 from latentia.inference.errors import METHODS
 from latentia.inference.uncertainty import Uncertainty
 from latentia.io.files.listing import File
+from latentia.io.files.measurements import date_columns
 from latentia.io.files.reading import Piece, Reading, opening
+from latentia.io.files.sheet import expanded
 from latentia.io.files.writers import check_room
 from latentia.models.structure import Fitted, Spec, Structure
 from latentia.report.progress import counting, progress
@@ -116,8 +118,12 @@ def _read(
     )
     first = opening(each, wanted if request.columns else ()) if files else next(each)
     request = request.spelt_out(first.names)
-    codes, exclude = request.code_columns(), names_in(request.exclude, first.names)
+    exclude = names_in(request.exclude, first.names)
     columns = chosen_in(request.columns, request.exclude, first.names)
+    if request.in_sequences and not request.time:
+        taken = expanded([*exclude, *request.other_columns()], first.names)
+        request = replace(request, time=_only([n for n in date_columns(first) if n not in taken]))
+    codes = request.code_columns()
     reading = Reading.of(first, layout, columns, request.other_columns(), exclude, codes)
     reading = replace(reading, required=request.required(reading.names))
     if files is None:
@@ -139,8 +145,15 @@ def _read(
     return request, inputs, reading.notes, pieces
 
 
+def _only(dates: list[str]) -> str | None:
+    if len(dates) > 1:
+        named = listing("column", list(map(repr, dates)))
+        raise InputError(f"There are dates in the {named}. Choose one with --time.")
+    return dates[0] if dates else None
+
+
 def _labels(request: Request, structure: Structure, table: Table) -> pl.DataFrame:
-    return pl.DataFrame(as_added(structure.posterior_columns(request.inputs(table, weighed=False))))
+    return posterior_frame(structure, request.inputs(table, weighed=False))
 
 
 def _answer(
@@ -248,5 +261,6 @@ def _about_use(inputs: Inputs) -> str:
         if inputs.subjects
         else ""
     )
-    rows = count(inputs.n_rows, "row") + whose
+    rows = count(inputs.n_rows, "step" if inputs.time else "row") + whose
+    rows += f" in order of {inputs.time.label(0)!r}" if inputs.time else ""
     return f"Using {used}: {rows}, with {count(n_missing, 'missing cell')}."

@@ -6,10 +6,16 @@ import numpy as np
 import polars as pl
 
 from latentia.core.tree import Array
+from latentia.data.inputs import Inputs
 from latentia.data.table import EXACT_INTEGERS, Table
-from latentia.models.structure import Coded
+from latentia.models.structure import Coded, Structure
 
 DECIMALS, DIGITS = 6, 8  # of a probability, and of any other number
+
+
+def posterior_frame(structure: Structure, inputs: Inputs) -> pl.DataFrame:
+    frame = pl.DataFrame(as_added(structure.posterior_columns(inputs)))
+    return frame if inputs.places is None else frame[inputs.places]
 
 
 def as_added(columns: Mapping[str, Array | Coded]) -> dict[str, pl.Series]:
@@ -19,7 +25,7 @@ def as_added(columns: Mapping[str, Array | Coded]) -> dict[str, pl.Series]:
 def _added(name: str, values: Array | Coded) -> pl.Series:
     if isinstance(values, Coded):
         return pl.Series(values.levels, strict=False)[values.codes]
-    series = pl.Series(values)
+    series = pl.Series(values, nan_to_null=True)
     return (
         series.round(DECIMALS) if name.startswith("probability_") else series.round_sig_figs(DIGITS)
     )

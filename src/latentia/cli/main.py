@@ -17,6 +17,7 @@ from latentia.core.version import __version__
 from latentia.errors import InputError
 lazy from latentia.cli.explain import run_explain
 lazy from latentia.cli.fit import run_fit
+lazy from latentia.cli.forecast import run_forecast
 lazy from latentia.cli.io import layout_of
 lazy from latentia.cli.model_files import Job, run_impute, run_predict, run_sample, run_sample_given
 lazy from latentia.cli.request import Request
@@ -147,8 +148,8 @@ def fit(
         str | None,
         _text(
             "NAME",
-            "gaussian, mixture, regression, hmm, factor, ppca or nmf. By default, what the other "
-            "options need.",
+            "gaussian, mixture, regression, hmm, switching, state-space, factor, ppca or nmf. By "
+            "default, what the other options need.",
             "--model",
         ),
     ] = None,
@@ -186,7 +187,7 @@ def fit(
     ] = None,
     labels: Annotated[str | None, _text("COLUMN", "Known groups, empty where unknown.")] = None,
     covariates: Annotated[
-        str | None, _text("A,B", "Columns on which the groups' shares depend.")
+        str | None, _text("A,B", "Columns on which the groups' shares, or a chain's moves, depend.")
     ] = None,
     subjects: Annotated[
         str | None, _text("COLUMN", "Ids, such as of people, whose rows share one group.")
@@ -212,7 +213,31 @@ def fit(
     ] = False,
     fixed: Annotated[str | None, _text("JSON", "Values to hold, with null where free.")] = None,
     prior: Annotated[str | None, _text("JSON", "A conjugate prior, default or none.")] = None,
-    sequences: Annotated[str | None, _text("COLUMN", "For hmm, each row's sequence.")] = None,
+    sequences: Annotated[str | None, _text("COLUMN", "Ids of several series in time.")] = None,
+    time: Annotated[
+        str | None, _text("COLUMN", "Dates or step numbers. By default, the one column of dates.")
+    ] = None,
+    lags: Annotated[
+        int | None, _text("N", "For switching: the response's last values, as predictors.")
+    ] = None,
+    initial: Annotated[
+        str | None,
+        _text("NAME", "The first state: estimated or stationary, or JSON for state-space."),
+    ] = None,
+    start_covariates: Annotated[
+        str | None, _text("A,B", "Columns on which a chain's first state depends.")
+    ] = None,
+    n_mix: Annotated[int | None, _text("N", "For hmm: the components in each state.")] = None,
+    dynamics: Annotated[
+        str | None, _text("NAME", "For state-space: stationary or random-walk.")
+    ] = None,
+    order: Annotated[
+        int | None, _text("N", "For state-space: the order of the state's autoregression.")
+    ] = None,
+    drift: Annotated[bool, typer.Option("--drift", help="For state-space: add a drift.")] = False,
+    noise_type: Annotated[
+        str | None, _text("TYPE", "For state-space: diag, spherical, full or none.")
+    ] = None,
     rotation: Annotated[
         str | None, _text("NAME", "Of factors: varimax, quartimax, promax or oblimin.")
     ] = None,
@@ -249,13 +274,13 @@ def fit(
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     plot: Annotated[Path | None, _text("FILE", "Save a picture: .png, .svg or .pdf.")] = None,
     save: Annotated[
-        Path | None, _text("FILE", "Save the model as a ZIP file, for predict, impute and sample.")
+        Path | None, _text("FILE", "Save the model as a ZIP file, for the other commands.")
     ] = None,
     output: Output = None,
     report: Annotated[Path | None, _text("FILE", "Write an HTML page to hand on.")] = None,
     tables: Annotated[Path | None, _text("FILE", "Write every table to an .xlsx file.")] = None,
 ) -> None:
-    """Fit a mixture, a hidden Markov model, factors or parts.
+    """Fit a mixture, a model of steps in time, factors or parts.
 
     \b
     Examples:
@@ -266,6 +291,8 @@ def fit(
       latentia fit sales.csv --response revenue --columns price -k 2 --covariates region
       latentia fit visits.csv --response score --columns age --subjects id --random intercept,age
       latentia fit visits.csv --model hmm --sequences patient -k 3
+      latentia fit rates.csv --model switching --response rate --lags 1 --time date -k 2
+      latentia fit river.csv --model state-space --dynamics random-walk -k 1 --save river.latentia
       latentia fit survey.csv --model factor --rotation varimax
     """
     converted: dict[str, Any] = {
@@ -368,6 +395,39 @@ def sample(
             run_sample(model, n, output, seed)
         else:
             run_sample_given(_job(context, given, output), seed)
+
+
+@app.command()
+def forecast(
+    context: typer.Context,
+    model: SavedModel,
+    file: File,
+    n: Annotated[
+        int | None,
+        typer.Option("-n", min=1, help="The steps ahead. By default 1, or all those of --future."),
+    ] = None,
+    level: Annotated[float, _text("P", "The coverage of the intervals.")] = 0.95,
+    future: Annotated[
+        str | None, _text("FILE", "Any predictors and covariates, with a row for each step ahead.")
+    ] = None,
+    output: Output = None,
+    plot: Annotated[Path | None, _text("FILE", "Save a picture: .png, .svg or .pdf.")] = None,
+    threads: Threads = None,
+    decimal: Decimal = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    header: HeaderLine = None,
+    sheet: Worksheet = None,
+    missing: Missing = None,
+) -> None:
+    """Predict the steps after the end of a file, with intervals.
+
+    \b
+    Example:
+      latentia forecast river.latentia river.csv -n 12 --plot ahead.png
+    """
+    with _one_message():
+        run_forecast(_job(context, file, output), n, level, future, plot)
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """`latentia predict`, `impute` and `sample`: a saved model, and a file of new rows."""
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,12 +12,14 @@ import polars as pl
 
 from latentia.cli.copying import IDS, Annotate, write_annotated
 from latentia.cli.io import announcing_compilation, tell
-from latentia.cli.labelling import as_added, as_series
+from latentia.cli.labelling import as_added, as_series, posterior_frame
 from latentia.cli.outputs import check_output, check_scanned, saved
 from latentia.cli.sources import check_codes, files_to_scan, sheets, to_copy
 from latentia.core.text import count
 from latentia.core.tree import Array
+from latentia.data.frames import as_table
 from latentia.data.inputs import Inputs, gather, without
+from latentia.data.stacking import stacked
 from latentia.data.table import Key, Level, Table
 from latentia.errors import InputError
 from latentia.io.files.reading import Piece, Reading, opening
@@ -27,6 +30,7 @@ from latentia.models.reading import read
 from latentia.models.structure import Structure
 
 MOST_SAMPLED_CELLS = 500_000_000
+COVARIATES = "covariates", "start_covariates"
 
 
 class Job:
@@ -41,13 +45,15 @@ class Job:
         options: Mapping[str, Any],
     ) -> None:
         self._file, self._files, self._layout = file, files_to_scan(file), layout
+        self.sources = model, file
         check_output("--output", output, model)
         check_scanned("--output", output, file, self._files)
         self.structure = structure = _load(model, options.get("threads"))
-        self._drops = options["drop_incomplete"]
-        self._output, self._levels = output, structure.levels
-        self.ids = [name for side in IDS for name in structure.named.get(side, ())]
-        self.sides = [*structure.covariate_keys, *structure.named.get("offset", ()), *self.ids]
+        self._drops = options.get("drop_incomplete", False)
+        self.output, self._levels = output, structure.levels
+        self.ids = [name for side in (*IDS, "time") for name in structure.named.get(side, ())]
+        self.sides = [*structure.covariate_keys, *structure.start_covariate_keys]
+        self.sides += [*structure.named.get("offset", ()), *self.ids]
         self.features = list(dict.fromkeys([*structure.features, *self.sides]))
         """The columns that the file must have."""
         self._optional = [str(key) for key in structure.keys if "y" in structure.accepts]
@@ -58,6 +64,16 @@ class Job:
             if "sequences" not in structure.named and len(self._files or ()) == 1:
                 self._files = None  # one sequence is held whole in any case
 
+    def other(self, file: str, features: list[Key]) -> Job:
+        """The same job on another file, which need have only these columns."""
+        other = copy(self)
+        other._file, other._files, other.features = file, files_to_scan(file), features
+        return other
+
+    def table(self) -> Table:
+        """All the rows at once."""
+        return stacked([piece.table for piece in self._pieces()])
+
     def _pieces(self) -> Iterator[Piece]:
         names = [key for key in self.features if isinstance(key, str)]
         levels = {str(key): own for key, own in self._levels.items()}
@@ -65,9 +81,9 @@ class Job:
         numbers = [name for name in [*names, *self._optional] if name not in words]
         layout = replace(self._layout, wanted=names, as_text=[*words, *self.ids])
         layout = replace(layout, as_numbers=partial(expanded, numbers))
-        each = partial(sheets, self._file, self._files, to_copy(layout, self._files, self._output))
+        each = partial(sheets, self._file, self._files, to_copy(layout, self._files, self.output))
         first = opening(each(), names) if self._files else next(each())
-        check_room(self._output, len(first.lines), len(first.names))
+        check_room(self.output, len(first.lines), len(first.names))
         present = [name for name in self._optional if places_of(name, first.names)]
         names = names if len(names) == len(self.features) else []
         reading = Reading.of(first, layout, names, present, codes=self.ids, levels=levels)
@@ -93,7 +109,7 @@ class Job:
 
     def write(self, annotate: Annotate, fills: bool = False) -> None:
         with announcing_compilation():
-            write_annotated(self._pieces(), self.structure, annotate, self._output, fills=fills)
+            write_annotated(self._pieces(), self.structure, annotate, self.output, fills=fills)
 
 
 def _with_booleans(table: Table, levels: dict[Key, tuple[Level, ...]]) -> Table:
@@ -111,16 +127,15 @@ def _load(path: Path, threads: int | None) -> Structure:
 
 
 def run_predict(job: Job) -> None:
-    job.write(
-        lambda table: pl.DataFrame(as_added(job.structure.posterior_columns(job.inputs(table))))
-    )
+    job.write(lambda table: posterior_frame(job.structure, job.inputs(table)))
 
 
 def run_impute(job: Job, draw: bool, seed: int | None) -> None:
     rng, counts = np.random.default_rng(seed) if draw else None, list[int]()
 
     def filled(table: Table) -> pl.DataFrame:
-        found, changed, _ = job.structure.impute(job.inputs(table), rng)
+        inputs = job.inputs(table)
+        found, changed, _ = job.structure.impute(inputs, rng).as_given(inputs)
         if absent := [key for key in found.keys if key not in table.keys]:
             raise InputError(f"There is no column {absent[0]!r} to fill. Use latentia predict.")
         counts.append(int(changed.sum()))
@@ -154,23 +169,23 @@ def run_sample_given(job: Job, seed: int | None) -> None:
     structure, rng = job.structure, np.random.default_rng(seed)
 
     def for_rows(given: Table) -> pl.DataFrame:
-        table, components = structure.redraw(job.inputs(given), rng)
-        return _drawn_frame(
-            structure, table.select([0]) if "y" in structure.accepts else table, components
-        )
+        table, components = structure.redraw(inputs := job.inputs(given), rng)
+        frame = _drawn_frame(structure, table.select(range(structure.n_responses)), components)
+        return frame if inputs.places is None else frame[inputs.places]
 
     def for_covariates(given: Table) -> pl.DataFrame:
-        ids: dict[str, Any] = {
-            side: structure.named[side][0] for side in IDS if side in structure.named
-        }
+        named = structure.named
+        ids: dict[str, Any] = {side: named[side][0] for side in (*IDS, "time") if side in named}
         sides = gather(given, **ids)
+        keys = {side: getattr(structure, f"{side[:-1]}_keys") for side in COVARIATES}
+        covariates = {side: as_table(sides.table, only=own) for side, own in keys.items() if own}
         drawn = structure.sample(
-            given.n_rows, rng, covariates=sides.table, sequences=sides.sequences,
-            subjects=sides.subjects,
-        )  # fmt: skip
-        return _drawn_frame(structure, *drawn)
+            sides.n_rows, rng, sequences=sides.sequences, subjects=sides.subjects, **covariates
+        )
+        frame = _drawn_frame(structure, *drawn)
+        return frame if sides.places is None else frame[sides.places]
 
-    if "y" in structure.accepts or not structure.covariate_keys:
+    if "y" in structure.accepts or not (structure.covariate_keys or structure.start_covariate_keys):
         job.write(for_rows)
     else:
         job.features = job.sides  # the modelled columns are to be drawn, so the file may lack them

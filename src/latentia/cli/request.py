@@ -35,12 +35,21 @@ LIBRARY_NAMES = {
     "family": "families",
     "joint": "families",
     "loss": "beta_loss",
+    "noise_type": "dynamics",
 } | {
     name: name
     for name in (
         "labels",
         "covariates",
+        "start_covariates",
         "sequences",
+        "time",
+        "lags",
+        "initial",
+        "n_mix",
+        "dynamics",
+        "order",
+        "drift",
         "subjects",
         "offset",
         "random",
@@ -90,6 +99,15 @@ class Request:
     fixed: str | None
     prior: str | None
     sequences: str | None
+    time: str | None
+    lags: int | None
+    initial: str | None
+    start_covariates: str | None
+    n_mix: int | None
+    dynamics: str | None
+    order: int | None
+    drift: bool
+    noise_type: str | None
     rotation: str | None
     loss: str | None
     criterion: str | None
@@ -159,7 +177,15 @@ class Request:
             "covariance_type": self.covariance_types(kind, inputs)[0],
             **dict.fromkeys(["families", "family"], self._families(inputs.table)),
             "zero_inflated": self.zero_inflated,
-            "noise": self.noise,
+            "noise": _word(self.noise_type) or self.noise or None,
+            "lags": self.lags,
+            "initial": _word(self.initial)
+            if (self.initial or "").isalpha()
+            else _from_json("--initial", self.initial),
+            "n_mix": self.n_mix,
+            "dynamics": _word(self.dynamics),
+            "order": self.order,
+            "drift": self.drift,
             "random": _terms(inputs.features, self.random),
             "common": _terms(inputs.features, self.common),
             "equal_scale": self.equal_scale,
@@ -168,14 +194,14 @@ class Request:
             "prior": self.prior
             if self.prior in ("default", "none")
             else _from_json("--prior", self.prior),
-            "rotation": self.rotation and self.rotation.lower(),
+            "rotation": _word(self.rotation),
             "beta_loss": loss and LOSSES.get(loss, loss),
         }
         return Spec.of(kind, **{n: v for n, v in given.items() if v is not None})
 
     @property
     def spelt_criterion(self) -> str | None:
-        return self.criterion and self.criterion.lower().replace("-", "_")
+        return _word(self.criterion)
 
     @property
     def in_sequences(self) -> bool:
@@ -236,12 +262,17 @@ class Request:
             check_choice("--covariance", name, [*COVARIANCE_TYPES, "all"])
         return chosen
 
+    @property
+    def _covariates(self) -> list[str]:
+        return [*between_commas(self.covariates), *between_commas(self.start_covariates)]
+
     def other_columns(self) -> list[str]:
         """Those that must be read besides --columns."""
         named = [
             self.weights,
             self.labels,
             self.sequences,
+            self.time,
             self.subjects,
             self.offset,
             self.clusters,
@@ -249,7 +280,7 @@ class Request:
             *between_commas(self.outcome),
             *between_commas(",".join(self.joint)),
             *between_commas(self.response),
-            *between_commas(self.covariates),
+            *self._covariates,
         ]
         for columns, family in map(_parsed, self.family):
             named += [
@@ -262,6 +293,7 @@ class Request:
         """Those whose values are names, even where they look like numbers."""
         given = [columns or ["*"] for columns, f in map(_parsed, self.family) if f == "categorical"]
         given += [*map(between_commas, self.joint), [self.clusters or "", self.strata or ""]]
+        given += [[self.time or ""]]
         return [
             name
             for names in [*given, [self.labels or "", self.sequences or "", self.subjects or ""]]
@@ -277,7 +309,7 @@ class Request:
         found += ["*"] * bool(self.covariance or (self.model and not takes_words))
         if self.response:  # the family is its own
             found = between_commas(self.response) * all(own not in WORDED for _, own in given)
-        words = [self.labels or "", self.sequences or "", *between_commas(self.covariates)]
+        words = [self.labels or "", self.sequences or "", self.time or "", *self._covariates]
         words += [name for own, family in given if family in WORDED for name in own if name != "*"]
         return set(expanded([*found, self.weights or "", self.offset or ""], names)) - set(
             expanded(words, names)
@@ -291,8 +323,9 @@ class Request:
 
         found = ((own.strip(), _FAMILY.fullmatch(own.strip())) for own in self.family)
         family = [named(m[1]) + own[m.end(1) :] if m and m[1] else own for own, m in found]
-        covariates, outcome = (named(own) or None for own in (self.covariates, self.outcome))
-        return replace(self, covariates=covariates, outcome=outcome, family=family)
+        lists = ("covariates", "start_covariates", "outcome", "response")
+        spelt: dict[str, Any] = {name: named(getattr(self, name)) or None for name in lists}
+        return replace(self, family=family, **spelt)
 
     def required(self, names: Sequence[str]) -> list[str]:
         """The columns without which --drop-incomplete drops a row."""
@@ -320,14 +353,18 @@ class Request:
             "clusters": self.clusters and _spelt(table, self.clusters),
             "strata": self.strata and _spelt(table, self.strata),
             "offset": self.offset and _spelt(table, self.offset),
-            "covariates": [_spelt(table, name) for name in between_commas(self.covariates)] or None,
+            "time": self.time and _spelt(table, self.time),
         }
+        for side in "covariates", "start_covariates":
+            sides[side] = [
+                _spelt(table, own) for own in between_commas(getattr(self, side))
+            ] or None
         if not (response := [_spelt(table, name) for name in between_commas(self.response)]):
             return gather(table, **sides)
         y = table.select([table.keys.index(name) for name in response])
         predictors = expanded(between_commas(self.columns), list(map(str, table.keys)))
         inputs = gather(without(table, set(response), may_be_empty=True), y, **sides)
-        only_covariates = set(sides["covariates"] or ()) - set(predictors)
+        only_covariates = {_spelt(table, name) for name in self._covariates} - set(predictors)
         return replace(inputs, predictors=without(inputs.features, only_covariates, True))
 
     def _families(self, table: Table) -> Any:
@@ -361,6 +398,10 @@ class Request:
                 else [columns]
             )
         }
+
+
+def _word(text: str | None) -> str | None:
+    return text and text.lower().replace("-", "_")
 
 
 def _spelt(table: Table, name: str) -> str:

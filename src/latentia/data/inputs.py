@@ -344,8 +344,10 @@ def _names(side: str, given: Any, table: Table) -> list[str]:
     """The columns that `given` names. Text with one item for each row may be values instead."""
     if isinstance(given, str):
         return [given]
-    if not is_naming(side, given) or (side == "y" and len(given) > 2):
+    if not is_naming(side, given):
         return []
+    if side == "y" and len(given) > 2:  # a wrong number of outcomes is not taken for names
+        return list(given) if set(given) <= set(table.keys) else []
     return list(given) if len(given) != table.n_rows or set(given) <= set(table.keys) else []
 
 

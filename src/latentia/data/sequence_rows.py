@@ -58,14 +58,19 @@ class SequenceRows(Rows):
         return np.asarray(np.diff(self._bounds))
 
     @property
+    def _n_sequences(self) -> int:
+        weights, firsts = self.table.weights, self._bounds[:-1]
+        return len(firsts) if weights is None else int(np.count_nonzero(weights[firsts]))
+
+    @property
     def has_many_units(self) -> bool:
-        return len(self._lengths) >= FEWEST_TO_RESAMPLE
+        return self._n_sequences >= FEWEST_TO_RESAMPLE
 
     def _require_many(self) -> None:
         if not self.has_many_units:
             raise InputError(
                 f"This method compares whole sequences, and needs {FEWEST_TO_RESAMPLE}, not "
-                f"{len(self._lengths)}. Use method='information'."
+                f"{self._n_sequences}. Use method='information'."
             )
 
     def resample(self, rng: np.random.Generator) -> Rows:

@@ -144,11 +144,13 @@ class Table:
             members=self.members and self.members.take(rows),
         )
 
-    def blanked(self, is_blank: Array) -> Table:
-        """With every cell missing in the rows that `is_blank` marks."""
+    def blanked(self, is_blank: Array | bool = True) -> Table:
+        """With every cell missing in the rows that `is_blank` marks, or in all."""
         if self.sparse is not None:
             raise InputError("A sparse matrix has no missing cells, so its time may skip no step.")
-        blocks = (np.where(is_blank[:, None], np.nan, exactly(block)) for block in self.blocks)
+        blocks = (
+            np.where(np.reshape(is_blank, (-1, 1)), np.nan, exactly(own)) for own in self.blocks
+        )
         return replace(self, blocks=tuple(blocks))
 
     def holding(self, values: Array, names: Sequence[Key] | None = None) -> Table:

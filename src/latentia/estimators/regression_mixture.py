@@ -1,23 +1,16 @@
 """`RegressionMixture`: a regression whose coefficients differ between hidden groups."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from latentia.core.tree import Array
-from latentia.data.inputs import Inputs
-from latentia.data.outputs import decoded, filled_column
-from latentia.data.table import Table
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
-from latentia.errors import InputError
-from latentia.estimators.discrete import SHARES, DiscreteEstimator
-from latentia.fitting.chunkwise import Totals
+from latentia.estimators.discrete import SHARES
+from latentia.estimators.regression import RegressionEstimator
 from latentia.models.mixture.regression import RegressionMixtureStructure
 
 
-class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
+class RegressionMixture(RegressionEstimator[RegressionMixtureStructure]):
     """A mixture of regressions of `y` on `X`, each with an intercept.
 
     Text predictors become dummies, with the first level as the reference. A missing response is
@@ -101,68 +94,10 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
     ) -> None:
         self._remember(locals())
 
-    def _inputs(self, X: Any, y: Any, **sides: Any) -> Inputs:
-        return super()._inputs(_or_no_columns(X, _given(y), sides), y, **sides)
-
-    def _read(
-        self, X: Any, y: Any = None, **sides: Any
-    ) -> tuple[RegressionMixtureStructure, Inputs]:
-        return super()._read(_or_no_columns(X, y, sides), y, **sides)
-
-    def _batch(self, X: Any, y: Any, **sides: Any) -> Inputs:
-        return super()._batch(X, _given(y), **sides)
-
     def _publish(self, estimates: dict[str, Array]) -> None:
-        super()._publish({"scale": np.ones(len(estimates["coef"])), **estimates})
-        structure = self._fit.structure
-        self.terms_ = structure.design.names
-        if structure.has_effects:
+        super()._publish(estimates)
+        if (structure := self._fit.structure).has_effects:
             self.random_terms_ = structure.random.names
-
-    def predict(self, X: Any, y: Any = None, **sides: Any) -> Array:
-        """The mean of the response, averaged over the components by their shares.
-
-        Parameters
-        ----------
-        X : array-like or table of shape (n_samples, n_features)
-            The predictors.
-        y : array-like of shape (n_samples,), str or None
-            With `subjects`, the responses that are known, and NaN for the others. They tell of each
-            subject's component and random effects. Without it, every subject is a new one.
-        **sides
-            `labels`, `covariates`, `subjects` and `offset`, as in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            For a binomial, the probability of a success.
-
-        Examples
-        --------
-        >>> import latentia as lt
-        >>> geyser = lt.datasets.faithful()
-        >>> model = lt.RegressionMixture(1).fit(geyser["eruptions"], geyser["waiting"])
-        >>> model.predict([2.0, 4.0]).round()
-        array([55., 76.])
-        """
-        return self._each_row(RegressionMixtureStructure.predicted, X, y, **sides)
-
-    def predict_each(self, X: Any, **sides: Any) -> Array:
-        """The mean of the response within each component.
-
-        Parameters
-        ----------
-        X : array-like or table of shape (n_samples, n_features)
-            The predictors.
-        **sides
-            `covariates`, if the model was fitted with them.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_components)
-            Components for zeros and for noise are left out.
-        """
-        return self._each_row(RegressionMixtureStructure.predicted_by_each, X, **sides)
 
     def random_effects(self, X: Any, y: Any, **sides: Any) -> Array:
         """The posterior means of the random effects, over the components.
@@ -181,75 +116,7 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         ndarray of shape (n_samples, n_effects)
             Each row has its subject's, in the order of `random_terms_`.
         """
-        return self._each_row(RegressionMixtureStructure.random_effects, X, _given(y), **sides)
-
-    def predict_component(self, X: Any, y: Any = None, **sides: Any) -> Array:
-        """Each row's most probable component, given its response.
-
-        Parameters
-        ----------
-        X : array-like or table of shape (n_samples, n_features)
-            The predictors.
-        y : array-like of shape (n_samples,), str or None
-            The response. Where it is missing or not given, the shares decide.
-        **sides
-            `labels`, `covariates`, `subjects` and `offset`, as in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            Numbers from 0, or values of `classes_` if the fitted labels had names.
-        """
-        return self._each_row(RegressionMixtureStructure.named_labels, X, y, **sides)
-
-    def impute(
-        self,
-        X: Any,
-        y: Any,
-        *,
-        draw: bool = False,
-        return_variance: bool = False,
-        random_state: Any = None,
-        **sides: Any,
-    ) -> Any:
-        """Fill the missing responses, given their predictors.
-
-        Parameters
-        ----------
-        X : array-like or table of shape (n_samples, n_features)
-            The predictors.
-        y : array-like of shape (n_samples,) or str
-            The response, with NaN or null where it is missing.
-        draw : bool
-            Draw each at random. Otherwise it gets its mean, or the likelier of two named outcomes.
-        return_variance : bool
-            Also return the conditional variances.
-        random_state : int, Generator or None
-            For the draws. None is the estimator's.
-        **sides
-            `labels`, `covariates`, `subjects` and `offset`, as in `fit`.
-
-        Returns
-        -------
-        filled : ndarray of shape (n_samples,)
-            A copy of `y`, or of its successes if it has two columns.
-        variances : ndarray of shape (n_samples,)
-            Only with `return_variance`. It is 0 for a response that was observed.
-
-        Examples
-        --------
-        >>> import latentia as lt
-        >>> geyser = lt.datasets.faithful()
-        >>> model = lt.RegressionMixture(1).fit(geyser["eruptions"], geyser["waiting"])
-        >>> model.impute([2.0, 4.0], [float("nan"), 80.0]).round()
-        array([55., 80.])
-        """
-        structure, inputs = self._read(X, _given(y), **sides)
-        found = structure.impute(inputs, self._drawing(draw, return_variance, random_state))
-        table = found.table
-        table = replace(table, blocks=(table.read().T.round(),)) if table.levels else table
-        filled = filled_column(table, 0, found.changed[0], lambda: inputs.table)
-        return (filled, found.variances[0]) if return_variance else filled
+        return self._each_row(RegressionMixtureStructure.random_effects, X, self._given(y), **sides)
 
     def sample(self, X: Any, **sides: Any) -> tuple[Array, Array]:
         """Draw a response for each row of `X`. With no `random_state`, each call gives new ones.
@@ -277,45 +144,4 @@ class RegressionMixture(DiscreteEstimator[RegressionMixtureStructure]):
         >>> y.shape, components
         ((2,), array([0, 0]))
         """
-        table, components = RegressionMixtureStructure.redraw(*self._read(X, **sides), self._rng())
-        return decoded(table, 0), self._structure().by_name(components)
-
-    def _total(self, X: Any, y: Any, sides: dict[str, Any]) -> Totals:
-        return super()._total(X, _given(y), sides)
-
-    def score_samples(self, X: Any, y: Any = None, **sides: Any) -> Array:
-        """The log-density of each row's response, given its predictors.
-
-        Parameters
-        ----------
-        X : array-like or table of shape (n_samples, n_features)
-            The predictors.
-        y : array-like of shape (n_samples,) or str
-            The response, which is required.
-        **sides
-            `labels`, `covariates`, `subjects` and `offset`, as in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-        """
-        return super().score_samples(X, _given(y), **sides)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.target_tags.required = False, True
-        return tags
-
-
-def _or_no_columns(X: Any, y: Any, sides: dict[str, Any]) -> Any:
-    """None, or a frame with no columns, is no predictors."""
-    if X is not None and not (hasattr(X, "columns") and not len(X.columns)):
-        return X
-    others = y, sides.get("offset"), sides.get("subjects"), X
-    return next((Table((np.empty((len(own), 0)),)) for own in others if own is not None), X)
-
-
-def _given(y: Any) -> Any:
-    if y is None:
-        raise InputError("RegressionMixture requires y to be passed, but the target y is None.")
-    return y
+        return self._redrawn(X, None, sides)

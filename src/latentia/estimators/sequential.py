@@ -72,7 +72,7 @@ class SequentialEstimator[S: Structure](LikelihoodEstimator[S]):
         """
         if isinstance(X, Integral):
             raise InputTypeError(f"forecast needs the steps so far: call forecast(X, n_steps={X}).")
-        return self._forecast(X, None, n_steps, level, (future_covariates, None), sides)
+        return self._forecast(X, None, n_steps, level, (future_covariates,), sides)
 
     def _forecast(
         self,
@@ -80,10 +80,10 @@ class SequentialEstimator[S: Structure](LikelihoodEstimator[S]):
         y: Any,
         n_steps: int,
         level: float,
-        known_ahead: tuple[Any, Any],
+        known_ahead: tuple[Any, ...],
         sides: dict[str, Any],
     ) -> Forecast:
-        """`known_ahead` has any covariates and any predictors."""
+        """`known_ahead` has the tables of a `Future`, as the user holds them."""
         tables = (
             own if own is None else as_table(own, mixed=True, dates=True) for own in known_ahead
         )

@@ -41,11 +41,9 @@ def read(structure: Structure, X: Any, y: Any = None, **sides: Any) -> Inputs:
         table = without(table, spare, takes_y)
     inputs = gather(table, y if takes_y else None, may_be_empty=takes_y, timed=timed, **sides)
     if takes_y and y is None:
-        blank = Table(
-            (np.full((inputs.table.n_rows, 1), np.nan),),
-            tuple(structure.keys[:1]),
-            weights=inputs.table.weights,
-        )
+        keys = tuple(structure.keys[: structure.n_responses])
+        cells = np.full((inputs.table.n_rows, len(keys)), np.nan)
+        blank = Table((cells,), keys, weights=inputs.table.weights)
         inputs = replace(inputs, table=blank, predictors=inputs.table)
     if structure.covariate_keys and not inputs.covariates:
         raise InputError("The model was fitted with covariates, so it needs them here.")

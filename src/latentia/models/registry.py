@@ -10,6 +10,7 @@ from latentia.models.mixture.regression import RegressionMixtureStructure
 from latentia.models.mixture.structure import GaussianMixtureStructure, MixtureStructure
 from latentia.models.nmf.structure import NMFStructure
 from latentia.models.structure import Structure
+from latentia.models.switching.structure import SwitchingStructure
 
 # Simplest first: the command takes the first that suits.
 STRUCTURES: dict[str, type[Structure]] = {
@@ -19,6 +20,7 @@ STRUCTURES: dict[str, type[Structure]] = {
         MixtureStructure,
         RegressionMixtureStructure,
         ChainStructure,
+        SwitchingStructure,
         FactorStructure,
         PPCAStructure,
         NMFStructure,

@@ -90,6 +90,7 @@ class Future(NamedTuple):
     n_steps: int
     covariates: Table | None = None
     predictors: Table | None = None
+    offset: Table | None = None
 
 
 class Ahead(NamedTuple):
@@ -276,6 +277,11 @@ class Structure(ABC):
     def features(self) -> Sequence[Key]:
         """The columns of the user's X."""
         return self.keys
+
+    @property
+    def n_responses(self) -> int:
+        """The first of `keys` are responses. Any other only gives the trials."""
+        return len(self.keys)
 
     @property
     def covariate_keys(self) -> Sequence[Key]:

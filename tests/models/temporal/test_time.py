@@ -101,7 +101,7 @@ def test_dates_as_people_spell_them(form, frequency):
 @pytest.mark.parametrize(
     ("time", "message"),
     [
-        (pd.to_datetime(["2020-01-02", "2020-01-01", "2020-01-02"]), "2020-01-02 is repeated.*0 and 2"),
+        (pd.to_datetime(["2020-01-02", "2020-01-01", "2020-01-02"]), "01-02 is repeated.*0 and 2"),
         ([1, 2, None], "row 2 is missing"),
         ([datetime.date(2020, 1, 1), None, datetime.date(2020, 1, 3)], "NaT in.*row 1 is missing"),
         (["2020-01-01", "2020-02-30", "2020-03-01"], "'2020-02-30' in.*row 1 is no date like"),

@@ -71,7 +71,7 @@ class RegressionEmission(Emission):
 
     def learn(self, inputs: Inputs) -> Self:
         table, is_binomial = inputs.table, self.response == "binomial"
-        if table.n_columns > 1 + is_binomial:
+        if table.n_columns > len(self.columns) + is_binomial:
             raise InputError(
                 f"y must be one column{', or two of successes and failures' * is_binomial}, not "
                 f"{table.n_columns}."
@@ -92,7 +92,7 @@ class RegressionEmission(Emission):
         return learnt.with_options(predictors=list(design.keys))
 
     def values(self, inputs: Inputs) -> Table:
-        table = inputs.table.select([0])
+        table = inputs.table.select(self.columns)
         if table.levels and self.levels[0]:
             return table.holding(codes_of(table, 0, self.levels[0])[None])
         return table.numbers()
@@ -236,27 +236,39 @@ class RegressionEmission(Emission):
         )
 
     def moments(self, params: Tree, batch: Batch) -> tuple[Array, Array]:
-        family = self.build({})
-        means, variances = family.unit_moments(params, family.predictor(params, batch))
+        return self.moments_about(params, self._free.predictor(params, batch)[:, None])
+
+    def moments_about(self, params: Tree, predictor: Array) -> tuple[Array, Array]:
+        """Of one trial, for a linear predictor of shape (components, responses, rows)."""
+        means, variances = self._free.unit_moments(params, predictor[:, 0])
         return means[:, None], variances[:, None]
+
+    @cached_property
+    def _free(self) -> RegressionFamily:
+        return self.build({})
 
     def draw(
         self, params: Tree, batch: Batch, components: Array, rng: np.random.Generator
     ) -> Array:
-        means, variances = (
-            m[components, 0, np.arange(len(components)) % m.shape[2]]
-            for m in self.moments(params, batch)
-        )
+        own = self._free.predictor(params, batch)[components, np.arange(len(components))]
+        return self.drawn_about(params, own[None], components, rng, batch.values[1])
+
+    def drawn_about(
+        self,
+        params: Tree,
+        predictor: Array,
+        components: Array,
+        rng: np.random.Generator,
+        trials: Array | float = 1.0,
+    ) -> Array:
+        """(responses, rows), for the linear predictor of each row's own component."""
+        leaves = (name for name in ("covariances", "sizes") if name in params)
+        spreads: Tree = {name: params[name][components % len(params[name])].T for name in leaves}
+        means, variances = self._free.unit_moments(spreads, predictor)
         if self.response == "binomial":
-            return np.asarray(
-                rng.binomial(np.maximum(batch.values[1], 1).astype(np.int64), means), float
-            )[None]
+            return np.asarray(rng.binomial(np.maximum(trials, 1).astype(np.int64), means), float)
         if self.spread == "size":
-            sizes = params["sizes"][components % len(params["sizes"]), 0]
-            means = rng.gamma(sizes, means / sizes)
-        drawn = (
-            rng.poisson(np.minimum(means, 1e18))
-            if self.is_discrete
-            else rng.normal(means, np.sqrt(variances))
-        )
-        return np.asarray(drawn, float)[None]
+            means = rng.gamma(spreads["sizes"], means / spreads["sizes"])
+        if self.is_discrete:
+            return np.asarray(rng.poisson(np.minimum(means, 1e18)), float)
+        return np.asarray(rng.normal(means, np.sqrt(variances)))

@@ -7,6 +7,7 @@ from collections.abc import Collection
 import polars as pl
 
 from latentia.core.text import listing
+from latentia.data.dates import spells_dates
 from latentia.errors import InputError
 from latentia.io.files.cells import (
     FEW_VALUES,
@@ -32,7 +33,7 @@ _IDENTIFIER = re.compile(
 _DATE = re.compile(r"(?<!to )\b(date|datetime|timestamp|datum|fecha|dob)\b| (at|on|dt)$|日期")
 _AMOUNT = re.compile(r"\b(amount|assets|cost|count|gdp|income|pop|price|revenue|sales|total|value)")
 _RESULT = re.compile(
-    r"(group|state|prediction|effect_.+)(_\d+)?|(probability)_.+|(factor|part)_\d+(_\d+)?"
+    r"(group|state|prediction(?:_.+)?|effect_.+)(_\d+)?|(probability)_.+|(factor|part)_\d+(_\d+)?"
 )
 _YYYYMMDD = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?$"
 
@@ -50,6 +51,19 @@ def measurements(sheet: Sheet, among: Collection[int], notes: list[str]) -> list
     chosen = [j for j, why in reasons.items() if not why]
     _refuse_if_unclear(sheet, chosen, [j for j, why in reasons.items() if why == CATEGORIES])
     return chosen
+
+
+def date_columns(sheet: Sheet) -> list[str]:
+    """Those whose cells are dates by their type or their spelling."""
+    pairs = zip(sheet.names, sheet.cells, strict=True)
+    return [name for name, cells in pairs if cells.dtype != pl.Time and _has_dates(cells)]
+
+
+def _has_dates(cells: pl.Series) -> bool:
+    if cells.dtype != pl.String:
+        return cells.dtype.is_temporal()
+    some = filled(cells.drop_nulls().head(20))
+    return as_numbers(some, ".").count() == 0 and spells_dates(some.to_list())
 
 
 def count_values(cells: pl.Series) -> int:
@@ -76,7 +90,7 @@ def _why_not(sheet: Sheet, column: int) -> str:
         return sheet.unfit[name]
     if not len(some := sample_of(cells)):
         return "empty"
-    if cells.dtype.is_temporal():
+    if _has_dates(cells):
         return "dates"
     if is_words(some, sheet.decimal):
         if name in sheet.unvalued:

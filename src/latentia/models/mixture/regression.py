@@ -1,4 +1,4 @@
-"""The structure of a mixture of regressions. Its modelled table is the response."""
+"""The structure of a mixture of regressions."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,23 +12,22 @@ from latentia.core.known import KnownValues
 from latentia.core.text import count
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch
-from latentia.data.frames import matching
 from latentia.data.inputs import Inputs
 from latentia.data.rows import Rows
 from latentia.data.subjects import Grouping, SubjectCounts
 from latentia.data.table import Key, Level, Table
 from latentia.errors import InputError
 from latentia.families.base.design import Design
-from latentia.families.base.emission import Emission, blend
+from latentia.families.base.emission import blend
 from latentia.families.base.family import Family
 from latentia.models.common.completion import expected
 from latentia.models.description import Description
 from latentia.models.mixture.model import MixtureModel
 from latentia.models.mixture.regression_description import RegressionDescription
-from latentia.models.mixture.regression_options import OPTIONS, degrees_of, emission_options
 from latentia.models.mixture.structure import COMMON_OPTIONS, MixtureStructure
+from latentia.models.regression.options import OPTIONS, degrees_of
+from latentia.models.regression.structure import RegressionStructure
 from latentia.models.structure import Coded, Completion, Fitted, Spec
-lazy from latentia.families.regression.emission import RegressionEmission
 lazy from latentia.families.regression.family import GaussianRegression
 lazy from latentia.families.regression.random_effects import ROOT, ReducedRegression
 lazy from latentia.models.mixture.effects import Effects, MixedModel, RandomTerms, lower_ranks
@@ -36,7 +35,7 @@ lazy from latentia.models.mixture.effects import Effects, MixedModel, RandomTerm
 MOST_REDUCED_TERMS = 10  # with more, a subject's triangle is usually larger than its rows
 
 
-class RegressionMixtureStructure(MixtureStructure):
+class RegressionMixtureStructure(RegressionStructure[MixtureModel], MixtureStructure):
     name, command_name = "RegressionMixture", "regression"
     options = COMMON_OPTIONS | OPTIONS
     accepts = MixtureStructure.accepts | {"y", "offset"}
@@ -56,11 +55,6 @@ class RegressionMixtureStructure(MixtureStructure):
         return structure
 
     @classmethod
-    def _assign(cls, table: Table, spec: Spec) -> tuple[Emission, ...]:
-        own = emission_options(spec)
-        return (cls.make_emission("regression", columns=(0,), keys=(table.keys[0],), options=own),)
-
-    @classmethod
     def outline(
         cls,
         spec: Spec,
@@ -73,33 +67,8 @@ class RegressionMixtureStructure(MixtureStructure):
         keys = tuple(keys or range(n_columns - n_powers))
         degrees = degrees_of(spec, Table((np.empty((0, len(keys))),), keys))
         design = Design.unscaled("predictor", keys, degrees)
-        structure = super().outline(spec.changed(degree=degrees), known, ("y",), {})
-        first = structure.emissions.first
-        options = {**first.options, "predictors": list(design.keys)}
-        emission = replace(first, options=options, levels=((), *design.levels), facts=design.facts)
-        return replace(
-            structure,
-            emissions=replace(structure.emissions, each=(emission,)),
-            subjects=SubjectCounts() if first.options.get("random") else None,
-        )
-
-    @staticmethod
-    def make_emission(family: str, **fields: Any) -> Emission:
-        return RegressionEmission(family, **fields)
-
-    @property
-    def design(self) -> Design:
-        design = self.emissions.first.design
-        assert design is not None
-        return design
-
-    @property
-    def features(self) -> Sequence[Key]:
-        return self.design.keys
-
-    @property
-    def has_offset(self) -> bool:
-        return "offset" in self.emissions.first.facts
+        structure = cls._outline(spec.changed(degree=degrees), known, ("y",), design)
+        return replace(structure, subjects=SubjectCounts() if structure.has_effects else None)
 
     # Subjects
 
@@ -230,15 +199,6 @@ class RegressionMixtureStructure(MixtureStructure):
 
     # New rows
 
-    def matched(self, inputs: Inputs) -> Inputs:
-        if inputs.features.sparse is not None:
-            raise InputError("The predictors are sparse, and must be dense: pass X.toarray().")
-        y, is_pair = inputs.table, set(inputs.table.keys) == set(self.keys)
-        predictors = matching(inputs.features, self.features, self.name)
-        return replace(
-            inputs, table=matching(y, self.keys, "y") if is_pair else y, predictors=predictors
-        )
-
     def predicted(self, inputs: Inputs) -> Array:
         """The mean response for each row's predictors, given any that its subject has shown."""
         n_rows, emissions = inputs.table.n_rows, self.emissions
@@ -260,7 +220,8 @@ class RegressionMixtureStructure(MixtureStructure):
 
     def predicted_by_each(self, inputs: Inputs) -> Array:
         certain = np.eye(self.n_components, self.emissions.size)
-        return np.column_stack([self.expected(inputs, own).table.column(0) for own in certain])
+        unseen = replace(inputs, table=inputs.table.blanked())
+        return np.column_stack([self.expected(unseen, own).table.column(0) for own in certain])
 
     def posterior_columns(self, inputs: Inputs) -> dict[str, Array | Coded]:
         columns = super().posterior_columns(inputs) | {"prediction": self.predicted(inputs)}

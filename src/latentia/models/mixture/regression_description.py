@@ -14,17 +14,15 @@ from latentia.core.tree import Tree
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.common.tables import error_headings
 from latentia.models.mixture.description import MixtureDescription
+from latentia.models.regression.description import SlopesDescription
 
-POISSON_SIZE = 1e6
 
-
-class RegressionDescription(MixtureDescription):
+class RegressionDescription(SlopesDescription, MixtureDescription):
     def title(self) -> str:
         if self._random:
             is_one = self._structure.n_components == 1
             return "Linear mixed model" if is_one else f"Growth mixture model: {self._size}"
-        response = self._emissions.first.options["response"].replace("_", " ")
-        return f"Mixture of {response} regressions: {self._size}"
+        return f"Mixture of {self._response} regressions: {self._size}"
 
     @property
     def _random(self) -> list[str]:
@@ -63,12 +61,7 @@ class RegressionDescription(MixtureDescription):
         return super().record() | ({"random_terms": self._random} if self._random else {})
 
     def _about_families(self) -> Iterator[str]:
-        if outcomes := self._emissions.first.levels[0]:
-            yield f"A success is {outcomes[1]!r}."
-        if (self._estimates.get("size", np.zeros(1)) > POISSON_SIZE).any():
-            yield "Where the size is huge, the counts vary no more than Poisson ones."
-        if common := self._emissions.first.options.get("common"):
-            yield f"Common to all components: {text.series(common)}."
+        yield from super()._about_families()
         if self._random and (rank := rank_of(self._estimates["random_covariance"])) < len(
             self._random
         ):
@@ -84,26 +77,3 @@ class RegressionDescription(MixtureDescription):
         return super().headline(
             f", each with its own relation to {self._emissions.first.headings[0]}"
         )
-
-    def _particulars(self, k: int) -> Iterator[str]:
-        """The slope that matters most over its predictor's own spread."""
-        emission = self._emissions.first
-        if k >= self._structure.n_components or not (design := emission.design):
-            return
-        if design.degrees:  # no one slope tells of a curve
-            return
-        slopes = self._estimates["coef"][k]
-        y = emission.headings[0]
-        response = emission.options["response"]
-        spreads = np.linalg.norm(np.linalg.inv(design.facts["whitener"]), axis=1)
-        terms = (ParameterRow(name, "coefficient", slopes, level) for name, level in design.terms)
-        if not any(allowed := list(map(self._withheld.allows, terms))):
-            return
-        j = int(np.where(allowed, np.abs(slopes * spreads), -1).argmax())
-        column, level = design.terms[j]
-        change = f"One more of {column}" if level is None else f"{column} = {level}"
-        if response == "gaussian":
-            yield f"{change} goes with {slopes[j]:+.3g} in {y}."
-        else:
-            what = "odds" if response == "binomial" else "mean"
-            yield f"{change} multiplies the {what} of {y} by {np.exp(min(slopes[j], 700)):.3g}."

@@ -1,4 +1,4 @@
-"""The options of a mixture of regressions, checked."""
+"""The options of a regression, checked."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -42,7 +42,7 @@ def degrees_of(spec: Spec, predictors: Table) -> tuple[int, ...]:
 def emission_options(spec: Spec) -> dict[str, Any]:
     """Those that are not at their defaults. The "degree" must be what `degrees_of` gave."""
     check_choice("family", family := spec["family"], RESPONSES)
-    own = {name: _terms(name, spec[name]) for name in ("common", "random")}
+    own = {name: _terms(name, spec.options.get(name)) for name in ("common", "random")}
     if own["random"] and (family != "gaussian" or spec["noise"]):
         raise InputError(
             "Random effects need family='gaussian' and no noise component. For counts, write an "
@@ -50,7 +50,8 @@ def emission_options(spec: Spec) -> dict[str, Any]:
         )
     if spec["equal_scale"] and family in ("poisson", "binomial"):
         raise InputError(f"The {family} family has no scale to be equal.")
-    options = own | {"equal_scale": bool(spec["equal_scale"]), "degrees": list(spec["degree"])}
+    degrees = list(spec.options.get("degree", ()))
+    options = own | {"equal_scale": bool(spec["equal_scale"]), "degrees": degrees}
     return {"response": family} | {name: value for name, value in options.items() if value}
 
 

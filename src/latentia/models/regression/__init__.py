@@ -1,0 +1,1 @@
+"""What mixtures of regressions and switching regressions share."""

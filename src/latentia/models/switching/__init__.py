@@ -1,0 +1,1 @@
+"""Regressions whose coefficients switch with the state of a Markov chain."""
