@@ -2,7 +2,8 @@
 
 The steps are interleaved: the first of every stretch, then the second of each, and so on.
 `marks` has a line that is not 0 at each sequence's first step, and one for its last. A first
-step's likelihoods already include the starting probabilities.
+step's likelihoods already include the starting probabilities. `moves` has a line for each pair of
+states, and a column for the move into each step, or only one for all the steps.
 
 A stretch first starts from a guess. It is then run again from where its neighbour ended, until
 every lane meets its last run. A chain soon forgets its start, so that is quick, and it is exact:
@@ -13,10 +14,22 @@ import numpy as np
 
 from latentia.core.tree import Array
 from latentia.kernels.jit import inlined, kernel
-from latentia.kernels.simd import NARROW, if_greater, load_narrow, narrow, store, total
+from latentia.kernels.simd import (
+    NARROW,
+    WIDE,
+    exp,
+    if_greater,
+    load,
+    load_narrow,
+    log,
+    narrow,
+    store,
+    total,
+    wide,
+)
 
 LANES = NARROW
-TINY, SAME = 1e-300, 1e-14
+TINY, SAME, LOWEST = 1e-300, 1e-14, -1e300
 
 
 def interleaved(lines: Array, is_back: bool = False) -> Array:
@@ -28,29 +41,49 @@ def interleaved(lines: Array, is_back: bool = False) -> Array:
 
 
 @inlined
-def _times(source: Array, matrix: Array, out: Array) -> None:
-    """`out` = matrixᵀ × source. The matrix has a spare column, so that each load can serve two."""
-    for j in range(0, len(matrix), 2):
+def _times(source: Array, moves: Array, t: int, down: int, across: int, out: Array) -> None:
+    """`out` = matrixᵀ × source. The matrix has (i, j) in line i × `down` + j × `across`."""
+    k = len(source)
+    for j in range(0, k, 2):  # so that each load serves two, with a spare line in `out`
         even = odd = narrow(0.0)
-        for i in range(len(matrix)):
-            line = load_narrow(source, i, 0)
-            even, odd = even + matrix[i, j] * line, odd + matrix[i, j + 1] * line
+        left, right = j * across, min(j + 1, k - 1) * across
+        if moves.shape[1] == 1:
+            for i in range(k):
+                line = load_narrow(source, i, 0)
+                even = even + moves[np.uint64(i * down + left), 0] * line
+                odd = odd + moves[np.uint64(i * down + right), 0] * line
+        else:
+            for i in range(k):
+                line = load_narrow(source, i, 0)
+                even = even + load_narrow(moves, i * down + left, t) * line
+                odd = odd + load_narrow(moves, i * down + right, t) * line
         store(out, j, 0, even)
         store(out, j + 1, 0, odd)
 
 
 @kernel
-def _forward(e: Array, forwards: Array, marks: Array, alpha: Array, scales: Array) -> None:
+def _exponentiate(e: Array, tops: Array) -> None:
+    """From log-likelihoods to likelihoods, over the largest at each step."""
+    for t in range(0, e.shape[1], WIDE):
+        top = wide(LOWEST)
+        for j in range(len(e)):
+            top = if_greater(load(e, j, t), top, load(e, j, t), top)
+        for j in range(len(e)):
+            store(e, j, t, exp(load(e, j, t) - top))
+        store(tops, 0, t, top)
+
+
+@kernel
+def _forward(e: Array, moves: Array, marks: Array, alpha: Array, scales: Array) -> None:
     (k, n), zero, one = e.shape, narrow(0.0), narrow(1.0)
     before, joint = np.ones((k, LANES)), np.empty((k + 1, LANES))
     for run in range(LANES):
         for t in range(0, n, LANES):
-            _times(before, forwards, joint)
+            _times(before, moves, t, k, 1, joint)
             mass, is_first, changes = narrow(TINY), load_narrow(marks, 0, t), zero
             for j in range(k):
-                term = if_greater(is_first, zero, one, load_narrow(joint, j, 0)) * load_narrow(
-                    e, j, t
-                )
+                predicted = if_greater(is_first, zero, one, load_narrow(joint, j, 0))
+                term = predicted * load_narrow(e, j, t)
                 store(joint, j, 0, term)
                 mass = mass + term
             store(scales, 0, t, mass)
@@ -64,9 +97,14 @@ def _forward(e: Array, forwards: Array, marks: Array, alpha: Array, scales: Arra
                 store(before, j, 0, new)
             if run and total(changes) == 0:
                 return
-        for j in range(k):
-            for lane in range(1, LANES):
-                before[j, lane] = alpha[j, n - LANES + lane - 1]
+        _from_lanes_before(alpha, before)
+
+
+@inlined
+def _from_lanes_before(alpha: Array, out: Array) -> None:
+    for j in range(len(alpha)):
+        for lane in range(1, LANES):
+            out[j, lane] = alpha[j, alpha.shape[1] - LANES + lane - 1]
 
 
 @inlined
@@ -77,24 +115,15 @@ def _smoothing_ratios(e: Array, scales: Array, beta: Array, t: int, out: Array) 
         store(out, j, 0, load_narrow(e, j, t) * inverse * load_narrow(beta, j, t))
 
 
-@inlined
-def _from_next_lanes(e: Array, scales: Array, beta: Array, out: Array) -> None:
-    _smoothing_ratios(e, scales, beta, 0, out)
-    for j in range(len(e)):
-        for lane in range(1, LANES):
-            out[j, lane - 1] = out[j, lane]
-
-
 @kernel
 def _backward(
-    e: Array, backwards: Array, marks: Array, alpha: Array, scales: Array, beta: Array
+    e: Array, moves: Array, marks: Array, alpha: Array, scales: Array, beta: Array
 ) -> None:
     """`alpha` × `beta` is the smoothed probability. Its sum is reset wherever a run begins."""
     (k, n), zero, one = e.shape, narrow(0.0), narrow(1.0)
-    ratios, factors = np.ones((k, LANES)), np.empty((k + 1, LANES))
+    ratios, factors = np.empty((k, LANES)), np.ones((k + 1, LANES))
     for run in range(LANES):
         for t in range(n - LANES, -1, -LANES):
-            _times(ratios, backwards, factors)
             is_last, changes, scale = load_narrow(marks, 1, t), zero, one
             if t == n - LANES:
                 mass = narrow(TINY)
@@ -110,52 +139,61 @@ def _backward(
             if run and total(changes) < SAME * SAME:
                 return
             _smoothing_ratios(e, scales, beta, t, ratios)
-        _from_next_lanes(e, scales, beta, ratios)
+            _times(ratios, moves, t, 1, k, factors)
+        for i in range(k):
+            for lane in range(1, LANES):
+                factors[i, lane - 1] = factors[i, lane]
 
 
 @kernel
 def _finish(
-    e: Array, marks: Array, weights: Array, alpha: Array, scales: Array, beta: Array, out: Array
-) -> None:
-    """Weighted posteriors replace `e`, and `out` gets transition counts / probabilities."""
-    (k, n), zero = e.shape, narrow(0.0)
-    sums, ratios = np.zeros((k * k, LANES)), np.empty((k, LANES))
-    _from_next_lanes(e, scales, beta, ratios)
-    for t in range(n - LANES, -1, -LANES):
+    e: Array, moves: Array, marks: Array, weights: Array, alpha: Array, scales: Array,
+    beta: Array, counts: Array,
+) -> None:  # fmt: skip
+    """Weighted posteriors replace `e`. `counts` is shaped like `moves`."""
+    (k, n), zero, is_constant = e.shape, narrow(0.0), moves.shape[1] == 1
+    sums, ratios, before = np.zeros((k * k, LANES)), np.empty((k, LANES)), np.zeros((k, LANES))
+    _from_lanes_before(alpha, before)
+    for t in range(0, n, LANES):
         weight = load_narrow(weights, 0, t) if len(weights) else narrow(1.0)
-        going_on = if_greater(load_narrow(marks, 1, t), zero, zero, weight)
-        for i in range(k if len(weights) else 0):
-            share = load_narrow(alpha, i, t) * going_on
-            for j in range(k):
-                term = share * load_narrow(ratios, j, 0)
-                store(sums, i * k + j, 0, load_narrow(sums, i * k + j, 0) + term)
+        going_on = if_greater(load_narrow(marks, 0, t), zero, zero, weight)
         _smoothing_ratios(e, scales, beta, t, ratios)
         for i in range(k):
+            share = load_narrow(before, i, 0) * going_on
+            for j in range(k if len(weights) else 0):
+                term, line = share * load_narrow(ratios, j, 0), i * k + j
+                if is_constant:
+                    store(sums, line, 0, load_narrow(sums, line, 0) + term)
+                else:
+                    store(counts, line, t, term * load_narrow(moves, line, t))
+            store(before, i, 0, load_narrow(alpha, i, t))
             store(e, i, t, load_narrow(alpha, i, t) * load_narrow(beta, i, t) * weight)
-    for i in range(k):
-        for j in range(k):
-            out[i, j] = total(load_narrow(sums, i * k + j, 0))
+    for line in range(k * k if is_constant and len(weights) else 0):
+        counts[line, 0] = total(load_narrow(sums, line, 0)) * moves[line, 0]
 
 
+@kernel
 def forward_backward(
-    e: Array, transitions: Array, marks: Array, weights: Array, look_ahead: bool
-) -> tuple[Array, Array]:
-    """Turn likelihoods (chains, states, steps) into posteriors, in place.
+    e: Array, moves: Array, marks: Array, weights: Array, look_ahead: bool, room: Array,
+    scores: Array, counts: Array,
+) -> None:  # fmt: skip
+    """Turn log-likelihoods (chains, states, steps) into posteriors, in place.
 
-    Returns each step's likelihood given those before it, and the expected transition counts.
-    `weights` has one line, or none if the counts are not wanted. Each step's likelihoods must add
-    up to 1. What underflows cannot matter later, as long as no transition is all but impossible.
+    `scores` gets each step's log-likelihood given those before it, and `counts` the expected moves.
+    `weights` has one line, or none if the counts are not wanted. `room` has 2 × states + 1 lines.
+    What underflows cannot matter later, as long as no move is all but impossible.
     """
     n_chains, k, n = e.shape
-    forwards, backwards = padded = np.zeros((2, n_chains, k, k + 1))
-    padded[..., :k] = transitions, transitions.swapaxes(1, 2)
-    (alpha, beta), scales = np.empty((2, k, n)), np.empty((n_chains, 1, n))
-    counts = np.zeros(transitions.shape)
+    alpha, beta, scales = room[:k], room[k : 2 * k], room[2 * k :]
     for s in range(n_chains):
-        _forward(e[s], forwards[s], marks, alpha, scales[s])
+        _exponentiate(e[s], scores[s : s + 1])
+        _forward(e[s], moves[s], marks, alpha, scales)
+        for t in range(0, n, WIDE):
+            store(scores, s, t, load(scores, s, t) + log(load(scales, 0, t)))
         if look_ahead:
-            _backward(e[s], backwards[s], marks, alpha, scales[s], beta)
-            _finish(e[s], marks, weights, alpha, scales[s], beta, counts[s])
+            _backward(e[s], moves[s], marks, alpha, scales, beta)
+            _finish(e[s], moves[s], marks, weights, alpha, scales, beta, counts[s])
         else:
-            e[s] = alpha
-    return scales[:, 0], counts * transitions
+            for j in range(k):
+                for t in range(0, n, WIDE):
+                    store(e[s], j, t, load(alpha, j, t))

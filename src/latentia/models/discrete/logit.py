@@ -7,9 +7,10 @@ import numpy as np
 from latentia.core import tree
 from latentia.core.protocols import Parameterisation, Prior
 from latentia.core.tree import Array, Tree
-from latentia.data.batches import Batch
+from latentia.data.batches import Batch, Role, aligned
 from latentia.families.base.linear import Linear, LinearParameterisation, safe_length
 from latentia.families.base.parameterisations import JointParameterisation, moved_quadratic
+from latentia.kernels import logit
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class MultinomialLogit:
 
     linear: Linear
     prefix: str
+    role: Role = "covariates"
 
     @property
     def name(self) -> str:
@@ -35,11 +37,24 @@ class MultinomialLogit:
         mass = shares.sum(axis=-2, keepdims=True)
         return np.subtract(logs, np.log(mass), out=logs), np.divide(shares, mass, out=shares)
 
+    def chances(self, params: Tree, x: Array, least: float) -> Array | None:
+        """The probabilities alone, for a batch's `x`. None if any is below `least`."""
+        coefficients = params[self.name]
+        lines = np.array(coefficients, order="C").reshape(-1, *coefficients.shape[-2:])
+        out = aligned(lines.shape[0] * lines.shape[1], x.shape[1])
+        are_large = logit.chances(lines, x, least, out)
+        return out.reshape(*coefficients.shape[:-1], -1) if are_large else None
+
     def statistics(self, x: Array, counts: Array, probabilities: Array) -> Tree:
         """From the expected `counts` of each outcome in each row."""
-        expected = probabilities * counts.sum(axis=-2, keepdims=True)
-        curvatures = 2 * expected * (1 + 1e-15 - probabilities)
-        return tree.prefixed(self.linear.moments(x, counts - expected, curvatures), self.prefix)
+        lines = [own.reshape(-1, x.shape[1]) for own in (counts, probabilities)]
+        residuals, curvatures = aligned(*lines[0].shape), aligned(*lines[0].shape)
+        logit.residuals(lines[0], lines[1], counts.shape[-2], residuals, curvatures)
+        return self.moments(x, residuals, curvatures.reshape(counts.shape))
+
+    def moments(self, x: Array, residuals: Array, curvatures: Array) -> Tree:
+        moments = self.linear.moments(x, residuals, np.ascontiguousarray(curvatures))
+        return tree.prefixed(moments, self.prefix)
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         step = self.linear.step(tree.branch(statistics, self.prefix))
@@ -65,7 +80,7 @@ class MultinomialLogit:
 
     def prior(self, n_rows: float, sample: Batch) -> Prior:
         """For each outcome, `n_rows` of its own whose covariates are spread like `sample`'s."""
-        weights, x = sample.weights[0] * (n_rows / sample.weights.sum()), sample.covariates
+        weights, x = sample.weights[0] * (n_rows / sample.weights.sum()), sample.roles[self.role]
 
         def prior(params: Tree) -> tuple[Tree, Array]:
             logs, shares = self.probabilities(params, x)

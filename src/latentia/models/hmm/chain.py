@@ -1,21 +1,23 @@
 """A chain's own distributions: of its first state, and of its transitions."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from latentia.core.constraints import simplex
 from latentia.core.known import KnownValues
 from latentia.core.tree import Array, Tree
-from latentia.data.batches import Batch
+from latentia.data.batches import Batch, padded
 from latentia.data.sequences import FIRST
 from latentia.data.table import Table
 from latentia.families.base.simplexes import unstuck
 from latentia.models.discrete.hidden import Probabilities
 
 LEAST_PROBABILITY = 1e-30
-LEAST_SCALED = 1e-40  # with a rarer transition, the recursions must work in logarithms
+LEAST_SCALED = 1e-100  # with a rarer transition, the recursions must work in logarithms
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,22 @@ class _ChainProbabilities(Probabilities):
     def guessed_counts(self, batch: Batch, responsibilities: Array) -> Array:
         raise NotImplementedError
 
-    def m_step(self, statistics: Tree, params: Tree) -> Tree:
+    def _counts(self, statistics: Tree, params: Tree) -> Array:
         totals = (counts := statistics[self.counted]).sum(axis=-1, keepdims=True)
-        return {
-            self.name: self.simplex.from_counts(unstuck(counts, totals * params[self.name], totals))
-        }
+        return unstuck(counts, totals * params[self.name], totals)
+
+    def m_step(self, statistics: Tree, params: Tree) -> Tree:
+        return {self.name: self.simplex.from_counts(self._counts(statistics, params))}
+
+    def publish(self, params: Tree) -> Tree:
+        return {self.name: params[self.name]}
+
+    def unpublish(self, known: KnownValues) -> Tree:
+        return {self.name: known.get(self.name, (self.size,) * self.rank, simplex)}
+
+    def unbounded(self, statistics: Tree) -> list[int]:
+        """The states whose coefficients have no finite best value."""
+        return []
 
     def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
         """With a little of every outcome, since EM is slow to leave a probability of 0."""
@@ -43,19 +56,37 @@ class _ChainProbabilities(Probabilities):
         )
 
 
+class FirstStates(NamedTuple):
+    logs: Array
+    """(…, states, sequences), or with one entry for all the sequences."""
+    statistics: Callable[[Array], Tree] | None = None
+    """Any besides their counts, from their weighted posteriors."""
+
+
 @dataclass(frozen=True)
 class Initial(_ChainProbabilities):
     name, counted = "startprob", "start_counts"
+    is_own: ClassVar[bool] = True
+    """Whether it has parameters of its own."""
+
+    def first_states(self, params: Tree, batch: Batch, steps: Array) -> FirstStates:
+        return FirstStates(log_of(params[self.name])[..., None])
 
     def weigh(self, params: Tree, batch: Batch, log_densities: Array) -> Callable[[Array], Tree]:
         """Add its log-probabilities, and return what counts the posterior's first states.
 
         A run that was cut from a sequence may begin in any state.
         """
-        steps, is_first = batch.derived(_beginnings)
-        logs = log_of(params["startprob"])
-        log_densities[..., steps] += np.where(is_first, logs[..., None], -np.log(self.size))
-        return lambda r: {self.counted: r[..., steps] @ is_first}
+        steps, is_first, is_counted = batch.derived(_beginnings)
+        logs, more = self.first_states(params, batch, steps)
+        log_densities[..., steps] += np.where(is_first, logs, -math.log(self.size))
+
+        def accumulate(r: Array) -> Tree:
+            starts = r.take(steps, axis=-1)
+            counts = {self.counted: starts @ is_counted}
+            return counts | more(starts * is_counted) if more else counts
+
+        return accumulate
 
     def guessed_counts(self, batch: Batch, responsibilities: Array) -> Array:
         return np.asarray(responsibilities @ (batch.boundaries == FIRST))
@@ -77,27 +108,18 @@ class Transition(_ChainProbabilities):
         """Those whose first two axes are both states."""
         return {self.name, self.counted}
 
-    def constant_matrix(self, params: Tree) -> Array | None:
-        """One matrix for all steps, if it suits the quick recursions, which take no logarithms."""
-        return params[self.name] if params[self.name].min() >= LEAST_SCALED else None
+    def moves(self, params: Tree, batch: Batch) -> Array | None:
+        """As `logs` gives, but for the scaled recursions. None if one is too small for them."""
+        matrix = params[self.name]
+        return matrix[..., None] if matrix.min() >= LEAST_SCALED else None
 
     def logs(self, params: Tree, batch: Batch) -> Array:
         """(…, from, to, steps) for the move into each step, or with one entry for all."""
         return log_of(params[self.name])[..., None]
 
-    def statistics(self, batch: Batch, counts: Array, logs: Array) -> Tree:
-        """From the expected transitions, which are shaped like `logs`."""
+    def statistics(self, batch: Batch, counts: Array, moves: Array) -> Tree:
+        """From the expected transitions, which are shaped like their probabilities."""
         return {self.counted: counts.sum(axis=-1)}
-
-    def publish(self, params: Tree) -> Tree:
-        return {self.name: params[self.name]}
-
-    def unpublish(self, known: KnownValues) -> Tree:
-        return {self.name: known.get(self.name, (self.size, self.size), simplex)}
-
-    def unbounded(self, statistics: Tree) -> list[int]:
-        """The states whose transitions have no finite best value."""
-        return []
 
     def ahead(
         self, params: Tree, n_sequences: int, n_steps: int, covariates: Table | None
@@ -111,10 +133,16 @@ class Transition(_ChainProbabilities):
         return np.asarray(responsibilities[..., :-1] @ later.swapaxes(-1, -2))
 
 
-def _beginnings(batch: Batch) -> tuple[Array, Array]:
-    """The steps with none before them, and which of those begin a sequence."""
+def _beginnings(batch: Batch) -> tuple[Array, Array, Array]:
+    """The steps with none before them, and which of those begin a sequence.
+
+    They are repeated up to a length that suits the kernels, so the last is 0 for a repeat.
+    """
     steps = np.flatnonzero(batch.boundaries != 0)
-    return steps, batch.boundaries[steps] == FIRST
+    is_new = np.arange(padded(len(steps))) < len(steps)
+    steps = np.resize(steps, len(is_new))
+    is_first = batch.boundaries[steps] == FIRST
+    return steps, is_first, 1.0 * (is_first & is_new)
 
 
 def times(batch: Batch) -> Array:

@@ -14,7 +14,8 @@ from latentia.data.table import Table
 from latentia.errors import InputError
 from latentia.families.base.design import Design
 from latentia.models.discrete.logit import MultinomialLogit
-from latentia.models.hmm.chain import Transition
+from latentia.models.hmm.chain import LEAST_SCALED, Transition
+from latentia.models.hmm.lanes import in_lanes
 
 PREFIX = "transition."
 
@@ -35,7 +36,7 @@ class CovariateTransition(Transition):
 
     @property
     def row_cost(self) -> float:
-        return 10 + self.size * (25 + self.logit.linear.size)
+        return self.size * (2 + self.logit.linear.size / 2)
 
     @property
     def square_leaves(self) -> set[str]:
@@ -44,8 +45,8 @@ class CovariateTransition(Transition):
     def shapes(self) -> dict[str, tuple[int, ...]]:
         return {self.logit.name: (self.size, self.size, self.logit.linear.size)}
 
-    def constant_matrix(self, params: Tree) -> None:
-        return None
+    def moves(self, params: Tree, batch: Batch) -> Array | None:
+        return self.logit.chances(params, in_lanes(batch).batch.covariates, LEAST_SCALED)
 
     def matrices(self, params: Tree, x: Array) -> Array:
         """(from, to, rows), for encoded covariates."""
@@ -54,11 +55,9 @@ class CovariateTransition(Transition):
     def logs(self, params: Tree, batch: Batch) -> Array:
         return self.logit.probabilities(params, batch.covariates)[0]
 
-    def statistics(self, batch: Batch, counts: Array, logs: Array) -> Tree:
-        chances = np.exp(np.maximum(logs, -600))
-        return super().statistics(batch, counts, logs) | self.logit.statistics(
-            batch.covariates, counts, chances
-        )
+    def statistics(self, batch: Batch, counts: Array, moves: Array) -> Tree:
+        of_logit = self.logit.statistics(batch.covariates, counts, moves)
+        return super().statistics(batch, counts, moves) | of_logit
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         return self.logit.m_step(statistics, params)

@@ -21,17 +21,26 @@ from latentia.models.discrete.hidden import HiddenDistribution
 from latentia.models.discrete.model import DiscreteModel
 from latentia.models.discrete.posterior import bayes, shares_of
 from latentia.models.hmm.chain import Initial, Transition, log_of, times
+from latentia.models.hmm.covariates import CovariateTransition
+from latentia.models.hmm.lanes import in_lanes
 
 SPANS = (8, 60, 400)  # steps
 
 
 class _Recursion(NamedTuple):
+    batch: Batch
+    """With the steps in the order of the arrays that follow."""
     states: Array
-    """Their posterior probabilities."""
+    """Their weighted posterior probabilities."""
     scores: Array
-    """Of each step, or if there were weights, their weighted sum."""
     transition_counts: Array
     statistics: Tree
+    """Only with weights, and then the `scores` are summed."""
+    is_in_logs: bool
+    """If so, the steps are in order of time, and probabilities that only look back are logs."""
+
+    def in_time(self, values: Array) -> Array:
+        return values if self.is_in_logs else markov.interleaved(values, True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +52,12 @@ class ChainModel(DiscreteModel):
 
     @property
     def hidden(self) -> Sequence[HiddenDistribution]:
-        return self.initial, self.transition
+        return (self.initial, self.transition) if self.initial.is_own else (self.transition,)
+
+    @cached_property
+    def overshoots(self) -> bool:
+        is_tied = not self.initial.is_own and isinstance(self.transition, CovariateTransition)
+        return is_tied or self.family.overshoots
 
     @cached_property
     def row_cost(self) -> float:
@@ -56,43 +70,41 @@ class ChainModel(DiscreteModel):
     def _recurse(
         self, params: Tree, batch: Batch, weights: Array, look_ahead: bool = True
     ) -> _Recursion:
-        """With no lines of `weights`, it counts nothing, and gives the steps in order of time."""
-        matrices, logs = (
-            self.transition.constant_matrix(params),
-            self.transition.logs(params, batch),
-        )
-        if matrices is not None:
-            (batch, marks), weights = batch.derived(_interleaved), _interleaved_weights(weights)
+        """With no lines of `weights`, it counts nothing."""
+        if (moves := self.transition.moves(params, batch)) is not None:
+            batch, marks = in_lanes(batch)
+            weights = markov.interleaved(weights)
         r, accumulate, base = self.family.evaluate(params, batch)
         of_starts = self.initial.weigh(params, batch, r)
         self._apply_labels(batch, r)
-        stacked = r.reshape(-1, *r.shape[-2:])
-        if matrices is not None:
-            of_each_alone = bayes(stacked, np.ones(stacked.shape[:2]))[1]
-            matrices = matrices.reshape(-1, self.size, self.size)
-            scores, counts = markov.forward_backward(stacked, matrices, marks, weights, look_ahead)
-            np.add(np.log(scores, out=scores), of_each_alone, out=scores)
-        else:
+        stacked, (k, n) = r.reshape(-1, *r.shape[-2:]), r.shape[-2:]
+        if is_in_logs := moves is None:
+            logs = self.transition.logs(params, batch)
             chain = logs.reshape(-1, *logs.shape[-3:]), batch.boundaries
-            each = weights[0] if len(weights) else np.ones(r.shape[-1])
+            each = weights[0] if len(weights) else np.ones(n)
             scores, counts = paths.forward_backward_in_logs(stacked, *chain, each, look_ahead)
-        scores = (scores if base is None else scores + base).reshape(*r.shape[:-2], -1)
-        counts = counts.reshape(logs.shape)
-        if len(weights):
-            of_transitions = self.transition.statistics(batch, counts, logs)
-            return _Recursion(
-                r, scores @ weights[0], counts, accumulate(r) | of_starts(r) | of_transitions
+            moves = np.exp(np.maximum(logs, -600))
+        else:
+            lines = np.ascontiguousarray(moves).reshape(len(stacked), k * k, -1)
+            scores, room = aligned(len(stacked), n), aligned(2 * k + 1, n)
+            counts = aligned(len(lines) * k * k, lines.shape[2]).reshape(lines.shape)
+            markov.forward_backward(
+                stacked, lines, marks, weights, look_ahead, room, scores, counts
             )
-        if matrices is not None:
-            r, scores = markov.interleaved(r, True), markov.interleaved(scores, True)
-        return _Recursion(r, scores, counts, {})
+        scores = (scores if base is None else scores + base).reshape(*r.shape[:-2], -1)
+        counts, statistics = counts.reshape(moves.shape), {}
+        if len(weights):
+            of_chain = tree.add(of_starts(r), self.transition.statistics(batch, counts, moves))
+            scores, statistics = scores @ weights[0], accumulate(r) | of_chain
+        return _Recursion(batch, r, scores, counts, statistics, is_in_logs)
 
     def e_step(self, params: Tree, batch: Batch) -> tuple[Tree, Array]:
         found = self._recurse(params, batch, batch.weights)
         return found.statistics, found.scores
 
     def posterior(self, params: Tree, batch: Batch) -> tuple[Array, Array]:
-        return self._recurse(params, batch, batch.weights[:0])[:2]
+        found = self._recurse(params, batch, batch.weights[:0])
+        return found.in_time(found.states), found.in_time(found.scores)
 
     def _log_terms(self, params: Tree, batch: Batch) -> tuple[Array, Array, Array | None]:
         """Without the transitions."""
@@ -109,19 +121,17 @@ class ChainModel(DiscreteModel):
         )
 
     def score_rows(self, params: Tree, batch: Batch) -> Array:
-        return self._recurse(params, batch, batch.weights[:0], look_ahead=False).scores[
-            ..., : batch.n_rows
-        ]
+        found = self._recurse(params, batch, batch.weights[:0], look_ahead=False)
+        return found.in_time(found.scores)[..., : batch.n_rows]
 
     def filtered(self, params: Tree, batch: Batch) -> Array:
         """p(z | the steps so far), as (states, rows)."""
         return np.asarray(np.exp(self._log_filtered(params, batch)))
 
     def _log_filtered(self, params: Tree, batch: Batch) -> Array:
-        found = self._recurse(params, batch, batch.weights[:0], look_ahead=False).states[
-            :, : batch.n_rows
-        ]
-        return found if self.transition.constant_matrix(params) is None else log_of(found)
+        found = self._recurse(params, batch, batch.weights[:0], look_ahead=False)
+        states = found.in_time(found.states)[:, : batch.n_rows]
+        return states if found.is_in_logs else log_of(states)
 
     def labels(self, params: Tree, batch: Batch) -> Array:
         """The most probable path."""
@@ -138,10 +148,9 @@ class ChainModel(DiscreteModel):
 
     def q(self, params: Tree, statistics: Tree, anchor: Tree, data: Rows) -> float:
         def of_transitions(batch: Batch) -> float:
-            counts = self._recurse(anchor, batch, batch.weights).transition_counts
-            return float(
-                np.vdot(counts, np.where(counts > 0, self.transition.logs(params, batch), 0))
-            )
+            found = self._recurse(anchor, batch, batch.weights)
+            counts, logs = found.transition_counts, self.transition.logs(params, found.batch)
+            return float(np.vdot(counts, np.where(counts > 0, logs, 0)))
 
         return super().q(params, statistics, anchor, data) + float(data.fold(of_transitions, plus))
 
@@ -194,22 +203,7 @@ class ChainModel(DiscreteModel):
         return order
 
 
-def _interleaved(batch: Batch) -> tuple[Batch, Array]:
-    """The batch in the kernels' order, but for its weights, and its first and last steps."""
-    marks, values = batch.boundaries, aligned(*batch.values.shape)
-    values[:] = markov.interleaved(batch.values)
-    if (sparse := batch.sparse) is not None:
-        sparse = sparse[np.minimum(markov.interleaved(np.arange(len(marks))), batch.n_rows - 1)]
-    roles = {role: markov.interleaved(lines) for role, lines in batch.roles.items()}
-    interleaved = Batch(values, batch.weights, len(marks), batch.complete, sparse, roles=roles)
-    return interleaved, markov.interleaved(np.stack([marks, np.roll(marks, -1)]))
-
-
 def _running_means(x: Array, span: int) -> Array:
     sums, steps = np.pad(x.cumsum(axis=1), ((0, 0), (1, 0))), np.arange(x.shape[1])
     low, high = np.maximum(steps - span // 2, 0), np.minimum(steps + span // 2 + 1, len(steps))
     return np.ascontiguousarray((sums[:, high] - sums[:, low]) / (high - low))
-
-
-def _interleaved_weights(weights: Array) -> Array:
-    return markov.interleaved(weights) if len(weights) else weights
