@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from latentia.core.tree import Array, Tree
-from latentia.data.inputs import gather
+from latentia.data.inputs import gather, side_table
 from latentia.data.sequences import from_lengths
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.estimators.mixture import FamiliesEstimator
@@ -27,16 +27,25 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure], SequentialEstimator[C
         The number of states.
     families, covariance_type
         As in `Mixture`.
+    initial : {"estimated", "stationary"}
+        Whether the first state has free probabilities, or the stationary distribution of the
+        transition matrix. With covariates, that is the matrix of the sequence's first row.
+    n_mix : int
+        The components of a mixture within each state. Each of `params_` then has a line for every
+        component of the first state, then for those of the next.
+    zero_inflated : bool
+        Give each state its own probability of an extra zero, in each column of counts or of
+        positive numbers. It is "COLUMN.zero_probability" in `params_`.
     fixed : dict or None
-        Values to hold, under "startprob", "transmat" or the keys of `params_`, with NaN where
-        free. A 0 forbids a transition.
+        Values to hold, under "startprob", "transmat", "mix_weights" or the keys of `params_`, with
+        NaN where free. A 0 forbids a transition.
     prior, algorithm, tol, max_iter, n_init, random_state, n_jobs, verbose, keep_path
         As in `GaussianMixture`. The prior's "weight_concentration" is for the chain.
 
     Attributes
     ----------
     startprob_ : array of shape (n_components,)
-        The states' probabilities at a sequence's first step.
+        The states' probabilities at a sequence's first step. With covariates, at their averages.
     transmat_ : array of shape (n_components, n_components)
         Entry (i, j) is the probability of a move from i to j. With covariates, at their averages.
     transition_intercept_ : array of shape (n_components, n_components)
@@ -45,6 +54,14 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure], SequentialEstimator[C
         The coefficients of those log-odds.
     transition_terms_ : list of str
         The names of the last axis of `transition_coef_`.
+    start_intercept_ : array of shape (n_components,)
+        With start covariates, the intercept of each first state's log-odds against state 0.
+    start_coef_ : array of shape (n_components, n_terms)
+        The coefficients of those log-odds.
+    start_terms_ : list of str
+        The names of the last axis of `start_coef_`.
+    mix_weights_ : array of shape (n_components, n_mix)
+        With `n_mix` above 1, each component's share of its state.
     weights_ : array of shape (n_components,)
         Each state's share of the fitted steps.
     params_, families_, levels_, log_likelihood_, n_parameters_, converged_, n_iter_, result_
@@ -59,7 +76,10 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure], SequentialEstimator[C
     """
 
     _kind = ChainStructure
-    _parameter_names = "startprob", "transmat", "transition_intercept", "transition_coef", "weights"
+    _parameter_names = (
+        "startprob", "start_intercept", "start_coef", "transmat", "transition_intercept",
+        "transition_coef", "mix_weights", "weights",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -67,6 +87,9 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure], SequentialEstimator[C
         families: Any = "auto",
         *,
         covariance_type: str = "full",
+        initial: str = "estimated",
+        n_mix: int = 1,
+        zero_inflated: bool = False,
         fixed: Mapping[str, Any] | None = None,
         prior: Any = None,
         algorithm: str = "auto",
@@ -92,6 +115,7 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure], SequentialEstimator[C
         weight_type: str | None = None,
         labels: Any = None,
         covariates: Any = None,
+        start_covariates: Any = None,
         clusters: Any = None,
         strata: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
@@ -120,6 +144,8 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure], SequentialEstimator[C
             Known states, by number or by name. Missing or -1 where unknown.
         covariates : array-like or table of shape (n_samples, n_covariates), names or None
             Columns on which the transitions depend. A row's values drive the move into that row.
+        start_covariates : array-like or table of shape (n_samples, n_covariates), names or None
+            Columns on which the first state depends. Only a sequence's first row is read.
         clusters, strata : array-like of shape (n_samples,), str or None
             A survey's design, for the errors. A cluster holds whole sequences.
         checkpoint : str, Path or None
@@ -142,6 +168,7 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure], SequentialEstimator[C
             "time": time,
             "labels": labels,
             "covariates": covariates,
+            "start_covariates": start_covariates,
             "clusters": clusters,
             "strata": strata,
         }
@@ -151,6 +178,8 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure], SequentialEstimator[C
         super()._publish(estimates)
         if design := self._fit.structure.covariates:
             self.transition_terms_ = design.names
+        if design := self._fit.structure.start_covariates:
+            self.start_terms_ = design.names
 
     def predict(self, X: Any, **sides: Any) -> Array:
         """The most probable path of states, by Viterbi's algorithm.
@@ -178,18 +207,26 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure], SequentialEstimator[C
         return super().predict(X, **sides)
 
     def sample(
-        self, n_samples: int = 1, *, lengths: Any = None, covariates: Any = None
+        self,
+        n_samples: int = 1,
+        *,
+        lengths: Any = None,
+        covariates: Any = None,
+        start_covariates: Any = None,
     ) -> tuple[Any, Array]:
         """Draw sequences from the fitted chain. With no `random_state`, each call gives new ones.
 
         Parameters
         ----------
         n_samples : int
-            The length of one sequence. It is ignored if `lengths` or `covariates` is given.
+            The length of one sequence. It is ignored if `lengths` or any covariates are given.
         lengths : array-like of shape (n_sequences,) or None
             The lengths of several sequences.
         covariates : array-like or table of shape (n_samples, n_covariates), or None
             Their values at each step. Without them, the transitions are `transmat_`.
+        start_covariates : array-like or table of shape (n_samples, n_covariates), or None
+            Their values at each step, of which a sequence's first is read. Without them, the first
+            state follows `startprob_`.
 
         Returns
         -------
@@ -204,9 +241,11 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure], SequentialEstimator[C
         >>> steps.shape, states.shape
         ((5, 2), (5,))
         """
-        if covariates is not None:
-            given = gather(covariates, lengths=lengths)
-            return self._sample(given.n_rows, covariates=given.table, sequences=given.sequences)
+        both = {"covariates": covariates, "start_covariates": start_covariates}
+        if given := {side: own for side, own in both.items() if own is not None}:
+            first = gather(next(iter(given.values())), lengths=lengths)
+            sides = {side: side_table(side, own, first.table) for side, own in given.items()}
+            return self._sample(first.n_rows, sequences=first.sequences, **sides)
         if lengths is None:
             return self._sample(n_samples)
         n_samples = int(np.sum(lengths))

@@ -19,7 +19,7 @@ class FamiliesEstimator[S: DiscreteStructure[Any]](DensityEstimator[S]):
         own = {
             name
             for emission, leaves in structure.emissions.branches(structure.params)
-            for name in emission.publish(leaves)
+            for name in structure.emissions.publish_own(emission, leaves)
         }
         self.params_ = {name: values for name, values in estimates.items() if name in own}
         hidden = {name: values for name, values in estimates.items() if name not in own}

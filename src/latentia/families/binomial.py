@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -94,6 +94,10 @@ class BinomialEmission(CountsEmission):
         return len(self.columns) - (self.options.get("trials") == "column")
 
     @property
+    def is_binary(self) -> bool:  # type: ignore[override]
+        return bool(self.options.get("trials") == 1)
+
+    @property
     def width(self) -> int:
         return 3 * self.d
 
@@ -109,6 +113,11 @@ class BinomialEmission(CountsEmission):
     def as_requested(self, table: Table, covariance_type: str) -> Self:
         is_named = isinstance(self.options.get("trials"), str)
         return self.with_options(trials="column") if is_named else self
+
+    def apart(self) -> list[Self]:
+        columns, keys = self.columns[self.d :], self.keys[self.d :]  # of the trials
+        each = super().apart()[: self.d]
+        return [replace(own, columns=own.columns + columns, keys=own.keys + keys) for own in each]
 
     def learn(self, inputs: Inputs) -> Self:
         if self.options.get("trials") == "column":

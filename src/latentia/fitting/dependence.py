@@ -95,7 +95,7 @@ def _columns(structure: DiscreteStructure[Any], inputs: Inputs) -> list[_Variabl
 
 def _products(structure: DiscreteStructure[Any], columns: list[_Variable], inputs: Inputs) -> Array:
     """(components, lines, lines), with each row counted by its weight and its probability."""
-    chances = structure.probabilities(inputs).T
+    chances = structure.inner_probabilities(inputs, structure.probabilities(inputs)).T
     chances = chances if inputs.table.weights is None else chances * inputs.table.weights
     cells = {own.columns: own.values(inputs) for own in structure.emissions}
     size = sum(own.width for own in columns)

@@ -147,7 +147,8 @@ def _climb(matrices: Array, counts: Array, starts: Array, least: float) -> None:
             noise, gain = CLOSE * (1 - height), 0.0
             for halvings in range(MOST_HALVINGS):
                 _step(matrix, counts[s], pulls, 0.5**halvings, least, trial)
-                if (gain := _q(trial, counts[s], starts[s], work, shares) - height) > -noise:
+                gain = _q(trial, counts[s], starts[s], work, shares) - height
+                if gain > -noise:
                     height += gain
                     for i in range(k):
                         for j in range(k):

@@ -20,7 +20,7 @@ from latentia.families.base.emission import Emission
 from latentia.families.base.family import Evaluation, Family, Pairs
 from latentia.families.base.forms import Diagonal
 from latentia.families.base.priors import PriorOptions, dirichlet
-from latentia.families.base.simplexes import Simplexes, SimplexParameterisation, unstuck
+from latentia.families.base.simplexes import Simplexes, SimplexParameterisation
 
 LEAST_PROBABILITY = 1e-30
 MOST_COORDINATES = 64
@@ -78,9 +78,7 @@ class CountsFamily(Family):
         return Evaluation(entries.sum_by_row(logs), accumulate, batch.derived(self._base, "base"))
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
-        counts = statistics["outcome_counts"]
-        totals = self.simplexes.totals(counts)
-        counts = unstuck(counts, totals * params["probabilities"], totals)
+        counts = self.simplexes.unstuck(statistics["outcome_counts"], params["probabilities"])
         return {"probabilities": self.simplexes.from_counts(counts)}
 
     def estimate(self, batch: Batch, responsibilities: Array) -> Tree:

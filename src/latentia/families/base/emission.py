@@ -43,6 +43,8 @@ class Emission(ABC):
     zeros = ""
     """For zero inflation: "count" if the family can give 0, "hurdle" if not, or "" for none."""
     is_discrete = False
+    is_binary = False
+    """Whether it counts the successes in one trial."""
     is_joint = False
     """Whether a row's cells depend on one another within a component."""
     averages = True
@@ -94,6 +96,11 @@ class Emission(ABC):
         `covariance_type` is the estimator's.
         """
         return self
+
+    def apart(self) -> list[Self]:
+        """One for each of its measurements, which must be independent. It has yet to `learn`."""
+        pairs = zip(self.columns, self.keys, strict=True)
+        return [replace(self, columns=(j,), keys=(key,)) for j, key in pairs]
 
     def learn(self, inputs: Inputs) -> Self:
         """With what `encode` needs from the data, such as the levels of categories."""

@@ -37,6 +37,11 @@ class Simplexes:
         shares = counts / np.maximum(self.totals(counts), 1e-300) * room
         return np.where(is_free, np.maximum(shares, self.least), self.fixed)
 
+    def unstuck(self, counts: Array, probabilities: Array) -> Array:
+        """See the function of this name. The counts were taken at these probabilities."""
+        totals = self.totals(counts)
+        return unstuck(counts, totals * probabilities, totals)
+
     def n_parameters(self, n_lines: int) -> int:
         if self.fixed is None:
             return n_lines * int(self.sizes.sum() - len(self.sizes))

@@ -2,31 +2,25 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
-from latentia.core.protocols import Parameterisation
 from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch, MemberBatch
-from latentia.families.base.family import Evaluation, Family, Pairs, standardised
+from latentia.families.base.family import Evaluation, Family, standardised
+from latentia.families.base.wrapper import Wrapper
 
 
 @dataclass(frozen=True)
-class OfSubjects[F: Family](Family):
+class OfSubjects[F: Family](Wrapper[F]):
     """A batch's rows are subjects. The parameters and statistics are those of a row's family."""
 
-    of_rows: F
     rows_each: float
 
     @property
-    def monotone(self) -> bool:
-        return self.of_rows.monotone
-
-    @property
-    def overshoots(self) -> bool:
-        return self.of_rows.overshoots
+    def of_rows(self) -> F:
+        return self.inner
 
     @property
     def is_exponential(self) -> bool:
@@ -43,14 +37,6 @@ class OfSubjects[F: Family](Family):
     @property
     def cell_cost(self) -> float:
         return 8 + self.rows_each * (self.of_rows.cell_cost + 2)
-
-    @property
-    def step_cost(self) -> float:
-        return self.of_rows.step_cost
-
-    @property
-    def start_kinds(self) -> tuple[str, ...]:
-        return self.of_rows.start_kinds
 
     def evaluate(self, params: Tree, batch: Batch) -> Evaluation:
         members, length = _members(batch), batch.values.shape[1]
@@ -80,32 +66,8 @@ class OfSubjects[F: Family](Family):
     def spurious_gain(self, params: Tree, shares: Array, n_rows: Array) -> Array:
         return self.rows_each * self.of_rows.spurious_gain(params, shares, n_rows * self.rows_each)
 
-    def unfixed(self) -> Self:
-        return replace(self, of_rows=self.of_rows.unfixed())
-
-    def accelerated(self) -> Self:
-        return replace(self, of_rows=self.of_rows.accelerated())
-
     def with_extras(self, batch: Batch, responsibilities: Array) -> Array:
         return self.of_rows.with_extras(batch, responsibilities)
-
-    def n_parameters(self, n_components: int) -> int:
-        return self.of_rows.n_parameters(n_components)
-
-    def m_step(self, statistics: Tree, params: Tree) -> Tree:
-        return self.of_rows.m_step(statistics, params)
-
-    def parameterisation(self, params: Tree) -> Parameterisation:
-        return self.of_rows.parameterisation(params)
-
-    def duplicates(self, params: Tree) -> Pairs:
-        return self.of_rows.duplicates(params)
-
-    def extrapolated(self, params: Tree, previous: Tree, share: float) -> Tree:
-        return self.of_rows.extrapolated(params, previous, share)
-
-    def restate(self, statistics: Tree, params: Tree, anchor: Tree) -> Tree:
-        return self.of_rows.restate(statistics, params, anchor)
 
     def is_near(self, params: Tree, anchor: Tree) -> bool:
         return self.of_rows.is_near(params, anchor)

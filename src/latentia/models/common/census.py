@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from latentia.core import tree
 from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
 from latentia.data.levels import recoded
-from latentia.data.sequences import FIRST
 from latentia.data.table import Level, heading
 from latentia.errors import InputError
 from latentia.families.base.design import Design
@@ -25,7 +24,8 @@ type _Fit = Fitted[FamilyStructure[Any]]
 class _Column(NamedTuple):
     """One of categories."""
 
-    side: Literal["table", "predictors", "covariates", "labels"]
+    side: str
+    """Of `Inputs`."""
     position: int
     heading: str
     levels: Sequence[Level]
@@ -65,7 +65,9 @@ def disclosive(fit: _Fit, names: list[str]) -> Withheld:
             own = [*rare.get(column.heading, ()), *(levels[k] for k in few)]
             rare[column.heading] = list(dict.fromkeys(own))
             references |= {column.heading} if few[0] == 0 and column.side != "table" else set()
-    is_small = are_few(counts["components"])
+    nested = structure.emissions.nested  # a state goes with the least of its own components
+    least = structure.params[nested.name].min(axis=1) if nested else 1
+    is_small = are_few(counts["components"] * least)
     return Withheld(
         structure.noun,
         {k: names[k] for k in np.flatnonzero(is_small).tolist()},
@@ -87,8 +89,8 @@ def _columns(fit: _Fit, statistics: Tree, shares: Array) -> Iterator[_Column]:
         each = emission.columns, emission.headings, emission.levels
         for column in zip(*each, np.split(seen, np.cumsum(sizes, dtype=int)), strict=False):
             yield from [_Column("table", *column)] if column[2] else []
-    yield from _of_design("predictors", structure.emissions.first.design)
-    yield from _of_design("covariates", structure.covariates)
+    for side, design in structure.designs.items():
+        yield from _of_design(side, design)
     if classes := structure.classes:
         # A component's rows had its label, unless they had none.
         total = fit.n_rows if structure.subjects else fit.total_weight
@@ -96,11 +98,9 @@ def _columns(fit: _Fit, statistics: Tree, shares: Array) -> Iterator[_Column]:
         yield _Column("labels", 0, "", classes, (shares[: len(classes)] - unlabelled).clip(0))
 
 
-def _of_design(
-    side: Literal["predictors", "covariates"], design: Design | None
-) -> Iterator[_Column]:
-    for j, levels in enumerate(design.levels if design else ()):
-        if design and levels:
+def _of_design(side: str, design: Design) -> Iterator[_Column]:
+    for j, levels in enumerate(design.levels):
+        if levels:
             later = design.facts["centre"][design.terms_of(j)]
             yield _Column(side, j, heading(design.keys[j]), levels, np.r_[1 - later.sum(), later])
 
@@ -129,9 +129,7 @@ def _tally(
         counts["components"] = inputs.once_each(weights > 0) @ structure.probabilities(inputs)
     for i, column in enumerate(columns):
         codes = recoded(getattr(inputs, column.side), column.position, column.levels)
-        used = codes >= 0
-        if column.side == "covariates" and structure.unit == "sequence":
-            used &= inputs.marks() != FIRST  # no move leads there
+        used = (codes >= 0) & structure.reads(column.side, inputs)
         if inputs.subjects:  # one person's many rows are still one person
             pairs = np.where(used, inputs.grouping.codes * len(column.levels) + codes, -1)
             used &= np.isin(range(len(pairs)), np.unique(pairs, return_index=True)[1])

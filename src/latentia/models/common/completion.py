@@ -41,7 +41,9 @@ class Completer:
         self._params = params
         self._inputs = inputs
         self._n_jobs = n_jobs
-        length = max(BATCH_CELLS // (emissions.size * max(rows.table.n_columns, 1)), 256)
+        length = max(
+            BATCH_CELLS // (emissions.size * emissions.n_mix * max(rows.table.n_columns, 1)), 256
+        )
         self._rows = Rows(rows.table, lambda n: padded(min(n, length)), rows.roles, reused=False)
         self._found = _unfilled(emissions, inputs)
 
@@ -115,6 +117,8 @@ class Completer:
         size, components = emissions.size_of(emission), _padded(components[span], batch)
         drawn = emission.draw(params, batch, np.minimum(components, size - 1), rng)
         drawn[:, components >= size] = 0.0
+        if (zeros := emissions.extra_zeros(emission, params)) is not None:
+            drawn[rng.random(drawn.shape) < zeros[components].T] = 0.0
         if emissions.noise:
             low, high = emission.uniform_ends(batch)
             uniform = low + rng.random(drawn.shape) * (high - low + emission.is_discrete)
@@ -129,6 +133,9 @@ def expected(
     emissions: Emissions, emission: Emission, params: Tree, batch: Batch, posterior: Array
 ) -> tuple[Array, Array]:
     """Each cell's mean and variance over all components, those of zeros and noise included."""
+    if (zeros := emissions.extra_zeros(emission, params)) is not None:
+        (means, variances), kept = emission.moments(params, batch), 1 - zeros[..., None]
+        return blend(kept * means, kept * (variances + (1 - kept) * means**2), posterior)
     own, rest = np.split(posterior, [emissions.size_of(emission)])
     mass = own.sum(axis=0, keepdims=True)
     if not len(rest):

@@ -1,9 +1,11 @@
 """What is said of any fit whose rows come from families."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from itertools import chain, product
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +23,14 @@ from latentia.models.common.tables import p_value
 from latentia.models.description import Description, lowest_rows, rows_table
 from latentia.models.disclosure import Withheld
 from latentia.models.structure import Fitted
+
+
+class _Owners(NamedTuple):
+    """Components that have parameters."""
+
+    noun: str
+    names: list[str]
+    withheld: Withheld
 
 
 class FamilyDescription[S: FamilyStructure[Any]](Description):
@@ -56,6 +66,7 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
     @property
     def _size(self) -> str:
         extras = "".join(f" and {name}" for name in self._emissions.extras)
+        extras += f" of {self._emissions.n_mix} components" * (self._emissions.n_mix > 1)
         return text.count(self._structure.n_components, self._structure.noun) + extras
 
     @property
@@ -99,9 +110,10 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
             )
         yield from result.account()
         if errors:
-            noun = self._structure.noun
-            owners = [f"{noun} {name}" for name in self._names]
-            words = naming.in_words(errors, self._parameter_rows, owners, self._withheld)
+            words = dict[str, str]()
+            for (noun, names, withheld), lines_of in self._parameter_rows():
+                owners = [f"{noun} {name}" for name in names]
+                words |= naming.in_words(errors, lines_of, owners, withheld)
             yield from errors.account(words)
             yield from naming.near_boundary(errors, words)
         else:
@@ -135,21 +147,48 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
         """The parameters of the hidden variable's own distribution."""
         yield from ()
 
-    def _parameter_rows(self, cells: Tree) -> list[ParameterRow]:
-        own = (line for emission in self._emissions for line in emission.parameter_rows(cells))
-        return [*self._hidden_rows(cells), *own]
+    def _emission_rows(self, cells: Tree, pairs: bool = True) -> Iterator[list[ParameterRow]]:
+        """The lines of each table of the families' components."""
+        emissions = self._emissions
+        if nested := emissions.nested:
+            weights = cells[nested.name].reshape(emissions.n_inner, -1)
+            yield [ParameterRow("", "share of its state", weights)]
+        for emission in emissions:
+            yield list(emission.parameter_rows(cells, pairs))
+            zeros = zip(emission.headings, emissions.zero_names(emission), strict=False)
+            yield [ParameterRow(column, "zero probability", cells[name]) for column, name in zeros]
+
+    @property
+    def _inner(self) -> _Owners:
+        """The components that the families have, which may be within a chain's states."""
+        withheld, names = self._withheld, self._names
+        if (nested := self._emissions.nested) is None:
+            return _Owners(self._structure.noun, names, withheld)
+        names, m = nested.names(names), nested.n_mix
+        small = {j: name for j, name in enumerate(names) if j // m in withheld.components}
+        return _Owners("component", names, replace(withheld, components=small))
+
+    def _parameter_rows(self) -> list[tuple[_Owners, Callable[[Tree], list[ParameterRow]]]]:
+        """For each set of components, what gives their lines from the estimates' cells."""
+
+        def of_families(cells: Tree) -> list[ParameterRow]:
+            return list(chain.from_iterable(self._emission_rows(cells)))
+
+        if not self._emissions.nested:
+            return [(self._inner, lambda cells: [*self._hidden_rows(cells), *of_families(cells)])]
+        states = _Owners(self._structure.noun, self._names, self._withheld)
+        return [(states, lambda cells: list(self._hidden_rows(cells))), (self._inner, of_families)]
 
     def columns(self, errors: Uncertainty | None) -> dict[str, Any]:
-        lines, names = self._parameter_rows(self._cells(errors)), self._names
-        listed = [
-            (k, line)
-            for k in range(len(names))
-            for line in lines
-            if k < len(line.cells) and not self._is_reference(k, line)
-        ]
+        cells, listed, names = self._cells(errors), [], []
+        for owners, lines_of in self._parameter_rows():
+            for (k, name), line in product(enumerate(owners.names), lines_of(cells)):
+                if k < len(line.cells) and not self._is_reference(k, line):
+                    listed.append((k, line))
+                    names.append(name)
         numbers = np.array([line.cells[k] for k, line in listed]).T
         columns = {
-            "component": [names[k] for k, _ in listed],
+            "component": names,
             "column": [line.column for _, line in listed],
             "parameter": [line.parameter for _, line in listed],
             "detail": [line.detail or "" for _, line in listed],

@@ -11,6 +11,7 @@ import numpy as np
 lazy from scipy.sparse import csr_array
 
 from latentia.core import tree
+from latentia.core.constraints import Constraint, simplex, unit_interval
 from latentia.core.known import KnownValues
 from latentia.core.protocols import Prior
 from latentia.core.reduce import Workers
@@ -23,8 +24,13 @@ from latentia.data.table import Key, Table
 from latentia.errors import InputError
 from latentia.families.base.emission import Emission
 from latentia.families.base.family import Family
+from latentia.families.base.inflated import ZeroInflated, zero_marks
+from latentia.families.base.nested import Nested
 from latentia.families.base.priors import PriorOptions
 from latentia.families.base.product import BoundFamily, Product
+from latentia.families.base.simplexes import Simplexes
+
+LEAST_CHOICE = 1e-30  # of the probabilities within a state
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,16 @@ class Emissions:
     fixed: Tree = field(default_factory=dict)
     """Named and shaped as they are published, with NaN where free."""
     prior: PriorOptions | None = None
+    n_mix: int = 1
+    """Above 1, each component is a chain's state, and is itself a mixture of so many."""
+    zeros_within: bool = False
+    """Whether each of the innermost components has extra zeros in each column that can."""
+
+    def with_choices(self, n_mix: int, zeros_within: bool) -> Self:
+        """Each column of counts then needs its own family, as its zeros are a hidden choice."""
+        split = (own.apart() if zeros_within and own.zeros == "count" else [own] for own in self)
+        each = tuple(part for parts in split for part in parts)
+        return replace(self, each=each, n_mix=n_mix, zeros_within=zeros_within)
 
     def __iter__(self) -> Iterator[Emission]:
         return iter(self.each)
@@ -56,9 +72,25 @@ class Emissions:
     def size(self) -> int:
         return self.n_components + self.zero_inflated + self.noise
 
+    @property
+    def n_inner(self) -> int:
+        """The ordinary components of the families."""
+        return self.n_components * self.n_mix
+
     def size_of(self, emission: Emission) -> int:
         """The components for which it has parameters."""
-        return self.n_components + (self.zero_inflated and not emission.zeros)
+        return self.n_inner + (self.zero_inflated and not emission.zeros)
+
+    def zero_names(self, emission: Emission) -> list[str]:
+        """Of its columns' probabilities of an extra zero. In one trial, none could be told."""
+        if not (self.zeros_within and emission.zeros) or emission.is_binary:
+            return []
+        keys = emission.keys[: 1 if emission.zeros == "count" else None]
+        return [f"{key}.zero_probability" for key in keys]
+
+    def extra_zeros(self, emission: Emission, params: Tree) -> Array | None:
+        """(components, columns), from its own parameters."""
+        return params[ZeroInflated.name][:, 1::2] if self.zero_names(emission) else None
 
     @cached_property
     def runs(self) -> list[range]:
@@ -75,22 +107,62 @@ class Emissions:
 
     @cached_property
     def bound_families(self) -> tuple[BoundFamily, ...]:
-        return tuple(
-            emission.bind(run, self.fixed, self.prior is not None)._replace(
-                prefix=self.prefix(i), in_zero=self.size_of(emission) > self.n_components
-            )
-            for i, (emission, run) in enumerate(zip(self, self.runs, strict=True))
-        )
+        bound_families, first = [], 0
+        for i, (emission, run) in enumerate(zip(self, self.runs, strict=True)):
+            bound = emission.bind(run, self.fixed, self.prior is not None)
+            if names := self.zero_names(emission):
+                fixed = _pairs([self.fixed.get(n, np.full(self.n_inner, np.nan)) for n in names])
+                held = None if np.isnan(fixed).all() else fixed
+                pairs = Simplexes(np.full(len(names), 2), LEAST_CHOICE, held)
+                lines = slice(first, first := first + 2 * len(names))
+                inflated = ZeroInflated(bound.family, pairs, lines, emission.zeros == "count")
+                bound = bound._replace(family=inflated)
+            in_zero = self.size_of(emission) > self.n_inner
+            bound_families.append(bound._replace(prefix=self.prefix(i), in_zero=in_zero))
+        return tuple(bound_families)
 
     @cached_property
     def family(self) -> Family:
         first = self.bound_families[0]
-        if first.columns == range(self.runs[-1].stop) and not (first.base or self.extras):
-            return first.family
-        return Product(self.bound_families, self.zero_inflated, self.noise)
+        is_alone = first.columns == range(self.runs[-1].stop) and not (first.base or self.extras)
+        inner = (
+            first.family
+            if is_alone
+            else Product(self.bound_families, self.zero_inflated, self.noise)
+        )
+        if self.n_mix == 1:
+            return inner
+        return Nested(
+            inner, Simplexes(np.array([self.n_mix]), LEAST_CHOICE, self.fixed.get(Nested.name))
+        )
+
+    @property
+    def nested(self) -> Nested | None:
+        return self.family if isinstance(self.family, Nested) else None
+
+    def publish_own(self, emission: Emission, params: Tree) -> Tree:
+        """From its own parameters."""
+        zeros = self.extra_zeros(emission, params)
+        own = {} if zeros is None else dict(zip(self.zero_names(emission), zeros.T, strict=True))
+        return emission.publish(params) | own
+
+    def publish(self, params: Tree) -> Tree:
+        published = {Nested.name: params[Nested.name]} if self.n_mix > 1 else {}
+        for emission, own in self.branches(params):
+            published |= self.publish_own(emission, own)
+        return published
+
+    def constraints(self) -> dict[str, Constraint]:
+        found: dict[str, Constraint] = {Nested.name: simplex} if self.n_mix > 1 else {}
+        for emission in self:
+            found |= emission.constraints() | dict.fromkeys(
+                self.zero_names(emission), unit_interval
+            )
+        return found
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        return {
+        own = {Nested.name: (self.n_components, self.n_mix)} if self.n_mix > 1 else {}
+        return own | {
             bound.prefix + name: shape
             for emission, bound in zip(self, self.bound_families, strict=True)
             for name, shape in bound.family.shapes(
@@ -101,10 +173,11 @@ class Emissions:
     def learnt(self, inputs: Inputs) -> Self:
         """Ready to `encode` the rows."""
         each = tuple(emission.learn(inputs) for emission in self)
-        if self.zero_inflated and not any(emission.zeros for emission in each):
+        has_zeros = any(own.zeros if self.zero_inflated else self.zero_names(own) for own in each)
+        if (self.zero_inflated or self.zeros_within) and not has_zeros:
             raise InputError(
-                "A zero component needs a family of counts or of positive numbers, such as "
-                "'poisson' or 'gamma'."
+                f"{'A zero component' if self.zero_inflated else 'zero_inflated'} needs a family "
+                "of counts or of positive numbers, such as 'poisson' or 'gamma'."
             )
         if self.noise:
             each = tuple(emission.with_ranges(emission.values(inputs)) for emission in each)
@@ -122,6 +195,10 @@ class Emissions:
             roles["zeros"] = possible[None]
             if any(emission.zeros == "hurdle" for emission in self):
                 roles["labels"] = np.where(certain, self.n_components, np.nan)[None]
+        if inflated := {i: values[i].read() for i, own in enumerate(self) if self.zero_names(own)}:
+            roles["zeros"] = zero_marks(np.concatenate(list(inflated.values())))
+            for i in (i for i in inflated if self.each[i].zeros == "hurdle"):
+                values[i] = _without_zeros(values[i], inflated[i])
         pairs = list(zip(self, values, strict=True))
         tables = [emission.encode(own, inputs) for emission, own in pairs]
         if design := self.first.design:
@@ -151,7 +228,7 @@ class Emissions:
                     "rows that are all zeros.",
                 )
                 certain |= (cells == 0).any(axis=0)
-                left[i] = values[i].holding(np.where(cells == 0, np.nan, cells))
+                left[i] = _without_zeros(values[i], cells)
         return left, possible, certain
 
     def summarise(self, rows: AnyRows, workers: Workers) -> ColumnSummary:
@@ -166,8 +243,9 @@ class Emissions:
             own = summary.select(run)
             empty = np.flatnonzero(own.n_missing == summary.rows.n_rows)
             if empty.size and not emission.is_interval:
+                or_zero = " or 0" * (self.zero_inflated or self.zeros_within)
                 raise InputError(
-                    f"Every value is missing{' or 0' * self.zero_inflated} in "
+                    f"Every value is missing{or_zero} in "
                     f"{own.table.name_columns(empty[:1])}. Leave it out."
                 )
             emission, said = emission.examine(own, self.prior is not None)
@@ -178,13 +256,21 @@ class Emissions:
     def too_few_rows(self, n_rows: float, noun: str) -> Iterator[str]:
         """Why maximum likelihood is out of reach, if it is. A prior or fixed values may mend it."""
         for emission in () if self.prior or self.fixed else self:
-            yield from emission.too_few_rows(n_rows, self.n_components, noun)
+            yield from emission.too_few_rows(
+                n_rows, self.n_inner, "component" if self.nested else noun
+            )
 
     def priors(self, options: PriorOptions, sample: Batch) -> Iterator[tuple[str, Prior]]:
         """Each with the prefix of its leaves."""
         for emission, bound in zip(self, self.bound_families, strict=True):
-            own = sample.columns(bound.columns)
-            yield bound.prefix, emission.prior(options, bound.family, own, self.size_of(emission))
+            own, family, k = sample.columns(bound.columns), bound.family, self.size_of(emission)
+            if isinstance(family, ZeroInflated):
+                each = np.full((k, family.simplexes.sizes.sum()), options.rows / 2)
+                yield bound.prefix, family.prior(each)
+                family = family.inner
+            yield bound.prefix, emission.prior(options, family, own, k)
+        if self.nested and (n_rows := options.weight_concentration - 1):
+            yield "", self.nested.prior(np.full((self.n_components, self.n_mix), n_rows))
 
     def extended_for(self, inputs: Inputs, trees: list[Tree]) -> tuple[Self, list[Tree]]:
         """With room, in them and in their parameters and statistics, for a stream's new values."""
@@ -233,8 +319,13 @@ class Emissions:
         for index, (emission, own) in enumerate(self.branches(params)):
             if not params or k != self.n_components or known.any_changed(emission.publish(own)):
                 emission, own = emission.unpublish(known, resized.size_of(emission))
+            if names := self.zero_names(emission):
+                zeros = [known.get(name, (resized.n_inner,), unit_interval) for name in names]
+                own = own | {ZeroInflated.name: _pairs(zeros)}
             each.append(emission)
             found |= tree.prefixed(own, self.prefix(index))
+        if self.n_mix > 1:
+            found[Nested.name] = known.get(Nested.name, (k, self.n_mix), simplex)
         resized = replace(resized, each=tuple(each))
         shapes = resized.shapes()
         # Fixed values may have called for leaves that a free family lacks.
@@ -248,3 +339,12 @@ class Emissions:
         for emission in self:
             cells[list(emission.columns)] = emission.blank(n_rows, rng)
         return Table((cells.T,), tuple(keys))
+
+
+def _pairs(zeros: Sequence[Array]) -> Array:
+    """The leaf of `ZeroInflated`, from each column's probabilities of an extra zero."""
+    return np.column_stack([own for zero in zeros for own in (1 - zero, zero)])
+
+
+def _without_zeros(values: Table, cells: Array) -> Table:
+    return values.holding(np.where(cells == 0, np.nan, cells))

@@ -58,6 +58,8 @@ class FamilyRecord(TypedDict):
     covariates: DesignRecord | None
     classes: tuple[Level, ...]
     subjects: NotRequired[tuple[_Count, _Count]]
+    n_mix: NotRequired[_Count]
+    zeros_within: NotRequired[bool]
 
 
 def design_record(design: Design) -> DesignRecord:
@@ -92,6 +94,8 @@ def emissions_record(emissions: Emissions) -> dict[str, Any]:
         "noise": emissions.noise,
         "fixed": emissions.fixed,
         "prior": prior and {name: getattr(prior, name) for name in PriorRecord.__annotations__},
+        **({"n_mix": emissions.n_mix} if emissions.n_mix > 1 else {}),
+        **({"zeros_within": True} if emissions.zeros_within else {}),
     }
 
 
@@ -139,6 +143,8 @@ def emissions_from(
         record["noise"],
         record["fixed"],
         prior,
+        record.get("n_mix", 1),
+        record.get("zeros_within", False),
     )
 
 

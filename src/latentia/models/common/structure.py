@@ -83,7 +83,7 @@ class FamilyStructure[M: FamilyModel](Structure):
     def _planned(cls, inputs: Inputs, emissions: Emissions) -> Self:
         for emission in emissions:
             kind = emission.options.get("covariance_type", "diag")
-            check_covariances(kind, len(emission.columns), emissions.n_components)
+            check_covariances(kind, len(emission.columns), emissions.n_inner)
         return cls(
             keys=tuple(inputs.table.keys),
             emissions=emissions.learnt(inputs),
@@ -98,8 +98,18 @@ class FamilyStructure[M: FamilyModel](Structure):
         given = inputs.covariates
         return Design.of("covariate", given, inputs.table.weights) if given else None
 
-    def _encoded_covariates(self, design: Design, table: Table, inputs: Inputs) -> Array:
-        return design.encode(table)
+    @property
+    def designs(self) -> dict[str, Design]:
+        """By the side of `Inputs` that each encodes."""
+        both = {"predictors": self.emissions.first.design, "covariates": self.covariates}
+        return {side: design for side, design in both.items() if design}
+
+    def reads(self, side: str, inputs: Inputs) -> Array:
+        """Whether the model reads that side of each row."""
+        return np.ones(inputs.table.n_rows, bool)
+
+    def _encoded(self, side: str, inputs: Inputs) -> Array:
+        return self.designs[side].encode(getattr(inputs, side))
 
     @abstractmethod
     def build(self) -> M:
@@ -141,9 +151,8 @@ class FamilyStructure[M: FamilyModel](Structure):
 
     @property
     def levels(self) -> dict[Key, tuple[Level, ...]]:
-        owners: list[Emission | Design | None] = [*self.emissions]
-        owners += [self.emissions.first.design, self.covariates]
-        pairs = (pair for own in owners if own for pair in zip(own.keys, own.levels, strict=False))
+        owners: list[Emission | Design] = [*self.emissions, *self.designs.values()]
+        pairs = (pair for own in owners for pair in zip(own.keys, own.levels, strict=False))
         return {key: levels for key, levels in pairs if levels}
 
     # Hooks of `latentia.models.common.estimation`
@@ -185,9 +194,7 @@ class FamilyStructure[M: FamilyModel](Structure):
     def roles(self, inputs: Inputs, known: dict[Role, Array]) -> dict[Role, Array]:
         """All that stands beside the modelled cells, given what the emissions need."""
         if self.covariates and inputs.covariates:
-            known["covariates"] = self._encoded_covariates(
-                self.covariates, inputs.covariates, inputs
-            )
+            known["covariates"] = self._encoded("covariates", inputs)
         if self.unit == "sequence":
             known["boundaries"] = inputs.marks()[None]
         return known
@@ -300,7 +307,7 @@ class FamilyStructure[M: FamilyModel](Structure):
 
     @property
     def constraints(self) -> dict[str, Constraint]:
-        return {n: c for emission in self.emissions for n, c in emission.constraints().items()}
+        return self.emissions.constraints()
 
     def bind(self, data: Any, own: Any = None, by_row: bool = True) -> tuple[M, AnyRows]:
         whole = rows = self.all_rows(inputs := read_again(self, data, own))
@@ -323,9 +330,7 @@ class FamilyStructure[M: FamilyModel](Structure):
         ).covariance()
 
     def publish(self, params: Tree) -> Tree:
-        published = self.publish_hidden(params)
-        for emission, own in self.emissions.branches(params):
-            published |= emission.publish(own)
+        published = self.publish_hidden(params) | self.emissions.publish(params)
         fixed = self.emissions.fixed
         return published | {n: np.where(np.isnan(v), published[n], v) for n, v in fixed.items()}
 
@@ -359,17 +364,38 @@ class FamilyStructure[M: FamilyModel](Structure):
         return weighted_total(inputs.informative(modelled), inputs)
 
     def example(self) -> Inputs:
-        table, design = self.blank(1, np.random.default_rng(0)), self.emissions.first.design
-        predictors, covariates = (
-            own.example() if own else None for own in (design, self.covariates)
-        )
+        table = self.blank(1, np.random.default_rng(0))
+        sides: dict[str, Any] = {side: own.example() for side, own in self.designs.items()}
         offset = Table((np.zeros((1, 1)),)) if self.has_offset else None
-        return Inputs(table, predictors, covariates, offset=offset)
+        return Inputs(table, offset=offset, **sides)
 
     def probabilities(self, inputs: Inputs) -> Array:
         """(rows, components)"""
         out = np.empty((inputs.table.n_rows, self.emissions.size))
         return self.map(lambda model: model.probabilities, inputs, out)
+
+    def inner_probabilities(self, inputs: Inputs, chances: Array) -> Array:
+        """From `chances` of the states to those of the components of any mixtures within them."""
+        wide = self.with_all_columns()
+        if (nested := wide.emissions.nested) is None:
+            return chances
+        out = np.empty((inputs.table.n_rows, self.emissions.n_inner))
+
+        def of_batch(params: Tree, batch: Batch) -> Array:
+            return nested.within(params, batch)[:, : batch.n_rows]
+
+        within = wide.map(lambda _: of_batch, inputs, out)
+        return np.asarray(within * chances.repeat(nested.n_mix, axis=-1))
+
+    def _inner_drawn(self, states: Array, inputs: Inputs | None, rng: np.random.Generator) -> Array:
+        """Each row's component within its state, given any `inputs`."""
+        if (nested := self.emissions.nested) is None:
+            return states
+        chances = self.params[nested.name][states]
+        if inputs is not None:
+            within = self.inner_probabilities(inputs, np.ones(self.n_components))
+            chances = within.reshape(len(states), -1, nested.n_mix)[np.arange(len(states)), states]
+        return states * nested.n_mix + pick(chances.T, rng)
 
     def drawn(self, inputs: Inputs, rng: np.random.Generator) -> Array:
         """Each row's component, from the posterior."""
@@ -406,13 +432,13 @@ class FamilyStructure[M: FamilyModel](Structure):
     def impute(self, inputs: Inputs, rng: np.random.Generator | None = None) -> Completion:
         if rng is None:
             return self.expected(inputs, self.probabilities(inputs))
-        components = self.drawn(inputs, rng)
+        components = self._inner_drawn(self.drawn(inputs, rng), inputs, rng)
         return self._completer(inputs).with_draws(components, rng)
 
     def expected(self, inputs: Inputs, chances: Array) -> Completion:
         """The missing cells' means, where the components have these `chances`."""
-        posterior = np.broadcast_to(chances, (inputs.table.n_rows, self.emissions.size)).T
-        return self._completer(inputs).with_means(posterior)
+        posterior = np.broadcast_to(chances, (inputs.table.n_rows, self.emissions.size))
+        return self._completer(inputs).with_means(self.inner_probabilities(inputs, posterior).T)
 
     def blank(self, n_rows: int, rng: np.random.Generator) -> Table:
         return replace(self.emissions.blank(self.keys, n_rows, rng), library=self.library)
@@ -433,6 +459,7 @@ class FamilyStructure[M: FamilyModel](Structure):
         return self._cells(inputs, components, rng), components
 
     def _cells(self, inputs: Inputs, components: Array, rng: np.random.Generator) -> Table:
+        components = self._inner_drawn(components, None, rng)
         if self.emissions.first.width:
             return self._completer(inputs).redrawn(components, rng)
         sparse = self.emissions.first.draw_sparse(self.params, components, rng)
@@ -485,6 +512,7 @@ class FamilyStructure[M: FamilyModel](Structure):
             covariates=design_from(record["covariates"]) if record["covariates"] else None,
             classes=record["classes"],
             subjects=SubjectCounts(*record["subjects"]) if "subjects" in record else None,
+            **cls._own_fields(record),
         )
         if tree.shapes(params) != structure.model.shapes() | structure.emissions.shapes():
             raise ValueError("its parameters have the wrong shapes")
@@ -493,6 +521,11 @@ class FamilyStructure[M: FamilyModel](Structure):
             if not _nearly_holds(constraints[name], published[name]):
                 raise ValueError(f"its {name} are out of range")
         return structure
+
+    @classmethod
+    def _own_fields(cls, record: Any) -> dict[str, Any]:
+        """Those that a subclass adds."""
+        return {}
 
 
 def _summed(

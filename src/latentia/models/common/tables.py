@@ -31,7 +31,8 @@ def emission_tables(
     rest = groupby(lines[len(coefficients) :], lambda line: (line.column, line.parameter == "df"))
     columns = [list(own) for _, own in rest]
     for _, alike in groupby(columns, lambda own: [line.parameter for line in own]):
-        yield _side_by_side(list(alike), names, more, noun)
+        grid = _side_by_side(list(alike), names, more, noun)
+        yield grid if lines[0].column else [[first, *cells] for first, _, *cells in grid]
 
 
 def p_value(cells: Array) -> float:

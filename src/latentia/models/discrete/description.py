@@ -44,10 +44,11 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
 
     def tables(self, errors: Uncertainty | None) -> Iterator[Grid]:
         yield from self._hidden_tables(cells := self._cells(errors), errors)
-        names, more = [self._names[k] for k in self._shown], error_headings(errors)
-        for emission in self._emissions:
-            if lines := self._withheld.lines(emission.parameter_rows(cells, pairs=False)):
-                yield from emission_tables(lines, names, more, self._structure.noun)
+        (noun, names, withheld), more = self._inner, error_headings(errors)
+        names = [names[k] for k in withheld.shown(len(names))]
+        for own in self._emission_rows(cells, pairs=False):
+            if lines := withheld.lines(own):
+                yield from emission_tables(lines, names, more, noun)
 
     @cached_property
     def _chances(self) -> Array:
@@ -70,8 +71,10 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
 
     @cached_property
     def _lines(self) -> list[ParameterRow]:
-        cells = self._cells(None)
-        return [line for own in self._emissions for line in own.parameter_rows(cells, pairs=False)]
+        """Those that describe whole components."""
+        cells, emissions = self._cells(None), self._emissions
+        plain = (own for own in emissions if not (emissions.nested or emissions.zero_names(own)))
+        return [line for own in plain for line in own.parameter_rows(cells, pairs=False)]
 
     @cached_property
     def _traits(self) -> list[Trait]:

@@ -13,6 +13,7 @@ from latentia.core.text import count, listing, plural
 from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.families.base.collapse import SMALL
+from latentia.families.base.nested import Nested
 from latentia.models.common.structure import FamilyStructure
 
 MOST_NAMED = 5
@@ -40,7 +41,8 @@ def collapse_of(
     at_floor = np.zeros((k, len(structure.keys)), bool)
     for emission, own in structure.emissions.branches(params) if components.size else ():
         if (collapsed := emission.collapsed(own)) is not None:
-            at_floor[:, list(emission.columns[: collapsed.shape[1]])] = collapsed[:k]
+            inner = collapsed[: structure.emissions.n_inner].reshape(k, -1, collapsed.shape[1])
+            at_floor[:, list(emission.columns[: collapsed.shape[1]])] = inner.any(axis=1)
     return Collapse(components, counts < SMALL * family.rows_needed, at_floor)
 
 
@@ -64,13 +66,34 @@ def about_size(structure: FamilyStructure[Any], inputs: Inputs, n_rows: float) -
 def about_components(
     structure: FamilyStructure[Any], inputs: Inputs, n_rows: float
 ) -> Iterator[str]:
-    if (collapse := collapse_of(structure, n_rows, inputs)).components.size:
+    if nested := structure.emissions.nested:
+        yield from _about_nested(structure, nested, n_rows)
+    elif (collapse := collapse_of(structure, n_rows, inputs)).components.size:
         yield from _about_collapse(structure, inputs, collapse)
     if duplicates := sorted(structure.model.family.duplicates(structure.params)):
         pairs, noun = "; ".join(f"{a} and {b}" for a, b in duplicates[:MOST_NAMED]), structure.noun
         yield (
             f"The fit has identical {plural(noun)} ({pairs}), so the data supports fewer than "
             f"{structure.n_components}. Use fewer {plural(noun)}."
+        )
+
+
+def _about_nested(structure: FamilyStructure[Any], nested: Nested, n_rows: float) -> Iterator[str]:
+    params, shares, m = structure.params, structure.shares, nested.n_mix
+    names, gains = (
+        nested.names(map(str, range(len(shares)))),
+        nested.inner_gains(params, shares, shares * n_rows),
+    )
+    if degenerate := [names[j] for j in np.flatnonzero(~np.isnan(gains))]:
+        yield (
+            f"Too few rows, or tied values, give no spread to {listing('component', degenerate)} "
+            f"({structure.noun}:component). Use a smaller n_mix."
+        )
+    pairs = sorted(nested.inner.duplicates(params))
+    if twins := [f"{names[a]} and {names[b]}" for a, b in pairs if a // m == b // m]:
+        yield (
+            f"A {structure.noun} has identical components ({'; '.join(twins[:MOST_NAMED])}), so it "
+            f"needs fewer than {m}. Use a smaller n_mix."
         )
 
 

@@ -74,6 +74,10 @@ class DiscreteModel(FamilyModel):
 
     def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
         params = self.family.estimate(batch, responsibilities)
+        return params | self.estimate_hidden(batch, responsibilities)
+
+    def estimate_hidden(self, batch: Batch, responsibilities: Array) -> Tree:
+        params: Tree = {}
         for own in self.hidden:
             params |= own.estimate(batch, responsibilities)
         return (
@@ -152,7 +156,7 @@ class DiscreteModel(FamilyModel):
         )
         k = self.n_components
         sizes = shared.sum(axis=1, keepdims=True) + 1e-300 if evenly else 1
-        return self.reordered(params, _best_pairing(np.asarray(shared / sizes)[:k, :k]))
+        return self.reordered(params, best_pairing(np.asarray(shared / sizes)[:k, :k]))
 
     def degeneracy_penalty(self, params: Tree, data: AnyRows) -> Array:
         seen, weighed = self.counts(params, data)
@@ -232,7 +236,7 @@ class DiscreteModel(FamilyModel):
         def guesses(other: Self, params: Tree) -> Iterable[Array]:
             if other.n_components == self.n_components:
                 return [other.posterior(params, block)[0][None] * block.weights]
-            proposals = other.proposals(tree.stack([params]), sample, policy, rng)
+            proposals = ComponentProposals(other, tree.stack([params]), sample, policy, rng)
             resized = (
                 proposals.grown if other.n_components < self.n_components else proposals.shrunk
             )
@@ -286,7 +290,7 @@ class DiscreteModel(FamilyModel):
 
     def _pairing(self, block: Batch, responsibilities: Array, gains: Array) -> Array:
         """The guessed group that each component should take."""
-        return _best_pairing(gains)
+        return best_pairing(gains)
 
     def _known(self, block: Batch) -> Array:
         """(components, rows)"""
@@ -309,6 +313,6 @@ class DiscreteModel(FamilyModel):
         return gains
 
 
-def _best_pairing(gains: Array) -> Array:
+def best_pairing(gains: Array) -> Array:
     """For each line, the column that it takes."""
     return np.asarray(linear_sum_assignment(gains, maximize=True)[1])

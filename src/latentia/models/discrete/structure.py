@@ -55,14 +55,17 @@ class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
         each = cls._assign(inputs.table, spec)
         if insists_on_likelihood(spec["prior"]):
             each = tuple(emission.with_options(scores_all=True) for emission in each)
-        emissions = Emissions(
-            each,
-            int(spec["n_components"]),
-            bool(spec.options.get("zero_inflated")),
-            bool(spec.options.get("noise")),
+        emissions = replace(
+            cls._emissions(each, spec),
+            n_components=int(spec["n_components"]),
             prior=PriorOptions.of(spec["prior"]),
         )
         return replace(cls._planned(inputs, emissions), classes=_classes(inputs, emissions))
+
+    @classmethod
+    def _emissions(cls, each: tuple[Emission, ...], spec: Spec) -> Emissions:
+        zero_inflated, noise = (bool(spec.options.get(name)) for name in ("zero_inflated", "noise"))
+        return Emissions(each, zero_inflated=zero_inflated, noise=noise)
 
     @classmethod
     def outline(
@@ -93,8 +96,7 @@ class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
             else own
             for own in cls._assign(table, spec)
         )
-        zero_inflated = bool(spec.options.get("zero_inflated"))
-        return cls(keys=keys, emissions=Emissions(each, zero_inflated=zero_inflated))
+        return cls(keys=keys, emissions=cls._emissions(each, spec))
 
     @classmethod
     def _assign(cls, table: Table, spec: Spec) -> tuple[Emission, ...]:
@@ -132,9 +134,14 @@ class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
 
     def in_order(self, result: Result, statistics: Tree) -> tuple[Result, Tree]:
         """By the mean of the first column, and then of the next."""
-        branches, k = self.emissions.branches(result.params), self.n_components
-        keys = np.hstack([emission.sort_keys(own)[:k] for emission, own in branches])
-        reordered = partial(self.model.reordered, order=np.lexsort(keys.T[::-1]))
+        emissions, params, k = self.emissions, result.params, self.emissions.n_inner
+        keys = np.hstack([_sort_keys(emissions, *pair)[:k] for pair in emissions.branches(params)])
+        order = np.lexsort(keys.T[::-1])
+        if nested := emissions.nested:  # the states by their means, and each one's components
+            means = np.vecmat(params[nested.name], nested.by_state(keys))
+            ranks = np.lexsort(means.T[::-1]).argsort()
+            order = order[ranks[order // nested.n_mix].argsort(stable=True)]
+        reordered = partial(self.model.reordered, order=order)
         path = tuple(map(reordered, result.path))
         return replace(result, params=reordered(result.params), path=path), reordered(statistics)
 
@@ -216,6 +223,12 @@ class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
         labels = posterior.argmax(axis=1) if self.unit == "row" else self.labels(inputs)
         chances = zip(self.component_names, posterior.T, strict=True)
         return self.hidden_columns(labels) | {f"probability_{name}": own for name, own in chances}
+
+
+def _sort_keys(emissions: Emissions, emission: Emission, params: Tree) -> Array:
+    keys, zeros = emission.sort_keys(params), emissions.extra_zeros(emission, params)
+    # Only a distribution's keys are sure to be its means.
+    return keys if zeros is None or emission.is_joint else keys * (1 - zeros)
 
 
 def _classes(inputs: Inputs, emissions: Emissions) -> tuple[Level, ...]:

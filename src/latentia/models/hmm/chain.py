@@ -13,7 +13,6 @@ from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch, padded
 from latentia.data.sequences import FIRST
 from latentia.data.table import Table
-from latentia.families.base.simplexes import unstuck
 from latentia.models.discrete.hidden import Probabilities
 
 LEAST_PROBABILITY = 1e-30
@@ -21,18 +20,15 @@ LEAST_SCALED = 1e-100  # with a rarer transition, the recursions must work in lo
 
 
 @dataclass(frozen=True)
-class _ChainProbabilities(Probabilities):
+class ChainProbabilities(Probabilities):
     least = LEAST_PROBABILITY
 
     def guessed_counts(self, batch: Batch, responsibilities: Array) -> Array:
         raise NotImplementedError
 
-    def _counts(self, statistics: Tree, params: Tree) -> Array:
-        totals = (counts := statistics[self.counted]).sum(axis=-1, keepdims=True)
-        return unstuck(counts, totals * params[self.name], totals)
-
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
-        return {self.name: self.simplex.from_counts(self._counts(statistics, params))}
+        counts = self.simplex.unstuck(statistics[self.counted], params[self.name])
+        return {self.name: self.simplex.from_counts(counts)}
 
     def publish(self, params: Tree) -> Tree:
         return {self.name: params[self.name]}
@@ -41,7 +37,7 @@ class _ChainProbabilities(Probabilities):
         return {self.name: known.get(self.name, (self.size,) * self.rank, simplex)}
 
     def unbounded(self, statistics: Tree) -> list[int]:
-        """The states whose coefficients have no finite best value."""
+        """Its lines whose coefficients have no finite best value."""
         return []
 
     def estimate(self, batch: Batch, responsibilities: Array) -> Tree:
@@ -64,7 +60,7 @@ class FirstStates(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Initial(_ChainProbabilities):
+class Initial(ChainProbabilities):
     name, counted = "startprob", "start_counts"
     is_own: ClassVar[bool] = True
     """Whether it has parameters of its own."""
@@ -93,7 +89,7 @@ class Initial(_ChainProbabilities):
 
 
 @dataclass(frozen=True)
-class Transition(_ChainProbabilities):
+class Transition(ChainProbabilities):
     """From the state of each line to that of each column."""
 
     name, counted, rank = "transmat", "transition_counts", 2

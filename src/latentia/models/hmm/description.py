@@ -13,10 +13,14 @@ from latentia.core.tree import Array, Tree
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.common.tables import coefficient_table, error_headings
 from latentia.models.discrete.description import DiscreteDescription
+from latentia.models.hmm.plan import PlannedChain
 lazy from latentia.models.hmm.plots import draw_chain
+
+AT_START = "log-odds at the start"
 
 
 class ChainDescription(DiscreteDescription):
+    _structure: PlannedChain
     _row_noun, _verb = "step", "move between"
 
     def title(self) -> str:
@@ -44,6 +48,11 @@ class ChainDescription(DiscreteDescription):
         yield [["from", *(f"to {names[j]}" for j in shown)]] + [
             [names[i], *map(text.with_error, cells["transmat"][i, shown])] for i in shown
         ]
+        of_starts = self._withheld.lines(self._start_log_odds(cells))
+        if of_starts and shown[0] == 0 and shown[1:]:
+            lines = [line._replace(cells=line.cells[1:]) for line in of_starts]
+            headings = [f"log-odds on {names[0]}", *error_headings(errors)]
+            yield coefficient_table(lines, [names[k] for k in shown[1:]], headings, "first state")
         moves = [(i, j) for i in shown for j in shown if i != j]
         if moves and (lines := list(filter(self._withheld.allows, self._log_odds(cells)))):
             n_terms = len(lines) // len(names)
@@ -67,20 +76,40 @@ class ChainDescription(DiscreteDescription):
                     f"log-odds to {name}", intercepts[:, j], slopes[:, j]
                 )
 
+    def _start_log_odds(self, cells: Tree) -> Iterator[ParameterRow]:
+        if (design := self._structure.start_covariates) and len(self._names) > 1:
+            yield from design.parameter_rows(
+                AT_START, cells["start_intercept"], cells["start_coef"]
+            )
+
     def _is_reference(self, component: int, line: ParameterRow) -> bool:
-        return line.parameter == f"log-odds to {self._names[component]}"
+        if line.parameter == AT_START:
+            return component == 0
+        return line.is_coefficient and line.parameter == f"log-odds to {self._names[component]}"
 
     def _about_families(self) -> Iterator[str]:
         yield from super()._about_families()
-        if self._structure.covariates:
+        structure = self._structure
+        if structure.covariates:
             yield "The transition probabilities and the mean stays are at the average covariates."
+        if structure.start_covariates:
+            yield "The first step's probabilities are at the average start covariates."
+        if structure.is_stationary:
+            whose = "its own row's" if structure.covariates else "the"
+            yield f"The first state has the stationary distribution of {whose} transitions."
 
     def record(self) -> dict[str, Any]:
-        design = self._structure.covariates
-        return super().record() | ({"transition_terms": design.names} if design else {})
+        designs = {
+            "transition": self._structure.covariates,
+            "start": self._structure.start_covariates,
+        }
+        return super().record() | {
+            f"{name}_terms": own.names for name, own in designs.items() if own
+        }
 
     def _hidden_rows(self, cells: Tree) -> Iterator[ParameterRow]:
         yield ParameterRow("", "start", cells["startprob"])
+        yield from self._start_log_odds(cells)
         for k, name in enumerate(self._names):
             yield ParameterRow("", "transition", cells["transmat"][:, k], f"to {name}")
         yield from self._log_odds(cells)

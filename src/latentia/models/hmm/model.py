@@ -135,10 +135,21 @@ class ChainModel(DiscreteModel):
 
     def labels(self, params: Tree, batch: Batch) -> Array:
         """The most probable path."""
-        logs = self._log_terms(params, batch)[0]
-        chain = self.transition.logs(params, batch), batch.boundaries
-        merits = paths.best_so_far(logs, *chain, np.empty(logs.size + SHORT))
-        return paths.trace_back(merits, *chain)[: batch.n_rows]
+        return self._best_path(params, batch)[0][: batch.n_rows]
+
+    def _best_path(self, params: Tree, batch: Batch) -> tuple[Array, Array, Array, Array | None]:
+        """With the log-probabilities of all steps and moves, and the steps' base."""
+        (logs, _, base), moves = self._log_terms(params, batch), self.transition.logs(params, batch)
+        merits = paths.best_so_far(logs, moves, batch.boundaries, np.empty(logs.size + SHORT))
+        return paths.trace_back(merits, moves, batch.boundaries), logs, moves, base
+
+    def path_terms(self, params: Tree, batch: Batch) -> Array:
+        """Two lines: that path, and each step's term of its log-probability with the data."""
+        path, logs, moves, base = self._best_path(params, batch)
+        steps = np.arange(len(path))
+        moved = moves[np.roll(path, 1), path, steps % moves.shape[-1]]
+        terms = logs[path, steps] + np.where(batch.boundaries, 0, moved)
+        return np.stack([path, terms if base is None else terms + base])[:, : batch.n_rows]
 
     def drawn(self, params: Tree, batch: Batch, rng: np.random.Generator) -> Array:
         """A path from the posterior, drawn backwards. With Gumbel's noise, the best is a draw."""

@@ -58,7 +58,7 @@ class StationaryTransition(Transition):
             check_irreducible((self.fixed > 0) | (np.isnan(self.fixed) & is_room))
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
-        counts = self._counts(statistics, params) + 1e-300
+        counts = self.simplex.unstuck(statistics[self.counted], params[self.name]) + 1e-300
         if self.fixed is not None:
             counts = counts * np.isnan(self.fixed)
         starts = statistics[Initial.counted]

@@ -6,28 +6,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from latentia.core.constraints import Constraint, simplex
-from latentia.core.known import KnownValues
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
-from latentia.data.sequences import FIRST
 from latentia.data.table import Table
 from latentia.errors import InputError
-from latentia.families.base.design import Design
 from latentia.models.description import Description
-from latentia.models.discrete.posterior import shares_of
-from latentia.models.discrete.structure import DiscreteStructure
-from latentia.models.hmm.chain import Initial, Transition
-from latentia.models.hmm.covariates import CovariateTransition
 from latentia.models.hmm.description import ChainDescription
 from latentia.models.hmm.forecast import mixed_over, states_ahead
-from latentia.models.hmm.model import ChainModel
+from latentia.models.hmm.plan import PlannedChain
 from latentia.models.mixture.structure import MixtureStructure
 from latentia.models.structure import Ahead, Fitted, Future
 
+UNBOUNDED = (
+    "so their coefficients have no finite best value. Use prior={'weight_concentration': 2}."
+)
 
-class ChainStructure(DiscreteStructure[ChainModel]):
+
+class ChainStructure(PlannedChain):
     name, command_name = "HiddenMarkovModel", "hmm"
     noun = label_heading = "state"
     unit = "sequence"
@@ -35,72 +31,20 @@ class ChainStructure(DiscreteStructure[ChainModel]):
         "n_components": 1,
         "families": "auto",
         "covariance_type": "full",
+        "initial": "estimated",
+        "n_mix": 1,
+        "zero_inflated": False,
         "fixed": None,
         "prior": None,
     }
-    accepts = frozenset(
-        {"sample_weight", "labels", "sequences", "time", "covariates", "checkpoint"}
-    )
-
-    @classmethod
-    def _covariate_design(cls, inputs: Inputs) -> Design | None:
-        """No move leads into a sequence's first row, so its covariates may be anything."""
-        if inputs.covariates is None:
-            return None
-        if not (later := np.flatnonzero(inputs.marks() != FIRST)).size:
-            raise InputError(
-                "Every sequence has one step, so there is no move for covariates to drive."
-            )
-        return super()._covariate_design(inputs.take(later))
-
-    def _encoded_covariates(self, design: Design, table: Table, inputs: Inputs) -> Array:
-        x = np.zeros((len(design.terms), table.n_rows))
-        if (later := np.flatnonzero(inputs.marks() == 0)).size:
-            x[:, later] = design.encode(table.take(later))
-        return x
-
-    def build(self) -> ChainModel:
-        k, fixed = self.n_components, self.emissions.fixed
-        transition = (
-            CovariateTransition(k, design=design)
-            if (design := self.covariates)
-            else Transition(k, fixed.get("transmat"))
-        )
-        return ChainModel(
-            initial=Initial(k, fixed.get("startprob")),
-            transition=transition,
-            family=self.emissions.family,
-            n_components=k,
-            has_fixed=bool(fixed),
-        )
-
-    @property
-    def constraints(self) -> dict[str, Constraint]:
-        return {"startprob": simplex, "transmat": simplex} | super().constraints
-
-    def publish_hidden(self, params: Tree) -> Tree:
-        return {"startprob": params["startprob"], **self.model.transition.publish(params)}
-
-    def count_components(self, known: KnownValues) -> int:
-        return known.size("startprob")
-
-    def unpublish_hidden(self, known: KnownValues) -> Tree:
-        """If the chain has changed, the "weights" become the states' shares in the long run."""
-        transition, k = self.model.transition, self.n_components
-        params = {"startprob": known.get("startprob", (k,), simplex), **transition.unpublish(known)}
-        published = self.publish_hidden(params)
-        if self.params and not known.any_changed(published):
-            return params | {"weights": self.shares}
-        # Averaged with staying, so that a chain that cycles also settles.
-        lazy_chain = (published["transmat"] + np.eye(k)) / 2
-        return params | {
-            "weights": shares_of(params["startprob"] @ np.linalg.matrix_power(lazy_chain, 2**20))
-        }
-
-    def is_fixable(self, name: str) -> bool:
-        return not (self.covariates and name.startswith(("transmat", "transition_")))
+    accepts = frozenset({
+        "sample_weight", "labels", "sequences", "time", "covariates", "start_covariates",
+        "checkpoint",
+    })  # fmt: skip
 
     def _hidden_warnings(self, inputs: Inputs, statistics: Tree) -> Iterator[str]:
+        if self.model.initial.unbounded(statistics):
+            yield f"The start covariates foretell the first state, {UNBOUNDED}"
         if inputs.marks().all():
             yield (
                 "Every sequence has one step, so transitions cannot be estimated. The fit is a "
@@ -122,22 +66,27 @@ class ChainStructure(DiscreteStructure[ChainModel]):
                 yield f"The data never {what} {named}, so it does not tell what comes after."
         if left := self.model.transition.unbounded(statistics):
             named = listing("state", [names[k] for k in left])
-            yield (
-                f"The covariates foretell the moves out of {named}, so their coefficients have no "
-                "finite best value. Use prior={'weight_concentration': 2}."
-            )
+            yield f"The covariates foretell the moves out of {named}, {UNBOUNDED}"
 
     def marginal(self) -> MixtureStructure:
-        own = {field.name: getattr(self, field.name) for field in fields(self)}
-        named = {side: names for side, names in self.named.items() if side != "covariates"}
+        own = {field.name: getattr(self, field.name) for field in fields(MixtureStructure)}
+        named = {side: names for side, names in self.named.items() if "covariates" not in side}
         return replace(MixtureStructure(**own), covariates=None, named=named)
 
     def sample(self, n_rows: int, rng: np.random.Generator, **sides: Any) -> tuple[Table, Array]:
-        """Without the covariates, they are taken at their averages."""
-        if self.covariates and not sides.get("covariates"):
-            params = self.params | self.publish_hidden(self.params)
-            return replace(self, covariates=None, params=params).sample(n_rows, rng, **sides)
-        return super().sample(n_rows, rng, **sides)
+        """Covariates that are not given are taken at their averages."""
+        if sides.get("start_covariates") and not self.start_covariates:
+            raise InputError("The model was fitted without start_covariates, so it needs none.")
+        lacking = [side for side in ("covariates", "start_covariates") if not sides.get(side)]
+        if not self.designs.keys() & lacking:
+            return super().sample(n_rows, rng, **sides)
+        averaged: dict[str, Any] = dict.fromkeys(lacking)
+        params = self.params | self.publish_hidden(self.params)
+        return replace(self, params=params, **averaged).sample(n_rows, rng, **sides)
+
+    def path_terms(self, inputs: Inputs) -> Array:
+        """(rows, 2): the most probable path, and each step's term of its log-probability."""
+        return self.map(lambda model: model.path_terms, inputs, np.empty((inputs.table.n_rows, 2)))
 
     def filtered(self, inputs: Inputs) -> Array:
         """The states' probabilities, given the steps so far."""
