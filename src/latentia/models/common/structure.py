@@ -395,7 +395,7 @@ class FamilyStructure[M: FamilyModel](Structure):
         if inputs is not None:
             within = self.inner_probabilities(inputs, np.ones(self.n_components))
             chances = within.reshape(len(states), -1, nested.n_mix)[np.arange(len(states)), states]
-        return states * nested.n_mix + pick(chances.T, rng)
+        return np.asarray(states * nested.n_mix + pick(chances.T, rng))
 
     def drawn(self, inputs: Inputs, rng: np.random.Generator) -> Array:
         """Each row's component, from the posterior."""
