@@ -6,16 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from latentia.core.tree import Array, Tree
+from latentia.core.tree import Array
 from latentia.data.inputs import gather, side_table
 from latentia.data.sequences import from_lengths
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
+from latentia.estimators.chain import ChainEstimator
 from latentia.estimators.mixture import FamiliesEstimator
-from latentia.estimators.sequential import SequentialEstimator
 from latentia.models.hmm.structure import ChainStructure
 
 
-class HiddenMarkovModel(FamiliesEstimator[ChainStructure], SequentialEstimator[ChainStructure]):
+class HiddenMarkovModel(FamiliesEstimator[ChainStructure], ChainEstimator[ChainStructure]):
     """A mixture whose hidden states follow one another in a Markov chain.
 
     Rows are steps in time. Every method that takes rows also takes `lengths` or `sequences`, as
@@ -173,13 +173,6 @@ class HiddenMarkovModel(FamiliesEstimator[ChainStructure], SequentialEstimator[C
             "strata": strata,
         }
         return self._fit_to(X, y, checkpoint, lengths=lengths, sequences=sequences, **sides)
-
-    def _publish(self, estimates: Tree) -> None:
-        super()._publish(estimates)
-        if design := self._fit.structure.covariates:
-            self.transition_terms_ = design.names
-        if design := self._fit.structure.start_covariates:
-            self.start_terms_ = design.names
 
     def predict(self, X: Any, **sides: Any) -> Array:
         """The most probable path of states, by Viterbi's algorithm.

@@ -109,6 +109,11 @@ class Ranking:
         structure = self.best.structure
         return bool(structure.n_components >= structure.most_components(len(structure.keys)))
 
+    def notes(self) -> Iterator[str]:
+        structure = self.best.structure
+        if isinstance(structure, DiscreteStructure):
+            yield from structure.about_sample_size(self.best.sample_size)
+
     def warnings(self, *, with_reason: bool = True) -> Iterator[str]:
         """The reason why a candidate could not be fitted may quote any cell."""
         if self.skipped:

@@ -1,13 +1,13 @@
 """What `lt.relate` finds, as tables."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 lazy from scipy.special import chdtrc
 
-from latentia.core import text
+from latentia.core import text, tree
 from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.data.levels import codes_of, levels_of
@@ -62,6 +62,10 @@ class Relation:
     library: str | None = None
     fewest: float = np.inf
     """The rows behind the rarest category of an outcome, or the class where it is least seen."""
+    heading: str = "class"
+    """Of the column of `classes`, which for a chain's transitions are its moves."""
+    contrasts: dict[str, Array] = field(default_factory=dict)
+    """What each test sets to 0, as (contrasts, classes). By default, the classes' differences."""
 
     def __getattr__(self, name: str) -> Array:
         if name != _ESTIMATES.get(vars(self).get("kind", "")):
@@ -118,29 +122,29 @@ def estimate_columns(found: Relation) -> dict[str, list[Any]]:
         scores = [found.estimates[place] / found._errors[place] for place in places]
         numbers["p_value"] = [float(chdtrc(1, own**2)) for own in scores]
     names = {
-        "class": [found.classes[k] for k, _ in places],
+        found.heading: [found.classes[k] for k, _ in places],
         "term": [found.terms[j] for _, j in places],
     }
     return names | numbers
 
 
+def _differences(found: Relation) -> dict[str, Array]:
+    each = np.eye(k := len(found.classes))
+    pairs = combinations(range(k), 2) if found.reference is None and k > 2 else ()
+    return {"all": each[1:] - each[0]} | {
+        f"{found.classes[i]} and {found.classes[j]}": each[[j]] - each[i] for i, j in pairs
+    }
+
+
 def wald_columns(found: Relation) -> dict[str, list[Any]]:
-    k, n_terms = found.estimates.shape
-    pairs = list(combinations(range(k), 2)) if found.reference is None and k > 2 else []
-    lines = []
+    lines, n_terms = [], found.estimates.shape[1]
     for name, terms in found.groups.items():
-        for among in [tuple(range(k)), *pairs]:
-            contrasts = np.kron(
-                np.eye(k)[list(among[1:])] - np.eye(k)[among[0]], np.eye(n_terms)[terms]
-            )
-            gaps, spread = (
-                contrasts @ found.estimates.ravel(),
-                contrasts @ found.covariance @ contrasts.T,
-            )
-            wald = _wald(gaps, spread)
-            which = "all" if len(among) == k else " and ".join(found.classes[i] for i in among)
+        for which, of_classes in (found.contrasts or _differences(found)).items():
+            contrasts = np.kron(of_classes, np.eye(n_terms)[terms])
+            gaps = contrasts @ found.estimates.ravel()
+            wald = _wald(gaps, contrasts @ found.covariance @ contrasts.T)
             lines.append((name, which, wald, len(gaps), float(chdtrc(len(gaps), wald))))
-    names = "variable", "classes", "wald", "df", "p_value"
+    names = "variable", text.plural(found.heading), "wald", "df", "p_value"
     return {name: [line[i] for line in lines] for i, name in enumerate(names)}
 
 
@@ -163,7 +167,10 @@ def summarise_relation(found: Relation) -> text.Summary:
         scale = cells[0] if found.kind == "odds_ratio" else 10 * cells[1]
         shown = text.estimate(cells[:4], scale)
         estimates.append([name, term, shown[0], text.number(cells[1], 10 * cells[1]), shown[2]])
-    tests = [["no difference in", "between", "Wald χ²", "df", "p"]]
+    tested = ["no difference in", "between"]
+    if found.contrasts:
+        tested = ["no effect of", f"on {text.plural(found.heading)}"]
+    tests = [[*tested, "Wald χ²", "df", "p"]]
     for name, which, wald, df, p in zip(*wald_columns(found).values(), strict=True):
         shown_p = "<0.001" if p < 0.001 else text.number(p, 0.1)
         tests.append([name, which, text.number(wald, 10), str(df), shown_p])
@@ -235,21 +242,50 @@ def of_covariates(
 
 
 def of_own_covariates(
-    structure: DiscreteStructure[Any], errors: Uncertainty, reference: Level
+    structure: DiscreteStructure[Any], errors: Uncertainty, reference: Level, title: str = "share"
 ) -> Relation:
-    """Those that were fitted with the mixture, in one step."""
-    if structure.covariates is None or "share_coef" not in errors.estimates:
+    """Those that were fitted with the model, in one step. `title` is among its `logits`."""
+    if (design := structure.logits.get(title)) is None:
         raise InputError("The shares were fitted without covariates. Use lt.relate for others.")
-    estimates = np.c_[errors.estimates["share_intercept"], errors.estimates["share_coef"]]
-    names = (
-        f"share_coef[{k}, {j - 1}]" if j else f"share_intercept[{k}]"
-        for k, j in np.ndindex(estimates.shape)
+    if structure.emissions.size < 2:
+        raise InputError(f"With one {structure.noun}, there are no odds.")
+    parts = f"{title}_intercept", f"{title}_coef"
+    places = tree.unflatten(np.arange(len(errors.names)), errors.estimates, list(errors.estimates))
+    estimates, chosen = (
+        np.concatenate([own[parts[0]][..., None], own[parts[1]]], axis=-1)
+        for own in (errors.estimates, places)
     )
-    places = list(map(errors.names.index, names))
-    covariance = errors.covariance[np.ix_(places, places)]
-    return _odds_ratios(
-        structure, structure.covariates, estimates, covariance, reference, errors.level, []
-    )
+    if estimates.ndim == 3:
+        return _of_moves(structure, design, errors, estimates, chosen)
+    covariance = errors.covariance[np.ix_(chosen.ravel(), chosen.ravel())]
+    found = _odds_ratios(structure, design, estimates, covariance, reference, errors.level, [])
+    if structure.unit == "row":
+        return found
+    return replace(found, title=f"{found.title}, at the first step", noun="first state")
+
+
+def _of_moves(
+    structure: DiscreteStructure[Any], design: Design, errors: Uncertainty, estimates: Array,
+    places: Array,
+) -> Relation:  # fmt: skip
+    """`estimates` are (from, to, terms), and `places` are theirs in the errors' covariance."""
+    names = structure.component_names
+    left, entered = np.nonzero(~np.eye(len(names), dtype=bool))
+    chosen, each = places[left, entered].ravel(), np.eye(len(left))
+    contrasts = {"all": each} | {f"out of {name}": each[left == k] for k, name in enumerate(names)}
+    return Relation(
+        "odds_ratio", "Odds ratios of each move against staying", "move",
+        [f"{names[i]} to {names[j]}" for i, j in zip(left, entered, strict=True)],
+        ["intercept", *design.names], estimates[left, entered],
+        errors.covariance[np.ix_(chosen, chosen)], errors.level, None, _groups(design),
+        library=structure.library, heading="move", contrasts=contrasts,
+    )  # fmt: skip
+
+
+def _groups(design: Design) -> dict[str, list[int]]:
+    """Each covariate's terms, after the intercept."""
+    places = list(range(1, 1 + len(design.terms)))
+    return {str(key): places[design.terms_of(j)] for j, key in enumerate(design.keys)}
 
 
 def _odds_ratios(
@@ -265,11 +301,8 @@ def _odds_ratios(
     is_void = np.abs(against) @ np.isnan(covariance.diagonal()) > 0
     covariance = against @ np.nan_to_num(covariance) @ against.T
     covariance[is_void, is_void] = np.nan
-    groups = {
-        str(key): list(range(1, n_terms))[design.terms_of(j)] for j, key in enumerate(design.keys)
-    }
     return Relation(
         "odds_ratio", f"Odds ratios against {structure.noun} {names[reference]}", structure.noun,
         names, ["intercept", *design.names], estimates - estimates[reference], covariance, level,
-        reference, groups, notes, structure.library,
+        reference, _groups(design), notes, structure.library,
     )  # fmt: skip

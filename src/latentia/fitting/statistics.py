@@ -50,10 +50,11 @@ class Classification(NamedTuple):
             {name: own.sum().item() for name, own in self.sums.items()},
         )
         height, size, n = sums["log_likelihood"], structure.n_parameters, sums["n"]
-        most = n * math.log(structure.emissions.size)
+        most = sums["table"] * math.log(structure.emissions.size)
         found = {
             "log_likelihood": height,
             "n_parameters": size,
+            "n": n,
             "aic": aic(height, size),
             "bic": bic(height, size, n),
             "adjusted_bic": size * math.log((n + 2) / 24) - 2 * height,
@@ -94,9 +95,8 @@ def _sums(
     structure: DiscreteStructure[Any], has_table: bool, inputs: Inputs
 ) -> tuple[Tree, _CellCounts | None]:
     chances, scores = structure.probabilities(inputs), structure.score_rows(inputs)
-    cells = [own.values(inputs) for own in structure.emissions]
     weights = np.ones(len(scores)) if inputs.table.weights is None else inputs.table.weights
-    once = weights * inputs.informative(cells)
+    once = weights * structure.informative(inputs)
     likeliest = np.eye(chances.shape[1])[chances.argmax(axis=1)]
     sums = {
         "log_likelihood": np.array(weighted_total(scores, inputs)),
@@ -107,7 +107,7 @@ def _sums(
     }
     if not has_table:
         return sums, None
-    codes = np.vstack([own.read() for own in cells])
+    codes = np.vstack([own.values(inputs).read() for own in structure.emissions])
     is_whole = (codes >= 0).all(axis=0)
     # Whole numbers that wrap around, so that a key is the same in every chunk.
     steps = np.random.default_rng(0).integers(1 << 62, size=len(codes))

@@ -76,6 +76,7 @@ def continued[S: Learner](
             stream = replace(stream, average=statistics, recent=statistics)
             log_likelihood = structure.log_likelihood(inputs)
         sample = StreamSample(sample.reservoir, sample.reservoir.n_seen, structure.params)
+    structure = structure.tallied(inputs)
     log_prior = float(problem.with_prior(structure.params, {})[1])
     history = np.array([fit.result.history[-1], log_likelihood + log_prior])
     result = Result(

@@ -56,10 +56,12 @@ def summarise(fit: Fitted[Any], errors: Uncertainty | None) -> text.Summary:
 
 
 def own_odds_ratios(fit: Fitted[Any], errors: Uncertainty | None) -> list[Relation]:
-    """Of any covariates on the shares."""
-    if errors is None or len(errors.estimates.get("share_coef", ())) < 2:
+    """Of any covariates on the hidden variable."""
+    structure = fit.structure
+    if errors is None or not isinstance(structure, DiscreteStructure):
         return []
-    return [of_own_covariates(fit.structure, errors, 0)]
+    titles = structure.logits if structure.emissions.size > 1 else ()
+    return [of_own_covariates(structure, errors, 0, title) for title in titles]
 
 
 def summarise_classes(fit: Fitted[Any], inputs: Inputs | None) -> list[text.Summary]:
@@ -119,6 +121,7 @@ def summarise_ranking(ranking: Ranking) -> text.Summary:
         for mark, meaning in MARKS.items()
         if mark in used
     ]
+    notes += ranking.notes()
     heading = f"{text.count(len(order), 'candidate')} by {label}"
     return text.page(heading, [grid], notes + [f"Warning: {own}" for own in ranking.warnings()])
 

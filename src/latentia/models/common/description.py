@@ -134,7 +134,9 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
         if errors and (fit.design or fit.weight_type == "sampling"):
             is_by_design = errors.method in ("sandwich", "bootstrap")
             yield f"The SEs are {'design' if is_by_design else 'model'}-based."
-        if fit.n_missing and fit.sample_size < (1 - 1e-9) * fit.total_weight:
+        if self._structure.unit == "sequence":
+            yield from self._structure.about_sample_size(fit.sample_size)
+        elif fit.n_missing and fit.sample_size < (1 - 1e-9) * fit.total_weight:
             size = f"{fit.sample_size:,.10g}"
             yield f"BIC's n is {size}: {self._units} with no seen cell do not count."
 

@@ -68,6 +68,7 @@ def fit_families[S: FamilyStructure[Any]](
     structure = replace(structure, params=result.params)
     if not result.log_likelihood > IMPOSSIBLE:
         structure.refuse_impossible(counted)
+    structure = structure.tallied(inputs)
     if result.search.restarted:
         warnings.append(
             f"A {structure.noun} emptied or became a copy of another, and was restarted. "
@@ -97,7 +98,7 @@ def fit_families[S: FamilyStructure[Any]](
         n_rows=inputs.n_rows,
         total_weight=total,
         sample_size=inputs.fold(structure.sample_size, plus, settings.n_jobs)
-        if has_gaps
+        if has_gaps or structure.is_panel
         else total,
         n_missing=inputs.n_missing if has_gaps else 0,
         n_labelled=counted.n_labelled,

@@ -73,6 +73,8 @@ class FamilyStructure[M: FamilyModel](Structure):
     covariates: Design | None = None
     classes: tuple[Level, ...] = ()
     """The labels of the first components, unless the labels were their numbers."""
+    is_panel: bool = False
+    """Whether its sequences are many and short, so that BIC's n counts them and not their steps."""
 
     @classmethod
     @abstractmethod
@@ -174,6 +176,10 @@ class FamilyStructure[M: FamilyModel](Structure):
     def in_order(self, result: Result, statistics: Tree) -> tuple[Result, Tree]:
         """With the components in an order that does not depend on the search."""
         return result, statistics
+
+    def tallied(self, inputs: Inputs) -> Self:
+        """With what it keeps of the fitted rows, besides its parameters."""
+        return self
 
     def fit_warnings(self, inputs: Inputs, statistics: Tree, n_rows: float) -> Iterator[str]:
         sums = self.emissions.branches(statistics)
@@ -359,9 +365,24 @@ class FamilyStructure[M: FamilyModel](Structure):
             return scores
         return np.where(scores > IMPOSSIBLE, scores, -np.inf)
 
+    def informative(self, inputs: Inputs) -> Array:
+        """See `Inputs.informative`."""
+        return inputs.informative([emission.values(inputs) for emission in self.emissions])
+
     def sample_size(self, inputs: Inputs) -> float:
-        modelled = [emission.values(inputs) for emission in self.emissions]
-        return weighted_total(inputs.informative(modelled), inputs)
+        is_counted = self.informative(inputs)
+        if self.is_panel:
+            firsts, by_row = np.flatnonzero(inputs.marks()), is_counted
+            is_counted = np.zeros(len(by_row), bool)
+            is_counted[firsts] = np.logical_or.reduceat(by_row, firsts)
+        return weighted_total(is_counted, inputs)
+
+    def about_sample_size(self, size: float) -> Iterator[str]:
+        """Where rows are steps, since n could be theirs or the sequences'."""
+        if self.is_panel:
+            yield f"BIC's n is {size:,.7g}: the sequences, as these are many and short, a panel."
+        elif self.unit == "sequence":
+            yield f"BIC's n is {size:,.7g}: the steps that have a seen cell."
 
     def example(self) -> Inputs:
         table = self.blank(1, np.random.default_rng(0))

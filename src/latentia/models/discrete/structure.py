@@ -21,6 +21,7 @@ from latentia.engine.settings import Settings, check_choice
 from latentia.errors import InputError
 from latentia.families.base.assign import assign
 from latentia.families.base.catalogue import FAMILIES
+from latentia.families.base.design import Design
 from latentia.families.base.emission import Emission
 from latentia.families.base.priors import PriorOptions, insists_on_likelihood
 from latentia.families.gaussian.covariances import COVARIANCE_TYPES
@@ -106,6 +107,11 @@ class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
     @property
     def shares(self) -> Array:
         return self.params["weights"]
+
+    @property
+    def logits(self) -> dict[str, Design]:
+        """Of its covariates, by what the names of the published coefficients start with."""
+        return {"share": self.covariates} if self.covariates else {}
 
     @property
     def component_labels(self) -> list[Level]:

@@ -1,6 +1,7 @@
 """What is said of a fitted chain."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,11 @@ from latentia.core.text import Grid
 from latentia.core.tree import Array, Tree
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.common.tables import coefficient_table, error_headings
+from latentia.models.disclosure import FEWEST_ROWS, NOTHING, are_few
 from latentia.models.discrete.description import DiscreteDescription
 from latentia.models.hmm.plan import PlannedChain
+from latentia.models.hmm.waves import MOST_TIMES, Waves
+lazy from latentia.models.hmm.panel import draw_panel
 lazy from latentia.models.hmm.plots import draw_chain
 
 AT_START = "log-odds at the start"
@@ -48,6 +52,8 @@ class ChainDescription(DiscreteDescription):
         yield [["from", *(f"to {names[j]}" for j in shown)]] + [
             [names[i], *map(text.with_error, cells["transmat"][i, shown])] for i in shown
         ]
+        if waves := self._waves:
+            yield self._wave_table(waves)
         of_starts = self._withheld.lines(self._start_log_odds(cells))
         if of_starts and shown[0] == 0 and shown[1:]:
             lines = [line._replace(cells=line.cells[1:]) for line in of_starts]
@@ -66,6 +72,34 @@ class ChainDescription(DiscreteDescription):
             yield coefficient_table(
                 by_move, labels, ["log-odds on staying", *error_headings(errors)], "move"
             )
+
+    @cached_property
+    def _waves(self) -> Waves | None:
+        """Of the rows that it was given, or else of the fitted ones."""
+        structure, inputs, result = self._structure, self._inputs, self._fit.result
+        waves = structure.waves
+        if inputs and not (waves and result.has_data and inputs is result.data):
+            waves = structure.tallied(inputs.settled()).waves
+        if not (waves and self._withheld is not NOTHING):
+            return waves
+        kept = np.flatnonzero(~are_few(waves["n"]))
+        labels = [waves["labels"][i] for i in kept]
+        return Waves(
+            heading=waves["heading"],
+            labels=labels,
+            n=waves["n"][kept],
+            shares=waves["shares"][kept],
+        )
+
+    def _wave_table(self, waves: Waves) -> Grid:
+        top = [waves["heading"], "n", *(f"state {self._names[k]}, %" for k in self._shown)]
+        lines = [
+            [label, f"{n:,.0f}", *(f"{100 * share:.1f}" for share in shares[self._shown])]
+            for label, n, shares in zip(waves["labels"], waves["n"], waves["shares"], strict=True)
+        ]
+        if (n_more := len(lines) - MOST_TIMES) > 0:
+            lines[MOST_TIMES:] = [[f"and {n_more:,} more", *[""] * (len(top) - 1)]]
+        return [top, *lines]
 
     def _log_odds(self, cells: Tree) -> Iterator[ParameterRow]:
         """The coefficients of any covariates, for each state that is entered."""
@@ -94,18 +128,19 @@ class ChainDescription(DiscreteDescription):
             yield "The transition probabilities and the mean stays are at the average covariates."
         if structure.start_covariates:
             yield "The first step's probabilities are at the average start covariates."
+        both = structure.waves, self._waves
+        if both[0] and both[1] and (n_few := len(both[0]["n"]) - len(both[1]["n"])) > 0:
+            waves = text.count(n_few, "wave")
+            yield f"This page withholds {waves} of fewer than {FEWEST_ROWS} sequences."
         if structure.is_stationary:
             whose = "its own row's" if structure.covariates else "the"
             yield f"The first state has the stationary distribution of {whose} transitions."
 
     def record(self) -> dict[str, Any]:
-        designs = {
-            "transition": self._structure.covariates,
-            "start": self._structure.start_covariates,
-        }
-        return super().record() | {
-            f"{name}_terms": own.names for name, own in designs.items() if own
-        }
+        structure = self._structure
+        terms = {f"{title}_terms": own.names for title, own in structure.logits.items()}
+        waves = {"waves": self._waves} if self._waves else {}
+        return super().record() | terms | {"sample_size": self._fit.sample_size} | waves
 
     def _hidden_rows(self, cells: Tree) -> Iterator[ParameterRow]:
         yield ParameterRow("", "start", cells["startprob"])
@@ -118,6 +153,15 @@ class ChainDescription(DiscreteDescription):
         if (stay := self._mean_stays[k]) < 1e9:
             when = ", if the covariates keep to their averages" * bool(self._structure.covariates)
             yield f"A stay lasts {stay:,.1f} steps on average{when}."
+        if (waves := self._waves) and len(waves["labels"]) > 1:
+            first, last = (
+                f"{waves['shares'][i, k]:.0%} at {waves['heading']} {waves['labels'][i]}"
+                for i in (0, -1)
+            )
+            yield f"Its share goes from {first} to {last}."
 
     def draw(self, figure: Figure) -> Figure:
+        if waves := self._waves:
+            moves, title = self._estimates["transmat"], f"{self.title()}, by wave"
+            return draw_panel(figure, waves, moves, self._names, self._shown, title)
         return draw_chain(figure, self._structure, self._inputs, self.title(), self._withheld)

@@ -27,12 +27,15 @@ from latentia.models.hmm.covariates import CovariateInitial, CovariateTransition
 from latentia.models.hmm.mixtures import ChainOfMixtures
 from latentia.models.hmm.model import ChainModel
 from latentia.models.hmm.stationary import StationaryStart, StationaryTransition
+from latentia.models.hmm.waves import Waves, WaveSums, checked_waves, may_be_panel
 from latentia.models.structure import Fitted, Spec, Start
 
 
 class ChainRecord(FamilyRecord):
     stationary: NotRequired[bool]
     start_covariates: NotRequired[DesignRecord]
+    panel: NotRequired[bool]
+    waves: NotRequired[Waves]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -44,6 +47,8 @@ class PlannedChain(DiscreteStructure[ChainModel]):
     is_stationary: bool = False
     """Whether the first state has the stationary distribution of its own row's transitions."""
     start_covariates: Design | None = None
+    waves: Waves | None = None
+    """Of a panel's fitted rows."""
 
     @classmethod
     def fit(cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start) -> Fitted[Self]:
@@ -112,6 +117,11 @@ class PlannedChain(DiscreteStructure[ChainModel]):
     def designs(self) -> dict[str, Design]:
         own = self.start_covariates
         return super().designs | ({"start_covariates": own} if own else {})
+
+    @property
+    def logits(self) -> dict[str, Design]:
+        both = {"transition": self.covariates, "start": self.start_covariates}
+        return {title: design for title, design in both.items() if design}
 
     @property
     def start_covariate_keys(self) -> Sequence[Key]:
@@ -184,6 +194,17 @@ class PlannedChain(DiscreteStructure[ChainModel]):
         settled = published["startprob"] @ np.linalg.matrix_power(lazy_chain, 2**20)
         return params | {"weights": shares_of(settled)}
 
+    def assigned(self, known: KnownValues) -> Self:
+        return replace(super().assigned(known), waves=None)
+
+    def tallied(self, inputs: Inputs) -> Self:
+        """A stream that began as a panel stays one, however small its later batches."""
+        if not (self.is_panel or may_be_panel(inputs.counted())):
+            return self
+        sums = WaveSums.of(self, inputs)
+        is_panel = self.is_panel or sums.is_panel
+        return replace(self, is_panel=True, waves=sums.waves()) if is_panel else self
+
     def is_fixable(self, name: str) -> bool:
         if name in ("startprob", "start_intercept", "start_coef"):
             return self._has_own_startprob
@@ -194,15 +215,19 @@ class PlannedChain(DiscreteStructure[ChainModel]):
         own = {
             "stationary": self.is_stationary,
             "start_covariates": design and design_record(design),
+            "panel": self.is_panel,
+            "waves": self.waves,
         }
         return super().to_record() | {key: value for key, value in own.items() if value}
 
     @classmethod
     def _own_fields(cls, record: Any) -> dict[str, Any]:
-        design = record.get("start_covariates")
+        design, waves = record.get("start_covariates"), record.get("waves")
         return {
             "is_stationary": record.get("stationary", False),
             "start_covariates": design and design_from(design),
+            "is_panel": record.get("panel", False),
+            "waves": waves and checked_waves(waves, record["n_components"]),
         }
 
 

@@ -16,6 +16,8 @@ from latentia.kernels import stationary
 from latentia.models.hmm.chain import FirstStates, Initial, Transition
 from latentia.models.hmm.covariates import CovariateTransition
 
+REMEDY = " Use initial='estimated'."
+
 
 @dataclass(frozen=True, kw_only=True)
 class StationaryStart(Initial):
@@ -55,7 +57,7 @@ class StationaryTransition(Transition):
     def __post_init__(self) -> None:
         if self.fixed is not None:
             is_room = np.nansum(self.fixed, axis=1, keepdims=True) < 1
-            check_irreducible((self.fixed > 0) | (np.isnan(self.fixed) & is_room))
+            check_irreducible((self.fixed > 0) | (np.isnan(self.fixed) & is_room), REMEDY)
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         counts = self.simplex.unstuck(statistics[self.counted], params[self.name]) + 1e-300
@@ -69,7 +71,7 @@ class StationaryTransition(Transition):
 
     def unpublish(self, known: KnownValues) -> Tree:
         params = super().unpublish(known)
-        check_irreducible(params[self.name] > 0)
+        check_irreducible(params[self.name] > 0, REMEDY)
         return params
 
 
@@ -81,7 +83,7 @@ class _WithFirstStates(SimplexParameterisation):
         return gradient, super().slope(params, {Transition.counted: counts + np.abs(pulls)})[1]
 
 
-def check_irreducible(is_allowed: Array) -> None:
+def check_irreducible(is_allowed: Array, remedy: str = "") -> None:
     """Otherwise there are many stationary distributions, or states that are never visited."""
     n_classes, classes = connected_components(is_allowed, connection="strong")
     if n_classes > 1:
@@ -90,5 +92,5 @@ def check_irreducible(is_allowed: Array) -> None:
         states = listing("state", list(map(str, np.flatnonzero(closed))))
         raise InputError(
             "A stationary distribution needs every state to be reachable from every other, and "
-            f"transmat allows no move out of {states}. Use initial='estimated'."
+            f"transmat allows no move out of {states}.{remedy}"
         )

@@ -71,7 +71,7 @@ class ChainStructure(PlannedChain):
     def marginal(self) -> MixtureStructure:
         own = {field.name: getattr(self, field.name) for field in fields(MixtureStructure)}
         named = {side: names for side, names in self.named.items() if "covariates" not in side}
-        return replace(MixtureStructure(**own), covariates=None, named=named)
+        return replace(MixtureStructure(**own), covariates=None, named=named, is_panel=False)
 
     def sample(self, n_rows: int, rng: np.random.Generator, **sides: Any) -> tuple[Table, Array]:
         """Covariates that are not given are taken at their averages."""
