@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 lazy from matplotlib import pyplot
 lazy from matplotlib.figure import Figure
 
@@ -16,7 +15,6 @@ from latentia.estimators.discrete import DiscreteEstimator
 from latentia.estimators.sequential import SequentialEstimator
 from latentia.fitting.relation import Relation, of_own_covariates
 from latentia.inference.uncertainty import Uncertainty
-from latentia.models.common.structure import IMPOSSIBLE
 from latentia.models.hmm.long_run import LongRun, across
 from latentia.models.hmm.structure import ChainStructure
 from latentia.models.hmm.waves import WaveSums
@@ -67,14 +65,8 @@ class ChainEstimator[S: ChainStructure](DiscreteEstimator[S], SequentialEstimato
         """
         check_choice("algorithm", algorithm, ("viterbi", "map"))
         structure, inputs = self._read(X, lengths=lengths, **sides)
-        if algorithm == "viterbi":
-            states, terms = structure.path_terms(inputs).T
-        else:
-            chances = structure.probabilities(inputs)
-            states, terms = chances.argmax(axis=1), inputs.as_given(chances.max(axis=1))
-        score = float(terms.sum())
-        named = structure.by_name(inputs.as_given(states).astype(np.int64))
-        return score if score > IMPOSSIBLE else -np.inf, named
+        score, states = structure.decoded(inputs, by_path=algorithm == "viterbi")
+        return score, structure.by_name(inputs.as_given(states))
 
     def odds_ratios(
         self,

@@ -141,10 +141,10 @@ def _beginnings(batch: Batch) -> tuple[Array, Array, Array]:
     return steps, is_first, 1.0 * (is_first & is_new)
 
 
-def times(batch: Batch) -> Array:
+def steps_in(marks: Array) -> Array:
     """Each step's place in its sequence."""
-    steps = np.arange(batch.values.shape[1])
-    return np.asarray(steps - np.maximum.accumulate(steps * (batch.boundaries > 0)))
+    steps = np.arange(len(marks))
+    return np.asarray(steps - np.maximum.accumulate(steps * (marks > 0)))
 
 
 def log_of(probabilities: Array) -> Array:

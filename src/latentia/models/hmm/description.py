@@ -139,8 +139,10 @@ class ChainDescription(DiscreteDescription):
     def record(self) -> dict[str, Any]:
         structure = self._structure
         terms = {f"{title}_terms": own.names for title, own in structure.logits.items()}
-        waves = {"waves": self._waves} if self._waves else {}
-        return super().record() | terms | {"sample_size": self._fit.sample_size} | waves
+        record = super().record() | terms | {"sample_size": self._fit.sample_size}
+        if waves := self._waves:
+            record["waves"] = {name: np.asarray(own).tolist() for name, own in waves.items()}
+        return record
 
     def _hidden_rows(self, cells: Tree) -> Iterator[ParameterRow]:
         yield ParameterRow("", "start", cells["startprob"])

@@ -20,7 +20,7 @@ from latentia.models.discrete import partitions
 from latentia.models.discrete.hidden import HiddenDistribution
 from latentia.models.discrete.model import DiscreteModel
 from latentia.models.discrete.posterior import bayes, shares_of
-from latentia.models.hmm.chain import Initial, Transition, log_of, times
+from latentia.models.hmm.chain import Initial, Transition, log_of, steps_in
 from latentia.models.hmm.covariates import CovariateTransition
 from latentia.models.hmm.lanes import in_lanes
 
@@ -183,7 +183,7 @@ class ChainModel(DiscreteModel):
         sizes = np.abs(x - x[:, : block.n_rows].mean(axis=1, keepdims=True))
         smoothed = [*(_running_means(x, span) for span in SPANS), _running_means(sizes, SPANS[1])]
         guesses = [*partitions.draw(smoothed, block, self.size, len(smoothed), ["kmeans"], 1, rng)]
-        phases = times(block) % self.size == np.arange(self.size)[:, None]
+        phases = steps_in(block.boundaries) % self.size == np.arange(self.size)[:, None]
         guesses.append((phases + 1e-3)[None] * block.weights)
         return tree.concatenate([usual, self.built(block, guesses)])
 
@@ -201,7 +201,8 @@ class ChainModel(DiscreteModel):
             own = gains[np.arange(self.size), groups].sum() + of_starts @ starts[groups]
             return float(own + np.vdot(of_steps, steps[groups][:, groups]))
 
-        mean_times = responsibilities @ times(block) / (responsibilities.sum(axis=1) + 1e-300)
+        times = steps_in(block.boundaries)
+        mean_times = responsibilities @ times / (responsibilities.sum(axis=1) + 1e-300)
         order = max(order, np.argsort(mean_times), key=merit)
         pairs = list(combinations(range(self.size), 2))
         for _ in range(self.size):

@@ -11,12 +11,13 @@ from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.errors import InputError
+from latentia.models.common.structure import IMPOSSIBLE
 from latentia.models.description import Description
 from latentia.models.hmm.description import ChainDescription
 from latentia.models.hmm.forecast import mixed_over, states_ahead
 from latentia.models.hmm.plan import PlannedChain
 from latentia.models.mixture.structure import MixtureStructure
-from latentia.models.structure import Ahead, Fitted, Future
+from latentia.models.structure import Ahead, Fitted, Future, weighted_total
 
 UNBOUNDED = (
     "so their coefficients have no finite best value. Use prior={'weight_concentration': 2}."
@@ -84,9 +85,16 @@ class ChainStructure(PlannedChain):
         params = self.params | self.publish_hidden(self.params)
         return replace(self, params=params, **averaged).sample(n_rows, rng, **sides)
 
-    def path_terms(self, inputs: Inputs) -> Array:
-        """(rows, 2): the most probable path, and each step's term of its log-probability."""
-        return self.map(lambda model: model.path_terms, inputs, np.empty((inputs.table.n_rows, 2)))
+    def decoded(self, inputs: Inputs, by_path: bool) -> tuple[float, Array]:
+        """The best path and its log-probability, or the best states and their summed chances."""
+        if by_path:
+            out = np.empty((inputs.table.n_rows, 2))
+            states, terms = self.map(lambda model: model.path_terms, inputs, out).T
+        else:
+            chances = self.probabilities(inputs)
+            states, terms = chances.argmax(axis=1), chances.max(axis=1) * ~inputs.is_skipped
+        score = weighted_total(terms, self.lagged(inputs))
+        return score if score > IMPOSSIBLE else -np.inf, states.astype(np.int64)
 
     def filtered(self, inputs: Inputs) -> Array:
         """The states' probabilities, given the steps so far."""

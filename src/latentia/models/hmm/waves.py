@@ -13,6 +13,7 @@ from latentia.data.sequences import FIRST
 from latentia.data.table import Table, spelt
 from latentia.models.discrete.posterior import shares_of
 from latentia.models.discrete.structure import DiscreteStructure
+from latentia.models.hmm.chain import steps_in
 
 FEWEST_SEQUENCES, MOST_STEPS = 20, 20  # of a panel, and of its average sequence
 MOST_TIMES = 50  # with more, the times are each person's own, and mark no common waves
@@ -94,12 +95,12 @@ def _is_panel(n_sequences: float, n_steps: float) -> bool:
 
 
 def _sums(structure: DiscreteStructure[Any], inputs: Inputs) -> WaveSums:
-    table, steps = inputs.table, np.arange(inputs.table.n_rows)
+    table = inputs.table
     weights = np.ones(table.n_rows) if table.weights is None else table.weights
     copies = np.ones(table.n_rows) if table.weighting.is_sampling else weights
     seen = copies * structure.informative(inputs)
     lines = np.column_stack([seen, copies, weights[:, None] * structure.probabilities(inputs)])
-    places = 1 + steps - np.maximum.accumulate(steps * (inputs.marks() > 0))
+    places = 1 + steps_in(inputs.marks())
     time = inputs.time
     by_time = _Sums(time.as_stored(0), lines).merged() if time else None
     return WaveSums(_Sums(places, lines).merged(), _if_few(by_time), time and time.take(slice(1)))
