@@ -98,7 +98,7 @@ def fit_families[S: FamilyStructure[Any]](
         n_rows=inputs.n_rows,
         total_weight=total,
         sample_size=inputs.fold(structure.sample_size, plus, settings.n_jobs)
-        if has_gaps or structure.is_panel
+        if has_gaps or structure.unit == "sequence"
         else total,
         n_missing=inputs.n_missing if has_gaps else 0,
         n_labelled=counted.n_labelled,
