@@ -49,6 +49,7 @@ SUITES = {
     "subject-coverage": subjects.coverage,
     "missing": tables.missing_cells,
     "chains": chains.against_hmmlearn,
+    "switching": chains.switching_against_peers,
     "factors": factors.against_scikit_learn,
     "nmf": parts.against_scikit_learn,
     "features": features.everything,

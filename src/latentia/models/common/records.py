@@ -131,7 +131,8 @@ def emissions_from(
     )
     covered, keys = sorted({j for emission in each for j in emission.columns}), record["keys"]
     # A regression's second column of y, if any, only gives its trials.
-    if covered != list(range(1 if each[0].design else len(keys))) or record["n_components"] < 1:
+    n_modelled = 1 if each[0].design and len(covered) == 1 else len(keys)
+    if covered != list(range(n_modelled)) or record["n_components"] < 1:
         raise ValueError("its columns or components do not add up")
     for emission in each:
         _check_emission(emission, keys)
