@@ -223,6 +223,12 @@ class SearchableModel(InferableModel, MomentumModel, Protocol):
     ) -> Proposals:
         """`parents` is a stack of fits, of which the first is the best."""
 
+    def align(self, params: Tree, reference: Tree, data: Any, evenly: bool = False) -> Tree:
+        """With `evenly`, a small component has as much say in the match as a large one."""
+
+    def with_averages(self, params: Tree, statistics: Tree, data: Any) -> Tree:
+        """With any leaves that only describe the rows, which a climb does not keep up to date."""
+
     def nudge(self, params: Tree, rng: np.random.Generator) -> Tree:
         """Parameters nearby, with any symmetry broken."""
 

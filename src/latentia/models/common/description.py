@@ -18,6 +18,7 @@ from latentia.data.inputs import Inputs
 from latentia.families.base.emission import Emission
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.common import census, naming
+from latentia.models.common.notes import about_empty_rows, about_likelihood, about_rows
 from latentia.models.common.structure import FamilyStructure
 from latentia.models.common.tables import p_value
 from latentia.models.description import Description, lowest_rows, rows_table
@@ -86,13 +87,9 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
 
     def notes(self, errors: Uncertainty | None) -> Iterator[str]:
         fit, result, emissions = self._fit, self._fit.result, self._emissions
-        criteria = f"BIC {fit.bic:.2f}, AIC {fit.aic:.2f}"
-        size = text.count(fit.n_parameters, "parameter")
-        yield f"Log-likelihood {result.log_likelihood:.4f}, {criteria}, {size}."
+        yield about_likelihood(fit)
         yield from self._about_families()
-        yield from self._about_weights(errors)
-        if fit.n_missing:
-            yield f"Integrated out: {text.count(fit.n_missing, 'missing cell')}."
+        yield from about_rows(fit, errors, self._units, self._about_sample_size())
         if fit.n_labelled:
             yield f"Known labels: {text.count(fit.n_labelled, 'row')}."
         if fit.stream and fit.stream.n_batches > 1:
@@ -119,26 +116,10 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
         else:
             yield "Standard errors were not computed: ask for them."
 
-    def _about_weights(self, errors: Uncertainty | None) -> Iterator[str]:
-        fit = self._fit
-        if fit.weight_type == "counts":
-            total = f"{fit.total_weight:,.10g} {self._units}"
-            yield f"The weights are taken as counts, of {total} in all."
-        elif fit.weight_type:
-            yield (
-                "The weights are taken as sampling weights. The log-likelihood, BIC and AIC are "
-                f"for the effective sample size, {fit.sample_size:,.1f}."
-            )
-        if fit.design:
-            yield f"The sample has {fit.design}."
-        if errors and (fit.design or fit.weight_type == "sampling"):
-            is_by_design = errors.method in ("sandwich", "bootstrap")
-            yield f"The SEs are {'design' if is_by_design else 'model'}-based."
+    def _about_sample_size(self) -> Iterator[str]:
         if self._structure.unit == "sequence":
-            yield from self._structure.about_sample_size(fit.sample_size)
-        elif fit.n_missing and fit.sample_size < (1 - 1e-9) * fit.total_weight:
-            size = f"{fit.sample_size:,.10g}"
-            yield f"BIC's n is {size}: {self._units} with no seen cell do not count."
+            return self._structure.about_sample_size(self._fit.sample_size)
+        return about_empty_rows(self._fit, self._units)
 
     def _about_families(self) -> Iterator[str]:
         """Only where the user could choose them."""

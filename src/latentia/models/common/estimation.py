@@ -1,7 +1,7 @@
 """Fit a structure of families: plan it, look at the columns, climb, and check the answer."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from latentia.core.reduce import open_workers, plus
 from latentia.core.tree import Tree
 from latentia.data.column_summary import ColumnSummary
 from latentia.data.inputs import Inputs
+from latentia.data.rows import Rows
 from latentia.data.survey import DesignTotals
 from latentia.engine.online import Stream
 from latentia.engine.problem import Problem
@@ -80,12 +81,7 @@ def fit_families[S: FamilyStructure[Any]](
     log_likelihood = unit * (result.log_likelihood - float(log_prior))
     result = replace(result, log_likelihood=log_likelihood, history=unit * result.history)
     of_a_row = tree.scaled(tree.add(statistics, tree.scaled(pseudo_statistics, -1)), unit / total)
-    is_design_based = structure.weighting.is_sampling and rows.in_memory.has_many_units
-    design = ""
-    if inputs.has_design:
-        totals = inputs.fold(_no_scores, DesignTotals.plus, settings.n_jobs)
-        totals.covariance()  # which checks it
-        is_design_based, design = True, totals.account()
+    method, design = default_errors(inputs, rows.in_memory, settings.n_jobs)
     return Fitted(
         structure,
         Fit(
@@ -93,7 +89,7 @@ def fit_families[S: FamilyStructure[Any]](
             target=structure,
             data=inputs,
             log_prior=unit * float(log_prior),
-            default_method="sandwich" if is_design_based else "information",
+            default_method=method,
         ),
         n_rows=inputs.n_rows,
         total_weight=total,
@@ -107,6 +103,18 @@ def fit_families[S: FamilyStructure[Any]](
         warnings=tuple(warnings),
         stream=Stream(of_a_row, of_a_row, total),
     )
+
+
+def default_errors(
+    inputs: Inputs, rows: Rows, n_jobs: int | None
+) -> tuple[Literal["information", "sandwich"], str]:
+    """The method that suits the weights and the survey's design, and that design in words."""
+    if inputs.has_design:
+        totals = inputs.fold(_no_scores, DesignTotals.plus, n_jobs)
+        totals.covariance()  # which checks it
+        return "sandwich", totals.account()
+    is_design_based = inputs.table.weighting.is_sampling and rows.has_many_units
+    return "sandwich" if is_design_based else "information", ""
 
 
 def _no_scores(inputs: Inputs) -> DesignTotals:

@@ -31,13 +31,13 @@ def with_fixed[S: FamilyStructure[Any]](structure: S, rows: AnyRows, fixed: Any)
             )
         name = matches[0]
         constraint = structure.constraints.get(name, real)
-        array = _checked(f"fixed[{given!r}]", values, example[name].shape, constraint)
+        array = fixed_array(f"fixed[{given!r}]", values, example[name].shape, constraint)
         if not np.isnan(array).all():
             checked[name] = array
     return replace(structure, emissions=replace(structure.emissions, fixed=checked))
 
 
-def _checked(label: str, values: Any, shape: tuple[int, ...], constraint: Constraint) -> Array:
+def fixed_array(label: str, values: Any, shape: tuple[int, ...], constraint: Constraint) -> Array:
     try:
         array = np.array(values, np.float64)
     except (TypeError, ValueError) as error:
