@@ -16,6 +16,7 @@ lazy from latentia.estimators.nmf import NMF
 lazy from latentia.estimators.regression_mixture import RegressionMixture
 lazy from latentia.estimators.relating import relate
 lazy from latentia.estimators.selection import bootstrap_test, select
+lazy from latentia.estimators.state_space_model import StateSpaceModel
 lazy from latentia.estimators.switching_regression import SwitchingRegression
 lazy from latentia.estimators.user import fit
 lazy from latentia.families.base.distribution import Distribution
@@ -53,6 +54,7 @@ __all__ = [
     "Model",
     "ModelError",
     "RegressionMixture",
+    "StateSpaceModel",
     "StudentT",
     "SwitchingRegression",
     "bootstrap_test",

@@ -11,6 +11,7 @@ from latentia.estimators.hidden_markov_model import HiddenMarkovModel
 from latentia.estimators.mixture import Mixture
 from latentia.estimators.nmf import NMF
 from latentia.estimators.regression_mixture import RegressionMixture
+from latentia.estimators.state_space_model import StateSpaceModel
 from latentia.estimators.switching_regression import SwitchingRegression
 from latentia.families.base.distribution import Distribution
 from latentia.io.saved import codec
@@ -26,6 +27,7 @@ _ESTIMATORS: dict[str, Any] = {
         FactorAnalysis,
         PPCA,
         NMF,
+        StateSpaceModel,
     )
 }
 

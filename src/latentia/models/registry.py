@@ -9,6 +9,7 @@ from latentia.models.hmm.structure import ChainStructure
 from latentia.models.mixture.regression import RegressionMixtureStructure
 from latentia.models.mixture.structure import GaussianMixtureStructure, MixtureStructure
 from latentia.models.nmf.structure import NMFStructure
+from latentia.models.state_space.structure import StateSpaceStructure
 from latentia.models.structure import Structure
 from latentia.models.switching.structure import SwitchingStructure
 
@@ -24,6 +25,7 @@ STRUCTURES: dict[str, type[Structure]] = {
         FactorStructure,
         PPCAStructure,
         NMFStructure,
+        StateSpaceStructure,
     )
 }
 

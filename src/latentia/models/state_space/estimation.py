@@ -1,0 +1,214 @@
+"""Fit a state-space model: choose its units, climb, and map the end to the conventions."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from latentia.core import text, tree
+from latentia.core.policy import Policy
+from latentia.core.reduce import open_workers
+from latentia.core.tree import Array, Tree
+from latentia.data.inputs import Inputs
+from latentia.data.sequence_rows import SequenceRows
+from latentia.data.table import Table
+from latentia.engine.problem import Problem
+from latentia.engine.result import Result, SearchReport
+from latentia.engine.settings import Settings
+from latentia.engine.solve import solve
+from latentia.engine.stopping import Reason
+from latentia.errors import InputError
+from latentia.kernels.kalman import FLOOR
+from latentia.models.state_space.boundary import settled
+from latentia.models.state_space.conventions import Conventions, transformed
+from latentia.models.state_space.form import Form
+from latentia.models.state_space.identification import n_unidentified
+from latentia.models.state_space.matrices import companion
+from latentia.models.state_space.model import LinearGaussian, cells_of, series_of
+from latentia.models.state_space.passes import System
+from latentia.models.state_space.starts import feasible
+from latentia.models.state_space.units import Units
+
+EXACT = 100 * FLOOR  # the variance of a cell that is predicted exactly
+LEAST_RETURNS = 2.0  # times that a stationary state must have had time to return to its mean
+
+
+class Estimate(NamedTuple):
+    result: Result
+    n_parameters: int
+    rows: SequenceRows
+    warnings: list[str]
+
+
+def estimate(
+    form: Form, inputs: Inputs, settings: Settings, given: Tree | None, hints: Sequence[Tree]
+) -> Estimate:
+    """`given` is a start, and `hints` join the search. Both are parameters of other fits."""
+    if settings.algorithm == "online":
+        raise InputError(
+            "algorithm='online' takes rows a block at a time, and a state-space model needs whole "
+            "sequences. Use 'auto', 'em' or 'gradient'."
+        )
+    cells = cells_of(inputs.table)
+    units = Units.of(form, *_centres_and_scales(form, inputs, cells))
+    conventions, system = Conventions(form, units), System(form, units)
+    is_textbook = settings.algorithm == "em"
+    layout = conventions.textbook if is_textbook else conventions.expanded
+    model = LinearGaussian(form, units, layout, system, is_textbook)
+    _check_noise(form)
+    n_spare = n_unidentified(form, units, conventions.published, system)
+    n_parameters = conventions.published.size - n_spare
+    _check_enough(form, inputs, cells, n_parameters)
+    rows = model.rows(inputs, cells)
+    with open_workers(settings.n_jobs) as workers, np.errstate(all="ignore"):
+        problem = Problem(
+            model, rows, workers, keep_path=settings.keep_path, journal=settings.journal()
+        )
+        result = _climbed(problem, settings, given, hints)
+    if not math.isfinite(result.log_likelihood):
+        raise InputError(
+            "The likelihood overflows, as it does where a transition is explosive over a long gap."
+        )
+    to_published = _to_published(conventions, model, result.params)
+    path = tuple(map(to_published, result.path))
+    result = replace(result, params=conventions.tidied(to_published(result.params)), path=path)
+    warnings = list(_warnings(model, conventions, result.params, rows, inputs.table))
+    if n_spare:
+        warnings.append(
+            f"Only {n_parameters} of the {n_parameters + n_spare} free parameters are identified, "
+            "so other estimates fit just as well. Fix more values, or use fewer states."
+        )
+    return Estimate(result, n_parameters, rows, warnings)
+
+
+def _climbed(
+    problem: Problem[LinearGaussian], settings: Settings, given: Tree | None, hints: Sequence[Tree]
+) -> Result:
+    model = problem.model
+    if not model.layout.size:
+        point = problem.evaluate(feasible(model.layout, model.system, {}))
+        history, path = np.array([point.log_likelihood]), (point.params,) * problem.keep_path
+        return Result(
+            point.params, history.item(), Reason.CONVERGED, history, 1, SearchReport(), path
+        )
+
+    def own(params: Tree) -> Tree:
+        return {name: leaf for name, leaf in model.own(params).items() if name != "units"}
+
+    settings = replace(settings, policy=_policy(settings.policy, model))
+    stack = tree.stack(list(map(own, hints))) if hints else None
+    result, statistics = solve(problem, settings, given and own(given), stack)
+    if result.converged:
+        result = settled(problem, settings, result, statistics)
+    return replace(result, n_passes=problem.meter.rows / problem.data.n_rows)
+
+
+def _policy(policy: Policy, model: LinearGaussian) -> Policy:
+    """A step here goes much further than a mixture's, and a small model has few maxima."""
+    size = model.n_parameters
+    return replace(
+        policy,
+        n_starts=min(policy.n_starts, size + 1),
+        n_steps=min(policy.n_steps, 2 * size, 10),
+        n_agreeing=min(policy.n_agreeing, size),
+        most_rounds=min(policy.most_rounds, 4),
+        same=0.5,
+        n_polish_steps=min(policy.n_polish_steps, 5),
+    )
+
+
+def _to_published(
+    conventions: Conventions, model: LinearGaussian, params: Tree
+) -> Callable[[Tree], Tree]:
+    """One map serves a whole path, whose bounds are then those of the climb."""
+    basis, leaf = conventions.basis(params), {"units": model.units.leaf}
+    if np.array_equal(basis, np.eye(len(basis))):
+        return lambda own: own | leaf
+    return lambda own: transformed(own, basis, model.form) | leaf
+
+
+def _centres_and_scales(form: Form, inputs: Inputs, cells: Array) -> tuple[Array, Array]:
+    """A column's scale is its mean step, or where no two steps in a row are seen, its spread."""
+    table, is_seen, fixed = inputs.table, cells == cells, form.fixed
+    counts = is_seen.sum(axis=1)
+    noise = fixed["noise"].diagonal() if form.noise == "full" else fixed["noise"]
+    is_known = ~np.isnan(fixed["loadings"]).any(axis=1) & ~np.isnan(noise + fixed["mean"])
+    if (empty := np.flatnonzero((counts == 0) & ~is_known)).size or not counts.any():
+        columns = table.name_columns(empty if empty.size else range(len(counts)))
+        raise InputError(f"Every value is missing in {columns}, so nothing can be estimated.")
+    firsts = np.where(counts, cells[np.arange(len(cells)), is_seen.argmax(axis=1)], fixed["mean"])
+    centres = firsts + np.nansum(cells - firsts[:, None], axis=1) / np.maximum(counts, 1)
+    steps = np.abs(np.diff(cells))
+    is_step = (steps == steps) & (inputs.marks()[1:] == 0)
+    scales = steps.sum(axis=1, where=is_step) / np.maximum(is_step.sum(axis=1), 1)
+    for j in np.flatnonzero(scales == 0):
+        scales[j] = np.nansum(np.abs(cells[j] - centres[j])) / max(counts[j], 1)
+    has_free = any(np.isnan(own).any() for own in fixed.values())
+    is_shared = form.noise == "spherical" and scales.any()
+    if (flat := np.flatnonzero((scales == 0) & ~(noise > 0))).size and has_free and not is_shared:
+        raise InputError(
+            f"The values are constant in {table.name_columns(flat)}, so the likelihood grows "
+            "without bound as the noise shrinks. Leave that out, or fix its noise above 0."
+        )
+    spare = np.where(noise > 0, np.sqrt(np.fmax(noise, 0)), scales.max() or 1.0)
+    return centres, np.where(scales > 0, scales, spare)
+
+
+def _check_noise(form: Form) -> None:
+    noise = form.fixed["noise"]
+    n_exact = np.count_nonzero((noise.diagonal() if noise.ndim > 1 else noise) == 0)
+    if n_exact > form.n_components:
+        raise InputError(
+            f"{n_exact} columns have no noise, and {text.count(form.n_components, 'state')} cannot "
+            f"give them all exactly. Use n_components={n_exact}, or allow noise."
+        )
+
+
+def _check_enough(form: Form, inputs: Inputs, cells: Array, n_parameters: int) -> None:
+    n_seen, n_diffuse = np.count_nonzero(cells == cells), np.count_nonzero(form.diffuse)
+    if n_diffuse:  # the first cells of each sequence only pin its state down
+        firsts = np.flatnonzero(inputs.marks())
+        n_seen -= np.minimum(np.add.reduceat((cells == cells).sum(axis=0), firsts), n_diffuse).sum()
+    if n_parameters and n_seen <= n_parameters:
+        raise InputError(
+            f"The model has {text.count(n_parameters, 'parameter')}, and X has only "
+            f"{text.count(int(n_seen), 'value')} from which to estimate them, in "
+            f"{text.count(inputs.table.n_rows, 'sample')}."
+        )
+
+
+def _warnings(
+    model: LinearGaussian, conventions: Conventions, params: Tree, rows: SequenceRows, table: Table
+) -> Iterator[str]:
+    form, k = model.form, model.form.n_components
+    if (exact := _exact_columns(model, params, rows)).size:
+        yield (
+            f"The model predicts {table.name_columns(exact)} exactly, so its likelihood has no "
+            "maximum, and means nothing. Look for a column that repeats others or a formula."
+        )
+    if form.is_stationary and np.isnan(form.fixed["transition"]).any():
+        radius = np.abs(
+            np.linalg.eigvals(companion(params["transition"][:k, : form.n_lagged]))
+        ).max()
+        if (1 - radius) * table.n_rows < LEAST_RETURNS and radius > 0.9:
+            yield (
+                f"The transition has a root of size {radius:.6g}, at the edge of the stationary "
+                "range. The series may have a trend or be explosive: try dynamics='random_walk', "
+                "with drift=True."
+            )
+    if conventions.can_rescale and (n_still := k - np.count_nonzero(params["shocks"][:k].any(1))):
+        yield (
+            f"At the maximum, {n_still} of the {text.count(k, 'state')} can do without shocks, and "
+            "nothing sets the scale there. Fewer states may fit nearly as well."
+        )
+
+
+def _exact_columns(model: LinearGaussian, params: Tree, rows: SequenceRows) -> Array:
+    if not model.layout.size or (params["noise"] ** 2).min() > EXACT:
+        return np.zeros(0, int)
+    found = model.system.filter(params, series_of(rows.batch(0)))
+    steps = np.flatnonzero(np.diff(found.slots, prepend=-1))
+    precisions = np.where(np.isnan(found.errors[steps]), 0, found.precisions[0, : len(steps)])
+    return np.flatnonzero(precisions.max(axis=0) * EXACT > 1)
