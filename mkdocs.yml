@@ -38,11 +38,13 @@ nav:
       - regressions.md
       - subjects.md
       - hidden-markov-models.md
+      - switching-regressions.md
       - factors.md
       - nmf.md
       - your-own-model.md
   - Using them:
       - real-tables.md
+      - time.md
       - choosing.md
       - errors.md
       - large-data.md

@@ -124,6 +124,7 @@ def _read(
         taken = expanded([*exclude, *request.other_columns()], first.names)
         request = replace(request, time=_only([n for n in date_columns(first) if n not in taken]))
     codes = request.code_columns()
+    layout = replace(layout, time=request.time)
     reading = Reading.of(first, layout, columns, request.other_columns(), exclude, codes)
     reading = replace(reading, required=request.required(reading.names))
     if files is None:

@@ -14,7 +14,6 @@ from latentia.cli.model_files import Job
 from latentia.cli.outputs import check_output, save, saved
 from latentia.data.frames import as_table
 from latentia.data.inputs import Inputs
-from latentia.data.table import Table
 from latentia.errors import InputError
 from latentia.io.files.writers import write_frames
 from latentia.models.structure import Future
@@ -30,7 +29,7 @@ def run_forecast(
     if structure.unit != "sequence":
         raise InputError(f"{structure.name} has no steps in time, and so no forecast.")
     with announcing_compilation():
-        past = job.inputs(job.table())
+        past = job.inputs(job.table(needs_responses=True))
         found = Forecast._of(structure, past, _future(job, past, n_steps, future), level)
         frame = _tidy(found.table())
     if plot:
@@ -53,7 +52,7 @@ def _future(job: Job, past: Inputs, n_steps: int | None, file: str | None) -> Fu
         )
     if not file:
         return Future(n_steps or 1)
-    table: Table = job.other(file, needed).table()
+    table = job.other(file, needed).table()
     n_steps = n_steps or max(table.n_rows // int(np.count_nonzero(past.marks())), 1)
     return Future(n_steps, *(as_table(table, only=keys) if keys else None for keys in each))
 

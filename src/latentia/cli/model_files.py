@@ -60,7 +60,9 @@ class Job:
         if structure.unit == "sequence":
             if self._drops:
                 raise InputError("--drop-incomplete would join steps that are apart. Fill them in.")
-            self._layout = replace(layout, in_time=True)
+            self._layout = replace(
+                layout, in_time=True, time=next(iter(structure.named.get("time", ())), None)
+            )
             if "sequences" not in structure.named and len(self._files or ()) == 1:
                 self._files = None  # one sequence is held whole in any case
 
@@ -70,9 +72,12 @@ class Job:
         other._file, other._files, other.features = file, files_to_scan(file), features
         return other
 
-    def table(self) -> Table:
+    def table(self, needs_responses: bool = False) -> Table:
         """All the rows at once."""
-        return stacked([piece.table for piece in self._pieces()])
+        table = stacked([piece.table for piece in self._pieces()])
+        if needs_responses and (absent := [n for n in self._optional if n not in table.keys]):
+            raise InputError(f"There is no column {absent[0]!r}, the response so far.")
+        return table
 
     def _pieces(self) -> Iterator[Piece]:
         names = [key for key in self.features if isinstance(key, str)]

@@ -1,8 +1,10 @@
 """Dates as users hold them: in an index, as text or as digits. Inside they are NumPy's."""
 
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from latentia.errors import InputError
 
 N_TRIED = 20  # cells, on which the forms are tried first
 EVEN = 4  # the longest gap over the shortest, as over a weekend
+SERIALS = 25_569, 73_051  # a spreadsheet's numbers for the years 1970 and 2100
 _DAYS = (
     "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日", "%d.%m.%Y", "%d.%m.%y", "%d/%m/%Y",
     "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y", "%d %B %Y", "%d-%B-%Y",
@@ -45,8 +48,8 @@ def holds_dates(table: Table, column: int) -> bool:
 
 def spells_dates(words: Sequence[Level]) -> bool:
     """Digits alone do not count, since they may as well be codes."""
-    is_dated = all(isinstance(own, str) and not own.isdigit() for own in words)
-    return is_dated and any(map(str.isdigit, "".join(map(str, words)))) and bool(_readings(words))
+    is_dated = all(isinstance(own, str) and re.search(r"\d\D|\D\d", own) for own in words)
+    return bool(words) and is_dated and bool(_readings(pl.Series(words)))
 
 
 def as_times(table: Table) -> Table:
@@ -58,12 +61,18 @@ def as_times(table: Table) -> Table:
     if values.dtype.kind == "M":
         return table
     if (words := table.levels.get(0)) and not _is_number(words[int(values[0])]):
-        return replace(table, blocks=(_from_words(table)[:, None],), levels={})
+        text = pl.Series(list(map(str, words)))[values.astype(np.intp)]
+        dates = read_dates(text, partial(table.place, 0))
+        return replace(table, blocks=(dates[:, None],), levels={})
     values = (table := table.numbers()).column(0)
     table.refuse(np.isinf(values)[None], "is no time.")
     if 190_000 < values.min() <= values.max() < 21_000_000 and not (values % 1).any():
-        for found in _readings(values.astype(np.int64).astype(str).tolist()):
+        for found in _readings(pl.Series(values.astype(np.int64)).cast(pl.String)):
             return replace(table, blocks=(found[:, None],))
+    # Serial dates look just like step numbers, so only their name can tell.
+    if re.search("(?i)date|datum|fecha", table.label(0)) and SERIALS[0] < values.max() < SERIALS[1]:
+        seconds = (values * 86_400).round().astype("m8[s]")
+        return replace(table, blocks=((np.datetime64("1899-12-30", "us") + seconds)[:, None],))
     return table
 
 
@@ -71,26 +80,24 @@ def _is_number(word: Level) -> bool:
     return str(word).lstrip("+-").replace(".", "", 1).isdigit()
 
 
-def _from_words(table: Table) -> Array:
-    used, places = np.unique(table.column(0).astype(np.intp), return_inverse=True)
-    words = [table.levels[0][code] for code in used.tolist()]
-    if not (readings := _readings(words)):
-        first = [_parsed(_tidied(words), *form) for form in _forms(_tidied([words[places[0]]]))]
-        unread = min(map(np.isnat, first), key=np.sum, default=np.ones(len(words), bool))
-        table.refuse(
-            unread[places][None],
-            "is no date like the others." if first else "is no number, or date such as 2024-12-31.",
+def read_dates(text: pl.Series, place: Callable[[int], str]) -> Array:
+    """`place` says where a row is."""
+    for row in text.is_null().arg_true().head(1):
+        raise InputError(f"The time in {place(row)} is missing, and every row must have one.")
+    if not (readings := _readings(text)):
+        tidy = _tidied(text)
+        unread = [np.isnat(_parsed(tidy, *form)) for form in _forms(tidy.head(1))]
+        row = int(min(unread, key=np.sum).argmax()) if unread else 0
+        what = "date like the first" if unread else "number, or date such as 2024-12-31"
+        raise InputError(f"{text[row]!r:.60} in {place(row)} is no {what}.")
+    even = readings if len(readings) == 1 else list(filter(_is_even, readings))
+    if len(even) != 1:
+        row = int((readings[0] != readings[1]).argmax())
+        raise InputError(
+            f"{text[row]!r:.60} in {place(row)} may have the day or the month first. Write the "
+            "dates with the year first, as in 2024-12-31."
         )
-    if len(readings) > 1:
-        even = [own for own in readings if _is_even(own)]
-        if len(even) != 1:
-            row = int((readings[0] != readings[1])[places].argmax())
-            raise InputError(
-                f"{table.name_cell(0, row)} may have the day or the month first. Write the dates "
-                "with the year first, as in 2024-12-31."
-            )
-        readings = even
-    return np.asarray(readings[0][places])
+    return even[0]
 
 
 def _is_even(dates: Array) -> bool:
@@ -98,19 +105,22 @@ def _is_even(dates: Array) -> bool:
     return bool(len(gaps) and gaps.max() <= EVEN * gaps.min())
 
 
-def _readings(words: Sequence[Level]) -> list[Array]:
+def _readings(words: pl.Series) -> list[Array]:
     """The distinct ways in which all the words are dates."""
     text = _tidied(words)
     each = (_parsed(text, *form) for form in _forms(text.head(N_TRIED)))
     return list({own.tobytes(): own for own in each if not np.isnat(own).any()}.values())
 
 
-def _tidied(words: Sequence[Level]) -> pl.Series:
+def _tidied(text: pl.Series) -> pl.Series:
     """With quarters and bare digits as year-month or year-month-day, and no T before the hour."""
-    text = pl.Series(list(map(str, words))).str.strip_chars().str.replace(r"(\d)T(\d)", "$1 $2")
-    text = text.str.replace(_QUARTER, "$1$4-Q$2$3").str.replace(_DIGITS, "$1-$2-$3")
-    months = {f"Q{quarter + 1}": f"{3 * quarter + 1:02}" for quarter in range(4)}
-    return text.str.strip_suffix("-").str.replace_many(months)
+    text = text.str.strip_chars()
+    if re.search(_QUARTER, first := text[0]):
+        months = {f"Q{quarter + 1}": f"{3 * quarter + 1:02}" for quarter in range(4)}
+        return text.str.replace(_QUARTER, "$1$4-Q$2$3").str.replace_many(months)
+    if first.isdigit():
+        return text.str.replace(_DIGITS, "$1-$2-$3").str.strip_suffix("-")
+    return text.str.replace("T", " ", literal=True) if re.search(r"\dT\d", first) else text
 
 
 def _forms(some: pl.Series) -> list[tuple[str, str]]:

@@ -15,7 +15,7 @@ from latentia.data.frames import as_table, refuse_dates
 from latentia.data.sequences import CUT, from_ids, from_lengths, marks_of
 from latentia.data.subjects import Grouping
 from latentia.data.table import LARGEST_VALUE, Table, exactly
-from latentia.data.timeline import about_spacing, steps_of
+from latentia.data.timeline import steps_of
 from latentia.data.weights import WEIGHT_TYPES, Weighting, WeightSums
 from latentia.errors import InputError, InputTypeError
 
@@ -241,11 +241,6 @@ class Inputs:
         """Something for each of these rows, as it is for the user's rows, in their order."""
         return values if self.places is None else values[self.places]
 
-    def about_time(self) -> list[str]:
-        if self.time is None or self.is_sample:
-            return []
-        return list(about_spacing(self.time, self.marks() == 0, self.is_skipped))
-
     def marks(self) -> Array:
         """Not 0 where a sequence begins. With no `sequences`, all the rows are one."""
         ids = np.zeros(self.table.n_rows, bool) if self.sequences is None else self.sequences
@@ -318,6 +313,19 @@ def gather(
     beside: dict[str, Any] = {name: found[name] for name in BESIDE if name in found}
     inputs = Inputs(modelled, predictors, named=named, sequences=sequences, **beside)
     return inputs.in_time() if inputs.time else inputs
+
+
+def or_no_columns(X: Any, y: Any, sides: Mapping[str, Any]) -> Any:
+    """For a regression, None or a frame with no columns is no predictors."""
+    if X is not None and not (hasattr(X, "columns") and not len(X.columns)):
+        return X
+    others = y, sides.get("offset"), sides.get("subjects"), sides.get("time"), X
+    given = (own for own in others if own is not None and not isinstance(own, str))
+    return next((Table((np.empty((_length(own), 0)),)) for own in given), X)
+
+
+def _length(given: Any) -> int:
+    return as_table(given, mixed=True).n_rows if isinstance(given, Mapping) else len(given)
 
 
 def _date_column(table: Table, taken: set[str]) -> str | None:

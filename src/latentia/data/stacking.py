@@ -92,7 +92,7 @@ def joined(spans: Sequence[slice], *tables: Table) -> Table:
 
 def stacked_inputs(parts: Sequence[Inputs]) -> Inputs:
     """Concatenate inputs. No sequence runs from one into the next."""
-    first, tables = parts[0], {}
+    first, tables = replace(parts[0], places=None) if parts[1:] else parts[0], {}
     for name in ("table", *BESIDE):
         if getattr(first, name) is not None:
             tables[name] = stacked([getattr(part, name) for part in parts])

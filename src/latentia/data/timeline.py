@@ -67,19 +67,30 @@ def is_counted(values: Array) -> bool:
 def about_spacing(time: Table, is_later: Array, is_skipped: Array) -> Iterator[str]:
     """`is_later` marks the steps that do not begin a sequence."""
     values, name = time.as_stored(0), time.name_columns([0])
+    yield f"The steps are in order of {name}, from {spelt(values.min())} to {spelt(values.max())}."
     if is_skipped.any():
         first = spelt(values[is_skipped.argmax()])
         skipped = count(int(is_skipped.sum()), "step")
-        yield f"The times in {name} skip {skipped}, from {first} on. Each is a missing step."
+        yield f"The times skip {skipped}, from {first} on. Each is a missing step."
     elif (later := np.flatnonzero(is_later)).size:
         gaps = values[later] - values[later - 1]
         # Only daily rows have weekends and holidays.
         usual, i = _usual(values, later), later[gaps.argmax()]
         if gaps.max() > usual * (2 * EVEN if gaps.dtype.kind == "m" and usual == DAY else 1.5):
             yield (
-                f"The times in {name} are uneven: {spelt(values[i - 1])} is followed by "
+                f"The times are uneven: {spelt(values[i - 1])} is followed by "
                 f"{spelt(values[i])}. Each row is one step, so add empty rows for any missing ones."
             )
+
+
+def about_stride(time: Table, is_skipped: Array) -> Iterator[str]:
+    """Years that are five apart may well have been meant as single steps."""
+    seen = time.column(0)[~is_skipped] if is_skipped.any() else np.arange(2)
+    if (stride := np.gcd.reduce(np.diff(seen).astype(np.int64))) > 1:
+        yield (
+            f"The times in {time.name_columns([0])} go up by {stride}, so {stride - 1} of every "
+            f"{stride} steps are missing. If {stride} is one step, divide the times by it."
+        )
 
 
 def following(time: Table, marks: Array, n_steps: int) -> Table:

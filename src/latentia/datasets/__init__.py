@@ -62,6 +62,21 @@ def life_expectancy() -> pl.DataFrame:
     return _read("life_expectancy")
 
 
+def economy() -> pl.DataFrame:
+    """The economy of the United States, each quarter from 1959 to 2009.
+
+    From the Federal Reserve Bank of St. Louis and the Bureau of Labor Statistics, in the
+    public-domain table `macrodata` that Skipper Seabold compiled for statsmodels.
+
+    Returns
+    -------
+    polars.DataFrame of shape (202, 5)
+        The first day of the `quarter`, and in percent the `growth` of real GDP and `inflation`,
+        both as yearly rates, `unemployment`, and the `interest` on three-month Treasury bills.
+    """
+    return _read("economy")
+
+
 def voters() -> pl.DataFrame:
     """Voters in the American National Election Study of 1996, from the SPSS file `voters.sav`.
 
@@ -83,4 +98,4 @@ def voters() -> pl.DataFrame:
 
 def _read(name: str) -> pl.DataFrame:
     require_polars()
-    return pl.read_csv((files(__name__) / f"{name}.csv").read_bytes())
+    return pl.read_csv((files(__name__) / f"{name}.csv").read_bytes(), try_parse_dates=True)

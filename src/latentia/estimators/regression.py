@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from latentia.core.tree import Array
-from latentia.data.inputs import Inputs
+from latentia.data.inputs import Inputs, or_no_columns
 from latentia.data.outputs import decoded, filled_column
-from latentia.data.table import Table
 from latentia.errors import InputError
 from latentia.estimators.discrete import DiscreteEstimator
 from latentia.fitting.chunkwise import Totals
@@ -19,10 +18,7 @@ class RegressionEstimator[S: RegressionStructure[Any]](DiscreteEstimator[S]):
     """The base of the estimators that model a response, given its predictors."""
 
     def _inputs(self, X: Any, y: Any, **sides: Any) -> Inputs:
-        return super()._inputs(_or_no_columns(X, self._given(y), sides), y, **sides)
-
-    def _read(self, X: Any, y: Any = None, **sides: Any) -> tuple[S, Inputs]:
-        return super()._read(_or_no_columns(X, y, sides), y, **sides)
+        return super()._inputs(or_no_columns(X, self._given(y), sides), y, **sides)
 
     def _batch(self, X: Any, y: Any, **sides: Any) -> Inputs:
         return super()._batch(X, self._given(y), **sides)
@@ -187,11 +183,3 @@ class RegressionEstimator[S: RegressionStructure[Any]](DiscreteEstimator[S]):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan, tags.target_tags.required = False, True
         return tags
-
-
-def _or_no_columns(X: Any, y: Any, sides: dict[str, Any]) -> Any:
-    """None, or a frame with no columns, is no predictors."""
-    if X is not None and not (hasattr(X, "columns") and not len(X.columns)):
-        return X
-    others = y, sides.get("offset"), sides.get("subjects"), X
-    return next((Table((np.empty((len(own), 0)),)) for own in others if own is not None), X)

@@ -13,7 +13,7 @@ from latentia.data.cluster import chunks_of
 from latentia.data.dates import index_of
 from latentia.data.first_pass import sampled_inputs
 from latentia.data.frames import as_table, matching
-from latentia.data.inputs import SIDES, Inputs, gather, is_naming, without
+from latentia.data.inputs import SIDES, Inputs, gather, is_naming, or_no_columns, without
 from latentia.data.table import Key, Table
 from latentia.errors import InputError
 from latentia.models.structure import Structure
@@ -28,7 +28,8 @@ def read(structure: Structure, X: Any, y: Any = None, **sides: Any) -> Inputs:
         sides["weight_type"] = structure.weighting.kind
     mixed = structure.takes_text or bool(named) or any(v is not None for v in sides.values())
     timed = "time" in structure.accepts
-    table = as_table(X, mixed=mixed, dates=True, only=used_columns(structure, y=y, **sides))
+    rows = or_no_columns(X, y, sides) if takes_y else X
+    table = as_table(rows, mixed=mixed, dates=True, only=used_columns(structure, y=y, **sides))
     for side in FOUND_BY_NAME & named.keys():
         names, given = list(named[side]), sides.get(side)
         is_by_name = given is None or (isinstance(given, str | list) and given in (names, names[0]))

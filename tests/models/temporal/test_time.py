@@ -142,6 +142,16 @@ def test_the_summary_tells_of_gaps():
     assert "skip 2 steps, from 5 on" in " ".join(model.summary().split())
 
 
+def test_times_that_always_skip_get_a_warning():
+    with pytest.warns(lt.FitWarning, match="go up by 5, so 4 of every 5 steps are missing"):
+        lt.HiddenMarkovModel(1).fit(series(), time=1400 + 5 * np.arange(120))
+
+
+def test_a_spreadsheets_serial_dates():
+    ahead = chain().forecast({"y": [1, 2, 3], "Date": [45292, 45323, 45352]}, time="Date")
+    assert ahead.time == np.datetime64("2024-04-01")
+
+
 def test_intervals_are_quantiles_of_the_mixture_over_states():
     rows = {"id": list("aabb"), "t": [1, 2, 7, 8], "y": [0, 0.2, 4, 5]}
     ahead = pickle.loads(

@@ -12,6 +12,8 @@ import polars as pl
 
 from latentia.core.text import count, listing
 from latentia.core.tree import Array
+from latentia.data.dates import read_dates
+from latentia.data.frames import DATES
 from latentia.data.table import Level, Table
 from latentia.errors import InputError
 from latentia.io.files import cells as c
@@ -40,6 +42,11 @@ class Column(NamedTuple):
     is_words: bool
     has_na: bool  # as a category
     unit: c.Unit | None
+    is_dates: bool = False
+
+    @property
+    def is_text(self) -> bool:
+        return self.is_words or self.is_dates
 
 
 class Piece(NamedTuple):
@@ -114,12 +121,15 @@ class Reading:
             raise InputError(" ".join(["The file has no column of measurements.", *notes]))
         coded = set(expanded(codes, names))
         known = {j: own for name, own in (levels or {}).items() for j in places_of(name, names)}
+        timed = places_of(layout.time, names) if layout.time else []
         found = [
-            _column(blanked, j, names[j] in coded, known.get(j, ()), notes)
+            Column(names[j], j, False, False, None, is_dates=True)
+            if j in timed and c.is_words(c.sample_of(blanked.cells[j]), mark)
+            else _column(blanked, j, names[j] in coded, known.get(j, ()), notes)
             for j in dict.fromkeys(chosen)
         ]
-        words = [own.name for own in found if own.is_words]
-        numbers = partial(expanded, [own.name for own in found if not own.is_words])
+        words = [own.name for own in found if own.is_text]
+        numbers = partial(expanded, [own.name for own in found if not own.is_text])
         layout = replace(layout, decimal=mark, as_text=words, as_numbers=numbers)
         layout = replace(layout, wanted=[own.name for own in found])
         return cls(
@@ -150,7 +160,7 @@ class Reading:
             at = [own.place if is_alike else find(own.name, sheet.names) for own in self.columns]
             notes = list(sheet.notes)
             counts: Counts = Counter({("Skipped", "empty line", ""): sheet.n_empty})
-            numeric = [j for j, own in zip(at, self.columns, strict=True) if not own.is_words]
+            numeric = [j for j, own in zip(at, self.columns, strict=True) if not own.is_text]
             mark = self.layout.decimal or decimal_mark(sheet, numeric, notes)
             if sheet.separator != self.first.separator:
                 _check_mark(sheet, numeric, mark)
@@ -232,6 +242,8 @@ def _values(
             f"{formula!r:.60} in column {name!r}, row {row} is a formula that was saved with no "
             "value. Open the workbook in a spreadsheet program, and save it again."
         )
+    if column.is_dates:
+        return _dates(sheet, j), ()
     if column.is_words:
         codes, words = c.as_codes(cells, column.has_na)
         notes += _about_words(name, words, cells.dtype == pl.String and "NA" in cells)
@@ -247,6 +259,13 @@ def _values(
         error.column = column.name
         raise error
     return c.as_array(c.exact(cells, numbers) if c.has_long(numbers) else numbers), ()
+
+
+def _dates(sheet: Sheet, j: int) -> Array:
+    if (cells := sheet.cells[j]).dtype in (pl.Date, pl.Datetime):
+        return cells.to_numpy().astype(DATES)
+    where = f"column {sheet.names[j]!r}, {sheet.line_noun}"
+    return read_dates(c.as_text(cells), lambda row: f"{where} {sheet.lines[row]}")
 
 
 def _about_words(name: str, words: Sequence[str], has_na: bool) -> Iterator[str]:

@@ -195,7 +195,7 @@ def _converted(
 
 
 def _of_frame(frame: Any, first: int) -> Table:
-    table = as_table(frame, mixed=True)
+    table = as_table(frame, mixed=True, dates=True)
     return replace(table, lines=range(first, first + table.n_rows), line_noun="row")
 
 

@@ -29,6 +29,7 @@ class Layout:
     wanted: Collection[str] = ()  # names that help to tell the header from a title
     as_text: Sequence[str] = ()  # columns whose spelling matters
     as_numbers: Callable[[Sequence[str]], Collection[str]] = lambda _: ()  # despite value labels
+    time: str | None = None  # the column whose text is dates
     in_time: bool = False  # rows are steps, so an empty line in one column is a missing one
     check_width: Callable[[int], None] = lambda _: None  # so an absurd request waits for no reading
 

@@ -25,6 +25,6 @@ class SwitchingDescription(SlopesDescription, ChainDescription):
     def _about_families(self) -> Iterator[str]:
         yield from super()._about_families()
         if self._lags:
-            rows = text.count(self._lags, "row")
+            rows = f"{self._lags} rows" if self._lags > 1 else "row"
             gaps = ", and after each missing response," * bool(self._fit.n_missing)
             yield f"The likelihood takes the first {rows} of each sequence{gaps} as given."

@@ -8,6 +8,7 @@ from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.data.sequences import CUT, FIRST
 from latentia.data.table import heading
+from latentia.families.base.cells import finite
 from latentia.families.base.emission import Emission
 
 
@@ -41,7 +42,7 @@ def with_lags(inputs: Inputs, emission: Emission, lags: int) -> Inputs:
 
     Those stay, as a run of their own that weighs nothing, so that each row keeps its place.
     """
-    marks, y = inputs.marks(), emission.values(inputs).read()
+    marks, y = inputs.marks(), finite(emission.values(inputs))
     past, places = earlier(y, marks, lags), steps_in(marks)
     lacks = np.isnan(past).any(axis=0)
     past[:, lacks] = past[:, ~lacks].mean(axis=1, keepdims=True) if not lacks.all() else 0

@@ -198,10 +198,11 @@ class SwitchingStructure(RegressionStructure[ChainModel], ChainStructure):
                 f"ends at {y.name_rows([last])} has fewer."
             )
         latest = y.take((lasts[:, None] - np.arange(self.lags)).ravel())
-        latest.refuse(
-            np.isnan(values := latest.read()),
-            "is missing, and a forecast needs it as a lag. End the rows before it.",
-        )
+        for row, column in np.argwhere(np.isnan(values := latest.read()).T)[:1]:
+            raise InputError(
+                f"The response in {latest.place(column, row)} is missing, and a forecast needs it "
+                "as a lag. End the rows before it."
+            )
         return values.T.reshape(len(lasts), -1)
 
     # Draws
