@@ -22,6 +22,7 @@ def printed(*arguments):
     return pl.read_csv(io.StringIO(run(*arguments).stdout), try_parse_dates=True)
 
 
+@pytest.mark.filterwarnings("ignore:The data never leaves")
 @pytest.mark.parametrize(("name", "form"), [("a.csv", "%m/%d/%Y"), ("a.parquet", None)])
 def test_a_shuffled_file_gives_the_librarys_answers(tmp_path, name, form):
     rows = ECONOMY.select("quarter", "growth", "interest")
@@ -71,6 +72,7 @@ def test_a_mixture_has_no_forecast(tmp_path):
     assert "no steps in time" in run("forecast", tmp_path / "model", path, code=2).stderr
 
 
+@pytest.mark.filterwarnings("ignore:The data never leaves")
 def test_a_scan_of_dated_sequences(tmp_path):
     rows = ECONOMY.select("quarter", "growth", id=np.arange(202) // 101).reverse()
     expected = lt.SwitchingRegression(2, lags=1).fit(rows, "growth", sequences="id")

@@ -40,5 +40,6 @@ def tables_of(
             tables["residuals"] = residuals(structure, inputs)
     for i, own in enumerate(relations, 1):
         name = "odds ratios" if own.kind == "odds_ratio" else f"outcome {i}"
+        name += f" {i}" * (name in tables)
         tables |= {name: estimate_columns(own), f"{name} tests": wald_columns(own)}
     return {name: pl.DataFrame(own, strict=False) for name, own in tables.items()}

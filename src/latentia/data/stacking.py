@@ -102,15 +102,15 @@ def stacked_inputs(parts: Sequence[Inputs]) -> Inputs:
     return replace(first, **tables).marked(marks)  # type: ignore[arg-type]
 
 
-def end_to_end(X: Any, sides: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """A list of sequences as one table with `lengths`, and anything else as it is.
+def is_list_of_sequences(X: Any) -> bool:
+    """A list of equally long, flat items is rows by columns, as everywhere."""
+    is_list = isinstance(X, list | tuple) and bool(X) and _is_run(X[0]) and all(map(_is_run, X))
+    return is_list and (np.ndim(X[0]) == 2 or len(set(map(len, X))) > 1)
 
-    A list of equally long, flat items is rows by columns, as everywhere.
-    """
-    if not (isinstance(X, list | tuple) and X and _is_run(X[0]) and all(map(_is_run, X))):
-        return X, sides
-    is_nested = np.ndim(X[0]) == 2
-    if not is_nested and len(set(map(len, X))) == 1:
+
+def end_to_end(X: Any, sides: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """A list of sequences as one table with `lengths`, and anything else as it is."""
+    if not is_list_of_sequences(X):
         return X, sides
     if any(sides.get(side) is not None for side in ("lengths", "sequences")):
         raise InputError("X is a list of sequences, which needs no lengths or sequences.")

@@ -117,7 +117,8 @@ class Table:
                 runs.append([block, j, j + 1])
         return replace(
             self,
-            blocks=tuple(self.blocks[b][:, first:stop] for b, first, stop in runs or [[0, 0, 0]]),
+            blocks=tuple(self.blocks[b][:, first:stop] for b, first, stop in runs)
+            or (np.empty((self.n_rows, 0)),),
             names=tuple(self.keys[j] for j in columns),
             levels={i: self.levels[j] for i, j in enumerate(columns) if j in self.levels},
         )

@@ -77,7 +77,9 @@ class Estimator[S: Structure](BaseEstimator):  # type: ignore[misc]
         array([0, 1])
         """
         attributes = {*cls._parameter_names, "params", "levels"}
-        given = {name: values.pop(name) for name in list(values) if name.rstrip("_") in attributes}
+        # A setting may share its name with a parameter, whose value is never a word or a flag.
+        numeric = [name for name, own in values.items() if not isinstance(own, str | bool)]
+        given = {name: values.pop(name) for name in numeric if name.rstrip("_") in attributes}
         if unknown := values.keys() - cls._get_param_names():
             raise InputTypeError(f"{cls.__name__} has no parameter or setting {min(unknown)!r}.")
         model = cls(**values)

@@ -1,11 +1,13 @@
 """Estimators that model all the columns of X."""
 
 from dataclasses import replace
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 from latentia.core.tree import Array
 from latentia.data.inputs import gather
 from latentia.data.outputs import overwritten, to_user
+from latentia.data.stacking import is_list_of_sequences
 from latentia.engine.settings import check_number
 from latentia.estimators.conditional import Conditional
 from latentia.estimators.discrete import DiscreteEstimator
@@ -72,7 +74,14 @@ class ImputingEstimator[S: Structure](LikelihoodEstimator[S]):
         structure, inputs = self._read(X, **sides)
         found = structure.impute(inputs, self._drawing(draw, return_variance, random_state))
         found = found.as_given(inputs)
-        filled = overwritten(X, found.table, found.changed)
+        if is_list_of_sequences(X):
+            spans = starmap(slice, pairwise(accumulate(map(len, X), initial=0)))
+            filled: Any = [
+                overwritten(run, found.table.take(span), found.changed[:, span])
+                for run, span in zip(X, spans, strict=True)
+            ]
+        else:
+            filled = overwritten(X, found.table, found.changed)
         return (filled, found.variances.T) if return_variance else filled
 
 

@@ -261,7 +261,8 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
         -------
         float
             -2 log-likelihood + `n_parameters_` × log n, where n counts the rows that have a
-            seen cell. Sampling weights are scaled to add up to the effective sample size.
+            seen cell, or in a panel the sequences. Sampling weights are scaled to add up to the
+            effective sample size.
         """
         log_likelihood, _, n_rows = self._total(X, y, sides).settled()
         return bic(log_likelihood, self._structure().n_parameters, n_rows)

@@ -11,14 +11,14 @@ from latentia.core.tree import Array
 from latentia.data.table import Table
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, check_number
 from latentia.errors import InputTypeError
+from latentia.estimators.chain import ChainEstimator
 from latentia.estimators.regression import RegressionEstimator
-from latentia.estimators.sequential import SequentialEstimator
 from latentia.models.switching.structure import SwitchingStructure
 from latentia.models.temporal.forecast import Forecast
 
 
 class SwitchingRegression(
-    RegressionEstimator[SwitchingStructure], SequentialEstimator[SwitchingStructure]
+    RegressionEstimator[SwitchingStructure], ChainEstimator[SwitchingStructure]
 ):
     """A regression of `y` on `X` and on its own past, with coefficients for each hidden state.
 
@@ -57,7 +57,7 @@ class SwitchingRegression(
         As in `RegressionMixture`.
     covariances_ : array of shape (n_components, n_responses, n_responses)
         Of the residuals of several responses.
-    startprob_, transmat_, transition_intercept_, transition_coef_, weights_
+    startprob_, transmat_, transition_intercept_, transition_coef_, start_coef_, weights_
         As in `HiddenMarkovModel`.
     log_likelihood_, n_parameters_, converged_, n_iter_, result_
         As in `GaussianMixture`.
@@ -72,8 +72,8 @@ class SwitchingRegression(
 
     _kind = SwitchingStructure
     _parameter_names = (
-        "startprob", "transmat", "transition_intercept", "transition_coef", "weights",
-        "intercept", "coef", "scale", "size", "covariances",
+        "startprob", "start_intercept", "start_coef", "transmat", "transition_intercept",
+        "transition_coef", "weights", "intercept", "coef", "scale", "size", "covariances",
     )  # fmt: skip
 
     def __init__(

@@ -199,3 +199,15 @@ def test_a_forecast_says_what_it_lacks():
     y[7] = np.nan
     with pytest.raises(lt.InputError, match="row 7 is missing, and a forecast needs it"):
         model.forecast(x, y, future_X=[[0]])
+
+
+def test_the_maximum_and_the_errors_are_those_of_statsmodels():
+    """Of its MarkovRegression, version 0.15, with the lag as a column and switching variances."""
+    model = lt.SwitchingRegression(2, lags=1, initial="stationary")
+    errors = model.fit(None, lt.datasets.economy()["growth"]).standard_errors()
+    assert model.log_likelihood_ == pytest.approx(-507.479905, abs=1e-5)
+    assert_allclose(model.scale_**2, [16.7436, 2.5088], atol=1e-3)
+    assert_allclose(errors["transmat"][:, 0], [0.0228, 0.0312], atol=1e-4)
+    assert_allclose(errors["intercept"], [0.4594, 0.4842], atol=1e-4)
+    assert_allclose(errors["coef"][:, 0], [0.0877, 0.1358], atol=1e-4)
+    assert_allclose(2 * model.scale_ * errors["scale"], [2.3626, 0.5016], atol=1e-3)

@@ -115,6 +115,13 @@ def test_a_bad_time_is_named(time, message):
         chain().predict({"y": [1, 2, 3]}, time=time)
 
 
+def test_impute_fills_each_of_a_list_of_sequences():
+    frame = pd.DataFrame({"y": np.where(np.arange(120) % 7, series(), np.nan)}, DAYS)
+    runs = [frame[:50], frame[50:][::-1]]
+    for filled, run in zip(chain().impute(runs), runs, strict=True):
+        pd.testing.assert_frame_equal(filled, chain().impute(run))
+
+
 def test_a_mixture_refuses_dates_and_ignores_an_index_of_them():
     frame = pd.DataFrame({"y": series()}, DAYS[[0] * 120])
     assert lt.Mixture(2).fit(frame).converged_

@@ -1,8 +1,12 @@
 """What is said of a fitted switching regression."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from latentia.core import text
+from latentia.core.text import Grid
+from latentia.inference.uncertainty import Uncertainty
+from latentia.models.common.tables import coefficient_table, emission_tables, error_headings
 from latentia.models.hmm.description import ChainDescription
 from latentia.models.regression.description import SlopesDescription
 
@@ -21,6 +25,21 @@ class SwitchingDescription(SlopesDescription, ChainDescription):
     def headline(self, ending: str = "") -> str:
         names = text.series(self._emissions.first.headings)
         return super().headline(f", each with its own regression of {names}")
+
+    def tables(self, errors: Uncertainty | None) -> Iterator[Grid]:
+        """Several responses have a table of coefficients each."""
+        emission, cells = self._emissions.first, self._cells(errors)
+        if len(emission.columns) == 1:
+            yield from super().tables(errors)
+            return
+        yield from self._hidden_tables(cells, errors)
+        names, more = [self._names[k] for k in self._shown], error_headings(errors)
+        lines = self._withheld.lines(emission.parameter_rows(cells, pairs=False))
+        for parameter, own in groupby(lines, lambda line: line.parameter):
+            if parameter.startswith("coefficient"):
+                yield coefficient_table(list(own), names, [parameter, *more], "state")
+            else:
+                yield from emission_tables(list(own), names, more, "state")
 
     def _about_families(self) -> Iterator[str]:
         yield from super()._about_families()

@@ -10,16 +10,11 @@ from latentia.data.sequences import CUT, FIRST
 from latentia.data.table import heading
 from latentia.families.base.cells import finite
 from latentia.families.base.emission import Emission
+from latentia.models.hmm.chain import steps_in
 
 
 def lag_names(emission: Emission, lags: int) -> list[str]:
     return [f"{name}_lag{lag}" for lag in range(1, lags + 1) for name in emission.headings]
-
-
-def steps_in(marks: Array) -> Array:
-    """Each step's place in its sequence."""
-    steps = np.arange(len(marks))
-    return np.asarray(steps - np.maximum.accumulate(steps * (marks > 0)))
 
 
 def first_modelled(marks: Array, lags: int) -> Array:

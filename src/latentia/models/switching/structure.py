@@ -17,13 +17,14 @@ from latentia.engine.settings import check_number
 from latentia.errors import InputError
 from latentia.families.base.design import MOST_TERMS, Design
 from latentia.models.description import Description
+from latentia.models.hmm.chain import steps_in
 from latentia.models.hmm.forecast import states_ahead
 from latentia.models.hmm.model import ChainModel
 from latentia.models.hmm.structure import ChainStructure
 from latentia.models.regression.structure import RegressionStructure
 from latentia.models.structure import Ahead, Coded, Completion, Fitted, Future, Spec
 from latentia.models.switching.description import SwitchingDescription
-from latentia.models.switching.lags import earlier, first_modelled, lag_names, steps_in, with_lags
+from latentia.models.switching.lags import earlier, first_modelled, lag_names, with_lags
 lazy from latentia.families.regression.emission import RegressionEmission
 lazy from latentia.models.switching.paths import Autoregression, Outlook
 
