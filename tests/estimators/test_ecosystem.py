@@ -29,6 +29,7 @@ ESTIMATORS = [
     lt.FactorAnalysis(2),
     lt.PPCA(2),
     lt.NMF(2),
+    lt.SwitchingRegression(2, n_init=1),
 ]
 each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda e: type(e).__name__)
 
@@ -44,6 +45,9 @@ EXCEPTIONS = {
         "check_sample_weights_not_overwritten": WHOLE_SEQUENCES,
     },
 }
+EXCEPTIONS[lt.SwitchingRegression] = (
+    EXCEPTIONS[lt.RegressionMixture] | EXCEPTIONS[lt.HiddenMarkovModel]
+)
 
 
 @parametrize_with_checks(
@@ -51,6 +55,7 @@ EXCEPTIONS = {
         *ESTIMATORS[:2],
         lt.Mixture(),
         lt.RegressionMixture(),
+        lt.SwitchingRegression(),
         ESTIMATORS[3],
         lt.FactorAnalysis(),
         lt.PPCA(),

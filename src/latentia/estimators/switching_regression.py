@@ -135,6 +135,13 @@ class SwitchingRegression(
         -------
         self
             The fitted estimator.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> rows = lt.datasets.economy().select("quarter", "growth")
+        >>> lt.SwitchingRegression(2, lags=1).fit(rows, "growth").scale_.round(1)
+        array([4.1, 1.6])
         """
         sides = {name: own for name, own in locals().items() if name not in ("self", "__class__")}
         return self._fit_to(**sides)
@@ -155,6 +162,13 @@ class SwitchingRegression(
         -------
         ndarray of shape (n_samples,) or (n_samples, n_responses)
             NaN where a row lacks a lag. For the states, use `predict_component`.
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> growth = lt.datasets.economy()["growth"]
+        >>> lt.SwitchingRegression(2, lags=1).fit(None, growth).predict(None, growth[:3]).round()
+        array([nan,  5.,  2.])
         """
         return super().predict(X, y, **sides)
 
@@ -221,6 +235,14 @@ class SwitchingRegression(
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_responses)
         states : ndarray of shape (n_samples,)
+
+        Examples
+        --------
+        >>> import latentia as lt
+        >>> model = lt.SwitchingRegression(2, lags=1).fit(None, lt.datasets.economy()["growth"])
+        >>> y, states = model.sample(5)
+        >>> y.shape, states.shape
+        ((5,), (5,))
         """
         if isinstance(X, Integral):
             check_number("The number of steps", X, 1)
