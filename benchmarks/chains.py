@@ -135,7 +135,7 @@ def switching_against_peers() -> None:
         ("US Treasury bill rate, AR(1)", macro.select(y="tbilrate"), 1, "statsmodels"),
         (
             "the Nile's flow",
-            pl.DataFrame({"y": nile.load().data["volume"].to_numpy()}),
+            pl.DataFrame({"y": nile.load().data["volume"].to_numpy() / 100}),
             0,
             "statsmodels",
         ),

@@ -48,7 +48,7 @@ class Linear:
 
     def predict(self, coefficients: Array, x: Array) -> Array:
         lines = coefficients.reshape(-1, self.size)
-        values = lines[:, 1:] @ x
+        values = lines[:, 1:] * x if len(x) == 1 else lines[:, 1:] @ x  # which is slow for one
         values += lines[:, :1]
         return np.asarray(values.reshape(*coefficients.shape[:-1], -1))
 

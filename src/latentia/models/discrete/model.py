@@ -264,6 +264,10 @@ class DiscreteModel(FamilyModel):
         """The log of each row's own density times its posterior, which proposals edit."""
         return self.log_joint(params, batch)
 
+    def baseline(self, params: Tree, batch: Batch, alone: Array) -> Array:
+        """The rows' log-densities that a new component must beat. `alone` are the memberships'."""
+        return alone
+
     def built(self, block: Batch, stacks: Iterable[Array]) -> Tree:
         """One stack of parameters, from stacks of weighted responsibilities.
 

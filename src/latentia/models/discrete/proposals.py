@@ -39,6 +39,8 @@ class Proposer(Protocol):
 
     def log_memberships(self, params: Tree, batch: Batch) -> Array: ...
 
+    def baseline(self, params: Tree, batch: Batch, alone: Array) -> Array: ...
+
     def geometries(self, block: Batch) -> list[Array]: ...
 
     def built(self, block: Batch, stacks: Iterable[Array]) -> Tree: ...
@@ -155,13 +157,16 @@ class ComponentProposals:
         """Components on random rows' nearest neighbours: log p(x, z), and each parent's gains."""
         policy, rng, seen, weights = self._policy, self._rng, self._seen, self._weights
         count, n_rows = policy.n_screened * max(self._k, 4), self._block.n_rows
+        scores = np.maximum(
+            self._model.baseline(self._parents, self._block, self._scores), LEAST_LOG
+        )
         least = policy.least_local * self._family.rows_needed
         sizes = least * max(seen.sum() / (self._k + 1) / least, 1) ** rng.random(count)
         places = (rng.permutation(count) + rng.random(count)) * (seen.sum() / count)
         centres = np.minimum(seen.cumsum().searchsorted(places), n_rows - 1)
         # Some go to the rows that fit worst, which is how a rare group gets a component.
         ranks = (n_rows * rng.random(count // 4) ** 4).astype(np.intp)
-        centres[: len(ranks)] = np.argsort(self._scores[0, :n_rows], stable=True)[ranks]
+        centres[: len(ranks)] = np.argsort(scores[0, :n_rows], stable=True)[ranks]
         crowded = self._crowded_rows(round(policy.crowded * count))
         centres[count - len(crowded) :] = crowded
         # Unequal stretches also find groups that are narrow in only some columns.
@@ -180,7 +185,7 @@ class ComponentProposals:
             fitted, densities = self._fitted_alone(near)
             ones = np.ones((len(near), 1))
             is_spike[run] = ~np.isnan(self._family.spurious_gain(fitted, ones, ones * np.inf))[:, 0]
-            pairs = np.stack([densities, self._scores[parents[run]]], axis=1)
+            pairs = np.stack([densities, scores[parents[run]]], axis=1)
             heights = normalise(pairs, np.c_[shares, 1 - shares], self._block.weights)
             gains[parents[run], np.arange(count)[run]] = heights
             new_shares[run] = pairs[:, 0].sum(axis=1) / weights.sum() + 1e-12
@@ -190,7 +195,7 @@ class ComponentProposals:
         for own in gains:
             is_spared = is_group & (np.arange(count) == np.where(is_group, own, -np.inf).argmax())
             own[is_spike & ~is_spared & (own > -np.inf)] = LEAST_LOG
-        return lines, gains - (self._scores @ weights)[:, None]
+        return lines, gains - (scores @ weights)[:, None]
 
     def _crowded_rows(self, count: int) -> Array:
         """Drawn from cells of a random grid, by each cell's Poisson deviance under the best fit."""

@@ -117,6 +117,10 @@ class Transition(ChainProbabilities):
         """From the expected transitions, which are shaped like their probabilities."""
         return {self.counted: counts.sum(axis=-1)}
 
+    def extrapolated(self, params: Tree, previous: Tree, share: float) -> Tree:
+        growth = np.clip(params[self.name] / (previous[self.name] + 1e-300), 0.5, 2)
+        return {self.name: self.simplex.from_counts(params[self.name] * growth**share)}
+
     def ahead(
         self, params: Tree, n_sequences: int, n_steps: int, covariates: Table | None
     ) -> Iterable[Array]:

@@ -129,6 +129,10 @@ class CovariateTransition(_ByLogit, Transition):
         own = "coefficients", "gradient", "information"
         return {self.counted, *(self.logit.prefix + name for name in own)}
 
+    def extrapolated(self, params: Tree, previous: Tree, share: float) -> Tree:
+        now, then = params[self.logit.name], previous[self.logit.name]
+        return {self.logit.name: now + share * np.clip(now - then, -0.5, 0.5)}
+
     def moves(self, params: Tree, batch: Batch) -> Array | None:
         return self.logit.chances(params, in_lanes(batch).batch.covariates, LEAST_SCALED)
 

@@ -1,5 +1,6 @@
 """A batch in the order in which the scaled recursions take its steps."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +12,15 @@ from latentia.kernels.markov import interleaved
 
 class Lanes(NamedTuple):
     batch: Batch
-    """Its weights are still in order of time."""
     marks: Array
     """The sequences' first steps, and their last."""
 
 
 def in_lanes(batch: Batch) -> Lanes:
-    return batch.derived(_in_lanes)
+    source, lanes = batch.derived(lambda own: (own.weights, _in_lanes(own)), _in_lanes)
+    if source is batch.weights:
+        return lanes
+    return lanes._replace(batch=replace(lanes.batch, weights=interleaved(batch.weights)))
 
 
 def _in_lanes(batch: Batch) -> Lanes:
@@ -26,5 +29,7 @@ def _in_lanes(batch: Batch) -> Lanes:
     if (sparse := batch.sparse) is not None:
         sparse = sparse[np.minimum(interleaved(np.arange(len(marks))), batch.n_rows - 1)]
     roles = {role: interleaved(lines) for role, lines in batch.roles.items()}
-    steps = Batch(values, batch.weights, len(marks), batch.complete, sparse, roles=roles)
+    steps = Batch(
+        values, interleaved(batch.weights), len(marks), batch.complete, sparse, roles=roles
+    )
     return Lanes(steps, interleaved(np.stack([marks, np.roll(marks, -1)])))

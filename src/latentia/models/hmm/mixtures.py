@@ -119,6 +119,9 @@ class _Components:
             of_states.repeat(nested.n_mix, axis=-2) + log_of(nested.within(params, batch))
         )
 
+    def baseline(self, params: Tree, batch: Batch, alone: Array) -> Array:
+        return self.chain.baseline(params, batch, alone)
+
     def geometries(self, block: Batch) -> list[Array]:
         return self.chain.geometries(block)
 

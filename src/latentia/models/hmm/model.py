@@ -35,7 +35,7 @@ class _Recursion(NamedTuple):
     scores: Array
     transition_counts: Array
     statistics: Tree
-    """Only with weights, and then the `scores` are summed."""
+    """Only if it sums, and then the `scores` are summed too."""
     is_in_logs: bool
     """If so, the steps are in order of time, and probabilities that only look back are logs."""
 
@@ -68,12 +68,12 @@ class ChainModel(DiscreteModel):
         return max(2 * super().sample_size, 5000)
 
     def _recurse(
-        self, params: Tree, batch: Batch, weights: Array, look_ahead: bool = True
+        self, params: Tree, batch: Batch, *, sums: bool = False, look_ahead: bool = True
     ) -> _Recursion:
-        """With no lines of `weights`, it counts nothing."""
+        """Unless it `sums`, it ignores the weights."""
         if (moves := self.transition.moves(params, batch)) is not None:
             batch, marks = in_lanes(batch)
-            weights = markov.interleaved(weights)
+        weights = batch.weights[: int(sums)]
         r, accumulate, base = self.family.evaluate(params, batch)
         of_starts = self.initial.weigh(params, batch, r)
         self._apply_labels(batch, r)
@@ -81,29 +81,34 @@ class ChainModel(DiscreteModel):
         if is_in_logs := moves is None:
             logs = self.transition.logs(params, batch)
             chain = logs.reshape(-1, *logs.shape[-3:]), batch.boundaries
-            each = weights[0] if len(weights) else np.ones(n)
+            each = weights[0] if sums else np.ones(n)
             scores, counts = paths.forward_backward_in_logs(stacked, *chain, each, look_ahead)
             moves = np.exp(np.maximum(logs, -600))
         else:
             lines = np.ascontiguousarray(moves).reshape(len(stacked), k * k, -1)
-            scores, room = aligned(len(stacked), n), aligned(2 * k + 1, n)
-            counts = aligned(len(lines) * k * k, lines.shape[2]).reshape(lines.shape)
+            room = aligned(2 * k + 1 + len(stacked), n)
+            scores = room[2 * k + 1 :]
+            counts = np.empty(lines.shape)
             markov.forward_backward(
                 stacked, lines, marks, weights, look_ahead, room, scores, counts
             )
         scores = (scores if base is None else scores + base).reshape(*r.shape[:-2], -1)
         counts, statistics = counts.reshape(moves.shape), {}
-        if len(weights):
+        if sums:
             of_chain = tree.add(of_starts(r), self.transition.statistics(batch, counts, moves))
             scores, statistics = scores @ weights[0], accumulate(r) | of_chain
         return _Recursion(batch, r, scores, counts, statistics, is_in_logs)
 
     def e_step(self, params: Tree, batch: Batch) -> tuple[Tree, Array]:
-        found = self._recurse(params, batch, batch.weights)
+        found = self._recurse(params, batch, sums=True)
         return found.statistics, found.scores
 
+    def extrapolated(self, params: Tree, previous: Tree, share: float) -> Tree:
+        moved = self.transition.extrapolated(params, previous, share)
+        return super().extrapolated(params, previous, share) | moved
+
     def posterior(self, params: Tree, batch: Batch) -> tuple[Array, Array]:
-        found = self._recurse(params, batch, batch.weights[:0])
+        found = self._recurse(params, batch)
         return found.in_time(found.states), found.in_time(found.scores)
 
     def _log_terms(self, params: Tree, batch: Batch) -> tuple[Array, Array, Array | None]:
@@ -120,16 +125,23 @@ class ChainModel(DiscreteModel):
             log_of(self.posterior(params, batch)[0] + 1e-9 * alone) + scores[..., None, :]
         )
 
+    def baseline(self, params: Tree, batch: Batch, alone: Array) -> Array:
+        """Given the steps before. Taken alone, even a right chain's steps may be no mixture."""
+        return self._predictive(params, batch)
+
+    def _predictive(self, params: Tree, batch: Batch) -> Array:
+        found = self._recurse(params, batch, look_ahead=False)
+        return found.in_time(found.scores)
+
     def score_rows(self, params: Tree, batch: Batch) -> Array:
-        found = self._recurse(params, batch, batch.weights[:0], look_ahead=False)
-        return found.in_time(found.scores)[..., : batch.n_rows]
+        return self._predictive(params, batch)[..., : batch.n_rows]
 
     def filtered(self, params: Tree, batch: Batch) -> Array:
         """p(z | the steps so far), as (states, rows)."""
         return np.asarray(np.exp(self._log_filtered(params, batch)))
 
     def _log_filtered(self, params: Tree, batch: Batch) -> Array:
-        found = self._recurse(params, batch, batch.weights[:0], look_ahead=False)
+        found = self._recurse(params, batch, look_ahead=False)
         states = found.in_time(found.states)[:, : batch.n_rows]
         return states if found.is_in_logs else log_of(states)
 
@@ -159,7 +171,7 @@ class ChainModel(DiscreteModel):
 
     def q(self, params: Tree, statistics: Tree, anchor: Tree, data: Rows) -> float:
         def of_transitions(batch: Batch) -> float:
-            found = self._recurse(anchor, batch, batch.weights)
+            found = self._recurse(anchor, batch, sums=True)
             counts, logs = found.transition_counts, self.transition.logs(params, found.batch)
             return float(np.vdot(counts, np.where(counts > 0, logs, 0)))
 
