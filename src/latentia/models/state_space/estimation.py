@@ -32,6 +32,7 @@ from latentia.models.state_space.starts import feasible
 from latentia.models.state_space.units import Units
 
 EXACT = 100 * FLOOR  # the variance of a cell that is predicted exactly
+DEAR = 1e6  # the cost of a pass. See `SearchableModel.row_cost`.
 LEAST_RETURNS = 2.0  # times that a stationary state must have had time to return to its mean
 
 
@@ -97,7 +98,7 @@ def _climbed(
     def own(params: Tree) -> Tree:
         return {name: leaf for name, leaf in model.own(params).items() if name != "units"}
 
-    settings = replace(settings, policy=_policy(settings.policy, model))
+    settings = replace(settings, policy=_policy(settings.policy, problem))
     stack = tree.stack(list(map(own, hints))) if hints else None
     result, statistics = solve(problem, settings, given and own(given), stack)
     if result.converged:
@@ -105,17 +106,27 @@ def _climbed(
     return replace(result, n_passes=problem.meter.rows / problem.data.n_rows)
 
 
-def _policy(policy: Policy, model: LinearGaussian) -> Policy:
-    """A step here goes much further than a mixture's, and a small model has few maxima."""
-    size = model.n_parameters
+def _policy(policy: Policy, problem: Problem[LinearGaussian]) -> Policy:
+    """A step here goes much further than a mixture's, and a small model has few maxima.
+
+    Where passes are dear, a few starts that agree are enough.
+    """
+    model, size = problem.model, problem.model.n_parameters
+    is_dear = min(problem.data.n_rows, model.sample_size) * model.row_cost > DEAR
+    # Columns that have no noise show their states, which leaves little more than a regression.
+    n_exact = model.form.n_exact
+    is_simple = size < 3 or n_exact == model.form.n_components
+    is_light = is_dear or is_simple
     return replace(
         policy,
-        n_starts=min(policy.n_starts, size + 1),
-        n_steps=min(policy.n_steps, 2 * size, 10),
-        n_agreeing=min(policy.n_agreeing, size),
-        most_rounds=min(policy.most_rounds, 4),
-        same=0.5,
-        n_polish_steps=min(policy.n_polish_steps, 5),
+        n_starts=min(policy.n_starts, 3 if is_light else 2 * size),
+        n_steps=min(policy.n_steps, 4 if is_light else 8, size + 1),
+        n_finalists=min(policy.n_finalists, 1 if is_simple else 3),
+        n_agreeing=1 if is_simple else 3 if is_dear else min(policy.n_agreeing, size),
+        most_rounds=min(policy.most_rounds, max(size - 1, 2), 4),
+        same=2.0 if is_light else 0.5,
+        horizon=1 if is_simple else policy.horizon,
+        cheap_cost=0,
     )
 
 
@@ -133,7 +144,7 @@ def _centres_and_scales(form: Form, inputs: Inputs, cells: Array) -> tuple[Array
     """A column's scale is its mean step, or where no two steps in a row are seen, its spread."""
     table, is_seen, fixed = inputs.table, cells == cells, form.fixed
     counts = is_seen.sum(axis=1)
-    noise = fixed["noise"].diagonal() if form.noise == "full" else fixed["noise"]
+    noise = form.noise_variances
     is_known = ~np.isnan(fixed["loadings"]).any(axis=1) & ~np.isnan(noise + fixed["mean"])
     if (empty := np.flatnonzero((counts == 0) & ~is_known)).size or not counts.any():
         columns = table.name_columns(empty if empty.size else range(len(counts)))
@@ -157,9 +168,7 @@ def _centres_and_scales(form: Form, inputs: Inputs, cells: Array) -> tuple[Array
 
 
 def _check_noise(form: Form) -> None:
-    noise = form.fixed["noise"]
-    n_exact = np.count_nonzero((noise.diagonal() if noise.ndim > 1 else noise) == 0)
-    if n_exact > form.n_components:
+    if (n_exact := form.n_exact) > form.n_components:
         raise InputError(
             f"{n_exact} columns have no noise, and {text.count(form.n_components, 'state')} cannot "
             f"give them all exactly. Use n_components={n_exact}, or allow noise."

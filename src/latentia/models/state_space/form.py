@@ -112,6 +112,15 @@ class Form:
         return found
 
     @property
+    def noise_variances(self) -> Array:
+        return self.fixed["noise"].diagonal() if self.noise == "full" else self.fixed["noise"]
+
+    @property
+    def n_exact(self) -> int:
+        """The columns whose noise is fixed at 0."""
+        return int(np.count_nonzero(self.noise_variances == 0))
+
+    @property
     def is_stationary(self) -> bool:
         """Whether every first state has its stationary distribution."""
         return not (self.initial or self.diffuse.any())

@@ -104,7 +104,7 @@ class FreeEntries:
         """The diagonal of the matrices of `latentia.models.state_space.steps.DefaultStep`."""
         state, (earlier, last) = statistics["state"], statistics["moments"].diagonal(0, 1, 2)
         if name == "noise":
-            return np.resize(self.pooled(statistics["noise"].sum(axis=0)), len(params["noise"]))
+            return np.asarray(self.pooled(statistics["noise"].sum(axis=0)) * self.masks[name])
         if name == "shocks":
             return np.asarray(
                 (state[0, 2] + state[1, 2]).diagonal()[:, None].repeat(len(last) - 1, 1)

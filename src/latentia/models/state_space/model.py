@@ -59,7 +59,7 @@ class LinearGaussian:
 
     @property
     def sample_size(self) -> int:
-        return max(1000, 20 * self.form.n_states)
+        return max(2000, 20 * self.form.n_states)
 
     @cached_property
     def row_cost(self) -> float:
@@ -155,7 +155,7 @@ class LinearGaussian:
         starter = block.derived(
             lambda own: Starter(self.form, self.layout, self.system, series_of(own)), self
         )
-        return tree.stack([starter.start(count == 1, rng) for _ in range(count)])
+        return tree.stack([starter.plain(rng)] if count == 1 else list(starter.varied(count, rng)))
 
     def proposals(self, *_: Any) -> NoReturn:
         raise NotImplementedError("no state can be replaced alone")

@@ -1,5 +1,6 @@
 """Passes over steps at one set of parameters: the filter, the smoother and the exact score."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,17 @@ class Filtered(NamedTuple):
     gains: Array
     precisions: Array
     is_diffuse: Array
+
+    @classmethod
+    def empty(cls, length: int, n: int, m: int) -> Filtered:
+        """In one block, which the allocator reuses. Only slots that are written take memory."""
+        shapes = (length,), (length, n), (length, m), (length,)
+        by_slot = (2, length, m, m), (2, length, n, m), (3, length, n)
+        block, parts, end = np.empty(sum(map(math.prod, shapes + by_slot))), [], 0
+        for shape in shapes + by_slot:
+            parts.append(block[end : (end := end + math.prod(shape))].reshape(shape))
+        parts[3] = parts[3].view(np.int64)
+        return cls._make([*parts, np.empty(length, bool)])
 
 
 class FirstState(NamedTuple):
@@ -74,13 +86,7 @@ class System:
 
     def filter(self, params: Tree, series: Series, first: FirstState | None = None) -> Filtered:
         first, shocks = first or self.first_state(params), params["shocks"]
-        n, m, length = len(series.values), len(shocks), series.n_steps
-        # Only the slots that are written take memory.
-        found = Filtered(
-            np.empty(length), np.empty((length, n)), np.empty((length, m)),
-            np.empty(length, np.int64), np.empty((2, length, m, m)), np.empty((2, length, n, m)),
-            np.empty((3, length, n)), np.empty(length, bool),
-        )  # fmt: skip
+        found = Filtered.empty(series.n_steps, len(series.values), len(shocks))
         kalman.run_filter(
             series.values, series.marks, params["transition"], params["loadings"],
             shocks @ shocks.T, params["noise"] ** 2, first.mean, first.covariance, self.diffuse,
