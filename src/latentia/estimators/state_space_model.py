@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from latentia.core.tree import Array
+from latentia.core.tree import Array, Tree
 from latentia.data.sequences import from_lengths
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.estimators.density import ImputingEstimator
@@ -16,7 +17,10 @@ from latentia.models.state_space.structure import StateSpaceStructure
 
 
 class StateSpaceModel(
-    SequentialEstimator[StateSpaceStructure], ImputingEstimator[StateSpaceStructure]
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
+    SequentialEstimator[StateSpaceStructure],
+    ImputingEstimator[StateSpaceStructure],
 ):
     """A linear Gaussian state-space model, fitted by its exact likelihood.
 
@@ -148,6 +152,18 @@ class StateSpaceModel(
         sides = {"lengths": lengths, "sequences": sequences, "time": time}
         sides |= {"sample_weight": sample_weight, "weight_type": weight_type}
         return self._fit_to(X, y, checkpoint, clusters=clusters, strata=strata, **sides)
+
+    @property
+    def partial_fit(self) -> NoReturn:
+        """There is none, as a stream's batches would cut the sequences."""
+        raise AttributeError(
+            "StateSpaceModel has no partial_fit: its smoother needs whole sequences. Call fit "
+            "again, or filter the new rows with the parameters that it has."
+        )
+
+    def _publish(self, estimates: Tree) -> None:
+        super()._publish(estimates)
+        self._n_features_out = len(self.drift_)
 
     def _states(
         self, X: Any, is_smoothed: bool, with_variances: bool, sides: dict[str, Any]

@@ -17,7 +17,10 @@ _MEANINGS = {
     BOUNDARY: " That is normal for a probability of 0 or 1.",
     RISING: " The likelihood still rises there, so lower tol or raise max_iter.",
 }
-_OF_SPREADS = " It is for random effects too. Any other spread at its floor has collapsed."
+_OF_SPREADS = (
+    " It is for a variance of random effects, or of a series' shocks or noise, too. Any other "
+    "spread at its floor has collapsed."
+)
 
 
 @dataclass(frozen=True, repr=False)

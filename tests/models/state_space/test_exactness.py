@@ -173,3 +173,4 @@ def test_the_bound_falls_short_by_the_posteriors_divergence(start, noise):
         ratio.trace() - len(gap) - np.linalg.slogdet(ratio)[1] + gap @ np.linalg.solve(now, gap)
     )
     close(split.kl, divergence / 2)
+    close(split.entropy, np.linalg.slogdet(2 * np.pi * np.e * then)[1] / 2)

@@ -92,13 +92,11 @@ class StateSpaceDescription(Description):
         return [*self._of_states(), *self._of_columns()]
 
     def _is_shown(self, entry: Entry) -> bool:
-        """Not a 0 or a 1 that the options or a convention put there."""
-        value = self._estimates[entry.parameter][entry.place]
-        if self._fit.is_by_hand or not np.isnan(self._form.fixed[entry.parameter][entry.place]):
-            return bool(value) and (
-                self._fit.is_by_hand or entry.parameter in self._form.user_fixed
-            )
-        return bool(self._structure.conventions.is_estimated[entry.parameter][entry.place])
+        """If it was estimated, or in a model that was made by hand, if it is not 0."""
+        shown = (
+            self._estimates if self._fit.is_by_hand else self._structure.conventions.is_estimated
+        )
+        return bool(shown[entry.parameter][entry.place])
 
     def title(self) -> str:
         form, size = self._form, text.count(self._form.n_components, "state")
@@ -124,9 +122,7 @@ class StateSpaceDescription(Description):
         grid = [["column", "mean", *(f"loading {j}" for j in range(k)), "noise variance"]]
         for i, name in enumerate(headings[:MOST_IN_TABLE]):
             line = cells["mean"][i], *cells["loadings"][i], noise[i]
-            grid.append(
-                [name, *(" ± ".join(c for c in _written(own)[:2] if c != "-") for own in line)]
-            )
+            grid.append([name, *map(_with_error, line)])
         if len(headings) > MOST_IN_TABLE:
             grid.append([f"and {len(headings) - MOST_IN_TABLE:,} more", *[""] * (k + 2)])
         return grid
@@ -142,7 +138,7 @@ class StateSpaceDescription(Description):
         yield from self._structure.conventions.in_words()
         yield from about_rows(fit, errors, "rows", about_empty_rows(fit, "rows"))
         if form.user_fixed:
-            yield f"Fixed, with an SE of 0: values of {', '.join(form.user_fixed)}."
+            yield f"Fixed: values of {text.series(form.user_fixed)}."
         yield from fit.result.account()
         if errors:
             yield from errors.account(
@@ -241,3 +237,8 @@ class StateSpaceDescription(Description):
 def _written(cells: Array) -> list[str]:
     """To the third digit of its error, or of a hundredth of itself."""
     return text.estimate(cells.tolist(), cells[1] if len(cells) > 1 and cells[1] > 0 else 0)
+
+
+def _with_error(cells: Array) -> str:
+    has_error = len(cells) > 1 and cells[1] > 0
+    return " ± ".join(_written(cells)[: 1 + has_error])

@@ -1,7 +1,7 @@
 """Fit a state-space model: choose its units, climb, and map the end to the conventions."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -33,7 +33,6 @@ from latentia.models.state_space.units import Units
 
 EXACT = 100 * FLOOR  # the variance of a cell that is predicted exactly
 DEAR = 1e6  # the cost of a pass. See `SearchableModel.row_cost`.
-LEAST_RETURNS = 2.0  # times that a stationary state must have had time to return to its mean
 
 
 class Estimate(NamedTuple):
@@ -72,9 +71,7 @@ def estimate(
         raise InputError(
             "The likelihood overflows, as it does where a transition is explosive over a long gap."
         )
-    to_published = _to_published(conventions, model, result.params)
-    path = tuple(map(to_published, result.path))
-    result = replace(result, params=conventions.tidied(to_published(result.params)), path=path)
+    result = _in_published_terms(result, conventions, model)
     warnings = list(_warnings(model, conventions, result.params, rows, inputs.table))
     if n_spare:
         warnings.append(
@@ -98,7 +95,11 @@ def _climbed(
     def own(params: Tree) -> Tree:
         return {name: leaf for name, leaf in model.own(params).items() if name != "units"}
 
-    settings = replace(settings, policy=_policy(settings.policy, problem))
+    # On a short series, two more steps cost little, and settle another digit or two.
+    is_polished = settings.algorithm == "auto" and not settings.policy.is_quick
+    is_polished &= problem.data.n_rows * model.row_cost < settings.policy.cheap_cost
+    tol = settings.tol / 100 if is_polished else settings.tol
+    settings = replace(settings, policy=_policy(settings.policy, problem), tol=tol)
     stack = tree.stack(list(map(own, hints))) if hints else None
     result, statistics = solve(problem, settings, given and own(given), stack)
     if result.converged:
@@ -130,14 +131,14 @@ def _policy(policy: Policy, problem: Problem[LinearGaussian]) -> Policy:
     )
 
 
-def _to_published(
-    conventions: Conventions, model: LinearGaussian, params: Tree
-) -> Callable[[Tree], Tree]:
-    """One map serves a whole path, whose bounds are then those of the climb."""
-    basis, leaf = conventions.basis(params), {"units": model.units.leaf}
-    if np.array_equal(basis, np.eye(len(basis))):
-        return lambda own: own | leaf
-    return lambda own: transformed(own, basis, model.form) | leaf
+def _in_published_terms(result: Result, conventions: Conventions, model: LinearGaussian) -> Result:
+    """One map of the states serves a whole path, whose bounds are then those of the climb."""
+    basis, params, path = conventions.basis(result.params), result.params, result.path
+    if not np.array_equal(basis, np.eye(len(basis))):
+        params, *moved = (transformed(own, basis, model.form) for own in (params, *path))
+        params, path = conventions.tidied(params), tuple(moved)
+    leaf = {"units": model.units._replace(origin=conventions.origin(params)).leaf}
+    return replace(result, params=params | leaf, path=tuple(own | leaf for own in path))
 
 
 def _centres_and_scales(form: Form, inputs: Inputs, cells: Array) -> tuple[Array, Array]:
@@ -158,6 +159,8 @@ def _centres_and_scales(form: Form, inputs: Inputs, cells: Array) -> tuple[Array
         scales[j] = np.nansum(np.abs(cells[j] - centres[j])) / max(counts[j], 1)
     has_free = any(np.isnan(own).any() for own in fixed.values())
     is_shared = form.noise == "spherical" and scales.any()
+    if has_free and table.n_rows == 1:
+        raise InputError("X has 1 sample, from which nothing can be estimated.")
     if (flat := np.flatnonzero((scales == 0) & ~(noise > 0))).size and has_free and not is_shared:
         raise InputError(
             f"The values are constant in {table.name_columns(flat)}, so the likelihood grows "
@@ -183,8 +186,7 @@ def _check_enough(form: Form, inputs: Inputs, cells: Array, n_parameters: int) -
     if n_parameters and n_seen <= n_parameters:
         raise InputError(
             f"The model has {text.count(n_parameters, 'parameter')}, and X has only "
-            f"{text.count(int(n_seen), 'value')} from which to estimate them, in "
-            f"{text.count(inputs.table.n_rows, 'sample')}."
+            f"{text.count(int(n_seen), 'value')} from which to estimate them."
         )
 
 
@@ -198,14 +200,14 @@ def _warnings(
             "maximum, and means nothing. Look for a column that repeats others or a formula."
         )
     if form.is_stationary and np.isnan(form.fixed["transition"]).any():
-        radius = np.abs(
-            np.linalg.eigvals(companion(params["transition"][:k, : form.n_lagged]))
-        ).max()
-        if (1 - radius) * table.n_rows < LEAST_RETURNS and radius > 0.9:
+        roots = np.linalg.eigvals(companion(params["transition"][:k, : form.n_lagged]))
+        radius, nearest = np.abs(roots).max(), np.abs(1 - roots).min()
+        # Over all the steps, a shock would have no time to fade.
+        if radius > 0.9 and min(nearest, 10 * (1 - radius)) * table.n_rows < 1:
             yield (
                 f"The transition has a root of size {radius:.6g}, at the edge of the stationary "
-                "range. The series may have a trend or be explosive: try dynamics='random_walk', "
-                "with drift=True."
+                "range. If the series has a trend or is explosive, try dynamics='random_walk' with "
+                "drift=True."
             )
     if conventions.can_rescale and (n_still := k - np.count_nonzero(params["shocks"][:k].any(1))):
         yield (

@@ -67,7 +67,7 @@ class Form:
         initial = _initial(options["initial"], shapes["transition"][1])
         named = tuple(name for name, own in given.items() if not np.isnan(own).all())
         fixed |= given
-        has_scale = fixed["transition_covariance"][0, 0] > 0 or abs(fixed["drift"][0]) > 0
+        has_scale = fixed["transition_covariance"][0, 0] > 0
         if n == k == 1 and np.isnan(fixed["loadings"][0, 0]) and not has_scale:
             fixed["loadings"] = np.ones((1, 1))
         return cls(dynamics, noise, fixed, initial, named)

@@ -125,8 +125,7 @@ class LinearGaussian:
     def q(self, params: Tree, statistics: Tree, anchor: Tree, data: Data) -> float:
         params, form, units = self.own(params), self.form, self.units
         total = textbook.q(form, self.system, params, statistics, self.own(anchor))
-        count = statistics["moments"][:, -1, -1].sum()
-        total -= count * (np.log(units.scale).sum() + np.log(units.unit).sum())
+        total -= textbook.log_jacobian(form, units, params, statistics)
 
         def log_determinant(batch: Batch) -> float:
             """From a flat density of the first state to one given the cells that pin it down."""

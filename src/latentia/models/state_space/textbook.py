@@ -14,6 +14,7 @@ from latentia.models.state_space.layout import FreeEntries
 from latentia.models.state_space.matrices import root
 from latentia.models.state_space.passes import FirstState, System
 from latentia.models.state_space.steps import DefaultStep, regression_step
+from latentia.models.state_space.units import Units
 
 ZERO = 1e-12  # a variance in the filter's units
 
@@ -39,14 +40,17 @@ class Equation(NamedTuple):
             return np.asarray(self.squares + 2 * np.vecdot(half, change))
         return np.asarray(self.squares + half @ change.T + change @ half.T)
 
-    def log_density(self, change: Array, covariance: Array) -> float:
-        """Along an axis of no variance it has no term, or is -inf if the residuals stray there."""
+    def log_density(self, change: Array, covariance: Array, before: Array) -> float:
+        """It is -inf if an axis of no variance, which has no term, is not as it was `before`."""
         squares, variances = self.squares_after(change), covariance
         if covariance.ndim == 2:
             variances, axes = np.linalg.eigh(covariance)
             squares = np.vecdot(axes.T @ squares, axes.T)
         is_flat = variances < ZERO
-        if (squares[is_flat] > 1e3 * ZERO * self.n).any():
+        n_flat = np.count_nonzero(
+            (before if before.ndim == 1 else np.linalg.eigvalsh(before)) < ZERO
+        )
+        if is_flat.sum() != n_flat or (squares[is_flat] > 1e3 * ZERO * self.n).any():
             return -np.inf
         variances, squares = variances[~is_flat], squares[~is_flat]
         return -float((self.n * np.log(2 * np.pi * variances) + squares / variances).sum()) / 2
@@ -78,11 +82,10 @@ def _covariances(form: Form, params: Tree) -> tuple[Array, Array]:
 def q(form: Form, system: System, params: Tree, statistics: Tree, anchor: Tree) -> float:
     """In the filter's units, with a flat density for diffuse states."""
     change = {name: params[name] - anchor[name] for name in ("transition", "loadings")}
-    shocks, noise = _covariances(form, params)
-    total = of_states(form, anchor, statistics).log_density(
-        change["transition"][: form.n_components], shocks
-    )
-    total += of_cells(form, anchor, statistics).log_density(change["loadings"], noise)
+    shocks, noise = zip(_covariances(form, params), _covariances(form, anchor), strict=True)
+    of_shocks = of_states(form, anchor, statistics)
+    total = of_shocks.log_density(change["transition"][: form.n_components], *shocks)
+    total += of_cells(form, anchor, statistics).log_density(change["loadings"], *noise)
     if (own := np.flatnonzero(~form.diffuse)).size:
         now, then = (
             FirstState(first.mean[own], first.covariance[np.ix_(own, own)])
@@ -92,8 +95,19 @@ def q(form: Form, system: System, params: Tree, statistics: Tree, anchor: Tree) 
         gained = np.subtract(*statistics["state"][:, 1])[np.ix_(own, own)]
         products = spread @ statistics["first_mean"][own, None]
         first = Equation(count * spread + spread @ gained @ spread, products, count)
-        total += first.log_density((now.mean - then.mean)[:, None], now.covariance)
+        total += first.log_density((now.mean - then.mean)[:, None], now.covariance, spread)
     return total
+
+
+def log_jacobian(form: Form, units: Units, params: Tree, statistics: Tree) -> float:
+    """What `q` loses in the user's units."""
+    n_shocks, n_firsts = statistics["moments"][:, -1, -1]
+    of_shocks, of_noise = (
+        np.log(sizes) @ ((own if own.ndim == 1 else own.diagonal()) >= ZERO)
+        for sizes, own in zip((units.unit, units.scale), _covariances(form, params), strict=True)
+    )
+    of_firsts = form.order * np.log(units.unit).sum()
+    return float(n_shocks * (of_shocks + of_noise) + n_firsts * (of_firsts + of_noise))
 
 
 class TextbookStep(DefaultStep):
