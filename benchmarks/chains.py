@@ -108,7 +108,10 @@ def _statsmodels(rows: pl.DataFrame, lags: int) -> tuple[float, float]:
     model = partial(
         MarkovRegression, y[lags:], 2, exog=y[:-1] if lags else None, switching_variance=True
     )
-    seconds, fit = best_time(lambda: model().fit(), 5)
+    try:
+        seconds, fit = best_time(lambda: model().fit(), 5)
+    except np.linalg.LinAlgError:
+        return np.nan, np.nan
     return seconds, fit.llf
 
 
@@ -135,7 +138,7 @@ def switching_against_peers() -> None:
         ("US Treasury bill rate, AR(1)", macro.select(y="tbilrate"), 1, "statsmodels"),
         (
             "the Nile's flow",
-            pl.DataFrame({"y": nile.load().data["volume"].to_numpy() / 100}),
+            pl.DataFrame({"y": nile.load().data["volume"].to_numpy()}),
             0,
             "statsmodels",
         ),
@@ -147,4 +150,5 @@ def switching_against_peers() -> None:
         theirs, its_height = _depmix(rows) if in_r else isolated(_statsmodels, rows, lags)
         times = [f"{figure(1e3 * seconds)} ms" for seconds in (ours, theirs)]
         ratio, lead = f"{figure(theirs / ours)}x", f"{height - its_height:z.3f}"
-        row([name, f"{len(rows) - lags:,}", times[0], peer, times[1], ratio, lead])
+        compared = ["it fails", "", ""] if np.isnan(theirs) else [times[1], ratio, lead]
+        row([name, f"{len(rows) - lags:,}", times[0], peer, *compared])

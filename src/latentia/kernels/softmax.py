@@ -60,3 +60,25 @@ def most_probable(densities: Array, log_shares: Array) -> Array:
             top = if_greater(joint, top, joint, top)
         store(labels, 0, i, label)
     return labels
+
+
+@kernel
+def with_one_more(
+    densities: Array, others: Array, picks: Array, shares: Array, weights: Array
+) -> Array:
+    """Mix each line of `densities`, by its share, into the line of `others` that it picks.
+
+    Both are logs. Returns each mixture's log-likelihood, and the weight that its newcomer takes.
+    """
+    out, one = np.empty((2, len(densities))), wide(1.0)
+    for s in range(len(densities)):
+        own, rest = math.log(shares[s]), math.log1p(-shares[s])
+        height = taken = wide(0.0)
+        for i in range(0, densities.shape[1], WIDE):
+            new, old = load(densities, s, i) + own, load(others, picks[s], i) + rest
+            top, weight = if_greater(new, old, new, old), load(weights, 0, i)
+            ratio = exp(if_greater(new, old, old, new) - top)
+            height = height + weight * (top + log(ratio + 1.0))
+            taken = taken + weight * if_greater(new, old, one, ratio) / (ratio + 1.0)
+        out[0, s], out[1, s] = total(height), total(taken)
+    return out

@@ -13,6 +13,7 @@ from latentia.core.tree import Array, Tree
 from latentia.families.base.family import LEAST_COUNT
 from latentia.families.base.forms import Matrix
 from latentia.families.base.parameterisations import newton_step, scattered
+from latentia.kernels.linear import residual_sums
 
 LEAST_INFORMATION = 1e-3  # an eigenvalue below which a coefficient is unbounded
 
@@ -52,18 +53,24 @@ class Linear:
         values += lines[:, :1]
         return np.asarray(values.reshape(*coefficients.shape[:-1], -1))
 
-    def moments(self, x: Array, residuals: Array, weights: Array) -> Tree:
-        """The "gradient" Σ residual × x and the "information" Σ weight × x xᵀ."""
+    def moments(self, x: Array, residuals: Array, weights: Array, weighs: bool = False) -> Tree:
+        """The "gradient" Σ residual × x and the "information" Σ weight × x xᵀ.
+
+        If it `weighs` the residuals too, it adds their "scatter".
+        """
         stack, size = weights.shape[:-1], self.size
-        residuals, weights = residuals.reshape(-1, x.shape[1]), weights.reshape(-1, x.shape[1])
+        residuals, weights = (
+            np.ascontiguousarray(own).reshape(-1, x.shape[1]) for own in (residuals, weights)
+        )
         information = np.empty((len(weights), size, size))
         count, sums, products = Matrix.moments(x, np.zeros((len(weights), size - 1)), weights, None)
         information[:, 0, 0], information[:, 1:, 1:] = count, products
         information[:, 0, 1:] = information[:, 1:, 0] = sums
-        gradient = np.concatenate([residuals.sum(axis=1, keepdims=True), residuals @ x.T], axis=1)
+        sums = residual_sums(x, residuals, weights if weighs else weights[:0])
         return {
-            "gradient": gradient.reshape(*stack, size),
+            "gradient": sums[:, :-1].reshape(*stack, size),
             "information": information.reshape(*stack, size, size),
+            **({"scatter": sums[:, -1].reshape(*stack, 1)} if weighs else {}),
         }
 
     def step(self, statistics: Tree, precisions: Array | float = 1.0) -> Array:

@@ -53,8 +53,7 @@ class MultinomialLogit:
         return self.moments(x, residuals, curvatures.reshape(counts.shape))
 
     def moments(self, x: Array, residuals: Array, curvatures: Array) -> Tree:
-        moments = self.linear.moments(x, residuals, np.ascontiguousarray(curvatures))
-        return tree.prefixed(moments, self.prefix)
+        return tree.prefixed(self.linear.moments(x, residuals, curvatures), self.prefix)
 
     def m_step(self, statistics: Tree, params: Tree) -> Tree:
         step = self.linear.step(tree.branch(statistics, self.prefix))

@@ -16,7 +16,7 @@ from latentia.core.tree import Array, Tree
 from latentia.data.batches import Batch, aligned, stack_slices
 from latentia.data.rows import Rows
 from latentia.families.base.family import Family
-from latentia.kernels import neighbours
+from latentia.kernels import neighbours, softmax
 from latentia.models.discrete.posterior import (
     bayes,
     component_size,
@@ -185,11 +185,12 @@ class ComponentProposals:
             fitted, densities = self._fitted_alone(near)
             ones = np.ones((len(near), 1))
             is_spike[run] = ~np.isnan(self._family.spurious_gain(fitted, ones, ones * np.inf))[:, 0]
-            pairs = np.stack([densities, scores[parents[run]]], axis=1)
-            heights = normalise(pairs, np.c_[shares, 1 - shares], self._block.weights)
+            heights, taken = softmax.with_one_more(
+                densities, scores, parents[run], shares, weights[None]
+            )
             gains[parents[run], np.arange(count)[run]] = heights
-            new_shares[run] = pairs[:, 0].sum(axis=1) / weights.sum() + 1e-12
-            lines[run] = densities + np.log(new_shares[run, None])
+            new_shares[run] = taken / weights.sum() + 1e-12
+            np.add(densities, np.log(new_shares[run, None]), out=lines[run])
         # Spikes gain most, and lose by their penalty. One that is as large as a group may be one.
         is_group = is_spike & (new_shares > 1 / (self._k + 1))
         for own in gains:
