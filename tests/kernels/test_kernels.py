@@ -162,6 +162,8 @@ def test_whole_fits_reach_every_kernel():
     for model, rows in jobs:
         model.set_params(n_init=2, max_iter=5).fit(rows)
         assert np.isfinite(getattr(model, "predict", model.score)(rows)).all()
+    regimes = lt.SwitchingRegression(3, initial="stationary", n_init=2, max_iter=5)
+    assert np.isfinite(regimes.fit(x[:, 2:], x[:, 0], covariates=x[:, 1]).log_likelihood_)
     modules = [own for name, own in sys.modules.items() if name.startswith("latentia.kernels.")]
     found = {name: own for module in modules for name, own in vars(module).items()}
     assert not [

@@ -1,12 +1,13 @@
 """Hidden Markov models, against sums over every path."""
 
-from itertools import product
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from cases import CASES, Gumbel, Task, estimates
+from chains import STICKY, every_path, forward, gaussian_logs, noisy_chain, walk
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib import pyplot
@@ -18,41 +19,6 @@ from scipy.special import logsumexp, softmax
 import latentia as lt
 
 NAN = np.nan
-STICKY = np.array([[0.9, 0.1], [0.2, 0.8]])
-
-
-def walk(transitions, n, rng):
-    ladders, states = np.cumsum(transitions, axis=1), [0]
-    for chance in rng.random(n - 1):
-        states.append(ladders[states[-1]].searchsorted(chance))
-    return np.array(states)
-
-
-def noisy_chain(n, transitions=STICKY, gap=3.0, seed=0):
-    rng = np.random.default_rng(seed)
-    return rng.normal(gap * (z := walk(transitions, n, rng))), z
-
-
-def every_path(model, logs):
-    """The paths of one sequence, and the log-probability of each with the data."""
-    paths = np.array(list(product(range(logs.shape[1]), repeat=len(logs))))
-    with np.errstate(divide="ignore"):
-        prior = np.log(model.startprob_[paths[:, 0]]) + np.log(
-            model.transmat_[paths[:, :-1], paths[:, 1:]]
-        ).sum(axis=1)
-    return paths, prior + logs[np.arange(len(logs)), paths].sum(axis=1)
-
-
-def gaussian_logs(model, x):
-    means, variances = (values.ravel() for values in model.params_.values())
-    return np.nan_to_num(stats.norm(means, variances**0.5).logpdf(np.reshape(x, (-1, 1))))
-
-
-def forward(model, logs):
-    alpha = np.log(model.startprob_) + logs[0]
-    for step in logs[1:]:
-        alpha = logsumexp(alpha[:, None] + np.log(model.transmat_), axis=0) + step
-    return logsumexp(alpha)
 
 
 @given(
@@ -111,8 +77,8 @@ def test_one_iteration_and_the_bound_are_brute_force(forbids):
     assert lt.decompose(after, before, x).elbo == pytest.approx(elbo)
 
 
-@pytest.mark.parametrize("algorithm", ["auto", "em", "gradient"])
-def test_counts_reach_a_general_optimisers_maximum(algorithm):
+@cache
+def counts_and_their_maximum():
     rng = np.random.default_rng(0)
     x = rng.poisson(np.array([15, 24])[walk(STICKY, 107, rng)])
 
@@ -120,8 +86,14 @@ def test_counts_reach_a_general_optimisers_maximum(algorithm):
         chain = SimpleNamespace(startprob_=[1, 1e-300], transmat_=softmax(np.c_[v[:2], [0, 0]], 1))
         return -forward(chain, stats.poisson.logpmf(x[:, None], np.exp(v[2:])))
 
+    return x, -minimize(loss, [2, -1, 2.7, 3.2]).fun
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "em", "gradient"])
+def test_counts_reach_a_general_optimisers_maximum(algorithm):
+    x, maximum = counts_and_their_maximum()
     model = lt.HiddenMarkovModel(2, "poisson", algorithm=algorithm).fit(x)
-    assert model.log_likelihood_ == pytest.approx(-minimize(loss, [2, -1, 2.7, 3.2]).fun, abs=2e-3)
+    assert model.log_likelihood_ == pytest.approx(maximum, abs=2e-3)
     assert model.n_parameters_ == 5
     assert np.diff(model.result_.history).min(initial=0) > -1e-9
 

@@ -197,6 +197,10 @@ class FamilyStructure[M: FamilyModel](Structure):
 
     # Batches
 
+    def lagged(self, inputs: Inputs) -> Inputs:
+        """The rows as the model takes them. Any that only supply lags weigh nothing."""
+        return inputs
+
     def roles(self, inputs: Inputs, known: dict[Role, Array]) -> dict[Role, Array]:
         """All that stands beside the modelled cells, given what the emissions need."""
         if self.covariates and inputs.covariates:

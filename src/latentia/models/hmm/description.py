@@ -1,6 +1,7 @@
 """What is said of a fitted chain."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +14,7 @@ from latentia.core.text import Grid
 from latentia.core.tree import Array, Tree
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.common.tables import coefficient_table, error_headings
-from latentia.models.disclosure import FEWEST_ROWS, NOTHING, are_few
+from latentia.models.disclosure import FEWEST_ROWS, Withheld, are_few
 from latentia.models.discrete.description import DiscreteDescription
 from latentia.models.hmm.plan import PlannedChain
 from latentia.models.hmm.waves import MOST_TIMES, Waves
@@ -23,12 +24,30 @@ lazy from latentia.models.hmm.plots import draw_chain
 AT_START = "log-odds at the start"
 
 
+@dataclass(frozen=True)
+class _WithWaves(Withheld):
+    waves: tuple[str, ...] = ()
+    """Those that few sequences reach."""
+
+    def warning(self) -> str:
+        thin = f"the shares at {text.series(self.waves, 8)}"
+        said = f"The saved model reveals what rests on fewer than {FEWEST_ROWS} sequences: {thin}."
+        return f"{said} {super().warning()}".strip()
+
+
 class ChainDescription(DiscreteDescription):
     _structure: PlannedChain
     _row_noun, _verb = "step", "move between"
 
     def title(self) -> str:
         return f"Hidden Markov model: {self._size}"
+
+    def disclosive(self) -> Withheld:
+        withheld, waves = super().disclosive(), self._structure.waves
+        if not (waves and (few := np.flatnonzero(are_few(waves["n"]))).size):
+            return withheld
+        names = tuple(f"{waves['heading']} {waves['labels'][i]}" for i in few)
+        return _WithWaves(**vars(withheld), waves=names)
 
     @property
     def _mean_stays(self) -> Array:
@@ -80,7 +99,7 @@ class ChainDescription(DiscreteDescription):
         waves = structure.waves
         if inputs and not (waves and result.has_data and inputs is result.data):
             waves = structure.tallied(inputs.settled()).waves
-        if not (waves and self._withheld is not NOTHING):
+        if not (waves and isinstance(self._withheld, _WithWaves)):
             return waves
         kept = np.flatnonzero(~are_few(waves["n"]))
         labels = [waves["labels"][i] for i in kept]
@@ -128,9 +147,8 @@ class ChainDescription(DiscreteDescription):
             yield "The transition probabilities and the mean stays are at the average covariates."
         if structure.start_covariates:
             yield "The first step's probabilities are at the average start covariates."
-        both = structure.waves, self._waves
-        if both[0] and both[1] and (n_few := len(both[0]["n"]) - len(both[1]["n"])) > 0:
-            waves = text.count(n_few, "wave")
+        if isinstance(self._withheld, _WithWaves):
+            waves = text.count(len(self._withheld.waves), "wave")
             yield f"This page withholds {waves} of fewer than {FEWEST_ROWS} sequences."
         if structure.is_stationary:
             whose = "its own row's" if structure.covariates else "the"

@@ -67,10 +67,6 @@ class PlannedChain(DiscreteStructure[ChainModel]):
         """Which rows' covariates count depends on the start, so `_with_start` makes it."""
         return None
 
-    def lagged(self, inputs: Inputs) -> Inputs:
-        """The rows as the chain takes them. Any that only supply lags weigh nothing."""
-        return inputs
-
     def _with_start(self, inputs: Inputs, spec: Spec) -> Self:
         """With all that is the chain's own, whatever its emissions."""
         check_size(inputs.table.n_rows, self.n_components * self.emissions.n_mix)

@@ -59,13 +59,20 @@ class WaveSums(NamedTuple):
         return _is_panel(n_sequences[0], n_sequences.sum())
 
     @property
+    def _modelled(self) -> _Sums:
+        """Without the waves that only supply lags."""
+        keys, lines = self.by_time or self.by_place
+        is_modelled = lines[:, 2:].any(axis=1)
+        return _Sums(keys[is_modelled], lines[is_modelled])
+
+    @property
     def _times(self) -> Table | None:
         if not (self.time and self.by_time):
             return None
-        return replace(self.time, blocks=(self.by_time.keys[:, None],), lines=None)
+        return replace(self.time, blocks=(self._modelled.keys[:, None],), lines=None)
 
     def waves(self) -> Waves:
-        (keys, lines), times = self.by_time or self.by_place, self._times
+        (keys, lines), times = self._modelled, self._times
         return Waves(
             heading=times.label(0) if times else "wave",
             labels=list(map(spelt, on_the_clock(times).as_stored(0) if times else keys)),
@@ -77,7 +84,7 @@ class WaveSums(NamedTuple):
         """Of a frame, for states of these `names`."""
         waves, times = self.waves(), self._times
         shares = {f"share_{name}": own for name, own in zip(names, waves["shares"].T, strict=True)}
-        labels = for_user(replace(times, library=None)) if times else self.by_place.keys
+        labels = for_user(replace(times, library=None)) if times else self._modelled.keys
         return {"wave": labels, "n": waves["n"], **shares}
 
 
@@ -96,10 +103,12 @@ def _is_panel(n_sequences: float, n_steps: float) -> bool:
 
 def _sums(structure: DiscreteStructure[Any], inputs: Inputs) -> WaveSums:
     table = inputs.table
-    weights = np.ones(table.n_rows) if table.weights is None else table.weights
-    copies = np.ones(table.n_rows) if table.weighting.is_sampling else weights
+    is_once = table.weights is None or table.weighting.is_sampling
+    copies = np.ones(table.n_rows) if is_once else np.asarray(table.weights)
     seen = copies * structure.informative(inputs)
-    lines = np.column_stack([seen, copies, weights[:, None] * structure.probabilities(inputs)])
+    modelled = structure.lagged(inputs).table.weights
+    chances = structure.probabilities(inputs) * (1 if modelled is None else modelled[:, None])
+    lines = np.column_stack([seen, copies, chances])
     places = 1 + steps_in(inputs.marks())
     time = inputs.time
     by_time = _Sums(time.as_stored(0), lines).merged() if time else None
