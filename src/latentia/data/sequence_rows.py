@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from latentia.core.reduce import Workers
 from latentia.core.tree import Array
 from latentia.data.batches import Batch, Roles
 from latentia.data.rows import Rows
@@ -14,6 +15,7 @@ from latentia.data.table import Table
 from latentia.errors import InputError
 
 FEWEST_TO_RESAMPLE = 20
+ROWS_TO_EACH_WORST = 500
 
 
 class SequenceRows(Rows):
@@ -41,6 +43,10 @@ class SequenceRows(Rows):
         marks = values[self.roles["boundaries"][0]]
         marks[(alone | begins_run(rows, weights)) & (marks == 0)] = CUT
         return replace(some, blocks=(values.T,), weights=weights)
+
+    def worst_rows(self, score: Callable[[Batch], Array], count: int, workers: Workers) -> Array:
+        """Few, since a sample's runs stand for such rows too, and so they count twice."""
+        return super().worst_rows(score, min(count, self.n_rows // ROWS_TO_EACH_WORST), workers)
 
     def sample(self, size: int, keep: Array | None = None) -> Rows:
         """One run from each of many stretches, and the rows in `keep` for themselves alone."""
