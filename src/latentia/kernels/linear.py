@@ -10,6 +10,22 @@ STRIP = 512  # rows, whose products stay in the first cache
 
 
 @kernel
+def gaussian_residuals(
+    coefficients: Array, x: Array, y: Array, halves: Array, peaks: Array, out: Array, logs: Array
+) -> None:
+    """`out` gets the residuals of `y` (1, rows), and `logs` any peaks - halves × their squares."""
+    for line in range(len(coefficients)):
+        for i in range(0, y.shape[1], WIDE):
+            mean = wide(coefficients[line, 0])
+            for j in range(len(x)):
+                mean = mean + coefficients[line, 1 + j] * load(x, j, i)
+            residual = load(y, 0, i) - mean
+            store(out, line, i, residual)
+            if len(logs):
+                store(logs, line, i, peaks[line] - halves[line] * residual * residual)
+
+
+@kernel
 def residual_sums(x: Array, residuals: Array, weights: Array) -> Array:
     """Each line's sums of its residuals times 1, each of `x`, and themselves, by any `weights`."""
     (n_lines, n), sums = residuals.shape, np.zeros((len(residuals), len(x) + 2))

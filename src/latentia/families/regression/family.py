@@ -8,13 +8,14 @@ response also "covariances" and "whiteners", each (components or 1, 1).
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from latentia.core.protocols import Parameterisation
 from latentia.core.tree import Array, Tree
-from latentia.data.batches import Batch
+from latentia.data.batches import Batch, aligned
 from latentia.families.base import collapse
 from latentia.families.base.cells import has_huge_counts
 from latentia.families.base.family import LEAST_COUNT, Evaluation, Family, Pairs, standardised
@@ -23,6 +24,7 @@ from latentia.families.base.linear import Linear, LinearParameterisation, safe_l
 from latentia.families.base.parameterisations import JointParameterisation, moved_quadratic
 from latentia.families.base.special import log_binomial, log_choose, log_factorial, log_poisson
 from latentia.families.gaussian.family import GaussianFamily
+from latentia.kernels.linear import gaussian_residuals
 
 LARGEST_LOG_MEAN = 200.0
 
@@ -123,30 +125,41 @@ class GaussianRegression(RegressionFamily):
         of_noise = dict.fromkeys(("covariances", "whiteners"), (k, 1))
         return super().shapes(n_components, n_columns) | of_noise
 
-    def _residuals(self, params: Tree, batch: Batch) -> Array:
-        residuals = self.predictor(params, batch)
-        return np.asarray(np.subtract(batch.values[0], residuals, out=residuals))
+    def _residuals(self, params: Tree, batch: Batch) -> tuple[Array, Array]:
+        """With their log-densities, if there are variances yet."""
+        shape, length = params["coefficients"].shape[:-1], batch.values.shape[1]
+        lines = np.array(params["coefficients"], order="C").reshape(-1, self.linear.size)
+        y = (
+            batch.values[:1] - batch.roles["offset"]
+            if "offset" in batch.roles
+            else batch.values[:1]
+        )
+        halves, peaks = of_noise = np.zeros((2, len(lines)))
+        if has_noise := "covariances" in params:
+            by_component = of_noise.reshape(2, *shape)
+            by_component[:] = 0.5 / params["covariances"][..., 0]
+            by_component[1] = self.noise.log_peak(params)
+        residuals, logs = aligned(len(lines), length), aligned(len(lines) * has_noise, length)
+        gaussian_residuals(lines, batch.predictors, y, halves, peaks, residuals, logs)
+        return residuals.reshape(*shape, length), logs
 
     def _accumulate(self, batch: Batch, residuals: Array, r: Array) -> Tree:
         seen = r if batch.derived(_is_all_seen) else r * batch.values[1]
-        weighted = seen * residuals
-        moments = self.linear.moments(batch.predictors, weighted, seen)
-        scatter, rows = np.vecdot(weighted, residuals)[..., None], moments["information"][..., 0, 0]
+        moments = self.linear.moments(batch.predictors, residuals, seen, weighs=True)
+        rows = moments["information"][..., 0, 0]
         return {
             **moments,
             "count": rows if seen is r else r.sum(axis=-1),
             "rows": rows,
-            "scatter": self.noise.structure.pool(scatter),
+            "scatter": self.noise.structure.pool(moments["scatter"]),
         }
 
     def evaluate(self, params: Tree, batch: Batch) -> Evaluation:
-        residuals = self._residuals(params, batch)
-        densities = np.square(residuals)
-        densities *= -0.5 / params["covariances"]
-        densities += self.noise.log_peak(params)[..., None]
+        residuals, densities = self._residuals(params, batch)
         if not batch.derived(_is_all_seen):
             densities *= batch.values[1]
-        return Evaluation(densities, lambda r: self._accumulate(batch, residuals, r))
+        accumulate = partial(self._accumulate, batch, residuals)
+        return Evaluation(densities.reshape(residuals.shape), accumulate)
 
     def step(self, statistics: Tree, params: Tree) -> Array:
         """Of the coefficients. In those that are common, a precise component has more say."""
@@ -171,7 +184,7 @@ class GaussianRegression(RegressionFamily):
         )
         params["coefficients"] = self.linear.settled(params["coefficients"])
         return self.m_step(
-            self._accumulate(batch, self._residuals(params, batch), responsibilities), params
+            self._accumulate(batch, self._residuals(params, batch)[0], responsibilities), params
         )
 
     def parameterisation(self, params: Tree) -> Parameterisation:
