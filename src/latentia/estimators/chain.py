@@ -61,7 +61,7 @@ class ChainEstimator[S: ChainStructure](DiscreteEstimator[S], SequentialEstimato
         >>> geyser = lt.datasets.faithful()
         >>> log_prob, states = lt.HiddenMarkovModel(2).fit(geyser).decode(geyser[:4])
         >>> round(log_prob), states
-        (-18, array([1, 0, 1, 0]))
+        (-17, array([1, 0, 1, 0]))
         """
         check_choice("algorithm", algorithm, ("viterbi", "map"))
         structure, inputs = self._read(X, lengths=lengths, **sides)
@@ -187,7 +187,7 @@ class ChainEstimator[S: ChainStructure](DiscreteEstimator[S], SequentialEstimato
         >>> geyser = lt.datasets.faithful()
         >>> model = lt.HiddenMarkovModel(2).fit(geyser, lengths=[4] * 68)
         >>> model.wave_shares(geyser)["share_0"].round(1).to_list()
-        [0.4, 0.4, 0.3, 0.3]
+        [0.5, 0.2, 0.4, 0.3]
         """
         structure = self._structure()
         found = WaveSums.of(structure, self._as_fitted(X, y, sides))

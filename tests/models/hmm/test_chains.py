@@ -267,3 +267,11 @@ def test_a_forecast_without_the_steps_so_far_says_how_to_ask():
     model = lt.HiddenMarkovModel(2).fit(lt.datasets.faithful())
     with pytest.raises(lt.InputError, match=r"call forecast\(X, n_steps=3\)"):
         model.forecast(3)
+
+
+def test_a_report_dates_the_steps_that_fit_worst(tmp_path):
+    x = pd.Series(noisy_chain(200)[0], pd.date_range("2020-01-01", periods=200), name="x")
+    x["2020-03-05"] = -4.5
+    lt.HiddenMarkovModel(2).fit(x).report(tmp_path / "report.html")
+    worst = (tmp_path / "report.html").read_text("utf-8").split("The rows that fit worst")[1]
+    assert worst.split("</td>")[1].endswith("2020-03-05")

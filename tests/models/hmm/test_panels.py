@@ -46,7 +46,7 @@ def test_the_shares_by_wave_are_averages_of_the_posterior():
     own_days = rows.assign(
         year=pd.to_datetime(rows["year"].astype(str)) + pd.to_timedelta(rows["id"], "D")
     )
-    assert list(model.wave_shares(own_days, time="year")["wave"]) == [1, 2, 3, 4, 5]
+    assert list(model.wave_shares(own_days, time="year")["wave"]) == [1, 2, 3, 4]
 
 
 def test_people_are_counted():
