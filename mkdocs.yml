@@ -39,6 +39,7 @@ nav:
       - subjects.md
       - hidden-markov-models.md
       - switching-regressions.md
+      - state-space.md
       - factors.md
       - nmf.md
       - your-own-model.md

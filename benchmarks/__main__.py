@@ -20,6 +20,7 @@ from benchmarks import (
     peers,
     scale,
     search,
+    state_space,
     subjects,
     tables,
 )
@@ -50,6 +51,10 @@ SUITES = {
     "missing": tables.missing_cells,
     "chains": chains.against_hmmlearn,
     "switching": chains.switching_against_peers,
+    "state-space": state_space.against_statsmodels,
+    "classic-series": state_space.classic_series,
+    "state-space-search": state_space.against_many_starts,
+    "long-series": state_space.at_scale,
     "factors": factors.against_scikit_learn,
     "nmf": parts.against_scikit_learn,
     "features": features.everything,

@@ -202,7 +202,8 @@ class StateSpaceDescription(Description):
             signed = [headings[i] + " (inversely)" * bool(loadings[i] < 0) for i in top]
             shows = f"shows most in {text.series(signed)}" if top else "shows in no column directly"
             shocks = f"its shocks have a deviation of {deviations[j]:.3g}"
-            yield f"State {j} {shows}, and {shocks if deviations[j] else 'it has no shocks'}."
+            shocks = f", and {shocks if deviations[j] else 'it has no shocks'}"
+            yield f"State {j} {shows}{shocks * bool(deviations[j] != 1)}."
         if abs(root.imag) > 1e-6 and abs(root) > 0.5:
             period = 2 * math.pi / abs(np.angle(root))
             yield f"The slowest movement is a cycle of {period:,.1f} steps."

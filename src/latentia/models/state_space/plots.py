@@ -51,7 +51,7 @@ def draw_path(
         Line2D([], [], label="observed", **SEEN),
         Line2D([], [], color=COLOURS[0], label="smoothed signal"),
         *[Line2D([], [], color=COLOURS[1], label="smoothed state")] * bool(shown),
-        Patch(color="0.5", alpha=0.3, linewidth=0, label=f"{LEVEL:.0%} band"),
+        Patch(color=COLOURS[0], alpha=0.25, linewidth=0, label=f"{LEVEL:.0%} band"),
     ]
     return with_fonts(finish(figure, handles, ""))
 

@@ -25,12 +25,11 @@ class StatePath:
     """The states of some steps, given the steps so far or all of them."""
 
     def __init__(
-        self, model: LinearGaussian, params: Tree, origin: Array, series: Series, is_smoothed: bool
+        self, model: LinearGaussian, params: Tree, series: Series, is_smoothed: bool
     ) -> None:
-        """`origin` is the user's state where the filter's is 0."""
-        self._model, self._params, self._origin = model, params, origin
+        self._model, self._params = model, params
         found = model.system.filter(params, series)
-        self._means, self.scores = found.means, found.scores
+        self._means = found.means
         if is_smoothed:
             _, self._covariances, self._slots = model.system.smooth(
                 params, series, found, series.n_steps
@@ -47,9 +46,9 @@ class StatePath:
 
     @cached_property
     def states(self) -> Moments:
-        unit, k = self._model.units.unit, len(self._origin)
+        (_, _, origin, unit), k = self._model.units, self._model.form.n_components
         variances = self._variances(np.eye(k, self._means.shape[1]))
-        return Moments(self._origin + self._means[:, :k] * unit, variances * unit**2)
+        return Moments(origin + self._means[:, :k] * unit, variances * unit**2)
 
     @property
     def signal(self) -> Moments:

@@ -118,7 +118,8 @@ class StateSpaceStructure(Structure):
 
     @cached_property
     def conventions(self) -> Conventions:
-        return Conventions(self.form, self.units)
+        """They go by the units of the climb, whose origin was not yet the published one."""
+        return Conventions(self.form, Units.of(self.form, self.units.centre, self.units.scale))
 
     @cached_property
     def model(self) -> LinearGaussian:
@@ -156,7 +157,7 @@ class StateSpaceStructure(Structure):
         return lambda scores: DesignTotals.of(inputs, rows.each_row(scores)).covariance()
 
     def publish(self, params: Tree) -> Tree:
-        return self.conventions.publish(self.model.own(params))
+        return self.conventions.publish(params)
 
     def pass_cost(self, n_rows: int, has_gaps: bool) -> float:
         return n_rows * self.model.row_cost + 2 * self.model.step_cost
@@ -172,8 +173,7 @@ class StateSpaceStructure(Structure):
         return Series(values, marks, np.ones(len(marks)), len(marks))
 
     def _path(self, cells: Array, marks: Array, is_smoothed: bool) -> StatePath:
-        origin, series = self.conventions.origin(self.params), self._series(cells, marks)
-        return StatePath(self.model, self.params, origin, series, is_smoothed)
+        return StatePath(self.model, self.params, self._series(cells, marks), is_smoothed)
 
     def path(self, inputs: Inputs, is_smoothed: bool = True) -> StatePath:
         return self._path(cells_of(inputs.table), inputs.marks(), is_smoothed)
@@ -220,8 +220,7 @@ class StateSpaceStructure(Structure):
 
     def _drawn(self, marks: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         states, cells = simulated(self.model, self.params, marks, rng)
-        centre, scale, _, unit = self.units
-        origin = self.conventions.origin(self.params)
+        centre, scale, origin, unit = self.units
         return centre + scale * cells, origin + unit * states[:, : self.n_components]
 
     def _table(self, cells: Array) -> Table:
