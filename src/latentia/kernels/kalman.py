@@ -1,8 +1,8 @@
 """The Kalman filter and the disturbance smoother, one cell at a time (Koopman and Durbin, 2000).
 
-`transition` is (states, states + 1) and `loadings` is (columns, states + 1): each ends with its
-intercept. A diffuse covariance is P₀ + κ P₁ as κ grows without bound, so gains, precisions and the
-smoother's r and N are series in 1 / κ. The first axis of such an array is the term's order.
+`transition` is (states, states + 1) and `loadings` is (1 or steps, columns, states + 1): each ends
+with its intercept. A diffuse covariance is P₀ + κ P₁ as κ grows without bound, so gains, precisions
+and the smoother's r and N are series in 1 / κ. The first axis of such an array is the term's order.
 
 Covariances depend on which cells are seen, and not on their values. They are kept in slots, and
 steps share one slot for as long as they are steady.
@@ -112,16 +112,18 @@ def run_filter(
     that pins down a diffuse state adds nothing to its row's score. Any other cell's deviance has
     its column's term of `constants`.
     """
-    n, m = len(loadings), len(transition)
+    n, m, varies = loadings.shape[1], len(transition), len(loadings) > 1
     mean, spread = np.zeros(m), np.zeros((2, m, m))
     before, half, cross = np.zeros((m, m)), np.zeros((m, m)), np.zeros((2, m))
     finite, infinite = spread[0], spread[1]
     slot, n_diffuse, constant, is_steady = -1, 0, 0.0, False
     for t in range(len(scores)):
-        is_alike = marks[t] == 0
+        is_alike, at = marks[t] == 0, t * varies
         if is_alike:
             for i in range(n):
                 is_alike &= math.isnan(values[i, t]) == math.isnan(values[i, t - 1])
+                for j in range(m * varies):
+                    is_alike &= loadings[t, i, j] == loadings[t - 1, i, j]
             for j in range(m):
                 total = transition[j, m]
                 for k in range(m):
@@ -156,19 +158,19 @@ def run_filter(
                 for j in range(m):
                     total = 0.0
                     for k in range(m):
-                        total += finite[j, k] * loadings[i, k]
+                        total += finite[j, k] * loadings[at, i, k]
                     cross[0, j] = total
-                    variance += total * loadings[i, j]
+                    variance += total * loadings[at, i, j]
                 variance = max(variance, 0.0) + noise[i] + FLOOR
                 if n_orders > 1:
                     precisions[1, slot, i] = precisions[2, slot, i] = 0.0
                     for j in range(m):
                         total = gains[1, slot, i, j] = 0.0
                         for k in range(m):
-                            total += infinite[j, k] * loadings[i, k]
+                            total += infinite[j, k] * loadings[at, i, k]
                         cross[1, j] = total
-                        excess += total * loadings[i, j]
-                        norm += loadings[i, j] * loadings[i, j]
+                        excess += total * loadings[at, i, j]
+                        norm += loadings[at, i, j] * loadings[at, i, j]
                     largest = _largest(infinite)
                 if n_diffuse and excess > PINNED * norm * largest:
                     precisions[0, slot, i], precisions[1, slot, i] = 0.0, 1 / excess
@@ -201,10 +203,10 @@ def run_filter(
 
         deviance = constant
         for i in range(n):
-            error = values[i, t] - loadings[i, m]
+            error = values[i, t] - loadings[at, i, m]
             if not math.isnan(error):
                 for j in range(m):
-                    error -= loadings[i, j] * mean[j]
+                    error -= loadings[at, i, j] * mean[j]
                 for j in range(m):
                     mean[j] += gains[0, slot, i, j] * error
                 deviance += error * error * precisions[0, slot, i]
@@ -228,11 +230,12 @@ def smooth_means(
     `moments[1]` is for the last steps of sequences, and `moments[0]` for the others.
     `state_squares[1]` is Σ r rᵀ for first states, and `state_squares[0]` for the shocks.
     """
-    n, m, n_rows = len(loadings), len(transition), len(means)
+    n, m, n_rows = loadings.shape[1], len(transition), len(means)
     r, back, state = np.zeros((2, m)), np.zeros((2, m)), np.zeros(m + 1)
     state[m] = 1.0
     for t in range(n_rows - 1, -1, -1):
         slot, weight, is_last = slots[t], weights[t], int(t == n_rows - 1 or marks[t + 1] != 0)
+        at = min(t, len(loadings) - 1)
         for j in range(m):
             total = 0.0
             for k in range(m):
@@ -271,12 +274,12 @@ def smooth_means(
                 for j in range(m):
                     u -= gains[0, slot, i, j] * back[1, j] + gains[1, slot, i, j] * back[0, j]
                 for j in range(m):
-                    back[1, j] += loadings[i, j] * u
+                    back[1, j] += loadings[at, i, j] * u
             u = error * precisions[0, slot, i]
             for j in range(m):
                 u -= gains[0, slot, i, j] * back[0, j]
             for j in range(m):
-                back[0, j] += loadings[i, j] * u
+                back[0, j] += loadings[at, i, j] * u
                 loadings_score[i, j] += weight * u * state[j]
             loadings_score[i, m] += weight * u
             noise_squares[i] += weight * u * u
@@ -304,7 +307,7 @@ def smooth_covariances(
     The precisions are Σ N and Σ D, laid out like the squares of `smooth_means`. Unless `smoothed`
     has no slots, it gets the states' covariances, and the number of slots used is returned.
     """
-    n, m, n_rows = len(loadings), len(transposed), len(slots)
+    n, m, n_rows = loadings.shape[1], len(transposed), len(slots)
     ahead, back, half = np.zeros((3, m, m)), np.zeros((3, m, m)), np.zeros((3, m, m))
     work, pull = np.zeros((6, m, m)), np.zeros((4, m))
     before, lagged, product, excess, spread, diffuse = (
@@ -317,7 +320,7 @@ def smooth_covariances(
         if _has_settled(ahead[0], before) and not is_last and slots[t + 1] == slot:
             while marks[first] == 0 and slots[first - 1] == slot:
                 first -= 1
-        weight = weights[t] * (t - first + 1)
+        weight, at = weights[t] * (t - first + 1), min(t, len(loadings) - 1)
 
         # With N from the steps ahead: `lagged` is P Tᵀ N, and `product` is P Tᵀ N T.
         for order in range(n_orders):
@@ -363,7 +366,7 @@ def smooth_covariances(
                     total -= product[j, k] * gains[0, slot, i, k]
                 loadings_score[i, j] -= weight * total
                 for k in range(m):
-                    product[j, k] += total * loadings[i, k]
+                    product[j, k] += total * loadings[at, i, k]
             for order in range(n_orders):
                 precision = precisions[order, slot, i]
                 for j in range(m):
@@ -382,9 +385,9 @@ def smooth_covariances(
                 if not order:
                     noise_precision[i] += weight * precision
                 for j in range(m):
-                    own, other = loadings[i, j], precision * loadings[i, j] - pull[order, j]
+                    own, other = loadings[at, i, j], precision * loadings[at, i, j] - pull[order, j]
                     for k in range(m):
-                        back[order, j, k] += other * loadings[i, k] - own * pull[order, k]
+                        back[order, j, k] += other * loadings[at, i, k] - own * pull[order, k]
 
         goes_on = marks[first] == 0
         for j in range(m):

@@ -75,6 +75,24 @@ def test_steady_steps_share_their_covariances_and_lose_nothing():
     assert inner.system.filter(model.result_.params, series_of(rows.block())).slots[-1] < 80
 
 
+@pytest.mark.parametrize("dynamics", ["stationary", "random_walk"])
+def test_collapsing_many_columns_changes_no_statistic(dynamics, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = with_gaps(rng.normal(size=(150, 20)) + 30 * rng.normal(size=(150, 1)), 0.2, rng)
+    x[0, 1:], x[5], x[70:] = nan, nan, np.nan_to_num(x[70:])
+    order = 1 + (dynamics == "stationary")
+    fit = lt.StateSpaceModel(3, dynamics, order, n_init=1, max_iter=0).fit(x).result_
+    data = {"X": x, "lengths": [40, 110], "sample_weight": np.repeat([2, 3], [40, 110])}
+    problem = Problem(*fit.target.bind(data))
+    collapsed = problem.evaluate(fit.params)
+    monkeypatch.setattr("latentia.models.state_space.collapsed.LEAST_CELLS", np.inf)
+    plain = problem.evaluate(fit.params)
+    assert collapsed.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-6)
+    assert not np.array_equal(collapsed.statistics["noise"], plain.statistics["noise"])
+    for name, sums in plain.statistics.items():
+        assert_allclose(collapsed.statistics[name], sums, atol=1e-8 * (1 + np.abs(sums).max()))
+
+
 def test_a_state_that_nothing_pins_down_has_an_infinite_variance():
     level = lt.StateSpaceModel.from_params(transition=1, transition_covariance=1, noise=1)
     close(level.filter([nan, 3, 6], return_variance=True)[1].ravel(), [np.inf, 1, 2 / 3])

@@ -115,16 +115,16 @@ def _policy(policy: Policy, problem: Problem[LinearGaussian]) -> Policy:
     model, size = problem.model, problem.model.n_parameters
     is_dear = min(problem.data.n_rows, model.sample_size) * model.row_cost > DEAR
     # Columns that have no noise show their states, which leaves little more than a regression.
-    n_exact = model.form.n_exact
-    is_simple = size < 3 or n_exact == model.form.n_components
+    is_seen = model.form.n_exact == model.form.n_components
+    is_simple = size < 3 or is_seen
     is_light = is_dear or is_simple
     return replace(
         policy,
-        n_starts=min(policy.n_starts, 3 if is_light else 2 * size),
-        n_steps=min(policy.n_steps, 4 if is_light else 8, size + 1),
+        n_starts=min(policy.n_starts, 3 if is_light else size + 2 if size < 5 else 2 * size),
+        n_steps=min(policy.n_steps, 2 if is_seen else 4 if is_light else 8, size + 1),
         n_finalists=min(policy.n_finalists, 1 if is_simple else 3),
         n_agreeing=1 if is_simple else 3 if is_dear else min(policy.n_agreeing, size),
-        most_rounds=min(policy.most_rounds, max(size - 1, 2), 4),
+        most_rounds=min(policy.most_rounds, 2 if size < 5 else 4),
         same=2.0 if is_light else 0.5,
         horizon=1 if is_simple else policy.horizon,
         cheap_cost=0,

@@ -126,17 +126,8 @@ class LinearGaussian:
         params, form, units = self.own(params), self.form, self.units
         total = textbook.q(form, self.system, params, statistics, self.own(anchor))
         total -= textbook.log_jacobian(form, units, params, statistics)
-
-        def log_determinant(batch: Batch) -> float:
-            """From a flat density of the first state to one given the cells that pin it down."""
-            found = self.system.filter(params, series := series_of(batch))
-            steps = np.flatnonzero(found.is_diffuse[found.slots])
-            seen = ~np.isnan(found.errors[steps])
-            precisions = np.where(seen, found.precisions[1, found.slots[steps]], 0)
-            logs = np.log(np.where(precisions > 0, precisions / units.scale**2, 1))
-            return float(series.weights[steps] @ logs.sum(axis=1)) / -2
-
-        return float(total + data.fold(log_determinant, plus))
+        pins = data.fold(lambda batch: self.system.pins_height(params, series_of(batch)), plus)
+        return float(total - pins)
 
     def score_rows(self, params: Tree, batch: Batch) -> Array:
         if params["noise"].ndim > 1:

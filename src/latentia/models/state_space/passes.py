@@ -8,6 +8,7 @@ import numpy as np
 from latentia.core.tree import Array, Tree
 from latentia.errors import Infeasible
 from latentia.kernels import kalman
+from latentia.models.state_space.collapsed import Collapsed, is_worth_collapsing
 from latentia.models.state_space.form import Form
 from latentia.models.state_space.units import Units
 
@@ -58,6 +59,7 @@ class System:
 
     def __init__(self, form: Form, units: Units) -> None:
         m, size = form.n_states, form.n_lagged
+        self._n_components = form.n_components
         self._given = FirstState(*units.first_state(form))
         self.diffuse = np.zeros((2, m))
         self.diffuse[:, :size] = form.diffuse
@@ -85,12 +87,17 @@ class System:
         return FirstState(mean, covariance + self._given.covariance, gain)
 
     def filter(self, params: Tree, series: Series, first: FirstState | None = None) -> Filtered:
-        first, shocks = first or self.first_state(params), params["shocks"]
+        return self._filter(params, series, first or self.first_state(params), self._constants)
+
+    def _filter(
+        self, params: Tree, series: Series, first: FirstState, constants: Array
+    ) -> Filtered:
+        shocks = params["shocks"]
         found = Filtered.empty(series.n_steps, len(series.values), len(shocks))
         kalman.run_filter(
-            series.values, series.marks, params["transition"], params["loadings"],
+            series.values, series.marks, params["transition"], _by_step(params["loadings"]),
             shocks @ shocks.T, params["noise"] ** 2, first.mean, first.covariance, self.diffuse,
-            self._constants, *found,
+            constants, *found,
         )  # fmt: skip
         return found
 
@@ -118,7 +125,7 @@ class System:
         """
         sums, m = self.no_statistics(), len(self._eye)
         transition, loadings, state, noise = (
-            params["transition"], params["loadings"], sums["state"], sums["noise"],
+            params["transition"], _by_step(params["loadings"]), sums["state"], sums["noise"],
         )  # fmt: skip
         shared = sums["transition"], sums["loadings"], sums["moments"]
         kalman.smooth_means(
@@ -143,16 +150,45 @@ class System:
             first = self.first_state(params)
         except Infeasible:
             return self.no_statistics(), -np.inf
-        filtered = self.filter(params, series, first)
-        sums, _, _ = self.smooth(params, series, filtered)
+        if is_worth_collapsing(params, self._n_components, series.n_steps):
+            sums, height, pins = self._collapsed_pass(params, series, first)
+        else:
+            filtered = self.filter(params, series, first)
+            sums, height = self.smooth(params, series, filtered)[0], _total(series, filtered)
+            pins = _pinning_cells(series, filtered) if with_pins else None
         if first.gain is not None:
             self._add_stationary_part(sums, params["transition"][:, :-1], first)
         sums["state"][:, 2] += sums["state"][:, 0]
-        if with_pins and (pins := pinning_cells(series, filtered)).n_steps:
+        if with_pins and pins:
             own, _, _ = self.smooth(params, pins, self.filter(params, pins, first))
             sums["first_transition"] -= own["transition"]
             sums["first_loadings"] -= own["loadings"]
-        return sums, float((filtered.scores * series.weights[: series.n_steps]).sum())
+        return sums, height
+
+    def _collapsed_pass(
+        self, params: Tree, series: Series, first: FirstState
+    ) -> tuple[Tree, float, Series | None]:
+        k, length = self._n_components, series.n_steps
+        collapsed = Collapsed(params, series.values[:, :length], k)
+        own = params | {"loadings": collapsed.loadings, "noise": np.ones(k)}
+        few, no_constants = series._replace(values=collapsed.values), np.zeros(k)
+        filtered = self._filter(own, few, first, no_constants)
+        sums, covariances, slots = self.smooth(own, few, filtered, length)
+        of_columns, height = collapsed.restored(
+            filtered.means, covariances[0, slots], series.weights[:length], self._constants
+        )
+        height, pins = height + _total(few, filtered), None
+        if start := _diffuse_steps(series, filtered):  # where other cells pin the states down
+            real = self.filter(params, start, first)
+            height += _pins_height(few, filtered, no_constants)
+            height -= _pins_height(start, real, self._constants)
+            pins = _pinning_cells(start, real)
+        return sums | of_columns, height, pins
+
+    def pins_height(self, params: Tree, series: Series) -> float:
+        return _pins_height(
+            series, self.filter(params, series), self._constants - np.log(2 * np.pi)
+        )
 
     def _add_stationary_part(self, sums: Tree, transition: Array, first: FirstState) -> None:
         """By the adjoint of the Lyapunov equation."""
@@ -172,9 +208,38 @@ class System:
         moments *= sums["moments"][1, m, m]
 
 
-def pinning_cells(series: Series, filtered: Filtered) -> Series:
-    """The cells that pin the diffuse states down, on which the likelihood is conditional."""
-    steps = np.flatnonzero(filtered.is_diffuse[filtered.slots])
+def _by_step(loadings: Array) -> Array:
+    return loadings[None] if loadings.ndim == 2 else loadings
+
+
+def _total(series: Series, filtered: Filtered) -> float:
+    return float((filtered.scores * series.weights[: series.n_steps]).sum())
+
+
+def _diffuse_steps(series: Series, filtered: Filtered) -> Series | None:
+    if not (steps := np.flatnonzero(filtered.is_diffuse[filtered.slots])).size:
+        return None
     values = series.values.take(steps, axis=1)
-    values[~(filtered.precisions[1, filtered.slots[steps]].T > 0)] = np.nan
     return Series(values, series.marks[steps], series.weights[steps], len(steps))
+
+
+def _pin_precisions(filtered: Filtered) -> Array:
+    """For each cell of the diffuse steps, the inverse of its diffuse variance if that is not 0."""
+    steps = filtered.is_diffuse[filtered.slots]
+    found = filtered.precisions[1, filtered.slots[steps]]
+    return np.where(np.isnan(filtered.errors[steps]), 0, found)
+
+
+def _pinning_cells(series: Series, filtered: Filtered) -> Series | None:
+    """The cells that pin the diffuse states down, on which the likelihood is conditional."""
+    if start := _diffuse_steps(series, filtered):
+        start.values[_pin_precisions(filtered).T == 0] = np.nan
+    return start
+
+
+def _pins_height(series: Series, filtered: Filtered, constants: Array) -> float:
+    """Their log-density, where the diffuse states have a flat one."""
+    precisions = _pin_precisions(filtered)
+    logs = np.log(np.where(precisions > 0, precisions, 1)) - constants * (precisions > 0)
+    weights = series.weights[: series.n_steps][filtered.is_diffuse[filtered.slots]]
+    return float((weights * logs.sum(axis=1)).sum()) / 2
