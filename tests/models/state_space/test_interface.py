@@ -108,6 +108,7 @@ def test_the_table_and_the_report(fitted, tmp_path):
     assert "1 hidden state lies behind 4 columns" in page
     assert "$&lt;b&gt;$" in page
     assert "<b>$" not in page
+    assert "1980-04-01" in page  # among the rows that fit worst
 
 
 def test_the_plot_has_the_smoothed_level_over_the_dates():

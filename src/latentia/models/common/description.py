@@ -14,17 +14,14 @@ from latentia.core.parameter_rows import ParameterRow
 from latentia.core.reduce import plus
 from latentia.core.text import Grid
 from latentia.core.tree import Array, Tree
-from latentia.data.dates import on_the_clock
 from latentia.data.inputs import Inputs
-from latentia.data.sequences import FIRST
-from latentia.data.table import spelt
 from latentia.families.base.emission import Emission
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.common import census, naming
 from latentia.models.common.notes import about_empty_rows, about_likelihood, about_rows
 from latentia.models.common.structure import FamilyStructure
-from latentia.models.common.tables import p_value
-from latentia.models.description import Description, lowest_rows, rows_table
+from latentia.models.common.tables import dated_rows_table, p_value
+from latentia.models.description import Description, lowest_rows
 from latentia.models.disclosure import Withheld
 from latentia.models.structure import Fitted
 
@@ -233,11 +230,7 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
     def _rows_table(self, rows: Array, headings: list[str], lines: list[list[str]]) -> Grid:
         """A subject goes by its first row, since its id may well be a name."""
         assert self._counted is not None
-        if (time := self._counted.time) and np.count_nonzero(self._counted.marks() == FIRST) == 1:
-            times = map(spelt, on_the_clock(time.take(rows)).as_stored(0))
-            headings = [time.label(0), *headings]
-            lines = [[own, *line] for own, line in zip(times, lines, strict=True)]
-        grid = rows_table(self._counted.table, rows, headings, lines)
+        grid = dated_rows_table(self._counted, rows, headings, lines)
         grid[0][0] = "subject's first " * bool(self._structure.subjects) + grid[0][0]
         return grid
 

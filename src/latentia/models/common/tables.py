@@ -10,7 +10,12 @@ from latentia.core import text
 from latentia.core.parameter_rows import ParameterRow
 from latentia.core.text import Grid
 from latentia.core.tree import Array
+from latentia.data.dates import on_the_clock
+from latentia.data.inputs import Inputs
+from latentia.data.sequences import FIRST
+from latentia.data.table import spelt
 from latentia.inference.uncertainty import Uncertainty
+from latentia.models.description import rows_table
 
 MOST_PROBABILITIES, MOST_OF_CATEGORIES = 60, 300
 
@@ -33,6 +38,15 @@ def emission_tables(
     for _, alike in groupby(columns, lambda own: [line.parameter for line in own]):
         grid = _side_by_side(list(alike), names, more, noun)
         yield grid if lines[0].column else [[first, *cells] for first, _, *cells in grid]
+
+
+def dated_rows_table(inputs: Inputs, rows: Array, headings: list[str], lines: Grid) -> Grid:
+    """With the rows' times, if they are steps of one sequence."""
+    if (time := inputs.time) and np.count_nonzero(inputs.marks() == FIRST) == 1:
+        times = map(spelt, on_the_clock(time.take(rows)).as_stored(0))
+        headings = [time.label(0), *headings]
+        lines = [[own, *line] for own, line in zip(times, lines, strict=True)]
+    return rows_table(inputs.table, rows, headings, lines)
 
 
 def p_value(cells: Array) -> float:

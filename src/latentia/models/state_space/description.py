@@ -15,13 +15,12 @@ from latentia.data.inputs import Inputs
 from latentia.data.table import heading
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.common.notes import about_empty_rows, about_likelihood, about_rows
-from latentia.models.common.tables import error_headings
+from latentia.models.common.tables import dated_rows_table, error_headings
 from latentia.models.description import (
     MOST_DESCRIBED,
     Description,
     largest,
     lowest_rows,
-    rows_table,
 )
 from latentia.models.disclosure import NOTHING, Withheld, are_few
 from latentia.models.state_space.form import Form
@@ -232,7 +231,7 @@ class StateSpaceDescription(Description):
             return None
         rows, typical = scored[lowest_rows(scores[scored])], np.median(scores[scored])
         lines = [[f"{typical - score:,.1f}"] for score in scores[rows]]
-        return rows_table(inputs.table, rows, ["surprise"], lines)
+        return dated_rows_table(inputs, rows, ["surprise"], lines)
 
 
 def _written(cells: Array) -> list[str]:

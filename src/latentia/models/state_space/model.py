@@ -1,7 +1,7 @@
 """The state-space model as the engine climbs it. See `latentia.core.protocols.SearchableModel`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -49,9 +49,6 @@ class LinearGaussian:
 
     monotone, overshoots, prior, acceleration = True, True, None, Acceleration.PARAMETERS
     n_movable, rows_needed, largest_block = 0, 0, 1 << 21
-
-    def on(self, layout: FreeEntries) -> LinearGaussian:
-        return replace(self, layout=layout)
 
     @property
     def n_parameters(self) -> int:
