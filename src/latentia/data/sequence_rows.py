@@ -45,7 +45,7 @@ class SequenceRows(Rows):
         return replace(some, blocks=(values.T,), weights=weights)
 
     def worst_rows(self, score: Callable[[Batch], Array], count: int, workers: Workers) -> Array:
-        """Few, since a sample's runs stand for such rows too, and so they count twice."""
+        """Few, since a sample cuts each out of its run, and so loses the moves beside it."""
         return super().worst_rows(score, min(count, self.n_rows // ROWS_TO_EACH_WORST), workers)
 
     def sample(self, size: int, keep: Array | None = None) -> Rows:
@@ -55,7 +55,7 @@ class SequenceRows(Rows):
         total = self.table.total
         times = times_in_runs(self._bounds, size, RUN_LENGTH, np.random.default_rng(0))
         if keep is not None:
-            times[keep] = np.maximum(times[keep], 1)
+            times[keep] = 1
         some = self.some(rows := np.flatnonzero(times), times=times[rows])
         return self.like(some.scaled(total / some.total), row_weight=total / len(rows))
 

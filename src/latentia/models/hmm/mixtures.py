@@ -113,8 +113,7 @@ class _Components:
 
     def log_memberships(self, params: Tree, batch: Batch) -> Array:
         nested = self.chain.nested
-        shares = params["weights"].reshape(params[nested.name].shape).sum(axis=-1)
-        of_states = self.chain.log_memberships(params | {"weights": shares}, batch)
+        of_states = self.chain.log_memberships(params, batch)
         return np.asarray(
             of_states.repeat(nested.n_mix, axis=-2) + log_of(nested.within(params, batch))
         )

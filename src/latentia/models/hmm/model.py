@@ -120,10 +120,10 @@ class ChainModel(DiscreteModel):
 
     def log_memberships(self, params: Tree, batch: Batch) -> Array:
         """Each step's density if it were taken alone, shared among states as in the chain."""
-        alone, scores = bayes(self.family.log_density(params, batch), params["weights"])
-        return np.asarray(
-            log_of(self.posterior(params, batch)[0] + 1e-9 * alone) + scores[..., None, :]
-        )
+        states = self.posterior(params, batch)[0]
+        shares = shares_of(states @ batch.weights[0])  # a climb does not keep the "weights" current
+        alone, scores = bayes(self.family.log_density(params, batch), shares)
+        return np.asarray(log_of(states + 1e-9 * alone) + scores[..., None, :])
 
     def baseline(self, params: Tree, batch: Batch, alone: Array) -> Array:
         """Given the steps before. Taken alone, even a right chain's steps may be no mixture."""
