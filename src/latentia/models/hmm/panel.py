@@ -9,6 +9,7 @@ from latentia.core.tree import Array
 from latentia.models.hmm.waves import Waves
 
 LEAST_WRITTEN = 0.06  # of a bar, for its share to fit inside it
+N_LETTERS = 80  # that fit under the bars
 
 
 def draw_panel(
@@ -35,7 +36,8 @@ def draw_panel(
             bars.bar_label(drawn, written, label_type="center", color="white", fontweight="bold")
         below = below + shares
         handles.append(Patch(color=colour, label=names[k]))
-    ticks = places[:: -(-len(places) // MOST_WRITTEN) or 1]
+    widths = [*map(len, waves["labels"]), len(f"n = {waves['n'].max(initial=0):,.0f}")]
+    ticks = places[:: 1 + len(places) * (2 + max(widths)) // N_LETTERS]
     labels = [f"{waves['labels'][i]}\nn = {waves['n'][i]:,.0f}" for i in ticks]
     bars.set_xticks(ticks, labels, parse_math=False, fontsize=9)
     bars.set(xlabel=waves["heading"], ylabel="share, %", ylim=(0, 100))
