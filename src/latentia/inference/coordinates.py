@@ -1,6 +1,7 @@
 """Free coordinates about an estimate, and the numbers that the user sees at each point of them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from latentia.core.constraints import real
 from latentia.core.protocols import InferableModel
 from latentia.core.tree import Array, Tree
 from latentia.engine.problem import Problem
-from latentia.errors import InputError
+from latentia.errors import Infeasible, InputError
 from latentia.inference.target import InferenceTarget
 
 MOST_PARAMETERS = 3000
@@ -79,6 +80,19 @@ class LocalCoordinates:
         return self.flat(results)
 
     def differences(self, function: Callable[[Array], Array]) -> Array:
-        """The Jacobian at 0, of shape (outputs, size)."""
-        rises = [function(step) - function(-step) for step in STEP * np.eye(self.size)]
-        return np.asarray(np.array(rises).T / (2 * STEP))
+        """The Jacobian at 0, of shape (outputs, size).
+
+        Along a coordinate that meets a limit within a step, it is one-sided, and `at_edge` is set.
+        """
+        slopes = []
+        for i, step in enumerate(STEP * np.eye(self.size)):
+            ends = {}
+            for side in 1, -1:
+                with suppress(Infeasible):
+                    ends[side] = function(side * step)
+            if len(ends) == 2:
+                slopes.append((ends[1] - ends[-1]) / (2 * STEP))
+                continue
+            self.at_edge[i], centre = True, function(0 * step)
+            slopes.append((ends.get(1, centre) - ends.get(-1, centre)) / STEP)
+        return np.array(slopes).T
