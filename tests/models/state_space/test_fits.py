@@ -159,6 +159,21 @@ def test_fixed_values_are_kept_and_the_rest_are_at_a_maximum():
         setattr(model, f"{name}_", estimates)
 
 
+def test_a_fixed_covariance_passes_a_scale_on():
+    fixed = {"transition_covariance": [[nan, 3], [3, 1]], "transition": [[nan, 0], [0, nan]]}
+    model = StateSpaceModel(2, fixed=fixed, n_init=1).fit(factors())
+    assert model.transition_covariance_[0, 0] > 9
+
+
+def test_a_correlation_that_reaches_its_limit_is_on_a_boundary():
+    rng = np.random.default_rng(0)
+    x = 2 * rng.normal(size=(100, 1)).cumsum(axis=0) + np.tile([[1, -1], [-1, 1]], (50, 1))
+    fixed = {"transition_covariance": [[4, nan], [nan, 4]], "loadings": np.eye(2)}
+    model = StateSpaceModel(2, "random_walk", fixed=fixed).fit(x)
+    assert model.transition_covariance_[0, 1] == pytest.approx(4, abs=1e-3)
+    assert model.uncertainty().flags["transition_covariance[0, 1]"] == "on a boundary"
+
+
 def test_a_fixed_unit_root_is_diffuse_beside_a_stationary_state():
     fixed = TREND | {"transition": [[1, 0], [0, nan]], "loadings": [[1, 1]]}
     model = StateSpaceModel(2, noise="none", fixed=fixed).fit(x := INFLATION[:80])

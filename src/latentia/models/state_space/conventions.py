@@ -13,7 +13,6 @@ from latentia.core import text
 from latentia.core.tree import Array, Tree
 from latentia.models.state_space.form import Form
 from latentia.models.state_space.layout import FreeEntries
-from latentia.models.state_space.matrices import root
 from latentia.models.state_space.units import Units, state_scales
 
 INDEPENDENT, NO_SHOCK = 1e-9, 1e-7
@@ -301,9 +300,10 @@ def transformed(params: Tree, basis: Array, form: Form) -> Tree:
     """The same model, of the states times `basis`."""
     wide = _widened(basis, form)
     back = np.eye(len(wide) + 1)
-    back[:-1, :-1], shocks = np.linalg.inv(wide), wide @ params["shocks"]
+    back[:-1, :-1] = np.linalg.inv(wide)
+    shocks = np.linalg.qr((wide @ params["shocks"]).T, "r").T
     return params | {
         "transition": wide @ params["transition"] @ back,
         "loadings": params["loadings"] @ back,
-        "shocks": root(shocks @ shocks.T),
+        "shocks": shocks * np.where(shocks.diagonal() < 0, -1, 1),
     }

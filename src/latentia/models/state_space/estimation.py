@@ -71,7 +71,7 @@ def estimate(
         raise InputError(
             "The likelihood overflows, as it does where a transition is explosive over a long gap."
         )
-    result = _in_published_terms(result, conventions, model)
+    result = _in_published_terms(result, conventions, Problem(model, rows))
     warnings = list(_warnings(model, conventions, result.params, rows, inputs.table))
     if n_spare:
         warnings.append(
@@ -131,12 +131,19 @@ def _policy(policy: Policy, problem: Problem[LinearGaussian]) -> Policy:
     )
 
 
-def _in_published_terms(result: Result, conventions: Conventions, model: LinearGaussian) -> Result:
+def _in_published_terms(
+    result: Result, conventions: Conventions, problem: Problem[LinearGaussian]
+) -> Result:
     """One map of the states serves a whole path, whose bounds are then those of the climb."""
+    model = problem.model
     basis, params, path = conventions.basis(result.params), result.params, result.path
     if not np.array_equal(basis, np.eye(len(basis))):
         params, *moved = (transformed(own, basis, model.form) for own in (params, *path))
         params, path = conventions.tidied(params), tuple(moved)
+        # Far out on a ridge, the rounding of that map can change the likelihood.
+        height = problem.evaluate(params).log_likelihood
+        if abs(height - result.log_likelihood) > 1e-6:
+            result = replace(result, log_likelihood=height)
     leaf = {"units": model.units._replace(origin=conventions.origin(params)).leaf}
     return replace(result, params=params | leaf, path=tuple(own | leaf for own in path))
 

@@ -77,9 +77,10 @@ class FreeEntries:
         factor, covariance = params["shocks"], self.held["shocks"]
         for i, j in self.dependents:
             rest = covariance[i, j] - factor[i, :j] @ factor[j, :j]
-            if not (rest if i == j else abs(factor[j, j])) > 0:
+            least = TINY * covariance[i, j]  # a pivot that is 0 can round to either side of it
+            if not (rest + 100 * least if i == j else abs(factor[j, j])) > 0:
                 raise Infeasible("the fixed entries leave no covariance matrix")
-            factor[i, j] = np.sqrt(rest) if i == j else rest / factor[j, j]
+            factor[i, j] = np.sqrt(max(rest, least)) if i == j else rest / factor[j, j]
         return params
 
     def gradient(self, name: str, params: Tree, statistics: Tree) -> Array:

@@ -156,6 +156,8 @@ class System:
             filtered = self.filter(params, series, first)
             sums, height = self.smooth(params, series, filtered)[0], _total(series, filtered)
             pins = _pinning_cells(series, filtered) if with_pins else None
+        if not math.isfinite(height + sums["transition"].sum()):  # an explosive state overflowed
+            return self.no_statistics(), -np.inf
         if first.gain is not None:
             self._add_stationary_part(sums, params["transition"][:, :-1], first)
         sums["state"][:, 2] += sums["state"][:, 0]

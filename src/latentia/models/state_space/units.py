@@ -112,11 +112,15 @@ def state_scales(fixed: Tree, scale: Array) -> tuple[Array, Array]:
     deviations = np.sqrt(np.fmax(fixed["transition_covariance"].diagonal(), 0)).tolist()
     unit = [1 / size if size else own for size, own in zip(sizes, deviations, strict=True)]
     links = np.fmax(np.abs(fixed["transition"]), 0).reshape(k, -1, k).max(axis=1).tolist()
+    covariances = np.fmax(np.abs(fixed["transition_covariance"]), 0).tolist()
     is_unset = np.zeros(k, bool)
     while waiting := [j for j in range(k) if not unit[j]]:
         known = [i for i in range(k) if unit[i]]
         linked = [(j, unit[i] / links[i][j]) for j in waiting for i in known if links[i][j]]
         linked += [(j, unit[i] * links[j][i]) for j in waiting for i in known if links[j][i]]
+        linked += [
+            (j, covariances[i][j] / unit[i]) for j in waiting for i in known if covariances[i][j]
+        ]
         j, unit_of_j = linked[0] if linked else (waiting[0], 1.0)
         unit[j], is_unset[j] = unit_of_j, not linked
     return np.array(unit), is_unset
