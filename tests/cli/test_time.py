@@ -36,7 +36,11 @@ def test_a_shuffled_file_gives_the_librarys_answers(tmp_path, name, form):
     assert copy["state"].to_list() == model.predict_component(rows, "growth")[order].tolist()
     assert_allclose(copy["prediction"].to_numpy(), model.predict(rows, "growth")[order], rtol=1e-5)
     assert "with --future" in run("forecast", saved, path, code=2).stderr
-    future = written(tmp_path, pl.DataFrame({"Interest": [1.0, 2.0]}), "future.csv")
+    future = written(
+        tmp_path,
+        pl.DataFrame({"Interest": [2.0, 1.0], "quarter": ["2010Q1", "2009Q4"]}),
+        "future.csv",
+    )
     picture = tmp_path / "fan.png"
     ahead = printed("forecast", saved, path, "--future", future, "--level", 0.8, "--plot", picture)
     expected = model.forecast(rows, "growth", 2, level=0.8, future_X={"interest": [1, 2]}).table()
@@ -47,7 +51,9 @@ def test_a_shuffled_file_gives_the_librarys_answers(tmp_path, name, form):
 
 def test_skipped_steps_of_sequences_that_interleave(tmp_path):
     growth = ECONOMY["growth"].scatter([30, 77], None)
-    rows = pl.DataFrame({"id": ["a", "b"] * 101, "wave": np.arange(202) // 2, "y": growth})
+    rows = pl.DataFrame(
+        {"id": [202400001, 202400002] * 101, "wave": np.arange(202) // 2, "y": growth}
+    )
     rows, saved = rows.filter(~pl.col("wave").is_in([5, 6])), tmp_path / "model"
     path = written(tmp_path, rows)
     said = run("fit", path, "--time", "WAVE", "--sequences", "id", "-k", 2, "--save", saved).stdout
@@ -55,7 +61,9 @@ def test_skipped_steps_of_sequences_that_interleave(tmp_path):
     model = lt.load(saved)
     assert_allclose(printed("impute", saved, path)["y"], model.impute(rows)["y"], rtol=1e-5)
     ahead = printed("forecast", saved, path, "-n", 2)
-    assert ahead.select("id", "wave").rows() == [("a", 101), ("a", 102), ("b", 101), ("b", 102)]
+    assert ahead.select("id", "wave").rows() == [
+        (202400001 + i, t) for i in (0, 1) for t in (101, 102)
+    ]
 
 
 def test_dates_are_never_offered_as_categories(tmp_path):
@@ -64,6 +72,14 @@ def test_dates_are_never_offered_as_categories(tmp_path):
     assert "Left out column 'quarter': dates." in run("fit", path, "-k", 1).stderr
     said = run("fit", path, "--model", "hmm", code=2).stderr
     assert "1959-04-01 is repeated in column 'quarter', at lines 2 and 6" in said
+
+
+def test_years_order_a_file(tmp_path):
+    rows = pl.DataFrame({"year": 1800 + np.arange(202), "growth": ECONOMY["growth"]}).reverse()
+    done = run("fit", written(tmp_path, rows), "--model", "state-space", "-k", 1, "--json")
+    assert "202 steps in order of 'year'" in done.stderr
+    expected = lt.StateSpaceModel().fit(ECONOMY["growth"]).log_likelihood_
+    assert json.loads(done.stdout)["log_likelihood"] == pytest.approx(expected)
 
 
 def test_a_mixture_has_no_forecast(tmp_path):

@@ -41,7 +41,7 @@ from latentia.fitting.selection import candidate_search
 from latentia.inference.errors import METHODS
 from latentia.inference.uncertainty import Uncertainty
 from latentia.io.files.listing import File
-from latentia.io.files.measurements import date_columns
+from latentia.io.files.measurements import date_columns, year_columns
 from latentia.io.files.reading import Piece, Reading, opening
 from latentia.io.files.sheet import expanded
 from latentia.io.files.writers import check_room
@@ -122,7 +122,9 @@ def _read(
     columns = chosen_in(request.columns, request.exclude, first.names)
     if request.in_sequences and not request.time:
         taken = expanded([*exclude, *request.other_columns()], first.names)
-        request = replace(request, time=_only([n for n in date_columns(first) if n not in taken]))
+        dates = [name for name in date_columns(first) if name not in taken]
+        years = [name for name in year_columns(first) if name not in (*taken, *columns)]
+        request = replace(request, time=_only(dates or years * (len(first.names) > 1)))
     codes = request.code_columns()
     layout = replace(layout, time=request.time)
     reading = Reading.of(first, layout, columns, request.other_columns(), exclude, codes)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,7 @@ from latentia.errors import InputError
 from latentia.io.files.writers import write_frames
 from latentia.models.structure import Future
 from latentia.models.temporal.forecast import Forecast
+from latentia.models.temporal.future import in_order_ahead
 
 
 def run_forecast(
@@ -31,7 +33,7 @@ def run_forecast(
     with announcing_compilation():
         past = job.inputs(job.table(needs_responses=True))
         found = Forecast._of(structure, past, _future(job, past, n_steps, future), level)
-        frame = _tidy(found.table())
+        frame = _tidy(found.table(), job.ids)
     if plot:
         save(plot, partial(found._draw(Figure()).savefig, dpi=150))
     write_frames([frame], len(frame), job.output)
@@ -54,11 +56,13 @@ def _future(job: Job, past: Inputs, n_steps: int | None, file: str | None) -> Fu
         return Future(n_steps or 1)
     table = job.other(file, needed).table()
     n_steps = n_steps or max(table.n_rows // int(np.count_nonzero(past.marks())), 1)
-    return Future(n_steps, *(as_table(table, only=keys) if keys else None for keys in each))
+    table, time = in_order_ahead(table, past, n_steps, "--future")
+    tables: Any = (as_table(table, dates=True, only=keys) if keys else None for keys in each)
+    return Future(n_steps, *tables)._replace(time=time)
 
 
-def _tidy(frame: pl.DataFrame) -> pl.DataFrame:
+def _tidy(frame: pl.DataFrame, labels: list[str]) -> pl.DataFrame:
     """With no needless digits, and no hours if all are midnight."""
     dates = [own for own in frame if own.dtype == pl.Datetime]
     days = [own.dt.date() for own in dates if (own.dt.truncate("1d") == own).all()]
-    return frame.with_columns(pl.col(pl.Float64).round_sig_figs(DIGITS), *days)
+    return frame.with_columns(pl.col(pl.Float64).exclude(labels).round_sig_figs(DIGITS), *days)

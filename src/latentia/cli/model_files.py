@@ -67,9 +67,10 @@ class Job:
                 self._files = None  # one sequence is held whole in any case
 
     def other(self, file: str, features: list[Key]) -> Job:
-        """The same job on another file, which need have only these columns."""
+        """The same job on another file, of these columns and any ids."""
         other = copy(self)
         other._file, other._files, other.features = file, files_to_scan(file), features
+        other._optional = self.ids
         return other
 
     def table(self, needs_responses: bool = False) -> Table:
@@ -83,7 +84,7 @@ class Job:
         names = [key for key in self.features if isinstance(key, str)]
         levels = {str(key): own for key, own in self._levels.items()}
         words = [name for name, own in levels.items() if isinstance(own[0], str | bool)]
-        numbers = [name for name in [*names, *self._optional] if name not in words]
+        numbers = [name for name in [*names, *self._optional] if name not in (*words, *self.ids)]
         layout = replace(self._layout, wanted=names, as_text=[*words, *self.ids])
         layout = replace(layout, as_numbers=partial(expanded, numbers))
         each = partial(sheets, self._file, self._files, to_copy(layout, self._files, self.output))

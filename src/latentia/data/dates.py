@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy import narwhals as nw
 lazy import pandas as pd
 lazy import polars as pl
 
@@ -16,6 +17,7 @@ from latentia.data.frames import DATES, as_table
 from latentia.data.table import Level, Table
 from latentia.errors import InputError
 
+LATEST_YEAR = 40  # a series that ends in a later year of two digits is of the 1900s
 N_TRIED = 20  # cells, on which the forms are tried first
 EVEN = 4  # the longest gap over the shortest, as over a weekend
 SERIALS = 25_569, 73_051  # a spreadsheet's numbers for the years 1970 and 2100
@@ -26,18 +28,42 @@ _DAYS = (
 )  # fmt: skip
 _HOURS = ("", " %H:%M", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %I:%M %p", " %I:%M:%S %p")
 _MONTHS = ("%Y-%m", "%Y/%m", "%YM%m", "%m/%Y", "%B %Y", "%Y %B", "%B-%Y", "%B-%y")
-_QUARTER = r"^(?:(\d{4})[-: ]?[Qq]([1-4])|[Qq]([1-4])[-/ ]?(\d{4}))$"
+_QUARTER = r"^(?:([12]\d{3})(?:[-: ]?[Qq])?([1-4])|[Qq]([1-4])[-/ ]?(\d{4}))$"
 _DIGITS = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])(\d\d)?$"
 
 
-def index_of(data: Any) -> Table | None:
-    """The dates in a pandas index, if it has any."""
+def index_of(data: Any) -> dict[str, Table]:
+    """A pandas index's "time", if it has dates, and then as "sequences" its one other level."""
     if "pandas" not in sys.modules or not isinstance(data, pd.Series | pd.DataFrame):
-        return None
-    for level in map(data.index.get_level_values, range(data.index.nlevels)):
-        if isinstance(level, pd.DatetimeIndex | pd.PeriodIndex):
-            return as_table(level.to_series(name=str(level.name or "time")), dates=True)
-    return None
+        return {}
+    levels = list(map(data.index.get_level_values, range(data.index.nlevels)))
+    for i, level in enumerate(levels):
+        if len(level) and _is_index_of_times(level):
+            sides = {"time": levels.pop(i)} | ({"sequences": levels[0]} if len(levels) == 1 else {})
+            return {
+                side: as_table(own.to_series(name=str(own.name or side)), mixed=True, dates=True)
+                for side, own in sides.items()
+            }
+    return {}
+
+
+def _is_index_of_times(level: Any) -> bool:
+    if level.dtype.kind in "iuf":
+        return are_years(str(level.name), level.to_numpy(float))
+    is_typed = isinstance(level, pd.PeriodIndex) or level.inferred_type.startswith("date")
+    return is_typed or spells_dates(level[:N_TRIED].tolist())
+
+
+def dates_in(data: Any) -> list[str]:
+    """The names of a frame's columns whose type is dates."""
+    frame = nw.from_native(data, eager_only=True, pass_through=True)
+    schema = frame.schema if isinstance(frame, nw.DataFrame) else {}
+    return [name for name, kind in schema.items() if kind in (nw.Date, nw.Datetime)]
+
+
+def are_years(name: str, values: Array) -> bool:
+    is_named = name.strip().casefold() == "year"
+    return is_named and bool(((values >= 1000) & (values < 2200) & (values % 1 == 0)).all())
 
 
 def holds_dates(table: Table, column: int) -> bool:
@@ -66,7 +92,7 @@ def as_times(table: Table) -> Table:
         return replace(table, blocks=(dates[:, None],), levels={})
     values = (table := table.numbers()).column(0)
     table.refuse(np.isinf(values)[None], "is no time.")
-    if 190_000 < values.min() <= values.max() < 21_000_000 and not (values % 1).any():
+    if 19_000 < values.min() <= values.max() < 21_000_000 and not (values % 1).any():
         for found in _readings(pl.Series(values.astype(np.int64)).cast(pl.String)):
             return replace(table, blocks=(found[:, None],))
     # Serial dates look just like step numbers, so only their name can tell.
@@ -133,8 +159,18 @@ def _forms(some: pl.Series) -> list[tuple[str, str]]:
 
 def _parsed(text: pl.Series, form: str, prefix: str) -> Array:
     """NaT where a cell does not have the form. %Y would take 12 for a year of antiquity."""
-    dates = (prefix + text).str.to_datetime(form, strict=False, time_unit="us").to_numpy()
+    parsed = (prefix + text).str.to_datetime(form, strict=False, time_unit="us")
+    dates = (_in_one_run(parsed) if "%y" in form and parsed.count() else parsed).to_numpy()
     return np.where(dates < np.datetime64("1000"), np.array("NaT", DATES), dates)
+
+
+def _in_one_run(dates: pl.Series) -> pl.Series:
+    """Years of two digits get the centuries that bring them closest together."""
+    years = dates.dt.year() % 100
+    seen = years.drop_nulls().unique().sort().to_numpy().astype(int)
+    last = seen[np.diff(seen, append=seen[0] + 100).argmax()]
+    meant = (1900 if last >= LATEST_YEAR else 2000) + years - 100 * (years > last).cast(pl.Int32)
+    return dates.dt.offset_by((meant - dates.dt.year()).cast(pl.String) + "y")
 
 
 def for_user(times: Table) -> Any:

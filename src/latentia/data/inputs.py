@@ -10,7 +10,7 @@ import numpy as np
 from latentia.core.reduce import Combine
 from latentia.core.tree import Array
 from latentia.data.chunks import Chunks
-from latentia.data.dates import as_times, holds_dates, index_of
+from latentia.data.dates import are_years, as_times, holds_dates, index_of
 from latentia.data.frames import as_table, refuse_dates
 from latentia.data.sequences import CUT, from_ids, from_lengths, marks_of
 from latentia.data.subjects import Grouping
@@ -268,18 +268,23 @@ def gather(
 
     If `timed`, the time is by default X's one column of dates, or else a pandas index of dates.
     """
-    if unknown := sides.keys() - SIDES:
+    if unknown := sides.keys() - {*SIDES, *["index"] * timed}:
         raise InputTypeError(
             f"There is no keyword {min(unknown)!r}. There are: {', '.join(SIDES)}."
         )
     weighting = _weighting(sides.pop("weight_type", None), sides.get("sample_weight"))
-    lengths, sides = sides.pop("lengths", None), sides | {"y": y}
+    sides = with_index(X, sides | {"y": y}) if timed else sides | {"y": y}
+    lengths, index = sides.pop("lengths", None), sides.pop("index", None)
     table = as_table(X, mixed=mixed or timed or any(map(_is_text, sides.values())), dates=True)
     named = {side: names for side, given in sides.items() if (names := _names(side, given, table))}
     if timed and sides.get("time") is None:
         taken = {name for names in named.values() for name in names}
-        named |= {"time": [column]} if (column := _date_column(table, taken)) else {}
-        sides["time"] = index_of(X) or index_of(y)
+        named |= (
+            {"time": [column]}
+            if (column := _date_column(table, taken, y is None and not index))
+            else {}
+        )
+        sides["time"] = index
     found = {
         side: side_table(side, given, table)
         for side, given in sides.items()
@@ -328,9 +333,43 @@ def _length(given: Any) -> int:
     return as_table(given, mixed=True).n_rows if isinstance(given, Mapping) else len(given)
 
 
-def _date_column(table: Table, taken: set[str]) -> str | None:
-    names = [(j, key) for j, key in enumerate(table.names or ()) if isinstance(key, str)]
-    dated = [j for j, name in names if name not in taken and holds_dates(table, j)]
+def with_index(X: Any, sides: dict[str, Any]) -> dict[str, Any]:
+    """With the sequences of a pandas index, and its times as "index".
+
+    Rows go by position, so all that have such an index must have the same.
+    """
+    each = {name: own for name, given in {"X": X, **sides}.items() if (own := index_of(given))}
+    if not each:
+        return sides
+    (first, found), *others = each.items()
+    times = as_times(found["time"]).as_stored(0)
+    for name, own in others:
+        if name != "time" and not np.array_equal(as_times(own["time"]).as_stored(0), times):
+            raise InputError(
+                f"The index of {name} has other dates than that of {first}, or another order. Align "
+                "them first, as with reindex."
+            )
+    given = {side: own for side, own in sides.items() if own is not None}
+    given |= {side: own for side, own in found.items() if _is_name_of(own, given.get(side))}
+    if "sequences" in found and not given.keys() & {"sequences", "lengths"}:
+        given["sequences"] = found["sequences"]
+    return sides | given | {"index": found["time"]}
+
+
+def _is_name_of(table: Table, given: Any) -> bool:
+    return isinstance(given, str) and given == table.keys[0]
+
+
+def _date_column(table: Table, taken: set[str], or_years: bool) -> str | None:
+    """A regression's years may well be a predictor, so they are left alone."""
+    free = [
+        j for j, key in enumerate(table.names or ()) if isinstance(key, str) and key not in taken
+    ]
+    dated = [j for j in free if holds_dates(table, j)]
+    if or_years and not dated and table.n_columns > len(taken) + 1:
+        dated = [
+            j for j in free if j not in table.levels and are_years(table.label(j), table.column(j))
+        ]
     if len(dated) > 1:
         raise InputError(
             f"There are dates in the {table.name_columns(dated)}. Give one as the time, and leave "

@@ -40,7 +40,9 @@ def decoded(table: Table, column: int) -> Array:
 
 def ids_of(table: Table) -> Array:
     """One column of names, or of numbers as they were given."""
-    return decoded(table, 0) if table.levels else table.as_stored(0)
+    values = decoded(table, 0) if table.levels else table.as_stored(0)
+    is_whole = values.dtype.kind == "f" and not (is_long(values) or (values % 1).any())
+    return values.astype(np.int64) if is_whole else values
 
 
 def to_user(table: Table) -> Any:

@@ -118,7 +118,7 @@ def end_to_end(X: Any, sides: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         raise InputError(f"The sequence X[{lengths.index(0)}] has no steps.")
     tables = [as_table(run, mixed=True, dates=True) for run in X]
     tables = [matching(table, tables[0].keys, "the first sequence") for table in tables]
-    indexes = list(filter(None, map(index_of, X)))
+    indexes = [own["time"] for own in map(index_of, X) if own]
     if sides.get("time") is None and len(indexes) == len(X):
         sides = sides | {"time": _one_after_another(indexes)}
     return _one_after_another(tables), sides | {"lengths": lengths}

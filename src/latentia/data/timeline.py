@@ -36,7 +36,11 @@ def steps_of(time: Table, sequences: Array) -> Steps | None:
         order = np.lexsort([values, sequences])
         values, changes = values[order], np.diff(sequences[order])
         for i in np.flatnonzero((changes == 0) & (values[1:] == values[:-1]))[:1]:
-            advice = "" if sequences.any() else " If there are several series, give sequences."
+            advice = (
+                ""
+                if sequences.any()
+                else " Give sequences if there are several series, or else a finer time."
+            )
             raise InputError(
                 f"The time {spelt(values[i])} is repeated in {time.name_columns([0])}, at "
                 f"{time.name_rows(order[i : i + 2])}.{advice}"

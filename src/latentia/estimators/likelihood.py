@@ -286,6 +286,26 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
         """
         return aic(self._total(X, y, sides).settled()[0], self._structure().n_parameters)
 
+    def fit_statistics(self, X: Any, y: Any = None, **sides: Any) -> dict[str, float]:
+        """The figures that papers give of a fit.
+
+        Parameters
+        ----------
+        X : array-like or table of shape (n_samples, n_features)
+        y : None
+            Ignored.
+        **sides
+            As in `fit`.
+
+        Returns
+        -------
+        dict
+            `log_likelihood`, `n_parameters`, `aic`, `bic`, and the `n` that it uses.
+        """
+        (total, _, n), size = self._total(X, y, sides).settled(), self._structure().n_parameters
+        criteria = {"aic": aic(total, size), "bic": bic(total, size, n), "n": n}
+        return {"log_likelihood": total, "n_parameters": size, **criteria}
+
     def standard_errors(self, method: str = "auto", **options: Any) -> Tree:
         """The estimates' standard errors. It is quicker than `uncertainty`, which adds intervals.
 

@@ -4,11 +4,12 @@ from numbers import Integral
 from typing import Any
 
 from latentia.core.tree import Array
-from latentia.data.frames import as_table
+from latentia.engine.settings import check_number
 from latentia.errors import InputTypeError
 from latentia.estimators.likelihood import LikelihoodEstimator
 from latentia.models.structure import Future, Structure
 from latentia.models.temporal.forecast import Forecast
+from latentia.models.temporal.future import in_order_ahead
 
 
 class SequentialEstimator[S: Structure](LikelihoodEstimator[S]):
@@ -72,7 +73,9 @@ class SequentialEstimator[S: Structure](LikelihoodEstimator[S]):
         """
         if isinstance(X, Integral):
             raise InputTypeError(f"forecast needs the steps so far: call forecast(X, n_steps={X}).")
-        return self._forecast(X, None, n_steps, level, (future_covariates,), sides)
+        return self._forecast(
+            X, None, n_steps, level, {"future_covariates": future_covariates}, sides
+        )
 
     def _forecast(
         self,
@@ -80,11 +83,16 @@ class SequentialEstimator[S: Structure](LikelihoodEstimator[S]):
         y: Any,
         n_steps: int,
         level: float,
-        known_ahead: tuple[Any, ...],
+        known_ahead: dict[str, Any],
         sides: dict[str, Any],
     ) -> Forecast:
         """`known_ahead` has the tables of a `Future`, as the user holds them."""
-        tables = (
-            own if own is None else as_table(own, mixed=True, dates=True) for own in known_ahead
-        )
-        return Forecast._of(*self._read(X, y, **sides), Future(n_steps, *tables), level)
+        check_number("n_steps", n_steps, 1)
+        structure, past = self._read(X, y, **sides)
+        found = [
+            (None, None) if own is None else in_order_ahead(own, past, n_steps, name)
+            for name, own in known_ahead.items()
+        ]
+        future = Future(n_steps, *(table for table, _ in found))
+        time = next((own for _, own in found if own), None)
+        return Forecast._of(structure, past, future._replace(time=time), level)

@@ -216,7 +216,11 @@ class SwitchingRegression(
         """
         if isinstance(X, Integral) or isinstance(y, Integral):
             raise InputTypeError("forecast needs the steps so far: call forecast(X, y, n_steps).")
-        known_ahead = future_covariates, future_X, future_offset
+        known_ahead = {
+            "future_covariates": future_covariates,
+            "future_X": future_X,
+            "future_offset": future_offset,
+        }
         return self._forecast(X, self._given(y), n_steps, level, known_ahead, sides)
 
     def sample(self, X: Any, y: Any = None, **sides: Any) -> tuple[Array, Array]:

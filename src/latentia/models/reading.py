@@ -10,10 +10,18 @@ import numpy as np
 from latentia.data.chunked_inputs import chunked_inputs
 from latentia.data.chunks import Chunks
 from latentia.data.cluster import chunks_of
-from latentia.data.dates import index_of
+from latentia.data.dates import dates_in
 from latentia.data.first_pass import sampled_inputs
 from latentia.data.frames import as_table, matching
-from latentia.data.inputs import SIDES, Inputs, gather, is_naming, or_no_columns, without
+from latentia.data.inputs import (
+    SIDES,
+    Inputs,
+    gather,
+    is_naming,
+    or_no_columns,
+    with_index,
+    without,
+)
 from latentia.data.table import Key, Table
 from latentia.errors import InputError
 from latentia.models.structure import Structure
@@ -28,6 +36,11 @@ def read(structure: Structure, X: Any, y: Any = None, **sides: Any) -> Inputs:
         sides["weight_type"] = structure.weighting.kind
     mixed = structure.takes_text or bool(named) or any(v is not None for v in sides.values())
     timed = "time" in structure.accepts
+    if timed:  # before the table is made, which has no index
+        sides = with_index(X, sides | {"y": y})
+        del sides["y"]
+        if sides.get("time") is None and "time" not in named and len(dated := dates_in(X)) == 1:
+            sides["time"] = dated[0]
     rows = or_no_columns(X, y, sides) if takes_y else X
     table = as_table(rows, mixed=mixed, dates=True, only=used_columns(structure, y=y, **sides))
     for side in FOUND_BY_NAME & named.keys():
@@ -36,8 +49,6 @@ def read(structure: Structure, X: Any, y: Any = None, **sides: Any) -> Inputs:
         is_replaced = side == "sequences" and sides.get("lengths") is not None
         if is_by_name and set(names) <= set(table.keys) and not is_replaced:
             sides[side] = table.select([table.keys.index(name) for name in names])
-    if timed and sides.get("time") is None:
-        sides["time"] = index_of(X)
     if spare := _spare(structure) & set(table.keys) - _named_by(sides | {"y": y}):
         table = without(table, spare, takes_y)
     inputs = gather(table, y if takes_y else None, may_be_empty=takes_y, timed=timed, **sides)

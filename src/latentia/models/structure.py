@@ -91,6 +91,7 @@ class Future(NamedTuple):
     covariates: Table | None = None
     predictors: Table | None = None
     offset: Table | None = None
+    time: Table | None = None
 
 
 class Ahead(NamedTuple):

@@ -194,7 +194,7 @@ def test_a_series_with_nothing_to_fit_is_named(y, lags, message):
 
 def test_a_forecast_says_what_it_lacks():
     model, (x, y) = known(1, 2)[0], drawn(1, 2, 9)
-    with pytest.raises(lt.InputError, match=r"needs the future values.*2 in all"):
+    with pytest.raises(lt.InputError, match=r"needs future_X.*2 in all"):
         model.forecast(x, y, 2)
     y[7] = np.nan
     with pytest.raises(lt.InputError, match="row 7 is missing, and a forecast needs it"):

@@ -54,6 +54,7 @@ DAYS = pd.date_range("2023-12-20", periods=120)
         lambda y: pd.DataFrame({"y": y}, DAYS.to_period()),
         lambda y: pd.DataFrame({"day": DAYS.date, "y": y}),
         lambda y: pd.DataFrame({"day": DAYS.strftime("%d/%m/%Y"), "y": y}),
+        lambda y: pd.DataFrame({"y": y}, DAYS.strftime("%Y-%m-%d")),
         lambda y: pl.DataFrame({"day": DAYS.date.tolist(), "y": y}),
     ],
 )
@@ -86,7 +87,8 @@ def test_impute_keeps_the_users_order_and_dates():
         ("%d.%m.%Y", "MS"), ("%d/%m/%Y", "MS"), ("%m/%d/%Y", "MS"), ("%-m/%-d/%y", "D"),
         ("%d-%b-%Y", "D"), ("%B %d, %Y", "W"), ("%m/%d/%Y %I:%M %p", "h"), ("%Y-%m", "MS"),
         ("%b %Y", "MS"), ("%b-%y", "MS"), ("%Y%m", "MS"), ("%YM%m", "MS"), ("%YQ%q", "QS"),
-        ("Q%q %Y", "QS"), ("%Y-%m-%d %H:%M:%S+00:00", "h"), ("%Y-%m-%dT%H:%M:%SZ", "h"),
+        ("Q%q %Y", "QS"), ("%Y%q", "QS"),
+        ("%Y-%m-%d %H:%M:%S+00:00", "h"), ("%Y-%m-%dT%H:%M:%SZ", "h"),
     ],
 )  # fmt: skip
 def test_dates_as_people_spell_them(form, frequency):
@@ -152,6 +154,50 @@ def test_the_summary_tells_of_gaps():
 def test_times_that_always_skip_get_a_warning():
     with pytest.warns(lt.FitWarning, match="go up by 5, so 4 of every 5 steps are missing"):
         lt.HiddenMarkovModel(1).fit(series(), time=1400 + 5 * np.arange(120))
+
+
+def test_years_of_two_digits_stay_in_one_run():
+    months = pd.date_range("1957-07-01", "2015-04-01", freq="MS")
+    inputs = gather(np.zeros(len(months)), time=months.strftime("%b-%y"))
+    assert inputs.places is None
+    assert_array_equal(inputs.time.as_stored(0), months.to_numpy())
+
+
+def test_a_column_or_an_index_called_year_is_the_time():
+    frame = pd.DataFrame({"Year": 1900 + np.arange(120), "y": series()})
+    expected = lt.HiddenMarkovModel(2).fit(frame[["y"]]).log_likelihood_
+    for rows in frame[::-1], frame[::-1].set_index("Year"):
+        assert lt.HiddenMarkovModel(2).fit(rows).log_likelihood_ == expected
+
+
+def test_an_index_of_ids_and_dates_gives_the_sequences():
+    frame = pd.DataFrame({"id": np.arange(120) // 40, "day": DAYS, "y": series()})
+    expected = lt.HiddenMarkovModel(2).fit(frame[["y"]], lengths=[40] * 3).log_likelihood_
+    indexed = frame.set_index(["id", "day"])
+    for sides in {}, {"sequences": "id", "time": "day"}:
+        model = lt.HiddenMarkovModel(2).fit(indexed, **sides)
+        assert 120 * model.score(indexed, **sides) == pytest.approx(expected)
+
+
+def test_dated_tables_beside_the_rows_are_not_paired_blindly():
+    model = lt.SwitchingRegression.from_params(
+        columns=["x"], startprob=[1], transmat=[[1]], intercept=[0], coef=[1], scale=[1]
+    )
+    frame = pd.DataFrame({"x": np.arange(120.0), "y": series()}, DAYS)
+    with pytest.raises(lt.InputError, match="index of y has other dates"):
+        model.score(frame[["x"]], frame["y"][::-1])
+    ahead = model.forecast(frame[:100], "y", 2, future_X=frame.iloc[[102, 100]]).mean
+    assert ahead["y"].to_dict() == {DAYS[100]: 100, DAYS[102]: 102}
+    with pytest.raises(lt.InputError, match="future_X begins at 2024-04-16"):
+        model.forecast(frame[:100], "y", 2, future_X=frame[118:])
+    rows = frame.assign(id=[7, 8] * 60).reset_index()
+    ahead = model.forecast(rows[:100], "y", 2, future_X=rows[100:104][::-1], sequences="id")
+    assert ahead.table()[["id", "y"]].to_numpy().tolist() == [
+        [7, 100],
+        [7, 102],
+        [8, 101],
+        [8, 103],
+    ]
 
 
 def test_a_spreadsheets_serial_dates():

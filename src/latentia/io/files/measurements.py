@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
+import numpy as np
 import polars as pl
 
 from latentia.core.text import listing
-from latentia.data.dates import spells_dates
+from latentia.data.dates import are_years, spells_dates
 from latentia.errors import InputError
 from latentia.io.files.cells import (
     FEW_VALUES,
@@ -57,6 +58,14 @@ def date_columns(sheet: Sheet) -> list[str]:
     """Those whose cells are dates by their type or their spelling."""
     pairs = zip(sheet.names, sheet.cells, strict=True)
     return [name for name, cells in pairs if cells.dtype != pl.Time and _has_dates(cells)]
+
+
+def year_columns(sheet: Sheet) -> list[str]:
+    pairs = zip(sheet.names, sheet.cells, strict=True)
+    named = ((name, cells) for name, cells in pairs if are_years(name, np.empty(0)))
+    return [
+        name for name, own in named if are_years(name, as_numbers(own, sheet.decimal).to_numpy())
+    ]
 
 
 def _has_dates(cells: pl.Series) -> bool:

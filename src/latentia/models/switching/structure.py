@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from latentia.core.known import KnownValues
-from latentia.core.text import count
+from latentia.core.text import count, listing
 from latentia.core.tree import Array
 from latentia.data.inputs import Inputs
 from latentia.data.rows import Rows
@@ -173,15 +173,20 @@ class SwitchingStructure(RegressionStructure[ChainModel], ChainStructure):
 
     def _known_ahead(self, future: Future, n_sequences: int) -> tuple[Table, Array | float]:
         n_rows = n_sequences * future.n_steps
-        for given, is_needed, name in (
-            (future.predictors, bool(self.features), "predictors"),
-            (future.offset, self.has_offset, "an offset"),
+        for given, is_needed, name, keyword in (
+            (
+                future.predictors,
+                bool(self.features),
+                listing("predictor", list(map(repr, self.features)) or ["X"]),
+                "future_X",
+            ),
+            (future.offset, self.has_offset, "an offset", "future_offset"),
         ):
             if given and not is_needed:
-                raise InputError(f"The model was fitted without {name}, so a forecast takes none.")
+                raise InputError(f"The model has no use for {keyword}.")
             if is_needed and (given is None or given.n_rows != n_rows):
                 raise InputError(
-                    f"The model has {name}, so a forecast needs the future values, with a row for "
+                    f"The model has {name}, so a forecast needs {keyword}, with a row for "
                     f"each step ahead of each sequence: {n_rows:,} in all."
                 )
         predictors = future.predictors or Table((np.empty((n_rows, 0)),))

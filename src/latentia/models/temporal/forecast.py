@@ -71,7 +71,7 @@ class Forecast(_Moments):
         ahead = structure.forecast(past, future)
         library = structure.library or past.table.library
         ahead = ahead._replace(mean=replace(ahead.mean, library=library))
-        times = past.time and following(past.time, past.marks(), future.n_steps)
+        times = future.time or (past.time and following(past.time, past.marks(), future.n_steps))
         found = cls(
             ahead.states if ahead.is_discrete else None,
             _labelled(ahead.mean, times),
