@@ -70,17 +70,21 @@ class FreeEntries:
         }
         return held | {n: np.where(mask, guess[n], held[n]) for n, mask in self.masks.items()}
 
-    def complete(self, params: Tree) -> Tree:
-        """Set what follows from the free entries, in place. May raise `Infeasible`."""
+    def complete(self, params: Tree, origin: Tree | None = None) -> Tree:
+        """Set what follows from the free entries, in place. May raise `Infeasible`.
+
+        A root that is still that of `origin` stays, since at a limit rounding could refuse it.
+        """
         if self.is_spherical:
             params["noise"][:] = params["noise"][0]
         factor, covariance = params["shocks"], self.held["shocks"]
+        if self.dependents and origin and np.array_equal(factor, origin["shocks"]):
+            return params
         for i, j in self.dependents:
             rest = covariance[i, j] - factor[i, :j] @ factor[j, :j]
-            least = TINY * covariance[i, j]  # a pivot that is 0 can round to either side of it
-            if not (rest + 100 * least if i == j else abs(factor[j, j])) > 0:
+            if not (rest if i == j else abs(factor[j, j])) > 0:
                 raise Infeasible("the fixed entries leave no covariance matrix")
-            factor[i, j] = np.sqrt(max(rest, least)) if i == j else rest / factor[j, j]
+            factor[i, j] = np.sqrt(rest) if i == j else rest / factor[j, j]
         return params
 
     def gradient(self, name: str, params: Tree, statistics: Tree) -> Array:
@@ -137,7 +141,7 @@ class Roots:
         for name, mask in self.layout.masks.items():
             found[name] = leaf = found[name].copy()
             leaf[mask] = free[start : (start := start + int(np.count_nonzero(mask)))]
-        return self.layout.complete(found)
+        return self.layout.complete(found, self.origin)
 
     def gradient(self, params: Tree, statistics: Tree) -> Array:
         layout = self.layout
