@@ -216,7 +216,7 @@ class SearchableModel(InferableModel, MomentumModel, Protocol):
     def starts(
         self, block: Any, count: int, kinds: Sequence[str] | None, rng: np.random.Generator
     ) -> Tree:
-        """A stack of `count` starts."""
+        """A stack of `count` starts, or for a search at least so many."""
 
     def proposals(
         self, parents: Tree, sample: Any, policy: Policy, rng: np.random.Generator

@@ -89,6 +89,7 @@ class Search:
         count, _ = evolution.first_runs(sample)
         given, kinds = [tree.stack([first])] if first else [], self._settings.start_kinds
         drawn = model.starts(sample.block(), count - len(given), kinds, self._rng)
+        count = len(given) + tree.count(drawn)  # a model may add starts of its own kind
         stack = tree.concatenate([*given, drawn, *([hints] if hints else [])])
         self._starts += [tree.take(stack, i) for i in range(count)]
         self._run_round(evolution, stack, range(len(self._starts) - count, len(self._starts)))
