@@ -346,8 +346,8 @@ def with_index(X: Any, sides: dict[str, Any]) -> dict[str, Any]:
     for name, own in others:
         if name != "time" and not np.array_equal(as_times(own["time"]).as_stored(0), times):
             raise InputError(
-                f"The index of {name} has other dates than that of {first}, or another order. Align "
-                "them first, as with reindex."
+                f"The index of {name} has other dates than that of {first}, or another order. "
+                "Align them first, as with reindex."
             )
     given = {side: own for side, own in sides.items() if own is not None}
     given |= {side: own for side, own in found.items() if _is_name_of(own, given.get(side))}
