@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-lazy import narwhals as nw
 lazy import pandas as pd
 lazy import polars as pl
 
@@ -52,13 +51,6 @@ def _is_index_of_times(level: Any) -> bool:
         return are_years(str(level.name), level.to_numpy(float))
     is_typed = isinstance(level, pd.PeriodIndex) or level.inferred_type.startswith("date")
     return is_typed or spells_dates(level[:N_TRIED].tolist())
-
-
-def dates_in(data: Any) -> list[str]:
-    """The names of a frame's columns whose type is dates."""
-    frame = nw.from_native(data, eager_only=True, pass_through=True)
-    schema = frame.schema if isinstance(frame, nw.DataFrame) else {}
-    return [name for name, kind in schema.items() if kind in (nw.Date, nw.Datetime)]
 
 
 def are_years(name: str, values: Array) -> bool:

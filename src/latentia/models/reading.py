@@ -10,7 +10,6 @@ import numpy as np
 from latentia.data.chunked_inputs import chunked_inputs
 from latentia.data.chunks import Chunks
 from latentia.data.cluster import chunks_of
-from latentia.data.dates import dates_in
 from latentia.data.first_pass import sampled_inputs
 from latentia.data.frames import as_table, matching
 from latentia.data.inputs import (
@@ -39,8 +38,6 @@ def read(structure: Structure, X: Any, y: Any = None, **sides: Any) -> Inputs:
     if timed:  # before the table is made, which has no index
         sides = with_index(X, sides | {"y": y})
         del sides["y"]
-        if sides.get("time") is None and "time" not in named and len(dated := dates_in(X)) == 1:
-            sides["time"] = dated[0]
     rows = or_no_columns(X, y, sides) if takes_y else X
     table = as_table(rows, mixed=mixed, dates=True, only=used_columns(structure, y=y, **sides))
     for side in FOUND_BY_NAME & named.keys():

@@ -191,7 +191,8 @@ def test_dated_tables_beside_the_rows_are_not_paired_blindly():
     with pytest.raises(lt.InputError, match="future_X begins at 2024-04-16"):
         model.forecast(frame[:100], "y", 2, future_X=frame[118:])
     rows = frame.assign(id=[7, 8] * 60).reset_index()
-    ahead = model.forecast(rows[:100], "y", 2, future_X=rows[100:104][::-1], sequences="id")
+    sides = {"sequences": "id", "time": "index"}
+    ahead = model.forecast(rows[:100], "y", 2, future_X=rows[100:104][::-1], **sides)
     assert ahead.table()[["id", "y"]].to_numpy().tolist() == [
         [7, 100],
         [7, 102],

@@ -1,6 +1,6 @@
 """The structure of the state-space model. Its hidden variable is a Gaussian state at each step."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
@@ -76,6 +76,11 @@ class StateSpaceStructure(Structure):
 
     form: Form
     n_identified: int = 0
+
+    @classmethod
+    def takes(cls, names: Collection[str]) -> bool:
+        """Its "noise" is not the component for outliers that mixtures have under that name."""
+        return super().takes({*names} - {"noise"})
 
     @classmethod
     def fit(cls, inputs: Inputs, spec: Spec, settings: Settings, start: Start) -> Fitted[Self]:
