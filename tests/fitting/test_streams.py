@@ -117,6 +117,12 @@ def test_a_stream_learns_a_new_category_and_goes_on_from_a_fit():
     assert 0.1 < share < 0.4
 
 
+def test_a_stream_goes_on_from_a_fit_with_clusters():
+    x = np.random.default_rng(0).normal(size=(300, 1)) + np.tile([[0], [6]], (150, 1))
+    model = lt.GaussianMixture(2).fit(x, clusters=np.arange(300) // 5).partial_fit(x)
+    assert model.means_.ravel() == pytest.approx([0, 6], abs=0.2)
+
+
 def test_one_row_at_a_time():
     x = groups([900, 600], [0, 5])[0]
     model = lt.GaussianMixture(2).partial_fit(x[:50])

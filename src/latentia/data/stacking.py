@@ -91,11 +91,11 @@ def joined(spans: Sequence[slice], *tables: Table) -> Table:
 
 
 def stacked_inputs(parts: Sequence[Inputs]) -> Inputs:
-    """Concatenate inputs. No sequence runs from one into the next."""
+    """Concatenate inputs, with the sides that all have. No sequence runs into the next."""
     first, tables = replace(parts[0], places=None) if parts[1:] else parts[0], {}
     for name in ("table", *BESIDE):
-        if getattr(first, name) is not None:
-            tables[name] = stacked([getattr(part, name) for part in parts])
+        own = [getattr(part, name) for part in parts]
+        tables[name] = None if any(table is None for table in own) else stacked(own)
     if first.sequences is None:
         return replace(first, **tables)  # type: ignore[arg-type]
     marks = np.concatenate([part.marks() for part in parts])

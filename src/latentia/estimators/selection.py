@@ -36,9 +36,9 @@ class Selection:
         The name of the criterion.
     table : data frame
         One row for each candidate, best first, with its `n_components`, any `covariance_type`,
-        `log_likelihood`, `n_parameters` and criteria. A `degenerate` fit has a `charge` added to
-        its criterion in the ranking. A mixture also has the figures of `fit_statistics`.
-        One that was not `searched` in full may be short of its
+        `log_likelihood`, `n_parameters` and criteria. The ranking adds a `charge` to the criterion
+        of a `degenerate` fit, and of one with diffuse states. A mixture also has the figures of
+        `fit_statistics`. One that was not `searched` in full may be short of its
         maximum, and does not count as `converged`.
     """
 

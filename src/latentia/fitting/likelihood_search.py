@@ -241,9 +241,9 @@ class LikelihoodSearch:
         credit = (
             self._inputs.fold(credit_of, plus, settings.n_jobs) if fit.degeneracy_penalty else 0.0
         )
-        return Candidate(
-            fit, self._value(fit, spec, settings), credit, not settings.policy.is_quick
-        )
+        unscored = 0.0 if self._folds else fit.structure.unscored(self._inputs)
+        value = self._value(fit, spec, settings)
+        return Candidate(fit, value, credit, not settings.policy.is_quick, unscored)
 
     def _value(self, fit: Fitted[Any], spec: Spec, settings: Settings) -> float:
         if self._criterion == "icl":
@@ -267,7 +267,7 @@ def _held_out(
 ) -> float:
     quick = replace(settings, tol=0.0).quick(LEAST_PACE / 10)
     fit = fit_spec(fitted, spec, quick, Start(neighbours=[whole]))
-    return float(fit.structure.log_likelihood(scored))
+    return float(fit.structure.log_likelihood(scored) + fit.structure.unscored(scored))
 
 
 def complete(search: object, n_resamples: int | None, progress: Progress) -> None:

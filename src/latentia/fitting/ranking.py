@@ -28,6 +28,8 @@ class Candidate:
     credit: float
     """See `Structure.rounding_credit`."""
     searched: bool = False
+    unscored: float = 0.0
+    """See `Structure.unscored`."""
 
     @cached_property
     def classification(self) -> Classification | None:
@@ -41,13 +43,16 @@ class Candidate:
         return self.fit.degeneracy_penalty > 0 or self.fit.structure.has_duplicates
 
     @property
-    def degeneracy_penalty(self) -> float:
-        """A degenerate fit gives back what it gained by collapsing, and pays a price besides."""
-        return 2 * (self.fit.degeneracy_penalty - self.credit)
+    def penalty(self) -> float:
+        """What makes its criterion comparable with the others'.
+
+        A degenerate fit gives back what it gained by collapsing, and pays a price besides.
+        """
+        return 2 * (self.fit.degeneracy_penalty - self.credit - self.unscored)
 
     @property
     def penalised(self) -> float:
-        return self.value + self.degeneracy_penalty
+        return self.value + self.penalty
 
     @property
     def rank(self) -> tuple[bool, float]:
@@ -113,6 +118,11 @@ class Ranking:
         structure = self.best.structure
         if isinstance(structure, DiscreteStructure):
             yield from structure.about_sample_size(self.best.sample_size)
+        if any(candidate.unscored for candidate in self.candidates.values()):
+            yield (
+                "Each likelihood leaves out the cells that pin its diffuse states down. The "
+                "penalty counts them, so that the columns' units do not choose."
+            )
 
     def warnings(self, *, with_reason: bool = True) -> Iterator[str]:
         """The reason why a candidate could not be fitted may quote any cell."""
@@ -175,7 +185,7 @@ class Ranking:
                 if self.p_values
                 else {}
             ),
-            "charge": [c.degeneracy_penalty for _, c in ranked],
+            "charge": [c.penalty for _, c in ranked],
             "degenerate": [c.is_degenerate for _, c in ranked],
             "converged": [c.searched and c.fit.result.converged for _, c in ranked],
             "searched": [c.searched for _, c in ranked],

@@ -268,6 +268,13 @@ class Structure(ABC):
         """The nats that a degenerate fit gains if its rows are taken as rounding intervals."""
         return 0.0
 
+    def unscored(self, inputs: Inputs) -> float:
+        """A log-density for the cells that the likelihood takes as given.
+
+        Candidates that take different cells as given compare in any units once it is added.
+        """
+        return 0.0
+
     def ties(self, n_rows: int) -> list[tuple[float, Array]]:
         """The share and the flat columns of each large component that lies on tied values."""
         return []

@@ -39,9 +39,7 @@ def draw_ranking(figure: Figure, ranking: Ranking) -> Figure:
     handles = handles if len(structures) > 1 else []
     if any(candidate.is_degenerate for candidate in candidates.values()):
         handles.append(Line2D([], [], color="black", marker="x", linestyle="", label="degenerate"))
-    label = ranking.label + " + penalty" * any(
-        own.degeneracy_penalty for own in candidates.values()
-    )
+    label = ranking.label + " + penalty" * any(own.penalty for own in candidates.values())
     for axes in panels:
         chosen = axes.plot(
             order[0][0], values[0], "o", ms=14, mfc="none", mec="black", label="chosen"

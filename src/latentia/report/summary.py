@@ -88,7 +88,7 @@ def summarise_ranking(ranking: Ranking) -> text.Summary:
     best = shown[order[0]]
     scale = 1.0 if ranking.is_of_likelihoods else abs(best.value) / 100
     has_structures = len({cell[1] for cell in order}) > 1
-    has_penalties = any(candidate.degeneracy_penalty for candidate in shown.values())
+    has_penalties = any(candidate.penalty for candidate in shown.values())
     top = ["K", *["covariance"] * has_structures, "log-likelihood", "parameters"]
     grid = [
         [
@@ -109,7 +109,7 @@ def summarise_ranking(ranking: Ranking) -> text.Summary:
                 f"{candidate.fit.result.log_likelihood:,.2f}",
                 str(candidate.fit.n_parameters),
                 text.number(candidate.value, scale),
-                *[text.number(candidate.degeneracy_penalty, scale)] * has_penalties,
+                *[text.number(candidate.penalty, scale)] * has_penalties,
                 text.number(ranking.behind(candidate), scale),
                 *(format(value, form) if value == value else "-" for value, form in cells),
                 ", ".join(["chosen"] * (candidate is best) + _marks(candidate)),
@@ -150,5 +150,5 @@ def about_ranking(ranking: Ranking) -> str:
         "is about as good" if gap < 2 else "is a little worse" if gap < 10 else "is clearly worse"
     )
     how = " in a rough fit" * (not rival.searched)
-    how += ", after a penalty for collapsing" * (rival.degeneracy_penalty > 0)
+    how += ", after a penalty for collapsing" * (rival.fit.degeneracy_penalty > 0)
     return f"{said} The next best, {size}, {strength} ({gap:,.1f} behind{how})."

@@ -261,3 +261,16 @@ def test_states_without_shocks_are_published_with_a_warning():
 
 def test_select_finds_the_number_of_factors():
     assert lt.select(StateSpaceModel(), factors()).best_.n_components == 2
+
+
+@pytest.mark.parametrize("criterion", ["bic", "held_out"])
+def test_the_choice_among_random_walks_is_the_same_in_any_units(criterion):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(80, 1)).cumsum(axis=0) * [1, 0.5, 2, 1] + rng.normal(size=(80, 4))
+    gaps = []
+    for units in 1, [1e3, 1e5, 1e-2, 10]:
+        model = StateSpaceModel(dynamics="random_walk", n_init=1)
+        table = lt.select(model, x * units, n_components=[1, 2], criterion=criterion).table
+        assert list(table["n_components"]) == [1, 2]
+        gaps.append(np.diff(np.add(table[criterion], table["charge"])))
+    assert gaps[0] == pytest.approx(gaps[1], abs=0.1)

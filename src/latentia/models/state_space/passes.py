@@ -192,6 +192,12 @@ class System:
             series, self.filter(params, series), self._constants - np.log(2 * np.pi)
         )
 
+    def count_pins(self, params: Tree, series: Series) -> Array:
+        """For each column, the weight of the cells that pin the diffuse states down."""
+        if not (pins := _pinning_cells(series, self.filter(params, series))):
+            return np.zeros(len(series.values))
+        return np.asarray(~np.isnan(pins.values) @ pins.weights)
+
     def _add_stationary_part(self, sums: Tree, transition: Array, first: FirstState) -> None:
         """By the adjoint of the Lyapunov equation."""
         assert first.gain is not None

@@ -187,6 +187,17 @@ class StateSpaceStructure(Structure):
         series = self._series(cells_of(inputs.table), inputs.marks())
         return self.model.system.filter(self.params, series).scores
 
+    def unscored(self, inputs: Inputs) -> float:
+        """Each cell that pins a diffuse state down counts as an average step of its column."""
+        if not self.form.diffuse.any():
+            return 0.0
+        inputs = inputs.counted()
+        series = self._series(cells_of(inputs.table), inputs.marks())
+        if (weights := inputs.table.weights) is not None:
+            series = series._replace(weights=weights)
+        entropies = np.log(2 * np.pi * np.e * self.units.scale**2) / 2
+        return -float(self.model.system.count_pins(self.params, series) @ entropies)
+
     def filtered(self, inputs: Inputs) -> Array:
         return self.path(inputs, is_smoothed=False).states.means
 
