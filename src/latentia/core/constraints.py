@@ -1,10 +1,19 @@
-"""Constraints on parameters, each with its map to and from unconstrained coordinates."""
+"""Constraints on parameters, each with its map to and from unconstrained coordinates.
+
+`from_free` works in the library of the array that it gets, so that JAX can differentiate it.
+"""
+
+from typing import Any, cast
 
 import numpy as np
 
 from latentia.core.tree import Array
 
 TINY = 1e-300  # a value on a boundary gets a large coordinate, never an infinite one
+
+
+def _library(array: Array) -> Any:
+    return array.__array_namespace__()
 
 
 class Constraint:
@@ -62,7 +71,8 @@ class _Positive(Constraint):
         return np.asarray(np.log(np.maximum(value.ravel(), TINY)))
 
     def from_free(self, free: Array, shape: tuple[int, ...]) -> Array:
-        return np.asarray(np.exp(np.minimum(free.reshape(shape), 709)))
+        xp = _library(free)
+        return cast(Array, xp.asarray(xp.exp(xp.minimum(free.reshape(shape), 709))))
 
     def link_errors(self, value: Array, error: Array) -> Array:
         return np.asarray(error / np.maximum(value, TINY))
@@ -81,7 +91,8 @@ class _UnitInterval(Constraint):
         return np.asarray(positive.to_free(value) - np.log(np.maximum(1 - value.ravel(), 1e-16)))
 
     def from_free(self, free: Array, shape: tuple[int, ...]) -> Array:
-        return np.asarray(np.exp(-np.logaddexp(0, -free.reshape(shape))))
+        xp = _library(free)
+        return cast(Array, xp.asarray(xp.exp(-xp.logaddexp(0, -free.reshape(shape)))))
 
     def link_errors(self, value: Array, error: Array) -> Array:
         return np.asarray(error / np.maximum(value * (1 - value), TINY))
@@ -136,10 +147,10 @@ class _Simplex(_UnitInterval):
         return np.ravel(logs[..., :-1] - logs[..., -1:])
 
     def from_free(self, free: Array, shape: tuple[int, ...]) -> Array:
-        logs = np.zeros(shape)
-        logs[..., :-1] = free.reshape(*shape[:-1], shape[-1] - 1)
-        shares = np.exp(logs - logs.max(axis=-1, keepdims=True))
-        return np.asarray(shares / shares.sum(axis=-1, keepdims=True))
+        xp, last = _library(free), np.zeros((*shape[:-1], 1))
+        logs = xp.concatenate([free.reshape(*shape[:-1], shape[-1] - 1), last], axis=-1)
+        shares = xp.exp(logs - logs.max(axis=-1, keepdims=True))
+        return cast(Array, shares / shares.sum(axis=-1, keepdims=True))
 
 
 class _PositiveDefinite(Constraint):
@@ -165,12 +176,12 @@ class _PositiveDefinite(Constraint):
         return factor[..., *np.tril_indices(len(index))].ravel()
 
     def from_free(self, free: Array, shape: tuple[int, ...]) -> Array:
-        factor, index = np.zeros(shape), np.arange(shape[-1])
-        factor[..., *np.tril_indices(len(index))] = free.reshape(*shape[:-2], -1)
-        pivots = np.exp(factor[..., index, index])
-        factor[..., index, index] = 1
-        factor *= pivots[..., None, :]
-        return factor @ factor.swapaxes(-1, -2)
+        xp, d = _library(free), shape[-1]
+        places = np.tri(d, dtype=int).cumsum().reshape(d, d) - 1
+        cells = free.reshape(*shape[:-2], -1)[..., places]
+        pivots = xp.exp(cells.diagonal(0, -2, -1))
+        factor = (xp.tril(cells, -1) + np.eye(d)) * pivots[..., None, :]
+        return cast(Array, factor @ factor.swapaxes(-1, -2))
 
     def is_log(self, value: Array) -> Array:
         return np.resize(np.equal(*np.tril_indices(value.shape[-1])), len(self.to_free(value)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -85,6 +85,27 @@ class Parameterisation(Protocol):
         """The log-likelihood's gradient, which is Q's, and Q's curvature along each coordinate."""
 
 
+class ScoringParameterisation(Parameterisation, Protocol):
+    def scoring_step(self, params: Tree, statistics: Tree) -> Array:
+        """Newton's step, with the sum of the products of the rows' scores for the curvature."""
+
+
+class Information(NamedTuple):
+    """Second derivatives at a maximum, in the free coordinates of `parameterisation`."""
+
+    parameterisation: Parameterisation
+    observed: Array
+    score_products: Array
+    """Σ s sᵀ over the independent units."""
+
+
+@runtime_checkable
+class TwiceDifferentiable(Protocol):
+    """A model whose errors need no differences."""
+
+    def information(self, params: Tree) -> Information: ...
+
+
 class Acceleration(Enum):
     """What is extrapolated to make EM faster."""
 
@@ -96,6 +117,8 @@ class Acceleration(Enum):
     """The parameters, from EM's steps alone."""
     GRADIENT = auto()
     """The parameters, with no M-step."""
+    SCORES = auto()
+    """The same, from Fisher's scoring step, for a `ScoringParameterisation`."""
     MOMENTUM = auto()
     """The parameters, along their last move, for a `MomentumModel`."""
 

@@ -14,35 +14,35 @@ from latentia.errors import InputError
 BATCH_ROWS = 1 << 15
 
 
-def _columns(data: Any) -> list[Any]:
+def columns_of(data: Any) -> list[Any]:
     """A dict or a tuple holds columns side by side, and perhaps constants. All else is rows."""
     parts = (
-        list(data.values() if isinstance(data, Mapping) else data) if _is_bundle(data) else [data]
+        list(data.values() if isinstance(data, Mapping) else data) if is_bundle(data) else [data]
     )
-    return [part for part in parts if _has_rows(part)]
+    return [part for part in parts if has_rows(part)]
 
 
-def _is_bundle(data: Any) -> bool:
-    return isinstance(data, Mapping) or (isinstance(data, tuple) and any(map(_has_rows, data)))
+def is_bundle(data: Any) -> bool:
+    return isinstance(data, Mapping) or (isinstance(data, tuple) and any(map(has_rows, data)))
 
 
-def _has_rows(part: Any) -> bool:
+def has_rows(part: Any) -> bool:
     return isinstance(part, list | tuple) or len(getattr(part, "shape", ())) > 0
 
 
 def count_rows(data: Any) -> int | None:
-    lengths = {part.shape[0] if hasattr(part, "shape") else len(part) for part in _columns(data)}
+    lengths = {part.shape[0] if hasattr(part, "shape") else len(part) for part in columns_of(data)}
     return lengths.pop() if len(lengths) == 1 else None
 
 
 def take_rows(data: Any, rows: slice | Array) -> Any:
     if isinstance(data, Mapping):
         return {name: take_rows(part, rows) for name, part in data.items()}
-    if _is_bundle(data):
+    if is_bundle(data):
         return getattr(data, "_make", tuple)(take_rows(part, rows) for part in data)
     if isinstance(data, list | tuple):
         return data[rows] if isinstance(rows, slice) else [data[row] for row in rows]
-    return getattr(data, "iloc", data)[rows] if _has_rows(data) else data
+    return getattr(data, "iloc", data)[rows] if has_rows(data) else data
 
 
 class UserData(Batched):

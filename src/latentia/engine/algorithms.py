@@ -8,7 +8,7 @@ from latentia.engine.momentum import Momentum
 from latentia.engine.online import Incremental
 from latentia.engine.quasi_newton import QuasiNewton
 from latentia.engine.rules import PlainEM, Rule
-from latentia.engine.spaces import GradientSpace, ParameterSpace, StatisticsSpace
+from latentia.engine.spaces import GradientSpace, ParameterSpace, ScoringSpace, StatisticsSpace
 
 ALGORITHMS = ("auto", "em", "gradient", "online")
 
@@ -25,6 +25,8 @@ def make_rule(algorithm: str, model: EMModel) -> Rule:
             return QuasiNewton(ParameterSpace(model))
         case Acceleration.GRADIENT:
             return QuasiNewton(GradientSpace(model))
+        case Acceleration.SCORES:
+            return QuasiNewton(ScoringSpace(model), ScoringSpace.PATIENCE)
         case Acceleration.MOMENTUM:
             return Momentum(cast(MomentumModel, model))
         case Acceleration.STEPS:

@@ -27,8 +27,8 @@ class QuasiNewton:
     _direction: Array
     _proposed: Array | None
 
-    def __init__(self, space: Space) -> None:
-        self._space = space
+    def __init__(self, space: Space, patience: float = PATIENCE) -> None:
+        self._space, self._patience = space, patience
         self._curvature: Curvature | None = None
         self._here: tuple[Array, Slope] | None = None
 
@@ -70,4 +70,6 @@ class QuasiNewton:
             return self._space.expected_gain(newton_gain)
         em_gain = slope.em_gain
         stalled = self._length < self.LEAST_LENGTH  # the gradient is no more than its own error
-        return ExpectedGain(0.0 if stalled else em_gain, max(PATIENCE * em_gain, 10 * newton_gain))
+        return ExpectedGain(
+            0.0 if stalled else em_gain, max(self._patience * em_gain, 10 * newton_gain)
+        )

@@ -2,12 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 import numpy as np
 
 from latentia.core import tree
-from latentia.core.protocols import EMModel, ExponentialModel, Parameterisation
+from latentia.core.protocols import (
+    EMModel,
+    ExponentialModel,
+    Parameterisation,
+    ScoringParameterisation,
+)
 from latentia.core.tree import Array, Tree
 from latentia.engine.problem import Point
 from latentia.engine.rules import SHORTER
@@ -136,6 +141,27 @@ class GradientSpace:
             position = self._position + length * self._step
             with suppress(Infeasible):
                 yield length, position, self.params(position)
+
+
+class ScoringSpace(GradientSpace):
+    """Unconstrained coordinates, with a scoring step as first guess (Berndt and others, 1974)."""
+
+    PATIENCE = 10  # that step already allows for what the hidden variable hides
+
+    def _first_guess(
+        self, parameterisation: Parameterisation, point: Point, scaled_gradient: Array
+    ) -> Array:
+        scoring = cast(ScoringParameterisation, parameterisation)
+        return scoring.scoring_step(point.params, point.statistics)
+
+    def params(self, position: Array) -> Tree:
+        """A logarithm that leaps towards a boundary has no gradient there to bring it back."""
+        assert self._parameterisation is not None
+        if (
+            np.abs(position - self._position) * self._parameterisation.unit_free
+        ).max() > 3 * LONGEST:
+            raise Infeasible("too long a step")
+        return super().params(position)
 
 
 class ParameterSpace(GradientSpace):

@@ -13,10 +13,10 @@ from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.errors import FitWarning, InputError
 from latentia.estimators.density import JointEstimator
 from latentia.families.gaussian.shapes import numbers
+from latentia.inference.criteria import aic, bic
 from latentia.models.factor.goodness import Goodness, degrees_of_freedom
 from latentia.models.factor.structure import FactorStructure, PPCAStructure
 from latentia.models.reading import read_sample
-from latentia.models.structure import aic, bic
 
 
 class _FactorEstimator(

@@ -24,9 +24,10 @@ from latentia.errors import InputError
 from latentia.estimators.base import Estimator
 from latentia.fitting.chunkwise import Job, Totals, each_row, for_each_given
 from latentia.fitting.fit import fit_spec
+from latentia.inference.criteria import aic, bic
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.reading import read, read_sample
-from latentia.models.structure import Fitted, Start, Structure, aic, bic
+from latentia.models.structure import Fitted, Start, Structure
 from latentia.report.progress import progress
 lazy from latentia.report.picture import draw_fit
 

@@ -30,6 +30,7 @@ def fit(
     random_state: Any = None,
     callback: Callback | None = None,
     *,
+    subjects: Any = None,
     n_jobs: int | None = None,
     keep_path: bool = False,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -59,6 +60,9 @@ def fit(
     callback : callable or None
         Called after each step with an object that has its `iteration`, `log_likelihood` and
         `params`. It may return True to stop the fit.
+    subjects : array-like of shape (n_rows,), str or None
+        For a `JointModel` with a `log_latent`: ids, or the name of their column. A subject's rows
+        share one z, and need not be adjacent.
     n_jobs : int or None
         Threads, for a model that is `rowwise`. None is every core.
     keep_path : bool
@@ -90,7 +94,10 @@ def fit(
     array([0.75, 0.25])
     """
     settings = Settings(algorithm, tol, max_iter, n_init, None, random_state, n_jobs, callback)
-    spec, first = Spec(UserStructure, {"model": model}), Start(cast("Tree | None", start))
+    spec, first = (
+        Spec(UserStructure, {"model": model, "subjects": subjects}),
+        Start(cast("Tree | None", start)),
+    )
     with open_checkpoint(checkpoint) as kept, progress() as bar:
         settings = replace(settings, callback=callback or bar, checkpoint=kept, keep_path=keep_path)
         fitted = fit_spec(data, spec, settings, first)

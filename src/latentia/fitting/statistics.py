@@ -9,8 +9,9 @@ import numpy as np
 from latentia.core import tree
 from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
+from latentia.inference.criteria import aic, bic
 from latentia.models.discrete.structure import DiscreteStructure
-from latentia.models.structure import aic, bic, weighted_total
+from latentia.models.structure import weighted_total
 
 MOST_SCANNED_PATTERNS = 10_000_000
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from latentia.core import tree
 from latentia.core.constraints import real
-from latentia.core.protocols import InferableModel
+from latentia.core.protocols import InferableModel, TwiceDifferentiable
 from latentia.core.tree import Array, Tree
 from latentia.engine.problem import Problem
 from latentia.errors import Infeasible, InputError
@@ -33,8 +33,12 @@ class LocalCoordinates:
         self.estimates = {name: np.asarray(v, float) for name, v in self._publish(params).items()}
         declared = target.constraints
         self._constraints = {name: declared.get(name, real) for name in self.estimates}
-        self._parameterisation = parameterisation = problem.model.parameterisation(
-            params, self.top.statistics
+        model = problem.model
+        self._exact = exact = (
+            model.information(params) if isinstance(model, TwiceDifferentiable) else None
+        )
+        self._parameterisation = parameterisation = (
+            exact.parameterisation if exact else model.parameterisation(params, self.top.statistics)
         )
         self._centre = parameterisation.free(params)
         self.size = size = len(self._centre)
@@ -42,7 +46,7 @@ class LocalCoordinates:
             raise InputError(
                 f"Errors of {size:,} parameters are past the limit of {MOST_PARAMETERS:,}."
             )
-        curvatures = parameterisation.slope(params, self.top.statistics)[1]
+        self._gradient, curvatures = parameterisation.slope(params, self.top.statistics)
         # On a boundary, or where Q is flat, any modest unit will show that.
         modest = np.maximum(np.abs(self._centre), 10)
         units = np.where(np.isfinite(curvatures), np.abs(curvatures) ** -0.5, modest)
@@ -57,6 +61,20 @@ class LocalCoordinates:
         point = self.problem.evaluate(self.params(offset))
         gradient = self._parameterisation.slope(point.params, point.statistics)[0]
         return point.log_likelihood, gradient * self._units
+
+    def gradient_at_top(self) -> Array:
+        return np.asarray(self._gradient * self._units)
+
+    def information(self) -> Array:
+        """The observed information."""
+        if self._exact:
+            return np.asarray(self._exact.observed * np.outer(self._units, self._units))
+        return -self.differences(lambda at: self.height_and_gradient(at)[1])
+
+    def exact_score_products(self) -> Array | None:
+        return (
+            self._exact.score_products * np.outer(self._units, self._units) if self._exact else None
+        )
 
     def numbers(self, params: Tree) -> Array:
         """Every published estimate at `params`, as one vector."""

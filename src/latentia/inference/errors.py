@@ -43,13 +43,9 @@ def assess(
     problem, each = local.problem, local.each
     jacobian = local.differences(lambda at: local.numbers(local.params(at)))
     complete = np.sqrt(np.vecdot(jacobian, jacobian))
-    sloping = (
-        local.height_and_gradient(np.zeros(local.size))[1] ** 2 > STILL_RISING
-    ) & ~local.at_edge
+    sloping = (local.gradient_at_top() ** 2 > STILL_RISING) & ~local.at_edge
     excluded = sloping | local.at_edge
-    information = -local.differences(lambda at: local.height_and_gradient(at)[1])[
-        np.ix_(~excluded, ~excluded)
-    ]
+    information = local.information()[np.ix_(~excluded, ~excluded)]
     strengths, axes = np.linalg.eigh(np.nan_to_num(information + information.T) / 2)
     loadings, known = jacobian[:, ~excluded] @ axes, strengths > FLAT
     inverse_times = loadings[:, known] / strengths[known]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -21,6 +22,7 @@ from latentia.engine.stopping import Reason
 from latentia.errors import InputError, InputTypeError
 from latentia.inference.bound import Decomposition, bound
 from latentia.inference.coordinates import LocalCoordinates
+from latentia.inference.criteria import aic, bic
 from latentia.inference.errors import METHODS, UNCHECKED, assess
 from latentia.inference.intervals import Quadratic, check_level
 from latentia.inference.posterior import Posterior
@@ -83,6 +85,22 @@ class Fit(Result):
     def has_data(self) -> bool:
         """Whether it still refers to the data, which a loaded, pickled or copied fit does not."""
         return self.data is not Forgotten
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters."""
+        return self.target.n_parameters
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion. Lower is better."""
+        return aic(self.log_likelihood, self.n_parameters)
+
+    @cached_property
+    def bic(self) -> float:
+        """The Bayesian information criterion. It needs the data, to count the rows or subjects."""
+        n_units = self.target.count_units(self._own_data(None))
+        return bic(self.log_likelihood, self.n_parameters, n_units)
 
     @property
     def is_current(self) -> bool:
@@ -200,13 +218,15 @@ class Fit(Result):
         with open_workers(self.target.n_jobs) as workers, np.errstate(all="ignore"):
             yield LocalCoordinates(Problem(model, rows, workers), self.params, self.target, data)
 
-    def posterior(self, data: Any = None) -> Posterior:
+    def posterior(self, data: Any = None, subjects: Any = None) -> Posterior:
         """The posterior of a `JointModel`'s hidden variable z, at the estimates.
 
         Parameters
         ----------
         data : object or None
             Rows in memory, in the form that was fitted. None is the fitted rows.
+        subjects : array-like of shape (n_rows,), str or None
+            As in `lt.fit`. None is as in the fit. Each row has the posterior of its subject.
 
         Returns
         -------
@@ -216,7 +236,7 @@ class Fit(Result):
         data = self._own_data(None) if data is None else data
         if chunks_of(data):
             raise InputError("A posterior needs rows in memory. Pass one chunk at a time, as data.")
-        return self.target.joint_posterior(self.params, data)
+        return self.target.joint_posterior(self.params, data, subjects)
 
     def half_steps(self) -> list[Decomposition]:
         """The log-likelihood and its lower bound after each E-step and each M-step.

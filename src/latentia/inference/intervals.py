@@ -104,8 +104,7 @@ def visit_cost(local: LocalCoordinates) -> float:
     n_rows = local.problem.data.n_rows
     if hasattr(model, "row_cost"):
         return float(n_rows * model.row_cost + 2 * _call_cost(local))
-    # A user's model runs in NumPy, and its gradient is taken by differences.
-    return (2 * local.size + 2) * (CALL_COST / 2 + n_rows * (1000 if model.is_approximate else 30))
+    return float(model.pass_cost(local.size))
 
 
 class _IntervalEnds:

@@ -12,6 +12,8 @@ from latentia.inference.coordinates import STEP, LocalCoordinates
 
 def score_products(local: LocalCoordinates) -> Array:
     """The sum over rows of each row's gradient times itself, or its like for a survey's design."""
+    if (exact := local.exact_score_products()) is not None:
+        return exact
     problem, model = local.problem, local.problem.model
     pairs = [(local.params(step), local.params(-step)) for step in STEP * np.eye(local.size)]
 

@@ -28,7 +28,13 @@ class InferenceTarget(Protocol):
     def by_design(self, data: Any) -> Callable[[Callable[[Any], Array]], Array] | None:
         """If `data` has clusters or strata: from a batch's scores to their total's covariance."""
 
-    def joint_posterior(self, params: Tree, data: Any) -> Posterior:
+    @property
+    def n_parameters(self) -> int: ...
+
+    def count_units(self, data: Any) -> float:
+        """BIC's n, for the data that was fitted."""
+
+    def joint_posterior(self, params: Tree, data: Any, subjects: Any = None) -> Posterior:
         """Of the hidden variable of each row, where the model is given by log p(x, z)."""
 
     def publish(self, params: Tree) -> Tree:

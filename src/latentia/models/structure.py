@@ -10,6 +10,7 @@ import numpy as np
 
 from latentia.core.constraints import Constraint
 from latentia.core.known import KnownValues
+from latentia.core.reduce import plus
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
 from latentia.data.frames import matching
@@ -23,6 +24,7 @@ from latentia.engine.settings import DEFAULT_TOL, Settings
 from latentia.engine.stopping import Reason
 from latentia.errors import InputError
 from latentia.inference.coordinates import MOST_PARAMETERS
+from latentia.inference.criteria import aic, bic
 from latentia.inference.fit import Fit, Forgotten
 from latentia.inference.posterior import Posterior
 from latentia.inference.uncertainty import Uncertainty
@@ -216,7 +218,10 @@ class Structure(ABC):
     def publish(self, params: Tree) -> Tree:
         return params
 
-    def joint_posterior(self, params: Tree, data: Any) -> Posterior:
+    def count_units(self, data: Any) -> float:
+        return float(data.fold(self.sample_size, plus, self.n_jobs))
+
+    def joint_posterior(self, params: Tree, data: Any, subjects: Any = None) -> Posterior:
         raise InputError("Only a JointModel has this. An estimator has predict_proba.")
 
     def pass_cost(self, n_rows: int, has_gaps: bool) -> float:
@@ -488,14 +493,6 @@ class Fitted[S: Structure]:
         cost = 2 * size * self.structure.pass_cost(self.n_rows, self.n_missing > 0)
         is_quick = 0 < cost < QUICK_COST and size <= MOST_PARAMETERS
         return result.uncertainty() if result.converged and is_quick and result.is_current else None
-
-
-def bic(log_likelihood: float, n_parameters: int, n_rows: float) -> float:
-    return n_parameters * math.log(max(n_rows, 1)) - 2 * log_likelihood
-
-
-def aic(log_likelihood: float, n_parameters: int) -> float:
-    return 2 * n_parameters - 2 * log_likelihood
 
 
 def weighted_total(values: Array, inputs: Inputs) -> float:

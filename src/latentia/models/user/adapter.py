@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -13,19 +13,21 @@ from latentia.core import tree
 from latentia.core.constraints import Constraint, real
 from latentia.core.protocols import Acceleration, Prior
 from latentia.core.tree import Array, Tree
-from latentia.data.cluster import chunks_of
 from latentia.data.user_chunks import UserChunks
-from latentia.data.whole import UserData, count_rows, take_rows
+from latentia.data.user_units import UnitData
+from latentia.data.whole import BATCH_ROWS, UserData, count_rows, take_rows
 from latentia.engine.algorithms import make_rule
 from latentia.engine.driver import Climb
 from latentia.engine.problem import Point, Problem
-from latentia.errors import Infeasible, InputError, InputTypeError, ModelError
+from latentia.errors import Infeasible, InputError, ModelError
+from latentia.inference.posterior import Posterior
 from latentia.models.user.interface import JointModel, Model, defines
-from latentia.models.user.latents import Continuous, Discrete
-from latentia.models.user.parameterisation import DeclaredParameterisation, Trial
+from latentia.models.user.latents import latent_of
+from latentia.models.user.parameterisation import DeclaredParameterisation, FreeLayout, Trial
 
 MOST_GROUPS = 2000  # of rows, for the sandwich
 FALL = 1e-9  # of a log-likelihood or of Q: more than the rounding in a user's code
+CALL_COST = 50_000  # see `SearchableModel.row_cost`
 ANCHOR = "anchor "
 M_STEP_TOL, M_STEP_MAX_ITER = 1e-10, 100
 
@@ -33,7 +35,7 @@ M_STEP_TOL, M_STEP_MAX_ITER = 1e-10, 100
 @dataclass(frozen=True)
 class Adapter:
     user: Model
-    data: UserData | UserChunks
+    data: UserData | UnitData | UserChunks
     """The log-likelihood is differentiated on it, if the user gave no q."""
     is_split: bool = False
     """Whether the statistics of parts of the rows are added."""
@@ -46,8 +48,7 @@ class Adapter:
     def __post_init__(self) -> None:
         user, name = self.user, type(self.user).__name__
         if isinstance(user, JointModel):
-            if not isinstance(getattr(user, "latent", None), Discrete | Continuous):
-                raise ModelError(f"{name} needs latent = lt.Discrete(k) or lt.Continuous(dim).")
+            latent_of(user)
             if type(user).log_joint is JointModel.log_joint:
                 raise ModelError(f"{name} needs a log_joint.")
         if not defines(user, "e_step") or not (self.has_q or defines(user, "m_step")):
@@ -69,7 +70,7 @@ class Adapter:
 
     @property
     def is_approximate(self) -> bool:
-        return isinstance(getattr(self.user, "latent", None), Continuous)
+        return isinstance(self.user, JointModel) and bool(latent_of(self.user).continuous)
 
     @property
     def acceleration(self) -> Acceleration:
@@ -80,6 +81,27 @@ class Adapter:
             if self.has_q and not self.many_parameters
             else Acceleration.STEPS
         )
+
+    def pass_cost(self, n_parameters: int) -> float:
+        """Of the log-likelihood and its gradient by differences. See `SearchableModel.row_cost`."""
+        n_rows = getattr(self.data, "n_distinct", self.data.n_rows)
+        return (2 * n_parameters + 2) * (CALL_COST + n_rows * (1000 if self.is_approximate else 30))
+
+    @property
+    def rows_kept(self) -> int:
+        """Those whose posteriors are in memory at once."""
+        n_rows = getattr(self.data, "n_distinct", self.data.n_rows)
+        return min(n_rows, BATCH_ROWS) if self.passes and self.data.rowwise else n_rows
+
+    def forgetful(self) -> Self:
+        """The same, but no pass depends on those before it, even in its last digits."""
+        return self
+
+    def by_passes(self, **problem: Any) -> Self:
+        """The same model, with statistics whose size does not depend on the number of rows."""
+        if not keeps_rows(self.user):
+            return self
+        return replace(self, passes=Problem(self, self.data, **problem))
 
     def verify(self, params: Any, source: str, like: Tree | None = None) -> Tree:
         """Raise unless `params`, which came from `source`, are usable."""
@@ -110,12 +132,12 @@ class Adapter:
 
     def evaluate(self, params: Tree) -> Point:
         """The E-step. Data that is in memory goes to the user's code in one piece."""
-        if self.passes or isinstance(self.data, UserChunks):
+        if self.passes or not isinstance(self.data, UserData):
             return Problem(self, self.data).evaluate(params)
         return Point(params, *self.e_step(params, self.data.data))
 
     def e_step(self, params: Tree, batch: Any) -> tuple[Tree, Any]:
-        result: Any = _call(self.user.e_step, params, batch) or ({}, math.nan)
+        result: Any = call(self.user.e_step, params, batch) or ({}, math.nan)
         if not (isinstance(result, tuple) and len(result) == 2 and np.ndim(result[1]) == 0):
             raise ModelError("e_step must return the statistics and one total log-likelihood.")
         try:
@@ -139,10 +161,8 @@ class Adapter:
         rest = [name for name in params if name not in known]
         if not self.has_q:
             raise ModelError(f"m_step leaves out {rest[0]!r}, and there is no q to find it from.")
-        parameterisation = self.parameterisation(updated)
-        updated = dict(
-            parameterisation.params(parameterisation.free(updated))
-        )  # off any exact 0, where q has 0 × log 0
+        layout = FreeLayout(self.user.constraints, updated)
+        updated = layout.unpacked(layout.packed(updated))  # off any exact 0, where q has 0 × log 0
         surrogate = _RaiseQ(self, statistics, rest)
         climb = Climb(
             Problem(surrogate, UserData(None, False)), make_rule("auto", surrogate), updated
@@ -158,7 +178,7 @@ class Adapter:
         if self.passes:
             both = type(params)(**params, **statistics)
             return float(replace(self.passes, model=self._surrogate).sums(both)[1])
-        value = _call(self.user.q, params, statistics)
+        value = call(self.user.q, params, statistics)
         if np.ndim(value) > 0:
             raise ModelError(f"q must return one total, not an array of shape {np.shape(value)}.")
         return math.nan if value is None else float(value)
@@ -177,21 +197,25 @@ class Adapter:
     def log_likelihood(self, params: Tree, _: Tree | None = None) -> float:
         return self.evaluate(params).log_likelihood
 
+    def coordinates(self, params: Tree, names: Collection[str]) -> DeclaredParameterisation:
+        objective = self.q if self.has_q else self.log_likelihood
+        return DeclaredParameterisation(self.user.constraints, params, names, objective)
+
     def parameterisation(
         self, params: Tree, statistics: Tree | None = None
     ) -> DeclaredParameterisation:
-        objective = self.q if self.has_q else self.log_likelihood
-        parameterisation = DeclaredParameterisation(
-            self.user.constraints, params, list(params), objective
-        )
+        parameterisation = self.coordinates(params, list(params))
         if statistics is not None:
             parameterisation.decorrelate(params, statistics)
         return parameterisation
 
+    def posterior(self, params: Tree, batch: Any) -> Posterior:
+        return cast(JointModel, self.user).posterior(params, batch)
+
     def score_rows(self, params: Tree, batch: Any) -> Array:
         """Of each row, or of random groups of rows where each would cost a call."""
         if isinstance(self.user, JointModel):
-            return self.user.posterior(params, batch).row_scores
+            return self.posterior(params, batch).row_scores
         if not (self.user.rowwise or self.is_split):
             raise InputError("The sandwich needs independent rows: set rowwise = True if they are.")
         order = np.random.default_rng(0).permutation(count_rows(batch) or 1)
@@ -207,24 +231,6 @@ def keeps_rows(user: Model) -> bool:
     return type(user).e_step is JointModel.e_step
 
 
-def adapt(model: Any, data: Any, n_jobs: int | None = None) -> Adapter:
-    if not isinstance(model, Model):
-        raise InputTypeError(
-            f"Expected an instance of lt.Model or lt.JointModel, and got {model!r:.60}. "
-            "An estimator has its own fit method."
-        )
-    if (chunks := chunks_of(data)) is None:
-        return Adapter(model, rows := UserData(data, model.rowwise), rows.is_split)
-    return by_passes(Adapter(model, UserChunks(chunks.as_users().kept(), n_jobs), True))
-
-
-def by_passes(adapter: Adapter, **problem: Any) -> Adapter:
-    """The same model, with statistics whose size does not depend on the number of rows."""
-    if not keeps_rows(adapter.user):
-        return adapter
-    return replace(adapter, passes=Problem(adapter, adapter.data, **problem))
-
-
 @dataclass(frozen=True)
 class _Surrogate:
     """Sums a `JointModel`'s q over batches. It gets both the new and the anchor's parameters."""
@@ -234,11 +240,11 @@ class _Surrogate:
     def e_step(self, both: Tree, batch: Any) -> tuple[Tree, Any]:
         params = type(both)({n: v for n, v in both.items() if not n.startswith(ANCHOR)})
         statistics = self.user.e_step(tree.branch(both, ANCHOR), batch)[0]
-        value = _call(self.user.q, params, statistics)
+        value = call(self.user.q, params, statistics)
         return {}, np.float64(math.nan if value is None else value)
 
 
-def _call(step: Callable[[Any, Any], Any], params: Tree, argument: Any) -> Any:
+def call(step: Callable[[Any, Any], Any], params: Tree, argument: Any) -> Any:
     """Call a user's step. None if it fails on parameters that the engine made up."""
     with np.errstate(all="ignore"):
         try:
@@ -270,8 +276,6 @@ class _RaiseQ:
     def parameterisation(
         self, params: Tree, statistics: Tree | None = None
     ) -> DeclaredParameterisation:
-        parameterisation = DeclaredParameterisation(
-            self.adapter.user.constraints, params, self.names, self.adapter.q
-        )
+        parameterisation = self.adapter.coordinates(params, self.names)
         parameterisation.decorrelate(params, self.statistics)
         return parameterisation

@@ -16,7 +16,8 @@ from latentia.engine.problem import Point, Problem
 from latentia.engine.settings import DEFAULT_MAX_ITER, generator
 from latentia.engine.stopping import Reason
 from latentia.errors import ModelError
-from latentia.models.user.adapter import FALL, Adapter, adapt
+from latentia.models.user.adapter import FALL, Adapter
+from latentia.models.user.adapting import Plan, adapt
 from latentia.models.user.interface import JointModel, Model, defines
 from latentia.models.user.parameterisation import DeclaredParameterisation
 
@@ -45,6 +46,8 @@ def check_model(
     adapter = adapt(model, adapter.data.data)  # of chunks, a sample
     params = adapter.start(start or None, generator(random_state))
     with np.errstate(all="ignore"):
+        if model.backend == "jax":
+            adapter = Plan.of(adapter, params).applied(adapter).forgetful()
         point = _check_e_step(adapter, params)
         if not isinstance(model, JointModel):
             check_additive(adapter, point)
@@ -74,11 +77,11 @@ def _check_e_step(adapter: Adapter, params: Tree) -> Point:
     return point
 
 
-def check_additive(adapter: Adapter, point: Point) -> None:
-    """Data that is not rows, such as a table of counts, is let off unless the model is rowwise."""
+def check_additive(adapter: Adapter, point: Point) -> bool:
+    """Whether the data is rows. A table of counts, say, is let off unless the model is rowwise."""
     data, declared = adapter.data.data, adapter.user.rowwise or adapter.is_split
     if (n_rows := count_rows(data) or 0) < 2:
-        return
+        return False
     cut = n_rows // 3 + 1 if n_rows > 2 else 1
     try:
         (first, a), (second, b) = (
@@ -88,7 +91,7 @@ def check_additive(adapter: Adapter, point: Point) -> None:
     except Exception as error:
         if declared:
             raise ModelError(f"e_step fails on some of the rows alone: {error!r}") from error
-        return
+        return False
     whole = point.log_likelihood
     if not math.isclose(a + b, whole, rel_tol=1e-8, abs_tol=1e-9):
         if declared or math.isclose((cut * a + (n_rows - cut) * b) / n_rows, whole, rel_tol=1e-8):
@@ -96,7 +99,7 @@ def check_additive(adapter: Adapter, point: Point) -> None:
                 f"e_step's log-likelihood does not add over rows: two parts give {a:.6g} and "
                 f"{b:.6g}, and the whole {whole:.6g}. Return a sum, not a mean."
             )
-        return
+        return False
     if not isinstance(point.statistics, Mapping):
         raise ModelError("e_step must give its statistics as a dict.")
     for name, value in point.statistics.items():
@@ -113,6 +116,7 @@ def check_additive(adapter: Adapter, point: Point) -> None:
                 f"e_step's statistic {name!r} does not add over rows. Return sums, not means or "
                 "values for each row, and divide in m_step."
             )
+    return True
 
 
 def _check_iteration(adapter: Adapter, point: Point) -> Point:

@@ -1,13 +1,16 @@
 """The base classes of a user's own model."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from latentia.core.constraints import Constraint
+from latentia.data.user_units import Units
 from latentia.inference.posterior import Posterior
-from latentia.models.user.latents import Continuous, Discrete
+from latentia.models.user.density import Density, row_terms
+from latentia.models.user.latents import Continuous, Discrete, latent_of
 
 type Values = dict[str, Any]
 
@@ -25,10 +28,13 @@ class Model:
         `lt.unit_interval`, `lt.simplex` or `lt.positive_definite`.
     rowwise : bool
         Whether the data is independent rows, which may be split among threads and resampled.
+    backend : {"numpy", "jax"}
+        With "jax", `q` is written in `jax.numpy`, and is compiled and differentiated automatically.
     """
 
     constraints: ClassVar[Mapping[str, Constraint]] = {}
     rowwise: bool = False
+    backend: str = "numpy"
 
     def initialize(self, data: Any, rng: np.random.Generator) -> Values:
         """Choose the parameters from which a run starts.
@@ -125,13 +131,16 @@ class JointModel(Model):
 
     Attributes
     ----------
-    latent : Discrete or Continuous
-        The kind of hidden variable z that each row has.
+    latent : Discrete, Continuous or a tuple of both
+        The kind of hidden variable z that each row, or each subject, has.
+    backend : {"numpy", "jax"}
+        With "jax", `log_joint` is written in `jax.numpy`, and is compiled and differentiated
+        automatically, which is far quicker with many parameters.
     constraints, rowwise
         As in `Model`.
     """
 
-    latent: Discrete | Continuous
+    latent: Discrete | Continuous | tuple[Discrete, Continuous]
 
     def log_joint(self, params: Values, data: Any, z: Any) -> Any:
         """The log of the joint density of each row and its hidden variable.
@@ -143,13 +152,32 @@ class JointModel(Model):
         data : object
             As given to `lt.fit`, or some of its rows.
         z : int, or ndarray of shape (n_rows,) or (n_rows, dim)
-            If discrete, one value for all the rows. If continuous, one for each row.
+            If discrete, one value for all the rows. If continuous, one for each row. If both, a
+            tuple of the two.
 
         Returns
         -------
         ndarray of shape (n_rows,)
         """
         raise NotImplementedError
+
+    def log_latent(self, params: Values, data: Any, z: Any) -> Any:
+        """log p(z), the part of `log_joint` that a subject's rows share. Only for `subjects`.
+
+        Parameters
+        ----------
+        params, data, z
+            As in `log_joint`. A subject's rows all have its z.
+
+        Returns
+        -------
+        float or ndarray of shape (n_rows,)
+        """
+        raise NotImplementedError
+
+    def _density(self, params: Values, data: Any) -> Density:
+        units = Units.of(data)
+        return Density(partial(row_terms, self, params, units.data, repeats=units.repeats), units)
 
     def posterior(self, params: Values, data: Any) -> Posterior:
         """Each row's posterior of z, from `log_joint`.
@@ -163,7 +191,7 @@ class JointModel(Model):
         -------
         Posterior
         """
-        return self.latent.posterior(lambda z: self.log_joint(params, data, z), data)
+        return latent_of(self).posterior(self._density(params, data))
 
     def e_step(self, params: Values, data: Any) -> tuple[Values, float]:
         """The E-step, from `log_joint`. You need not write it.
@@ -181,7 +209,7 @@ class JointModel(Model):
         """
         posterior = self.posterior(params, data)
         # Lists add by joining, so these statistics add over rows like any others.
-        return {"parts": [(data, posterior)]}, float(posterior.row_scores.sum())
+        return {"parts": [(data, posterior)]}, float(Units.of(data).total(posterior.row_scores))
 
     def q(self, params: Values, statistics: Values) -> float:
         """EM's Q function, from `log_joint`. You need not write it.
@@ -195,11 +223,8 @@ class JointModel(Model):
         -------
         float
         """
-        total = 0.0
-        for data, posterior in statistics["parts"]:
-            for z, weights in zip(posterior.points, posterior.weights, strict=True):
-                total += weights @ np.where(weights > 0, self.log_joint(params, data, z), 0.0)
-        return total
+        parts = statistics["parts"]
+        return sum((self._density(params, data).expected(own) for data, own in parts), 0.0)
 
 
 def defines(model: Model, method: str) -> bool:

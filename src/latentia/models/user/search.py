@@ -3,13 +3,14 @@
 import copy
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from latentia.core.protocols import Acceleration, EMModel
+from latentia.core.reduce import plus
 from latentia.core.tree import Tree
 from latentia.engine.driver import Climb
 from latentia.engine.maxima import Climber, Maxima
@@ -19,11 +20,13 @@ from latentia.engine.settings import DEFAULT_TOL
 from latentia.engine.stopping import Reason
 from latentia.errors import ModelError
 from latentia.models.user.adapter import FALL, Adapter
-from latentia.models.user.interface import JointModel, defines
-from latentia.models.user.latents import Continuous, sampling_error
+from latentia.models.user.interface import defines
+from latentia.models.user.latents import latent_of
 
 APPROXIMATE_FALL = 1e-3  # of the log-likelihood: more than the error of integration
+LAST_PLACE = 1e9  # nats
 STEEP = 100  # nats to come, by the gradient, where no step along it goes up
+WITHOUT_M_STEP = Acceleration.GRADIENT, Acceleration.SCORES
 SAMPLING_TOL = 0.1  # nats of Monte Carlo error
 
 
@@ -39,6 +42,9 @@ class UserClimber(Climber):
                 return self.run(Climb(climb.problem, PlainEM(climb.problem.model), back), tol)
         self._check_steps(climb)
         return climb, reason
+
+    def degeneracy_penalty(self, climb: Climb) -> float:
+        return LAST_PLACE * climb.has_failed
 
     def _back_within_limits(self, climb: Climb) -> Tree | None:
         """The M-step's parameters, if acceleration has passed a limit that only it enforces."""
@@ -67,20 +73,27 @@ class UserClimber(Climber):
             raise failures[0]
         return found
 
+    def roughly(self, problem: Problem[Adapter], start: Tree, tol: float) -> Tree:
+        """Where a short climb from `start` ends, or `start` if that breaks down."""
+        with suppress(ModelError):
+            climb = self.begin(problem, start)
+            with _as_breakdown():
+                climb.run(tol, self.settings.policy.sample_max_iter)
+            return dict(climb.point.params)
+        return start
+
     def finish(self, climb: Climb, reason: Reason) -> tuple[Climb, Reason, float]:
         """Refines any integral over z until it is fine enough, and returns its error."""
         error = math.nan if _adapter(climb).is_approximate else 0.0
         while True:
             adapter, params = _adapter(climb), climb.point.params
-            if not (isinstance(adapter.user, JointModel) and adapter.is_approximate):
+            if not adapter.is_approximate or climb.has_failed:
                 return climb, reason, error
-            user = copy.copy(adapter.user)
-            posterior = adapter.user.posterior(params, adapter.data.data)
-            assert isinstance(user.latent, Continuous)
-            finer, goal = user.latent.finer(len(posterior.row_scores)), DEFAULT_TOL
-            if user.latent.is_random:
-                seen = len(posterior.row_scores) / adapter.data.n_rows if adapter.passes else 1
-                error, goal = sampling_error(posterior) / math.sqrt(seen), SAMPLING_TOL
+            user: Any = copy.copy(adapter.user)
+            latent, goal = latent_of(user), DEFAULT_TOL
+            finer = latent.finer(latent.n_rows or adapter.rows_kept)
+            if latent.is_random:
+                error, goal = _sampling_error(climb), SAMPLING_TOL
             if finer is not None:
                 user.latent = finer
                 if not finer.is_random:
@@ -103,13 +116,15 @@ class UserClimber(Climber):
         if not math.isfinite(log_likelihoods[0]):
             raise _Breakdown(f"e_step gives a log-likelihood of {log_likelihoods[0]} at the start.")
         log_likelihoods += [climb.refused.log_likelihood] if climb.refused else []
+        if climb.has_failed and climb.n_iter:
+            return  # it keeps its last finite point, and ranks below any climb that has not failed
         if climb.has_failed:
             raise _Breakdown(
                 f"The log-likelihood is not finite after iteration {climb.n_iter + 1}: m_step gave "
                 f"{dict((climb.refused or climb.point).params)!r:.200}. Has a component collapsed?"
             )
         if self.settings.algorithm == "gradient" or (
-            self.settings.algorithm == "auto" and adapter.acceleration is Acceleration.GRADIENT
+            self.settings.algorithm == "auto" and adapter.acceleration in WITHOUT_M_STEP
         ):
             stuck = climb.refused or climb.expected_gain.next_gain == 0
             if stuck and not adapter.is_approximate and climb.expected_gain.remaining > STEEP:
@@ -127,6 +142,15 @@ class UserClimber(Climber):
                 f"{log_likelihoods[step + 1]:.6f} at iteration {step + 1}, which EM never does. "
                 "It or e_step is wrong: try lt.check_model."
             )
+
+
+def _sampling_error(climb: Climb) -> float:
+    adapter, params = _adapter(climb), climb.point.params
+
+    def variance(batch: Any) -> float:
+        return latent_of(adapter.user).sampling_variance(adapter.posterior(params, batch))
+
+    return math.sqrt(climb.problem.fold(variance, plus))
 
 
 def _adapter(climb: Climb) -> Adapter:
