@@ -103,7 +103,7 @@ class Information(NamedTuple):
 class TwiceDifferentiable(Protocol):
     """A model whose errors need no differences."""
 
-    def information(self, params: Tree) -> Information: ...
+    def information(self, params: Tree, workers: Workers) -> Information: ...
 
 
 class Acceleration(Enum):

@@ -19,7 +19,7 @@ HASHED_CELLS = 1 << 20  # at a time
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
+class RowUnits:
     data: Any
     counts: Array | None = None
     """How often each unit occurs."""
@@ -28,8 +28,8 @@ class Units:
     memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, data: Any) -> Units:
-        return data if isinstance(data, Units) else cls(data)
+    def of(cls, data: Any) -> RowUnits:
+        return data if isinstance(data, RowUnits) else cls(data)
 
     @property
     def n_units(self) -> int | None:
@@ -62,22 +62,22 @@ class Units:
         """Each row's part of all but one of the copies of its subject's log p(z)."""
         return None if self.bounds is None else self.spread(1 - 1 / np.diff(self.bounds))
 
-    def take(self, units: slice | Array) -> Units:
+    def take(self, units: slice | Array) -> RowUnits:
         counts = None if self.counts is None else self.counts[units]
         if self.bounds is None:
-            return Units(take_rows(self.data, units), counts)
+            return RowUnits(take_rows(self.data, units), counts)
         starts, sizes = self.bounds[:-1][units], np.diff(self.bounds)[units]
         bounds = np.r_[0, sizes.cumsum()]
         rows = np.arange(bounds[-1]) + (starts - bounds[:-1]).repeat(sizes)
-        return Units(take_rows(self.data, rows), counts, bounds)
+        return RowUnits(take_rows(self.data, rows), counts, bounds)
 
 
 class UnitData(Batched):
-    """The engine's data. Each batch is `Units` of about `batch_rows` rows."""
+    """The engine's data. Each batch is `RowUnits` of about `batch_rows` rows."""
 
     row_weight, rowwise, is_split = 1.0, True, True
 
-    def __init__(self, data: Any, units: Units, batch_rows: int) -> None:
+    def __init__(self, data: Any, units: RowUnits, batch_rows: int) -> None:
         self.data, self.units, self._batch_rows = data, units, batch_rows
         self.n_distinct = n = units.n_units or 1
         self.n_rows = n if units.counts is None else round(units.counts.sum())
@@ -88,11 +88,11 @@ class UnitData(Batched):
         self._batches = [units.take(slice(*ends)) for ends in pairwise(edges)]
         self.n_batches = len(self._batches)
 
-    def batch(self, index: int) -> Units:
+    def batch(self, index: int) -> RowUnits:
         return self._batches[index]
 
-    def products(self) -> Callable[[Units, Array], Array]:
-        return Units.products
+    def products(self) -> Callable[[RowUnits, Array], Array]:
+        return RowUnits.products
 
     def sample(self, size: int) -> UnitData:
         """Evenly spaced among the units as they occur."""
@@ -124,24 +124,26 @@ def subject_codes(data: Any, subjects: Any) -> Array:
     return codes
 
 
-def by_subject(data: Any, codes: Array) -> Units:
+def by_subject(data: Any, codes: Array) -> RowUnits:
     bounds = np.r_[0, np.bincount(codes).cumsum()]
     is_sorted = (np.diff(codes) >= 0).all()
-    return Units(data if is_sorted else take_rows(data, codes.argsort(stable=True)), None, bounds)
+    return RowUnits(
+        data if is_sorted else take_rows(data, codes.argsort(stable=True)), None, bounds
+    )
 
 
-def merged(data: Any) -> Units:
+def merged(data: Any) -> RowUnits:
     """Each distinct row once, with its count, if that makes them fewer by enough."""
     arrays = [np.asarray(own) for own in columns_of(data)]
     if not all(own.ndim and own.size and own.dtype.kind in "biuf" for own in arrays):
-        return Units(data)
+        return RowUnits(data)
     arrays = [own.reshape(len(own), -1) for own in arrays]
-    keys: Array = np.sum([_hashed(own, seed) for seed, own in enumerate(arrays)], axis=0)
-    _, firsts, which, counts = np.unique(keys, True, True, True)
+    keys = np.asarray(sum(_hashed(own, seed) for seed, own in enumerate(arrays)))
+    _, firsts, which, counts = np.unique_all(keys)
     is_same = (np.array_equal(own[firsts[which]], own, equal_nan=True) for own in arrays)
     if len(firsts) > WORTH_MERGING * len(which) or not all(is_same):
-        return Units(data)
-    return Units(take_rows(data, firsts), counts * 1.0)
+        return RowUnits(data)
+    return RowUnits(take_rows(data, firsts), counts * 1.0)
 
 
 def _hashed(values: Array, seed: int) -> Array:

@@ -35,7 +35,9 @@ class LocalCoordinates:
         self._constraints = {name: declared.get(name, real) for name in self.estimates}
         model = problem.model
         self._exact = exact = (
-            model.information(params) if isinstance(model, TwiceDifferentiable) else None
+            model.information(params, problem.workers)
+            if isinstance(model, TwiceDifferentiable)
+            else None
         )
         self._parameterisation = parameterisation = (
             exact.parameterisation if exact else model.parameterisation(params, self.top.statistics)

@@ -183,7 +183,7 @@ def test_a_q_in_jax_is_differentiated():
 @pytest.mark.parametrize(
     ("log_joint", "message"),
     [
-        (lambda _, p, x, z: np.log(p["sd"][z]) * x, r"Line \d+ of .*test_jax.py.*np.log.*jax.numpy"),
+        (lambda _, p, x, z: np.log(p["sd"][z]) * x, r"Line \d+ of .*test_jax.*np.log.*jax.numpy"),
         (lambda _, p, x, z: stats.norm.logpdf(x, p["mean"][z]), "stats.norm.logpdf.*jax.scipy"),
         (lambda _, p, x, z: x if p["sd"][z] > 0 else -x, "in place of if"),
         (lambda _, p, x, z: x.sum(), "one value for each row"),

@@ -10,7 +10,7 @@ import numpy as np
 from latentia.core.tree import Array, Tree
 from latentia.data.cluster import chunks_of
 from latentia.data.user_chunks import UserChunks
-from latentia.data.user_units import UnitData, Units, by_subject, merged, subject_codes
+from latentia.data.user_units import UnitData, RowUnits, by_subject, merged, subject_codes
 from latentia.data.whole import BATCH_ROWS, UserData, columns_of, count_rows, take_rows
 from latentia.engine.settings import check_choice
 from latentia.errors import InputError, InputTypeError, ModelError
@@ -73,13 +73,13 @@ class Plan:
         """Each row's subject."""
         return None if self.subjects is None else subject_codes(data, self.subjects)
 
-    def _units(self, adapter: Adapter) -> Units:
+    def _units(self, adapter: Adapter) -> RowUnits:
         model, data = adapter.user, adapter.data.data
         if (codes := self.codes(data)) is not None:
             return by_subject(data, codes)
         # An M-step sees the rows themselves, and copies of a row would share their draws of z.
         is_merged = not (defines(model, "m_step") or latent_of(model).is_random)
-        return merged(data) if is_merged else Units(data)
+        return merged(data) if is_merged else RowUnits(data)
 
     def applied(self, adapter: Adapter) -> Adapter:
         compiled, rows = self.compiled, adapter.data

@@ -15,12 +15,12 @@ lazy import jax
 lazy import jax.numpy as jnp
 
 from latentia.core.tree import Array, Tree
-from latentia.data.user_units import Units
+from latentia.data.user_units import RowUnits
 from latentia.errors import ModelError
 from latentia.inference.posterior import Posterior
 from latentia.models.user.density import Density, row_terms
 from latentia.models.user.interface import JointModel
-from latentia.models.user.jax_calls import Form, in_jax, taken_apart
+from latentia.models.user.jax_calls import DataForm, in_jax, taken_apart
 from latentia.models.user.laplace import Peaks
 from latentia.models.user.latents import latent_of
 from latentia.models.user.parameterisation import FreeLayout
@@ -59,10 +59,10 @@ class Compiled:
         self.tile_rows = -(-n_rows // count)
         return self.tile_rows
 
-    def _terms(self, form: Form, free: Any, choice: Any, tile: Tile) -> Any:
+    def _terms(self, form: DataForm, free: Any, choice: Any, tile: Tile) -> Any:
         return self._terms_at(form, self.layout.unpacked(free), choice, tile)
 
-    def _terms_at(self, form: Form, params: Any, choice: Any, tile: Tile) -> Any:
+    def _terms_at(self, form: DataForm, params: Any, choice: Any, tile: Tile) -> Any:
         data, latent = form.filled(tile.arrays), latent_of(self.model)
 
         def at(z: Any) -> Any:
@@ -79,7 +79,7 @@ class Compiled:
         values = (k if tile.z is None else (k, tile.z) for k in range(latent.n_values))
         return jax.lax.switch(choice, [partial(at, z) for z in values])
 
-    def _slopes(self, form: Form, free: Any, choice: Any, tile: Tile) -> Any:
+    def _slopes(self, form: DataForm, free: Any, choice: Any, tile: Tile) -> Any:
         """Rows do not share z, so each derivative is taken for all of them at once."""
         shape = tile.z.shape
 
@@ -100,10 +100,10 @@ class Compiled:
         for_each = jax.vmap(jax.vmap(twice, (None, 0), (None, None, 1)), (0, None), (None, 1, 1))
         return for_each(axes, axes)
 
-    def _of_one_row(self, form: Form, params: Any, choice: Any, row: Tile) -> Any:
+    def _of_one_row(self, form: DataForm, params: Any, choice: Any, row: Tile) -> Any:
         return self._terms_at(form, params, choice, jax.tree.map(lambda own: own[None], row))[0]
 
-    def _weighted(self, form: Form, params: Any, choice: Any, tile: Tile, weights: Any) -> Any:
+    def _weighted(self, form: DataForm, params: Any, choice: Any, tile: Tile, weights: Any) -> Any:
         """Each row's gradient, times its weight. An impossible z has no weight, and no slope."""
         if self.tile_rows is None:
             gradients = jax.jacfwd(self._terms_at, 1)(form, params, choice, tile)
@@ -115,9 +115,9 @@ class Compiled:
         )
 
     def _added(
-        self, form: Form, free: Any, choice: Any, tile: Tile, weights: Any, sums: Any
+        self, form: DataForm, free: Any, choice: Any, tile: Tile, weights: Any, sums: Any
     ) -> Any:
-        """The sums stay apart for each parameter, which XLA runs five times as fast as one array."""
+        """A sum for each parameter, which XLA runs five times as fast as one array of all."""
         more = self._weighted(form, self.layout.unpacked(free), choice, tile, weights)
         return jax.tree.map(jnp.add, sums, more)
 
@@ -125,7 +125,7 @@ class Compiled:
         return jax.vjp(self.layout.unpacked, free)[1](gradients)[0]
 
     def _bends(
-        self, form: Form, free: Any, choice: Any, tile: Tile, weights: Any, axes: Any
+        self, form: DataForm, free: Any, choice: Any, tile: Tile, weights: Any, axes: Any
     ) -> Any:
         """The Hessian of the weighted sum of the rows' terms, times each of `axes`."""
 
@@ -151,7 +151,7 @@ class Compiled:
     def zeros(self, n_rows: int) -> Tree:
         return {name: np.zeros((n_rows, *shape)) for name, shape in self.layout.shapes.items()}
 
-    def density(self, params: Tree, units: Units, remembers: bool = False) -> CompiledDensity:
+    def density(self, params: Tree, units: RowUnits, remembers: bool = False) -> CompiledDensity:
         calls = Calls(self, self.layout.packed(params), units)
         return CompiledDensity(calls.terms, units, None, units.memo if remembers else None, calls)
 
@@ -185,7 +185,7 @@ def _parts(z: Any) -> tuple[int | None, Array | None]:
 class Calls:
     """The compiled functions at one set of parameters, for any number of rows."""
 
-    def __init__(self, compiled: Compiled, free: Array, units: Units) -> None:
+    def __init__(self, compiled: Compiled, free: Array, units: RowUnits) -> None:
         self._compiled, self._units = compiled, units
         self._form, arrays = taken_apart(units.data)
         self._n_rows = len(arrays[0]) if compiled.tile_rows else None

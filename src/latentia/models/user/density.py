@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from latentia.core.tree import Array
-from latentia.data.user_units import Units
+from latentia.data.user_units import RowUnits
 from latentia.errors import ModelError
 from latentia.inference.posterior import Posterior
 from latentia.models.user.laplace import Peaks, by_differences
@@ -17,7 +17,7 @@ from latentia.models.user.laplace import Peaks, by_differences
 class Density:
     of_rows: Callable[[Any], Any]
     """From z, spread over the rows, to each row's part of its unit's log-density."""
-    units: Units
+    units: RowUnits
     choice: int | None = None
     """The discrete part of a z that has both kinds."""
     memo: dict[Hashable, Any] | None = None

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from latentia.core.constraints import Constraint
-from latentia.data.user_units import Units
+from latentia.data.user_units import RowUnits
 from latentia.inference.posterior import Posterior
 from latentia.models.user.density import Density, row_terms
 from latentia.models.user.latents import Continuous, Discrete, latent_of
@@ -176,7 +176,7 @@ class JointModel(Model):
         raise NotImplementedError
 
     def _density(self, params: Values, data: Any) -> Density:
-        units = Units.of(data)
+        units = RowUnits.of(data)
         return Density(partial(row_terms, self, params, units.data, repeats=units.repeats), units)
 
     def posterior(self, params: Values, data: Any) -> Posterior:
@@ -209,7 +209,7 @@ class JointModel(Model):
         """
         posterior = self.posterior(params, data)
         # Lists add by joining, so these statistics add over rows like any others.
-        return {"parts": [(data, posterior)]}, float(Units.of(data).total(posterior.row_scores))
+        return {"parts": [(data, posterior)]}, float(RowUnits.of(data).total(posterior.row_scores))
 
     def q(self, params: Values, statistics: Values) -> float:
         """EM's Q function, from `log_joint`. You need not write it.

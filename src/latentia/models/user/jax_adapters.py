@@ -11,9 +11,9 @@ lazy import jax
 
 from latentia.core import tree
 from latentia.core.protocols import Acceleration, Information
-from latentia.core.reduce import plus
+from latentia.core.reduce import Workers, plus
 from latentia.core.tree import Array, Tree
-from latentia.data.user_units import UnitData, Units
+from latentia.data.user_units import UnitData, RowUnits
 from latentia.errors import ModelError
 from latentia.inference.posterior import Posterior
 from latentia.models.user.adapter import ANCHOR, Adapter, call
@@ -112,7 +112,7 @@ class JointAdapter(JaxAdapter):
         return replace(self, remembers=False)
 
     def _density(self, params: Tree, batch: Any) -> CompiledDensity:
-        return self.compiled.density(params, Units.of(batch), self.remembers)
+        return self.compiled.density(params, RowUnits.of(batch), self.remembers)
 
     def posterior(self, params: Tree, batch: Any) -> Posterior:
         return self._posterior(self._density(params, batch))
@@ -149,7 +149,7 @@ class JointAdapter(JaxAdapter):
 
     def log_likelihood(self, params: Tree, _: Tree | None = None) -> float:
         def of_batch(batch: Any) -> float:
-            return float(Units.of(batch).total(self.score_rows(params, batch)))
+            return float(RowUnits.of(batch).total(self.score_rows(params, batch)))
 
         return float(self._fold(of_batch))
 
@@ -174,12 +174,12 @@ class JointAdapter(JaxAdapter):
             statistics = self._fold(lambda batch: self._sums(params, batch, anchor)[0], tree.add)
         return statistics["gradient"], statistics["products"]
 
-    def information(self, params: Tree) -> Information:
+    def information(self, params: Tree, workers: Workers) -> Information:
         def over_rows(task: Callable[[CompiledDensity, Posterior], Array]) -> Array:
             def of_batch(batch: Any) -> Array:
                 return task(density := self._density(params, batch), self._posterior(density))
 
-            return np.asarray(self._fold(of_batch))
+            return np.asarray(self.data.fold(of_batch, plus, workers))
 
         complete = symmetric_matrix(
             lambda axes: over_rows(partial(bends_of, axes=axes)), self._pattern(params)

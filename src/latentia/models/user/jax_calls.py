@@ -46,7 +46,7 @@ def in_jax() -> Iterator[None]:
         raise ModelError(f"{where}{source} {cause}.") from error
 
 
-class Form(NamedTuple):
+class DataForm(NamedTuple):
     """All of the user's data but its arrays, for which code is compiled."""
 
     layout: Any
@@ -59,14 +59,14 @@ class Form(NamedTuple):
         return jax.tree.unflatten(self.layout, leaves)
 
 
-def taken_apart(data: Any) -> tuple[Form, list[Array]]:
+def taken_apart(data: Any) -> tuple[DataForm, list[Array]]:
     """A frame becomes a dict of its columns. Columns of text, which JAX cannot hold, are None."""
     leaves, layout = jax.tree.flatten(_plain(data), lambda own: own is None)
     arrays = [own for own in leaves if isinstance(own, np.ndarray)]
     if not arrays:
         raise InputError("A JAX model needs arrays of numbers, and the data has none.")
     constants = ((i, own) for i, own in enumerate(leaves) if not isinstance(own, np.ndarray))
-    return Form(layout, tuple(constants)), arrays
+    return DataForm(layout, tuple(constants)), arrays
 
 
 def _plain(data: Any) -> Any:

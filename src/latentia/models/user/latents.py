@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from latentia.core.tree import Array
-from latentia.data.user_units import Units
+from latentia.data.user_units import RowUnits
 from latentia.engine.settings import check_number
 from latentia.errors import Infeasible, ModelError
 from latentia.inference.posterior import Posterior
@@ -27,7 +27,7 @@ TAIL = 12  # degrees of freedom of the draws, whose tails must be heavier than t
 
 
 def _as_density(log_joint: LogJoint, data: Any) -> Density:
-    return log_joint if isinstance(log_joint, Density) else Density(log_joint, Units.of(data))
+    return log_joint if isinstance(log_joint, Density) else Density(log_joint, RowUnits.of(data))
 
 
 def _weigh(points: Any, log_terms: Array) -> Posterior:
@@ -86,8 +86,8 @@ class Continuous:
     dim : int
         The length of each row's z.
     level : int
-        How fine the integration is at first: from 0 to 3, or to 4 in one dimension or when sampling. A fit raises it as
-        far as it needs.
+        How fine the integration is at first: from 0 to 3, or to 4 in one dimension or when
+        sampling. A fit raises it as far as it needs.
     n_rows : int or None
         How many z there are, if not one for each row of the data.
     """

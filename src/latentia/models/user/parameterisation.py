@@ -12,7 +12,6 @@ from latentia.engine.spaces import LONGEST
 from latentia.errors import Infeasible
 
 BEND = 1e-4  # nats: steps of a hundredth of a standard error, whatever the units
-LEAST_CENTRED = 0.2  # of the products, once the mean is out
 COLLINEAR, MOST_ROTATED, LONGEST_ROTATED = 0.05, 40, 1e7
 
 
@@ -191,16 +190,20 @@ class ExactParameterisation(DeclaredParameterisation):
         return self._turned(gradient), np.where(curvatures > 0, curvatures, np.inf)
 
     def scoring_step(self, params: Tree, statistics: Tree) -> Array:
-        """Near a boundary a logarithm's scores vanish, so its step is damped."""
+        """The products stand for the curvature only near the maximum, where the scores' mean is 0.
+
+        Further off, it leans on their diagonal. A logarithm's scores vanish near a boundary, so
+        its step is damped too.
+        """
         gradient, products = self._slopes(params, statistics)
         gradient, products = self._turned(gradient), self.turned(products)
-        products += np.diag(self.unit_free * np.abs(gradient) / LONGEST)
-        scale = (products.diagonal() + 1e-290) ** -0.5
-        relative = products * scale * scale[:, None]
+        products -= np.outer(gradient, gradient) / (n_units := statistics["count"])
+        diagonal = products.diagonal() + gradient**2 / n_units + 1e-290
+        scale = (diagonal + self.unit_free * np.abs(gradient) / LONGEST) ** -0.5
+        distance = float(np.sum((gradient * scale) ** 2) / n_units)
+        relative = products * scale * scale[:, None] / (1 + distance)
         np.fill_diagonal(relative, 1 + 1e-10)
-        step = np.linalg.solve(relative, gradient * scale) * scale
-        # Far from the maximum, the products are mostly those of the scores' mean, and no curvature.
-        return np.asarray(step / max(1 - gradient @ step / statistics["count"], LEAST_CENTRED))
+        return np.asarray(np.linalg.solve(relative, gradient * scale) * scale)
 
 
 def _side(values: Array) -> Array:
