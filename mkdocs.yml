@@ -43,6 +43,7 @@ nav:
       - factors.md
       - nmf.md
       - your-own-model.md
+      - gallery.md
   - Using them:
       - real-tables.md
       - time.md

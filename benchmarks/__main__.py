@@ -13,6 +13,7 @@ from benchmarks import (
     general,
     held_out,
     interfaces,
+    items,
     maximum,
     papers,
     parts,
@@ -62,6 +63,7 @@ SUITES = {
     "scans": scale.to_the_maximum,
     "scanned-passes": scale.passes,
     "own": general.own_model,
+    "items": items.against_mirt,
 }
 
 if __name__ == "__main__":

@@ -73,17 +73,20 @@ class RowUnits:
 
 
 class UnitData(Batched):
-    """The engine's data. Each batch is `RowUnits` of about `batch_rows` rows."""
+    """The engine's data. Each batch is `RowUnits` of about `batch_rows` rows.
+
+    With None, the model looks at other rows than a unit's own, and one batch has them all.
+    """
 
     row_weight, rowwise, is_split = 1.0, True, True
 
-    def __init__(self, data: Any, units: RowUnits, batch_rows: int) -> None:
+    def __init__(self, data: Any, units: RowUnits, batch_rows: int | None) -> None:
         self.data, self.units, self._batch_rows = data, units, batch_rows
         self.n_distinct = n = units.n_units or 1
         self.n_rows = n if units.counts is None else round(units.counts.sum())
         bounds, edges = np.arange(n + 1) if units.bounds is None else units.bounds, [0]
         while edges[-1] < n:
-            end = bounds.searchsorted(bounds[edges[-1]] + batch_rows, "right") - 1
+            end = bounds.searchsorted(bounds[edges[-1]] + (batch_rows or np.inf), "right") - 1
             edges.append(max(end, edges[-1] + 1))
         self._batches = [units.take(slice(*ends)) for ends in pairwise(edges)]
         self.n_batches = len(self._batches)
@@ -101,6 +104,8 @@ class UnitData(Batched):
         return self._counted(np.bincount(counts.cumsum().searchsorted(marks)))
 
     def resample(self, rng: np.random.Generator) -> UnitData:
+        if self._batch_rows is None:
+            raise InputError("The bootstrap needs a log_joint that looks at no other rows.")
         counts = np.ones(self.n_distinct) if self.units.counts is None else self.units.counts
         return self._counted(rng.multinomial(self.n_rows, counts / counts.sum()))
 
@@ -147,7 +152,9 @@ def merged(data: Any) -> RowUnits:
 
 
 def _hashed(values: Array, seed: int) -> Array:
-    odd = np.random.default_rng(seed).integers(2**63, size=values.shape[1], dtype=np.uint64) * 2 + 1
+    odd: Array = (
+        np.random.default_rng(seed).integers(2**63, size=values.shape[1], dtype=np.uint64) * 2 + 1
+    )
     step, keys = max(HASHED_CELLS // len(odd), 1), np.empty(len(values), np.uint64)
     for first in range(0, len(values), step):
         bits = np.ascontiguousarray(values[first : first + step], np.float64).view(np.uint64)

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import latentia as lt
-from latentia.models.user import compiled, structure
+from latentia.models.user import compiled, scoring
 from latentia.models.user.information import symmetric_matrix
 
 RNG = np.random.default_rng(0)
@@ -57,7 +57,7 @@ def test_the_two_roads_agree_and_the_precision_stays_as_it_was():
 
 def test_tiles_samples_and_finer_rules_compile_nothing_anew(monkeypatch):
     monkeypatch.setattr(compiled, "CPU_CELLS", 1)
-    monkeypatch.setattr(structure, "LEAST_SAMPLE", 1)
+    monkeypatch.setattr(scoring, "LEAST_SAMPLE", 1)
     traces = []
 
     class Watched(gallery().TwoParameter):
@@ -148,6 +148,47 @@ def test_calendar_years_in_a_frame_with_text(centres):
     assert fit.log_likelihood == pytest.approx(peer.log_likelihood_, abs=1e-3)
     expected = peer.standard_errors()["coef"][0, 0]
     assert fit.standard_errors()["slope"] == pytest.approx(expected, rel=1e-3)
+
+
+class Intercepts(lt.JointModel):
+    backend, latent = "jax", lt.Continuous()
+    constraints = {"between": lt.positive, "within": lt.positive}
+
+    def initialize(self, rows, rng):
+        return {"line": np.zeros(2), "between": 1.0, "within": 1.0}
+
+    def log_latent(self, params, rows, z):
+        return norm.logpdf(z, 0, params["between"])
+
+    def log_joint(self, params, rows, z):
+        mean = params["line"][0] + params["line"][1] * self.time(rows) + z
+        return self.log_latent(params, rows, z) + norm.logpdf(rows["y"], mean, params["within"])
+
+    def time(self, rows):
+        return rows["time"]
+
+
+@pytest.mark.parametrize(("unit", "centres"), [(1e-6, False), (1e3, False), (1, True)])
+def test_subjects_from_a_start_in_other_units_or_with_a_look_at_other_rows(unit, centres):
+    rng, ids = np.random.default_rng(1), np.tile(np.arange(40), 5)
+    time = rng.normal(size=200)
+    y = unit * (1 + 2 * time + rng.normal(size=40)[ids] + rng.normal(0, 0.5, 200))
+    model = Intercepts()
+    if centres:
+        model.time = lambda rows: rows["time"] - rows["time"].mean()
+    fit = lt.fit(model, pd.DataFrame({"y": y, "time": time.astype(object)}), subjects=ids)
+    mixed = lt.RegressionMixture(1, random=["intercept"]).fit({"time": time}, y, subjects=ids)
+    assert fit.log_likelihood == pytest.approx(mixed.log_likelihood_, abs=2e-3)
+
+
+def test_one_row_that_looks_at_the_others_is_noticed():
+    class Filled(Heights):
+        def log_joint(self, params, x, z):
+            return super().log_joint(params, jnp.where(x < 0, x.max(), x), z)
+
+    fit = lt.fit(Filled(), np.r_[HEIGHTS, -9], START)
+    plain = lt.fit(guide().Heights(), np.r_[HEIGHTS, HEIGHTS.max()], START)
+    assert fit.log_likelihood == pytest.approx(plain.log_likelihood, abs=2e-3)
 
 
 def test_textbook_em_an_m_step_of_ones_own_a_scan_and_a_checkpoint(tmp_path):

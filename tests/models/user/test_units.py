@@ -31,22 +31,23 @@ def test_merged_rows_are_the_distinct_ones_with_their_counts(rows):
 
 
 def test_identical_rows_are_taken_once_and_change_no_answer():
-    sizes = set()
+    sizes = []
 
     class Watched(guide().PoissonLognormal):
         def log_joint(self, params, counts, z):
-            sizes.add(len(counts))
+            sizes.append(len(counts))
             return super().log_joint(params, counts, z)
 
     fit = lt.fit(Watched(), COUNTS)
     errors = fit.standard_errors("sandwich")
-    assert max(sizes) == len(set(COUNTS))
+    assert sizes.count(400) == 1  # to check that merging changes nothing
+    assert set(sizes) == {400, len(set(COUNTS))}
     # Each row differs from the others in a column that the model does not read.
     tagged = type("Tagged", (Watched,), {})
     tagged.initialize = lambda self, rows, rng: Watched.initialize(self, rows[0], rng)
     tagged.log_joint = lambda self, params, rows, z: Watched.log_joint(self, params, rows[0], z)
     whole = lt.fit(tagged(), (COUNTS, np.arange(400)))
-    assert max(sizes) == 400
+    assert sizes[-1] == 400
     assert fit.log_likelihood == pytest.approx(whole.log_likelihood, abs=1e-6)
     assert errors == pytest.approx(whole.standard_errors("sandwich"), rel=1e-3)
     assert fit.posterior().expect().shape == (400,)
@@ -66,6 +67,28 @@ def test_rows_that_depend_on_one_another_are_not_merged():
         np.add.outer(COUNTS - COUNTS.mean(), fit.params["gap"] * np.r_[-1, 1]), 0, 2
     )
     assert fit.log_likelihood == pytest.approx(np.log(each.mean(axis=1)).sum())
+
+
+def test_one_row_that_looks_at_the_others_is_noticed():
+    class Filled(guide().PoissonLognormal):
+        def log_joint(self, params, counts, z):
+            return super().log_joint(params, np.where(counts < 0, np.median(counts), counts), z)
+
+    coded = np.r_[COUNTS, -9]
+    plain = lt.fit(guide().PoissonLognormal(), np.r_[COUNTS, np.median(coded)])
+    assert lt.fit(Filled(), coded, plain.params).log_likelihood == pytest.approx(
+        plain.log_likelihood, abs=2e-3
+    )
+
+
+def test_a_column_that_is_kept_outside_the_data_is_never_misaligned():
+    class Shifted(Intercepts):
+        def log_joint(self, params, y, z):
+            return self.log_latent(params, y, z) + log_normal(y - shifts, z, 1.0)
+
+    shifts, ids = np.arange(12.0), np.tile([0, 1, 2], 4)
+    with pytest.raises(lt.ModelError, match="sort the rows by subject"):
+        lt.fit(Shifted(), shifts + ids, subjects=ids)
 
 
 class ZeroInflated(lt.JointModel):

@@ -1,8 +1,10 @@
 """From a user's model and data to the adapter that suits them."""
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self, cast
 
 import numpy as np
@@ -10,8 +12,8 @@ import numpy as np
 from latentia.core.tree import Array, Tree
 from latentia.data.cluster import chunks_of
 from latentia.data.user_chunks import UserChunks
-from latentia.data.user_units import UnitData, RowUnits, by_subject, merged, subject_codes
-from latentia.data.whole import BATCH_ROWS, UserData, columns_of, count_rows, take_rows
+from latentia.data.user_units import RowUnits, UnitData, by_subject, merged, subject_codes
+from latentia.data.whole import BATCH_ROWS, UserData, columns_of, count_rows
 from latentia.engine.settings import check_choice
 from latentia.errors import InputError, InputTypeError, ModelError
 from latentia.models.user.adapter import Adapter, keeps_rows
@@ -21,8 +23,6 @@ from latentia.models.user.jax_adapters import CompiledQ, JaxAdapter, JointAdapte
 from latentia.models.user.jax_calls import require_jax
 from latentia.models.user.latents import latent_of
 from latentia.models.user.parameterisation import FreeLayout
-
-N_TRIED = 12  # rows
 
 
 def adapt(model: Any, data: Any, n_jobs: int | None = None) -> Adapter:
@@ -65,9 +65,51 @@ class Plan:
             _check_for_subjects(adapter)
             subjects = subjects if isinstance(subjects, str) else subject_codes(data, subjects)
         compiled = Compiled(model, layout) if model.backend == "jax" else None
-        is_declared = subjects is not None or isinstance(adapter.data, UserChunks)
-        by_row = is_declared or _is_by_row(model, data, layout.nudged(params), compiled)
-        return cls(by_row, subjects, compiled)
+        plan, params = cls(True, subjects, compiled), layout.nudged(params)
+        if isinstance(adapter.data, UserChunks) or plan._can_cut(adapter, params):
+            return plan
+        plan = replace(plan, by_row=False)
+        if subjects is not None and not plan._keeps_terms(adapter, params):
+            raise ModelError(
+                "log_joint gives other values once each subject's rows are put together. Pass all "
+                "that it needs of each row in the data, or sort the rows by subject first."
+            )
+        return plan
+
+    def _can_cut(self, adapter: Adapter, params: Tree) -> bool:
+        """By trying it on every row. A model that fails on a part needs the whole."""
+        data, compiled = adapter.data.data, self.compiled
+        if (count_rows(data) or 0) < 2 or latent_of(adapter.user).n_rows:
+            return False
+        with suppress(Exception):
+            if isinstance(compiled, Compiled):
+                return compiled.is_by_row(params, data)
+            return self._keeps_terms(adapter, params)
+        return False
+
+    def _keeps_terms(self, adapter: Adapter, params: Tree) -> bool:
+        """Whether the rows have the same terms as they come, and once sorted, merged and cut."""
+        model, compiled = adapter.user, self.compiled
+        if (arranged := self.applied(adapter).data) is adapter.data:
+            return True
+
+        def totals(batch: Any) -> Iterator[float]:
+            units = RowUnits.of(batch)
+            if isinstance(compiled, Compiled):
+                of_rows = compiled.density(params, RowUnits(units.data)).of_rows
+            else:
+                of_rows = partial(model.log_joint, params, units.data)  # type: ignore[attr-defined]
+            for z in latent_of(model).examples(count_rows(units.data) or 1):
+                # On this scale, a few huge terms do not hide a change in the others.
+                yield units.total(units.gathered(np.arcsinh(np.nan_to_num(of_rows(z)))))
+
+        both: tuple[Any, Any] = adapter.data, arranged
+        with np.errstate(all="ignore"):
+            before, after = (
+                np.sum([[*totals(rows.batch(i))] for i in range(rows.n_batches)], axis=0)
+                for rows in both
+            )
+        return bool(np.allclose(before, after, 1e-11, 1e-11))
 
     def codes(self, data: Any) -> Array | None:
         """Each row's subject."""
@@ -91,6 +133,8 @@ class Plan:
                 rows = UnitData(rows.data, units, self._batch_rows(units.data))
         elif self.by_row:
             self._batch_rows(rows.data)
+        elif self.subjects is not None:
+            rows = UnitData(rows.data, self._units(adapter), None)
         elif compiled:
             rows = UserData(rows.data, False)
         if compiled:
@@ -128,25 +172,3 @@ def _check_for_subjects(adapter: Adapter) -> None:
         )
     if isinstance(adapter.data, UserChunks) or defines(model, "m_step") or latent_of(model).n_rows:
         raise InputError("subjects needs rows in memory, no m_step, and no n_rows in the latent.")
-
-
-def _is_by_row(model: JointModel, data: Any, params: Tree, compiled: Compiled | None) -> bool:
-    """By trying a few rows together and alone. A model that fails on a part needs the whole."""
-    latent, rng = latent_of(model), np.random.default_rng(0)
-    if (n_rows := count_rows(data) or 0) < 2 or latent.n_rows:
-        return False
-    some = take_rows(data, rows := np.sort(rng.choice(n_rows, min(n_rows, N_TRIED), replace=False)))
-
-    def together_and_alone(z: Any) -> tuple[Any, Any]:
-        if compiled:
-            return compiled.together_and_alone(params, some, z)
-        each = (take_rows((some, z), slice(i, i + 1)) for i in range(len(rows)))
-        alone = [model.log_joint(params, *own) for own in each]
-        return model.log_joint(params, some, z), np.concatenate(alone)
-
-    with suppress(Exception), np.errstate(all="ignore"):
-        together, alone = np.array(
-            [*map(together_and_alone, latent.examples(len(rows), rng))]
-        ).swapaxes(0, 1)
-        return bool(np.isfinite(together).any() and np.allclose(together, alone, 1e-10, 0, True))
-    return False

@@ -7,6 +7,7 @@ one compilation serves every node of every quadrature rule, and every tile.
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import product
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -53,11 +54,14 @@ class Compiled:
         return _revived, (_Sent(self._token, self.model, self.layout, self.tile_rows),)
 
     def cut_into_tiles(self, n_rows: int, cells_each: int) -> int:
+        self.tile_rows = self._tile_size(n_rows, cells_each)
+        return self.tile_rows
+
+    def _tile_size(self, n_rows: int, cells_each: int) -> int:
         """They are of one size, with little padding in the last."""
         most = CPU_CELLS if jax.default_backend() == "cpu" else DEVICE_CELLS
         count = -(-n_rows // max(most // max(cells_each, self.layout.size), LEAST_ROWS))
-        self.tile_rows = -(-n_rows // count)
-        return self.tile_rows
+        return -(-n_rows // count)
 
     def _terms(self, form: DataForm, free: Any, choice: Any, tile: Tile) -> Any:
         return self._terms_at(form, self.layout.unpacked(free), choice, tile)
@@ -135,18 +139,25 @@ class Compiled:
 
         return jax.vmap(lambda axis: jax.jvp(gradient, (free,), (axis,))[1])(axes)
 
-    def together_and_alone(self, params: Tree, data: Any, z: Any) -> tuple[Array, Array]:
-        """Some rows' terms from one call, and from a call for each."""
+    def is_by_row(self, params: Tree, data: Any) -> bool:
+        """Whether every row has the same terms alone as among the others of a tile."""
 
-        def both(params: Any, tile: Tile) -> Any:
+        def both(params: Any, choice: Any, tile: Tile) -> Any:
             alone = jax.vmap(partial(self._of_one_row, form, params, choice))(tile)
             return self._terms_at(form, params, choice, tile), alone
 
-        (form, arrays), (choice, own) = taken_apart(data), _parts(z)
+        form, arrays = taken_apart(data)
+        n_rows = len(arrays[0])
+        size = self._tile_size(n_rows, sum(own.size for own in arrays) // n_rows)
+        examples = list(map(_parts, latent_of(self.model).examples(size)))
         with in_jax():
             quickly = jax.jit(both, compiler_options={"xla_backend_optimization_level": 0})
-            together, alone = quickly(params, Tile(arrays, None, own))
-        return np.asarray(together), np.asarray(alone)
+            for first, (choice, z) in product(range(0, n_rows, size), examples):
+                some = [own[min(first, n_rows - size) :][:size] for own in arrays]
+                together, alone = quickly(params, choice, Tile(some, None, z))
+                if not np.allclose(together, alone, 1e-10, 1e-10, equal_nan=True):
+                    return False
+        return True
 
     def zeros(self, n_rows: int) -> Tree:
         return {name: np.zeros((n_rows, *shape)) for name, shape in self.layout.shapes.items()}

@@ -13,7 +13,7 @@ from latentia.core import tree
 from latentia.core.protocols import Acceleration, Information
 from latentia.core.reduce import Workers, plus
 from latentia.core.tree import Array, Tree
-from latentia.data.user_units import UnitData, RowUnits
+from latentia.data.user_units import RowUnits, UnitData
 from latentia.errors import ModelError
 from latentia.inference.posterior import Posterior
 from latentia.models.user.adapter import ANCHOR, Adapter, call
@@ -26,7 +26,8 @@ from latentia.models.user.parameterisation import ExactParameterisation, FreeLay
 
 NO_GRADIENT = (
     "{} is finite, and its gradient is not. Both branches of a jax.numpy.where must have finite "
-    "gradients, and a square root has none at 0."
+    "gradients, and a square root has none at 0. Replace any NaN in the data before it meets a "
+    "parameter, as jax.numpy.nan_to_num does, and then mask its term."
 )
 
 
@@ -100,10 +101,14 @@ class JointAdapter(JaxAdapter):
     compiled: Compiled
     remembers: bool = True
     """Whether each E-step looks for the posteriors' peaks where the last found them."""
+    is_scoring: bool = True
+    """Whether the scores' products stand for Q's curvature, which costs far more."""
 
     @property
     def acceleration(self) -> Acceleration:
-        return Acceleration.PARAMETERS if defines(self.user, "m_step") else Acceleration.SCORES
+        if defines(self.user, "m_step"):
+            return Acceleration.PARAMETERS
+        return Acceleration.SCORES if self.is_scoring else Acceleration.GRADIENT
 
     def pass_cost(self, n_parameters: int) -> float:
         return super().pass_cost(n_parameters // 20)
@@ -172,19 +177,28 @@ class JointAdapter(JaxAdapter):
         anchor = tree.branch(statistics, ANCHOR)
         if not np.array_equal(tree.flatten(anchor), tree.flatten(params)):
             statistics = self._fold(lambda batch: self._sums(params, batch, anchor)[0], tree.add)
-        return statistics["gradient"], statistics["products"]
+        curvatures = statistics["products"] if self.is_scoring else self._curvatures(params)
+        return statistics["gradient"], curvatures
+
+    def _over_rows(
+        self, params: Tree, task: Callable[[CompiledDensity, Posterior], Array]
+    ) -> Array:
+        def of_batch(batch: Any) -> Array:
+            return task(density := self._density(params, batch), self._posterior(density))
+
+        return np.asarray(self._fold(of_batch))
+
+    def _curvatures(self, params: Tree) -> Array:
+        """The complete data's information."""
+        return symmetric_matrix(
+            lambda axes: self._over_rows(params, partial(bends_of, axes=axes)),
+            self._pattern(params),
+        )
 
     def information(self, params: Tree, workers: Workers) -> Information:
-        def over_rows(task: Callable[[CompiledDensity, Posterior], Array]) -> Array:
-            def of_batch(batch: Any) -> Array:
-                return task(density := self._density(params, batch), self._posterior(density))
-
-            return np.asarray(self.data.fold(of_batch, plus, workers))
-
-        complete = symmetric_matrix(
-            lambda axes: over_rows(partial(bends_of, axes=axes)), self._pattern(params)
-        )
-        variance, products = over_rows(score_moments)
+        threaded = self.by_passes(workers=workers)
+        complete = threaded._curvatures(params)
+        variance, products = threaded._over_rows(params, score_moments)
 
         def slopes(params: Tree, statistics: Tree) -> tuple[Array, Array]:
             return self._slopes(params, statistics)[0], complete

@@ -3,7 +3,7 @@
 import sysconfig
 import traceback
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -78,7 +78,9 @@ def _plain(data: Any) -> Any:
         return getattr(data, "_make", tuple)(map(_plain, data))
     if not has_rows(data):
         return data.item() if hasattr(data, "item") else data
-    array = np.asarray(data)
+    if (array := np.asarray(data)).dtype == object:
+        with suppress(TypeError, ValueError):
+            array = array.astype(np.float64)
     if array.dtype.kind == "f":
         return array.astype(np.float64, copy=False)
     return array if array.dtype.kind in "biu" else None

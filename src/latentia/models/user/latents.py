@@ -70,8 +70,8 @@ class Discrete:
         values = range(self.n_values)
         return _weigh(values, np.array(list(map(_as_density(log_joint, data), values))))
 
-    def _examples(self, n_rows: int, rng: np.random.Generator) -> list[Any]:
-        return sorted({0, self.n_values - 1})
+    def _examples(self, n_rows: int) -> list[Any]:
+        return list(range(self.n_values))
 
 
 @dataclass(frozen=True)
@@ -170,8 +170,9 @@ class Continuous:
         memo[density.choice] = peaks, is_finite
         return peaks
 
-    def _examples(self, n_rows: int, rng: np.random.Generator) -> list[Any]:
-        return [rng.normal(size=(n_rows, self.dim) if self.dim > 1 else n_rows)]
+    def _examples(self, n_rows: int) -> list[Any]:
+        z = np.tile(np.random.default_rng(0).normal(size=self.dim), (n_rows, 1))
+        return [z if self.dim > 1 else z[:, 0]]
 
     def _nodes(self) -> tuple[Array, Array]:
         nodes, weights = np.polynomial.hermite_e.hermegauss(NODES[self.dim][self.level])
@@ -225,9 +226,9 @@ class Latent:
         finer = self.continuous and self.continuous.finer(n_rows * self.n_values)
         return replace(self, continuous=finer) if finer else None
 
-    def examples(self, n_rows: int, rng: np.random.Generator) -> list[Any]:
-        """A few values of z."""
-        parts = [own._examples(n_rows, rng) for own in (self.discrete, self.continuous) if own]
+    def examples(self, n_rows: int) -> list[Any]:
+        """A few values of z, each the same in all rows."""
+        parts = [own._examples(n_rows) for own in (self.discrete, self.continuous) if own]
         return list(product(*parts)) if parts[1:] else parts[0]
 
     def one_of_each(self, posterior: Posterior) -> Posterior:

@@ -19,7 +19,7 @@ from latentia.engine.rules import PlainEM
 from latentia.engine.settings import DEFAULT_TOL
 from latentia.engine.stopping import Reason
 from latentia.errors import ModelError
-from latentia.models.user.adapter import FALL, Adapter
+from latentia.models.user.adapter import FALL, Adapter, keeps_rows
 from latentia.models.user.interface import defines
 from latentia.models.user.latents import latent_of
 
@@ -73,14 +73,16 @@ class UserClimber(Climber):
             raise failures[0]
         return found
 
-    def roughly(self, problem: Problem[Adapter], start: Tree, tol: float) -> Tree:
-        """Where a short climb from `start` ends, or `start` if that breaks down."""
+    def roughly(
+        self, problem: Problem[Adapter], start: Tree, tol: float, max_iter: int
+    ) -> tuple[Tree, bool]:
+        """Where a climb ends, or `start` if it breaks down, and whether that is within `tol`."""
         with suppress(ModelError):
             climb = self.begin(problem, start)
             with _as_breakdown():
-                climb.run(tol, self.settings.policy.sample_max_iter)
-            return dict(climb.point.params)
-        return start
+                climb.run(tol, max_iter)
+            return dict(climb.point.params), climb.expected_gain.remaining <= tol
+        return start, False
 
     def finish(self, climb: Climb, reason: Reason) -> tuple[Climb, Reason, float]:
         """Refines any integral over z until it is fine enough, and returns its error."""
@@ -127,7 +129,14 @@ class UserClimber(Climber):
             self.settings.algorithm == "auto" and adapter.acceleration in WITHOUT_M_STEP
         ):
             stuck = climb.refused or climb.expected_gain.next_gain == 0
-            if stuck and not adapter.is_approximate and climb.expected_gain.remaining > STEEP:
+            # An integral's error bends the gradient, by more with more rows.
+            slack = adapter.data.n_rows if adapter.acceleration is Acceleration.SCORES else math.inf
+            if stuck and climb.expected_gain.remaining > STEEP + (adapter.is_approximate and slack):
+                if keeps_rows(adapter.user):
+                    raise _Breakdown(
+                        f"No step along the gradient goes up from {dict(climb.point.params)!r:.200}"
+                        ". Has a component collapsed, or is log_joint not smooth?"
+                    )
                 raise ModelError(
                     "q's gradient does not raise the log-likelihood. Try lt.check_model."
                 )
@@ -158,7 +167,7 @@ def _adapter(climb: Climb) -> Adapter:
 
 
 class _Breakdown(ModelError):  # noqa: N818
-    """A climb has reached a value that is not finite."""
+    """A climb has reached a value that is not finite, or cannot go on."""
 
 
 @contextmanager

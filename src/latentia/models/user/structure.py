@@ -28,10 +28,10 @@ from latentia.models.user.interface import JointModel, Model, defines
 from latentia.models.user.jax_adapters import JointAdapter
 from latentia.models.user.latents import latent_of
 from latentia.models.user.parameterisation import FreeLayout
+from latentia.models.user.scoring import scoring_starts
 from latentia.models.user.search import SAMPLING_TOL, UserClimber
 
 MANY_PARAMETERS = 40
-LEAST_SAMPLE, ROWS_A_PARAMETER, SAMPLING_GAIN = 2000, 15, 4
 SLOW = 1e8  # cells of log_joint in one gradient by differences
 
 
@@ -57,6 +57,8 @@ class UserStructure(Structure):
         size = FreeLayout(model.constraints, starts[0]).size
         plan = Plan.of(adapter, starts[0], spec["subjects"])
         adapter = replace(plan.applied(adapter), many_parameters=size > MANY_PARAMETERS)
+        if isinstance(adapter, JointAdapter) and settings.algorithm == "gradient":
+            adapter = replace(adapter, is_scoring=False)
         _warn_if_slow(adapter, size)
         with open_workers(settings.n_jobs) as workers, np.errstate(all="ignore"):
             adapter = adapter.forgetful() if settings.checkpoint else adapter
@@ -76,7 +78,7 @@ class UserStructure(Structure):
             is_counted = len(starts) == 1 and (settings.algorithm != "auto" or not tol)
             is_direct = at_hand is adapter or is_counted
             where = problem if is_direct else replace(problem, model=at_hand, data=at_hand.data)
-            maxima = climber.maxima(where, _rehearsed(where, starts, size, settings))
+            maxima = climber.maxima(where, scoring_starts(where, starts, size, settings))
             climb, reason, error = climber.finish(maxima.best.climb, maxima.best.reason)
             if reason is Reason.CONVERGED and _is_polished(climb.problem.model, settings):
                 max_iter = min(climb.n_iter + settings.policy.n_polish_steps, settings.max_iter)
@@ -149,23 +151,6 @@ def _is_polished(adapter: Any, settings: Settings) -> bool:
     """Scoring steps stop sooner than EM's, and on one tile a few more cost little."""
     is_scoring = settings.algorithm == "auto" and adapter.acceleration is Acceleration.SCORES
     return is_scoring and getattr(adapter.data, "n_batches", 0) == 1
-
-
-def _rehearsed(
-    problem: Problem[Adapter], starts: list[Tree], size: int, settings: Settings
-) -> list[Tree]:
-    """With many rows, each start first climbs on a sample, for as far as that can be trusted."""
-    adapter, n_rows = problem.model, max(LEAST_SAMPLE, ROWS_A_PARAMETER * size)
-    is_free = settings.algorithm == "auto" and settings.tol > 0 and not settings.keep_path
-    data = adapter.data
-    if not (is_free and isinstance(adapter, JointAdapter) and isinstance(data, UnitData)):
-        return starts
-    if data.n_distinct < SAMPLING_GAIN * n_rows:
-        return starts
-    few = replace(adapter, data=data.sample(n_rows)).by_passes(workers=problem.workers)
-    climber = UserClimber(replace(settings, callback=None))
-    sample = replace(problem, model=few, data=few.data)
-    return [climber.roughly(sample, start, size / 2) for start in starts]
 
 
 def _warn_if_slow(adapter: Adapter, size: int) -> None:
