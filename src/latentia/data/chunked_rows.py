@@ -1,7 +1,7 @@
 """Chunks as the engine sees them: the same passes as over `Rows`, and a sample in memory."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -41,9 +41,13 @@ class ChunkedRows:
     ) -> Result:
         return self.chunks.fold(lambda rows: rows.fold(task, combine), combine, self.n_jobs)
 
+    def _like(self, chunks: Chunks, n_rows: int) -> ChunkedRows:
+        """Other rows. They are never of a subclass, whose passes are for these rows alone."""
+        return ChunkedRows(chunks, self.in_memory, self.is_in_memory, n_rows, self.n_jobs)
+
     def blocks(self, count: int) -> list[ChunkedRows]:
         parts = self.chunks.parts(count, self._units)
-        return [replace(self, chunks=part, n_rows=sum(part.sizes)) for part in parts]
+        return [self._like(part, sum(part.sizes)) for part in parts]
 
     def worst_rows(self, score: Callable[[Batch], Array], count: int, workers: Workers) -> Array:
         """The worst of all the rows replace the sample's rows that score as badly."""
@@ -65,7 +69,7 @@ class ChunkedRows:
 
     def resample(self, rng: np.random.Generator) -> ChunkedRows:
         self.in_memory.products()  # which refuses too few sequences
-        return replace(self, chunks=self.chunks.resampled(_redrawn, self._units, rng))
+        return self._like(self.chunks.resampled(_redrawn, self._units, rng), self.n_rows)
 
     def products(self) -> Callable[[Batch, Array], Array]:
         return self.in_memory.products()

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 from latentia.core import tree
+from latentia.core.e_step import EStep
 from latentia.core.protocols import Data, EMModel
 from latentia.core.reduce import Combine, Workers
 from latentia.core.tree import Tree
@@ -53,7 +54,7 @@ class Problem[M: EMModel]:
 
     def sums(self, params: Tree) -> Sums:
         """One pass over the data, for one set of parameters or for a stack."""
-        one_pass = partial(self.fold, partial(self.model.e_step, params), _added)
+        one_pass = partial(self.fold, EStep(self.model, params), _added)
         journal = self.journal
         sums = journal.sums(self.model, self.data, params, one_pass) if journal else one_pass()
         self.meter.rows += self.data.n_rows * getattr(sums[1], "size", 1)

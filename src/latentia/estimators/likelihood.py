@@ -12,7 +12,6 @@ lazy from matplotlib.figure import Figure
 
 from latentia.core.tree import Array, Tree
 from latentia.data.chunked_inputs import Reader
-from latentia.data.cluster import chunks_of
 from latentia.data.first_pass import sampled_inputs
 from latentia.data.inputs import Inputs, gather
 from latentia.data.outputs import as_frame
@@ -120,7 +119,7 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
         rows, sides = self._as_rows(X, sides)
         read_some, is_used = self._reader(), "y" in self._kind.accepts
         sides |= self._y(y)
-        if chunks := chunks_of(X):
+        if chunks := self._kind.chunks_of(X):
             given = getattr(self, "families", None)
             families = given.values() if isinstance(given, Mapping) else [given]
             return sampled_inputs(
@@ -173,7 +172,7 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
 
     def _each_row(self, job: Job[S], X: Any, y: Any = None, **sides: Any) -> Array:
         """For a Dask collection, it is in fact a lazy Dask array."""
-        if chunks := chunks_of(X):
+        if chunks := self._kind.chunks_of(X):
             return cast(
                 Array, each_row(job, self._structure_for(sides), chunks, sides | self._y(y))
             )
@@ -208,7 +207,7 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
         return self._each_row(lambda own, rows: own.score_rows(rows), X, y, **sides)
 
     def _total(self, X: Any, y: Any, sides: dict[str, Any]) -> Totals:
-        if chunks := chunks_of(X):
+        if chunks := self._kind.chunks_of(X):
             return Totals.of_chunks(self._structure_for(sides), chunks, sides | self._y(y))
         return Totals.of(*self._read(X, y, **sides))
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from latentia.data.chunked_inputs import chunked_inputs
 from latentia.data.chunks import Chunks
-from latentia.data.cluster import chunks_of
 from latentia.data.first_pass import sampled_inputs
 from latentia.data.frames import as_table, matching
 from latentia.data.inputs import (
@@ -73,7 +72,7 @@ def read(structure: Structure, X: Any, y: Any = None, **sides: Any) -> Inputs:
 
 def read_sample(structure: Structure, X: Any, **sides: Any) -> Inputs:
     """As `read`, but X may be in chunks."""
-    if (chunks := chunks_of(X)) is None:
+    if (chunks := structure.chunks_of(X)) is None:
         return read(structure, X, **sides)
     return sampled_inputs(
         chunks, partial(read, structure), _with_sequences(structure, sides),
@@ -102,7 +101,7 @@ def _read_again(structure: Structure, data: Any, own: Inputs | None) -> Inputs:
         for side, names in structure.named.items()
         if "covariates" not in side
     }
-    if chunks := chunks_of(data):
+    if chunks := structure.chunks_of(data):
         return read_sample(structure, chunks, **named)
     if own is not None and not own.is_sample:
         fitted = own.features if own.places is None else own.features.take(own.places)

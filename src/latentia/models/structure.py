@@ -13,6 +13,8 @@ from latentia.core.known import KnownValues
 from latentia.core.reduce import plus
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
+from latentia.data.chunks import Chunks
+from latentia.data.cluster import chunks_of
 from latentia.data.frames import matching
 from latentia.data.inputs import Inputs
 from latentia.data.subjects import SubjectCounts
@@ -170,6 +172,11 @@ class Structure(ABC):
     def takes(cls, names: Collection[str]) -> bool:
         """Whether any of them is one of its options, or a keyword that it accepts."""
         return any(name in cls.options or name in cls.accepts for name in names)
+
+    @classmethod
+    def chunks_of(cls, data: Any) -> Chunks | None:
+        """None unless it takes `data` a chunk at a time."""
+        return chunks_of(data)
 
     @classmethod
     def suits(cls, table: Table) -> bool:

@@ -10,6 +10,9 @@ from latentia.core.constraints import Constraint, simplex
 from latentia.core.known import KnownValues
 from latentia.core.text import listing
 from latentia.core.tree import Array, Tree
+from latentia.data.chunked_rows import AnyRows
+from latentia.data.chunks import Chunks
+from latentia.data.device import device_chunks
 from latentia.data.inputs import Inputs
 from latentia.data.levels import is_categorical
 from latentia.data.table import Table
@@ -26,6 +29,7 @@ from latentia.models.discrete.posterior import LEAST_SHARE, shares_of
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.mixture import given_start
 from latentia.models.mixture.description import GaussianMixtureDescription, MixtureDescription
+from latentia.models.mixture.device import on_device
 from latentia.models.mixture.model import MixtureModel
 from latentia.models.mixture.shares import GATE, ConstantShares, CovariateShares
 from latentia.models.structure import Fitted, Spec, Start
@@ -152,6 +156,13 @@ class GaussianMixtureStructure(MixtureStructure):
         check_number("reg_covar", spec["reg_covar"], 0.0)
         options = {**gaussian.options, "ridge": float(spec["reg_covar"])}
         return (replace(gaussian, title="", options=options),)
+
+    @classmethod
+    def chunks_of(cls, data: Any) -> Chunks | None:
+        return device_chunks(data) or super().chunks_of(data)
+
+    def all_rows(self, inputs: Inputs, scale: float = 1.0) -> AnyRows:
+        return on_device(super().all_rows(inputs, scale), inputs)
 
     def completed(self, given: Tree, problem: Problem[Any], settings: Settings) -> Tree:
         return given_start.completed(given, self.emissions, problem, settings)
