@@ -1,12 +1,14 @@
 """The task of an ordinary pass."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from latentia.core.protocols import EMModel
 from latentia.core.tree import Array, Tree
 
 
-class EStep(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class EStep:
     """It shows its model and parameters, so that data with its own way to those sums can use it."""
 
     model: EMModel
