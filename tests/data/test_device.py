@@ -65,6 +65,13 @@ def test_plain_em_takes_the_same_steps(kind, x, passes):
     assert not jax.config.jax_enable_x64
 
 
+@pytest.mark.parametrize("options", [{"prior": "default"}, {"fixed": {"weights": [0.3, 0.7]}}])
+def test_priors_and_fixed_values_stay_on_the_device(options, passes):
+    ours, plain = both(X, lt.GaussianMixture(2, **options, **start_for(X, 2)))
+    assert ours.log_likelihood_ == pytest.approx(plain.log_likelihood_, abs=0.01)
+    assert passes
+
+
 def test_a_default_fit_compiles_once_and_brings_only_chunks_to_the_host(passes, monkeypatch):
     sizes, x = [], X[:, 0]
     monkeypatch.setattr(device, "rows", lambda *a: sizes.append(a[2]) or device_pass.rows(*a))
