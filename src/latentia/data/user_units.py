@@ -152,9 +152,7 @@ def merged(data: Any) -> RowUnits:
 
 
 def _hashed(values: Array, seed: int) -> Array:
-    odd: Array = (
-        np.random.default_rng(seed).integers(2**63, size=values.shape[1], dtype=np.uint64) * 2 + 1
-    )
+    odd = np.asarray(np.random.default_rng(seed).integers(2**63, size=values.shape[1]) | 1, "u8")
     step, keys = max(HASHED_CELLS // len(odd), 1), np.empty(len(values), np.uint64)
     for first in range(0, len(values), step):
         bits = np.ascontiguousarray(values[first : first + step], np.float64).view(np.uint64)
