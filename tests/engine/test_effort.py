@@ -75,20 +75,20 @@ def test_a_chain_that_climbs_slowly_at_first_wins(n_init):
     assert {usual[v] for v in "aeio"} == {1 - usual[c] for c in "tnsr"} == {usual["a"]}
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_large_table_with_more_groups_than_components_ends_no_lower_than_single_starts(seed):
+def test_a_large_table_with_more_groups_than_components_ends_no_lower_than_single_starts():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(100_000, 2)) + 4 * rng.integers(0, 3, (100_000, 2))
     singles = [lt.GaussianMixture(6, n_init=1, random_state=s).fit(x) for s in range(8)]
     best = max(single.log_likelihood_ for single in singles)
-    assert lt.GaussianMixture(6, random_state=seed).fit(x).log_likelihood_ > best - 0.01
+    for seed in range(2):
+        assert lt.GaussianMixture(6, random_state=seed).fit(x).log_likelihood_ > best - 0.01
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_factors_get_more_starts_where_climbs_disagree(seed):
+def test_factors_get_more_starts_where_climbs_disagree():
     long_run = lt.FactorAnalysis(7, n_init=40, random_state=9).fit(TUMOURS)
-    model = lt.FactorAnalysis(7, random_state=seed).fit(TUMOURS)
-    assert model.log_likelihood_ > long_run.log_likelihood_ - 1
+    for seed in range(3):
+        model = lt.FactorAnalysis(7, random_state=seed).fit(TUMOURS)
+        assert model.log_likelihood_ > long_run.log_likelihood_ - 1
 
 
 def test_plain_groups_cost_less_than_a_rugged_table():

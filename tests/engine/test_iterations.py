@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+from itertools import product
 
 import numpy as np
 import pytest
@@ -72,14 +73,13 @@ def test_converged_means_that_thousands_more_steps_gain_little(problem, extra, k
     assert later.log_likelihood_ - model.log_likelihood_ < 3 * model.tol
 
 
-@pytest.mark.parametrize("tol", [1e-1, 1e-3, 1e-6])
-@pytest.mark.parametrize("algorithm", ["auto", "em"])
-def test_tol_is_the_log_likelihood_still_to_come(tol, algorithm):
+def test_tol_is_the_log_likelihood_still_to_come():
     x, _ = groups([9000, 7000], [163, 176], [6.4, 7.0])
     start = start_for(x, 2)
     top = lt.GaussianMixture(2, max_iter=8000, **PLAIN, **start).fit(x).log_likelihood_
-    model = lt.GaussianMixture(2, tol=tol, algorithm=algorithm, **start).fit(x)
-    assert -1e-9 < top - model.log_likelihood_ < 1.5 * tol
+    for tol, algorithm in product([1e-1, 1e-3, 1e-6], ["auto", "em"]):
+        model = lt.GaussianMixture(2, tol=tol, algorithm=algorithm, **start).fit(x)
+        assert -1e-9 < top - model.log_likelihood_ < 1.5 * tol, (tol, algorithm)
 
 
 def test_a_tolerance_below_rounding_still_converges():

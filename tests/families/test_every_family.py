@@ -88,10 +88,11 @@ def test_the_truth_is_within_the_error_bars(name, features):
 @pytest.mark.parametrize("others", [(), ("covariates",), tuple(FEATURES)], ids=len)
 def test_whole_weights_are_repeated_rows(name, others):
     task = Task(name, {"weights", *others})
-    weighted, repeated = (each.fit(tol=1e-9) for each in (task, task.repeated()))
+    copies = task.repeated()
+    weighted, repeated = (each.fit(tol=1e-9) for each in (task, copies))
     assert weighted.log_likelihood_ == pytest.approx(repeated.log_likelihood_, abs=1e-4)
     assert weighted.bic(*task.data, **task.sides) == pytest.approx(
-        repeated.bic(*task.repeated().data, **task.repeated().sides), abs=1e-3
+        repeated.bic(*copies.data, **copies.sides), abs=1e-3
     )
     for method in "information", "sandwich":
         errors = weighted.standard_errors(method), repeated.standard_errors(method)
@@ -137,23 +138,37 @@ def test_errors_are_those_of_a_numerical_hessian(name, features):
     errors, found = model.standard_errors(), estimates(model)
     directions = list(free_directions(found, errors))
     assert len(directions) == model.n_parameters_
+    task.case = remembering(task.case)
+    top = task.log_likelihood(found)
 
-    def height(*steps):
-        moved = dict(found)
-        for (key, step), sign in steps:
-            moved[key] = moved[key] + sign * step
-        return task.log_likelihood(moved)
+    def curvature(*steps):
+        ends = dict(found), dict(found)
+        for key, step in steps:
+            ends[0][key], ends[1][key] = ends[0][key] + step, ends[1][key] - step
+        return sum(map(task.log_likelihood, ends)) - 2 * top
 
-    hessian = np.zeros((len(directions),) * 2)
-    for i, j in zip(*np.triu_indices(len(directions)), strict=True):
-        signs = [(1, 1), (1, -1), (-1, 1), (-1, -1)]
-        corners = [height((directions[i], a), (directions[j], b)) * a * b for a, b in signs]
-        hessian[i, j] = hessian[j, i] = sum(corners) / 4
+    alone = [curvature(own) for own in directions]
+    hessian = np.diag(alone)
+    for i, j in zip(*np.triu_indices(len(directions), 1), strict=True):
+        together = curvature(directions[i], directions[j])
+        hessian[i, j] = hessian[j, i] = (together - alone[i] - alone[j]) / 2
     variances = np.linalg.inv(-hessian).diagonal()
     for (key, step), variance in zip(directions, variances, strict=True):
         assert step.max() * variance**0.5 == pytest.approx(
             errors[key].flat[step.argmax()], rel=5e-3
         )
+
+
+def remembering(case):
+    """For one set of rows. Most steps leave a component as it was, and SciPy is slow."""
+    known = {}
+
+    def log_density(params, k, rows):
+        if (key := (k, *(params[name][k].tobytes() for name in case.truth))) not in known:
+            known[key] = case.log_density(params, k, rows)
+        return known[key]
+
+    return case._replace(log_density=log_density)
 
 
 def free_directions(found, errors):

@@ -261,14 +261,19 @@ READERS = {
 }
 
 
+@pytest.fixture(scope="module")
+def fitted():
+    frame = ROWS.assign(group="x", flag=ROWS["a"] > 2).reset_index(drop=True)
+    return frame, lt.Mixture(2).fit(frame.drop(columns="group"))
+
+
 @pytest.mark.parametrize("ending", READERS)
 @pytest.mark.parametrize("source", ["csv", "xlsx", "parquet"])
-def test_from_any_format_to_any(source, ending, tmp_path):
-    frame = ROWS.assign(group="x", flag=ROWS["a"] > 2).reset_index(drop=True)
+def test_from_any_format_to_any(source, ending, fitted, tmp_path):
+    frame, model = fitted
     getattr(frame, "to_" + source.replace("xlsx", "excel"))(
         path := tmp_path / f"t.{source}", index=False
     )
-    model = lt.Mixture(2).fit(frame.drop(columns="group"))
     model.save(tmp_path / "m")
     for job, expected in ("predict", frame), ("impute", model.impute(frame)):
         run(job, tmp_path / "m", path, "--output", out := tmp_path / f"out.{ending}")

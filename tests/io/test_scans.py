@@ -45,6 +45,7 @@ def same_results(model, frame, scan, sides):
             np.testing.assert_allclose(found, expected, 1e-9, 1e-12)
 
 
+@pytest.mark.usefixtures("in_few_chunks")
 @pytest.mark.parametrize("case", CASES)
 def test_default_fits_agree_on_sorted_files(case, tmp_path):
     estimator, columns, sides = CASES[case]
@@ -316,6 +317,7 @@ def test_sides_may_be_arrays_or_other_scans(tmp_path):
         model.fit(lt.scan(folder, ["price"]), np.ones(5))
 
 
+@pytest.mark.usefixtures("in_few_chunks")
 def test_the_rest_of_the_library_takes_a_scan(tmp_path):
     frame, scan = survey()[["a", "b"]], lt.scan(saved(survey(), tmp_path), ["a", "b"])
     tables = [
@@ -338,6 +340,7 @@ def test_the_rest_of_the_library_takes_a_scan(tmp_path):
             job(scan)
 
 
+@pytest.mark.usefixtures("in_few_chunks")
 @pytest.mark.parametrize("model", [Pair(), JointPair()])
 def test_a_users_model_is_scanned(model, tmp_path):
     x, folder = survey()["a"].to_numpy(), saved(survey(), tmp_path)

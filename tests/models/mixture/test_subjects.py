@@ -53,13 +53,14 @@ def growth(k=2, rows=None, options=GROWTH, **sides):
 
 def joint_terms(p, rows):
     """For each subject: its seen rows, and log p(y, component), from a rows × rows matrix."""
-    for _, own in rows.groupby("id", sort=False):
-        own = own.dropna(subset="score")
-        z = np.c_[np.ones(len(own)), own.age]
+    cells, codes = rows[["score", "age", "dose"]].to_numpy(), pd.factorize(rows.id)[0]
+    for code in range(codes.max() + 1):
+        own = cells[(codes == code) & ~np.isnan(cells[:, 0])]
+        z = np.c_[np.ones(len(own)), own[:, 1]]
         shared = z @ p["random_covariance"] @ z.T if "random_covariance" in p else 0
-        means = p["intercept"][:, None] + p["coef"] @ own[["age", "dose"]].to_numpy().T
+        means = p["intercept"][:, None] + p["coef"] @ own[:, 1:].T
         covariances = [shared + scale**2 * np.eye(len(own)) for scale in p["scale"]]
-        gaps = own.score.to_numpy() - means
+        gaps = own[:, 0] - means
         solved = [np.linalg.solve(c, gap) for c, gap in zip(covariances, gaps, strict=True)]
         logs = np.vecdot(gaps, solved) + np.linalg.slogdet(2 * np.pi * np.array(covariances))[1]
         yield z, np.log(p["weights"]) - logs / 2, np.array(solved), covariances
@@ -317,7 +318,7 @@ def test_a_count_is_a_repeated_subject_and_the_fit_is_saved(name, tmp_path):
     assert lt.load(tmp_path / "m").summary() == model.summary()
 
 
-@pytest.mark.usefixtures("in_miniature")
+@pytest.mark.usefixtures("in_few_chunks")
 @pytest.mark.parametrize("name", ["growth", "families"])
 def test_scans_and_dask_give_what_memory_gives(name, tmp_path):
     model, columns, sides = MODELS[name]
