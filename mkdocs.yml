@@ -33,6 +33,7 @@ nav:
   - coming-from.md
   - Models:
       - gaussian-mixtures.md
+      - variational.md
       - families.md
       - latent-classes.md
       - regressions.md

@@ -7,6 +7,7 @@ from latentia.errors import FitWarning, InputError, ModelError
 # Each is loaded on first use, so that importing the package, and the command, stay quick.
 lazy import latentia.datasets as datasets
 lazy from latentia.core.constraints import positive, positive_definite, real, simplex, unit_interval
+lazy from latentia.estimators.bayesian_gaussian_mixture import BayesianGaussianMixture
 lazy from latentia.estimators.factor_analysis import PPCA, FactorAnalysis
 lazy from latentia.estimators.gaussian_mixture import GaussianMixture
 lazy from latentia.estimators.hidden_markov_model import HiddenMarkovModel
@@ -35,6 +36,7 @@ lazy from latentia.models.user.latents import Continuous, Discrete
 __all__ = [
     "NMF",
     "PPCA",
+    "BayesianGaussianMixture",
     "Binomial",
     "Censored",
     "Continuous",

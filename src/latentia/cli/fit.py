@@ -69,8 +69,8 @@ def run_fit(request: Request) -> bool:
             command = request.command()
             request, inputs, notes, pieces = _read(request, files)
             tell("\n".join(notes := [*notes, _about_use(inputs)]))
-            with progress() as callback:
-                spec = request.spec(inputs)
+            spec = request.spec(inputs)
+            with progress(objective=spec.kind.objective_name()) as callback:
                 settings = Settings(
                     tol=spec.kind.default_tol,
                     random_state=request.seed,

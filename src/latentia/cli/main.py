@@ -148,8 +148,8 @@ def fit(
         str | None,
         _text(
             "NAME",
-            "gaussian, mixture, regression, hmm, switching, state-space, factor, ppca or nmf. By "
-            "default, what the other options need.",
+            "gaussian, bayesian, mixture, regression, hmm, switching, state-space, factor, ppca or "
+            "nmf. By default, what the other options need.",
             "--model",
         ),
     ] = None,

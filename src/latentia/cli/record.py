@@ -30,7 +30,7 @@ def record(
         **fit.describe(inputs).record(),
         "n_rows": fit.n_rows,
         "n_missing": fit.n_missing,
-        "log_likelihood": np.array(result.log_likelihood),
+        **{name: np.array(own) for name, own in fit.heights.items()},
         "n_parameters": fit.n_parameters,
         "converged": result.converged,
         "reason": result.reason,

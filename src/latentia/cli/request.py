@@ -239,7 +239,8 @@ class Request:
     def sizes(self, kind: type[Structure], inputs: Inputs) -> range:
         """All that may be tried."""
         if self.k is None:
-            return default_sizes(kind, inputs.table)
+            sizes = default_sizes(kind, inputs.table)
+            return sizes[-1:] if kind.objective == "ELBO" else sizes  # it removes the spare ones
         return self._given_sizes()
 
     def _given_sizes(self) -> range:

@@ -174,7 +174,8 @@ class Estimator[S: Structure](BaseEstimator):  # type: ignore[misc]
             delattr(self, name)
         self._fit, self._fitted_settings = fit, self.get_params()
         result = fit.result
-        self.log_likelihood_, self.n_parameters_ = result.log_likelihood, fit.n_parameters
+        self.__dict__.update({f"{name}_": own for name, own in fit.heights.items()})
+        self.n_parameters_ = fit.n_parameters
         self.converged_, self.n_iter_ = result.converged, result.n_iter
         self._name_features(fit.structure.features)
         self._describe(fit)

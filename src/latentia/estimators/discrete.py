@@ -80,7 +80,8 @@ class DiscreteEstimator[S: DiscreteStructure[Any]](StreamingEstimator[S]):
         dict
             `log_likelihood`, `n_parameters`, `aic`, `bic`, `adjusted_bic`, `icl`, the `n` that they
             use, `entropy`, which is 1 if every row's class is certain, and `smallest_share`. For a
-            table of categories, also `g2`, `chi2` and their `df`, of the complete rows.
+            table of categories, also `g2`, `chi2` and their `df`, of the complete rows. After
+            variational EM, only `n`, `entropy` and `smallest_share`.
         """
         return Classification.of(
             self._structure_for(sides), self._as_fitted(X, y, sides)

@@ -23,7 +23,86 @@ from latentia.families.gaussian.emission import GaussianEmission
 from latentia.models.mixture.structure import GaussianMixtureStructure
 
 
-class GaussianMixture(DensityEstimator[GaussianMixtureStructure]):
+class GaussianEstimator[S: GaussianMixtureStructure](DensityEstimator[S]):
+    """The base of the mixtures of Gaussians that have scikit-learn's starts and attributes."""
+
+    @property
+    def _is_warm(self) -> bool:
+        return self.warm_start and hasattr(self, "result_")
+
+    def _reader(self) -> Reader:
+        read = super()._reader()
+        return (
+            partial(_matched, read, self._fit.structure.keys, self._kind.name)
+            if self._is_warm
+            else read
+        )
+
+    def _has_start(self) -> bool:
+        return any(
+            own is not None for own in (self.weights_init, self.means_init, self.precisions_init)
+        )
+
+    def _start(self, inputs: Inputs) -> Tree:
+        k, kind, d = self.n_components, self.covariance_type, inputs.table.n_columns
+        noise = bool(getattr(self, "noise", False))
+        check_number("n_components", k, 1)
+        check_covariance_type(kind, d)
+        if not self._is_warm:
+            given = self.weights_init, self.means_init, self.precisions_init
+            return shapes.checked_start(*given, kind, k, d, noise)
+        last = self._fit.structure.emissions
+        if (last.n_components, last.first.options["covariance_type"], last.noise) != (
+            k,
+            kind,
+            noise,
+        ):
+            raise InputError(
+                "warm_start needs the last fit's n_components, covariance_type and noise."
+            )
+        start = shapes.checked_start(self.weights_, self.means_, None, kind, k, d, noise)
+        return start | {"covariances": shapes.from_public(self.covariances_, kind, d)}
+
+    def _publish(self, estimates: Tree) -> None:
+        super()._publish(estimates)
+        structure, history = self._fit.structure, self._fit.result.history
+        gaussian = cast(GaussianEmission, structure.emissions.first)
+        layout = gaussian.covariance_type, structure.n_components, gaussian.d
+        whiteners = gaussian.embedded(structure.params)["whiteners"]
+        factors = shapes.transposed(whiteners)
+        self.precisions_cholesky_ = shapes.to_public(factors, *layout)
+        precisions = factors @ whiteners if factors.ndim == 3 else factors**2
+        self.precisions_ = shapes.to_public(precisions, *layout)
+        bounds = history / (self._fit.total_weight or 1)
+        self.lower_bound_, self.lower_bounds_ = bounds[-1], bounds[1:].tolist()
+
+    def _as_published(self, known: KnownValues, structure: S) -> KnownValues:
+        """Precisions, or their factors, stand for the covariances."""
+        if not known.any_changed(["precisions", "precisions_cholesky"]):
+            return known
+        kind = structure.emissions.first.options["covariance_type"]
+        k, d = structure.count_components(known), len(structure.keys)
+        name = "precisions_cholesky" if "precisions_cholesky" in known.changed else "precisions"
+        leaf = shapes.from_public(known.get(name, shapes.public_shape(kind, k, d)), kind, d)
+        if name == "precisions_cholesky":
+            leaf = leaf @ shapes.transposed(leaf) if leaf.ndim == 3 else leaf**2
+        covariances = shapes.to_public(shapes.inverted(name, leaf), kind, k, d)
+        return KnownValues(
+            {**known.values, "covariances": covariances}, {*known.changed, "covariances"}
+        )
+
+    def _agreeing(self, known: KnownValues, rebuilt: Mapping[str, Array]) -> set[str]:
+        """Any factor of the precisions will do, and not only the triangular one."""
+        factor = {"precisions_cholesky"}.intersection(known.changed)
+        return (
+            super()._agreeing(replace(known, changed=set(known.changed) - factor), rebuilt) | factor
+        )
+
+    def _as_sample(self, table: Table) -> Array:
+        return np.ascontiguousarray(table.blocks[0])
+
+
+class GaussianMixture(GaussianEstimator[GaussianMixtureStructure]):
     """A mixture of Gaussians, fitted to the maximum of its likelihood.
 
     Parameters
@@ -138,77 +217,7 @@ class GaussianMixture(DensityEstimator[GaussianMixtureStructure]):
     ) -> None:
         self._remember(locals())
 
-    @property
-    def _is_warm(self) -> bool:
-        return self.warm_start and hasattr(self, "result_")
 
-    def _reader(self) -> Reader:
-        read = super()._reader()
-        return partial(_matched, read, self._fit.structure.keys) if self._is_warm else read
-
-    def _has_start(self) -> bool:
-        return any(
-            own is not None for own in (self.weights_init, self.means_init, self.precisions_init)
-        )
-
-    def _start(self, inputs: Inputs) -> Tree:
-        k, kind, d = self.n_components, self.covariance_type, inputs.table.n_columns
-        check_number("n_components", k, 1)
-        check_covariance_type(kind, d)
-        if not self._is_warm:
-            given = self.weights_init, self.means_init, self.precisions_init
-            return shapes.checked_start(*given, kind, k, d, bool(self.noise))
-        last = self._fit.structure.emissions
-        if (last.n_components, last.first.options["covariance_type"], last.noise) != (
-            k,
-            kind,
-            self.noise,
-        ):
-            raise InputError(
-                "warm_start needs the last fit's n_components, covariance_type and noise."
-            )
-        start = shapes.checked_start(self.weights_, self.means_, None, kind, k, d, bool(self.noise))
-        return start | {"covariances": shapes.from_public(self.covariances_, kind, d)}
-
-    def _publish(self, estimates: Tree) -> None:
-        super()._publish(estimates)
-        structure, history = self._fit.structure, self._fit.result.history
-        gaussian = cast(GaussianEmission, structure.emissions.first)
-        layout = gaussian.covariance_type, structure.n_components, gaussian.d
-        whiteners = gaussian.embedded(structure.params)["whiteners"]
-        factors = shapes.transposed(whiteners)
-        self.precisions_cholesky_ = shapes.to_public(factors, *layout)
-        precisions = factors @ whiteners if factors.ndim == 3 else factors**2
-        self.precisions_ = shapes.to_public(precisions, *layout)
-        bounds = history / (self._fit.total_weight or 1)
-        self.lower_bound_, self.lower_bounds_ = bounds[-1], bounds[1:].tolist()
-
-    def _as_published(self, known: KnownValues, structure: GaussianMixtureStructure) -> KnownValues:
-        """Precisions, or their factors, stand for the covariances."""
-        if not known.any_changed(["precisions", "precisions_cholesky"]):
-            return known
-        kind = structure.emissions.first.options["covariance_type"]
-        k, d = structure.count_components(known), len(structure.keys)
-        name = "precisions_cholesky" if "precisions_cholesky" in known.changed else "precisions"
-        leaf = shapes.from_public(known.get(name, shapes.public_shape(kind, k, d)), kind, d)
-        if name == "precisions_cholesky":
-            leaf = leaf @ shapes.transposed(leaf) if leaf.ndim == 3 else leaf**2
-        covariances = shapes.to_public(shapes.inverted(name, leaf), kind, k, d)
-        return KnownValues(
-            {**known.values, "covariances": covariances}, {*known.changed, "covariances"}
-        )
-
-    def _agreeing(self, known: KnownValues, rebuilt: Mapping[str, Array]) -> set[str]:
-        """Any factor of the precisions will do, and not only the triangular one."""
-        factor = {"precisions_cholesky"}.intersection(known.changed)
-        return (
-            super()._agreeing(replace(known, changed=set(known.changed) - factor), rebuilt) | factor
-        )
-
-    def _as_sample(self, table: Table) -> Array:
-        return np.ascontiguousarray(table.blocks[0])
-
-
-def _matched(read: Reader, keys: Sequence[Key], X: Any, **sides: Any) -> Inputs:
+def _matched(read: Reader, keys: Sequence[Key], name: str, X: Any, **sides: Any) -> Inputs:
     inputs = read(X, **sides)
-    return replace(inputs, table=matching(inputs.table, keys, "GaussianMixture"))
+    return replace(inputs, table=matching(inputs.table, keys, name))

@@ -52,7 +52,8 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
         """Estimate the parameters by maximum likelihood, or under a `prior` the posterior mode.
 
         Each keyword from `y` to `strata` has values for every row, or names columns of `X`. Factor
-        models take only the weights and the survey's design.
+        models take only the weights and the survey's design. A variational model takes only the
+        weights, and estimates a posterior.
 
         Parameters
         ----------
@@ -104,7 +105,7 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
         check_number("verbose_interval", every, 1)
         with (
             open_checkpoint(checkpoint) as kept,
-            progress(every if self.verbose else 0) as callback,
+            progress(every if self.verbose else 0, self._kind.objective_name()) as callback,
         ):
             settings, inputs = self._settings(callback, kept), self._inputs(X, y, **sides)
             settings = replace(settings, keep_path=self.keep_path)
@@ -202,7 +203,8 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
         -------
         ndarray of shape (n_samples,)
             In nats. In an HMM, it is given the steps before. For a labelled row, it is joint with
-            the label. A Dask collection gives a Dask array.
+            the label. After variational EM, it is a lower bound on the predictive log-density. A
+            Dask collection gives a Dask array.
         """
         return self._each_row(lambda own, rows: own.score_rows(rows), X, y, **sides)
 
@@ -238,7 +240,8 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
         Returns
         -------
         float
-            The log-likelihood in nats, divided by the number of rows or their total weight.
+            The log-likelihood in nats, divided by the number of rows or their total weight. After
+            variational EM, it is the mean of the bounds that `score_samples` gives.
         """
         sides |= {"sample_weight": sample_weight, "labels": labels, "covariates": covariates}
         sides |= {"subjects": subjects, "offset": offset}
@@ -264,6 +267,7 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
             seen cell, or in a panel the sequences. Sampling weights are scaled to add up to the
             effective sample size.
         """
+        self._kind.refuse_bound("BIC")
         log_likelihood, _, n_rows = self._total(X, y, sides).settled()
         return bic(log_likelihood, self._structure().n_parameters, n_rows)
 
@@ -284,6 +288,7 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
         float
             -2 log-likelihood + 2 × `n_parameters_`.
         """
+        self._kind.refuse_bound("AIC")
         return aic(self._total(X, y, sides).settled()[0], self._structure().n_parameters)
 
     def fit_statistics(self, X: Any, y: Any = None, **sides: Any) -> dict[str, float]:
@@ -359,7 +364,7 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
         Parameters
         ----------
         method : {"auto", "information", "profile", "sandwich", "bootstrap", None}
-            As in `uncertainty`. None gives the estimates alone.
+            As in `uncertainty`. None gives the estimates alone, as "auto" does after variational EM.
         **options
             `level`, `n_resamples`, `random_state` and `data`, as in `uncertainty`.
 
@@ -370,11 +375,10 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
             `parameter`, `detail`, `estimate`, `error`, `lower` and `upper`, and a Wald `p_value` if
             there are regression coefficients.
         """
-        errors = (
-            None
-            if method is None or self._current().is_by_hand
-            else self.uncertainty(method, **options)
+        is_bare = self._current().is_by_hand or (
+            method == "auto" and self._kind.objective == "ELBO"
         )
+        errors = None if method is None or is_bare else self.uncertainty(method, **options)
         return as_frame(self._current().describe().columns(errors), self._fit.structure.library)
 
     def plot(self, X: Any = None, y: Any = None, **sides: Any) -> Figure:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from latentia.errors import InputError
+from latentia.estimators.bayesian_gaussian_mixture import BayesianGaussianMixture
 from latentia.estimators.factor_analysis import PPCA, FactorAnalysis
 from latentia.estimators.gaussian_mixture import GaussianMixture
 from latentia.estimators.hidden_markov_model import HiddenMarkovModel
@@ -20,6 +21,7 @@ _ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         GaussianMixture,
+        BayesianGaussianMixture,
         Mixture,
         RegressionMixture,
         HiddenMarkovModel,

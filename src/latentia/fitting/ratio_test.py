@@ -61,6 +61,7 @@ def ratio_test(
 
     If it `may_stop`, it does so once the p-value is plainly large (Besag and Clifford, 1991).
     """
+    spec.kind.refuse_bound("The likelihood ratio test")
     check_number("n_resamples", n_resamples, 1)
     if spec.options.get("fixed"):
         raise InputError("Fixed values belong to one number of components, and the test fits two.")

@@ -180,6 +180,7 @@ def summarise_relation(found: Relation) -> text.Summary:
 def _prepared(fit: Fitted[Any], inputs: Inputs, others: Table) -> tuple[Assignment, Table]:
     """With the other variables for each row that counts, or for each subject."""
     structure = fit.structure
+    structure.refuse_bound("Relating classes to other variables")
     if (
         not isinstance(structure, DiscreteStructure)
         or structure.unit != "row"

@@ -18,6 +18,7 @@ from latentia.models.structure import Spec
 def candidate_search(
     inputs: Inputs, spec: Spec, settings: Settings, criterion: str | None
 ) -> LikelihoodSearch | LossSearch:
+    spec.kind.refuse_bound("A choice among candidates")
     inputs = spec.kind.accepted(inputs)
     if spec.kind.objective == "loss":
         return LossSearch(inputs, spec, settings, criterion or "held_out")

@@ -51,7 +51,14 @@ class Classification(NamedTuple):
             {name: own.sum().item() for name, own in self.sums.items()},
         )
         height, size, n = sums["log_likelihood"], structure.n_parameters, sums["n"]
-        most = sums["table"] * math.log(structure.emissions.size)
+        most = sums["table"] * math.log(len(used := structure.in_use))
+        shares = structure.shares[[k for k in used if k < structure.n_components]]
+        sorting = {
+            "entropy": 1 - sums["entropy"] / most if most else math.nan,
+            "smallest_share": float(shares.min()),
+        }
+        if structure.objective != "likelihood":
+            return {"n": n, **sorting}
         found = {
             "log_likelihood": height,
             "n_parameters": size,
@@ -60,8 +67,7 @@ class Classification(NamedTuple):
             "bic": bic(height, size, n),
             "adjusted_bic": size * math.log((n + 2) / 24) - 2 * height,
             "icl": bic(height, size, n) - 2 * sums["log_certainty"],
-            "entropy": 1 - sums["entropy"] / most if most else math.nan,
-            "smallest_share": float(structure.shares[: structure.n_components].min()),
+            **sorting,
         }
         if self.patterns is None or not len(counts := self.patterns.counts):
             return found
@@ -76,8 +82,9 @@ class Classification(NamedTuple):
 
     def columns(self) -> dict[str, Any]:
         """The average probabilities, with a line for the rows that are likeliest in each class."""
-        table, names = self.sums["table"], self.structure.component_names
-        sizes = table.sum(axis=1)
+        used, all_names = self.structure.in_use, self.structure.component_names
+        table, names = self.sums["table"][used], [all_names[k] for k in used]
+        table, sizes = table[:, used], table.sum(axis=1)
         with np.errstate(invalid="ignore"):
             averages = {
                 f"probability_{name}": own / sizes for name, own in zip(names, table.T, strict=True)

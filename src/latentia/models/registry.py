@@ -12,6 +12,7 @@ from latentia.models.nmf.structure import NMFStructure
 from latentia.models.state_space.structure import StateSpaceStructure
 from latentia.models.structure import Structure
 from latentia.models.switching.structure import SwitchingStructure
+from latentia.models.variational.structure import VariationalStructure
 
 # Simplest first: the command takes the first that suits.
 STRUCTURES: dict[str, type[Structure]] = {
@@ -26,6 +27,7 @@ STRUCTURES: dict[str, type[Structure]] = {
         PPCAStructure,
         NMFStructure,
         StateSpaceStructure,
+        VariationalStructure,
     )
 }
 

@@ -133,7 +133,7 @@ class Structure(ABC):
     """What `n_components` counts."""
     unit: ClassVar[Literal["row", "sequence"]] = "row"
     """What is independent."""
-    objective: ClassVar[Literal["likelihood", "loss"]] = "likelihood"
+    objective: ClassVar[Literal["likelihood", "ELBO", "loss"]] = "likelihood"
     options: ClassVar[Mapping[str, Any]]
     """The estimator's arguments that shape the model, with their defaults."""
     accepts: ClassVar[frozenset[str]] = frozenset()
@@ -196,7 +196,7 @@ class Structure(ABC):
                 raise InputError(
                     f"{cls.name} takes no {'lengths or ' * (side == 'sequences')}{side}."
                 )
-        if inputs.has_design and cls.objective == "loss":
+        if inputs.has_design and cls.objective != "likelihood":
             raise InputError(f"{cls.name} has no errors, and so takes no clusters or strata.")
         if cls.unit == "sequence" and inputs.strata and not inputs.clusters:
             raise InputError("With strata, give clusters too: the sequences, or larger units.")
@@ -209,6 +209,24 @@ class Structure(ABC):
                     "A weight counts a whole sequence, and changes within one at "
                     f"{inputs.table.name_rows(changes[:1] + 1)}."
                 )
+
+    @classmethod
+    def objective_name(cls) -> str:
+        """What a fit's history holds, in words."""
+        return "log-likelihood" if cls.objective == "likelihood" else cls.objective
+
+    @classmethod
+    def refuse_bound(cls, job: str) -> None:
+        """For a `job` that would take a lower bound for a likelihood."""
+        if cls.objective == "ELBO":
+            raise InputError(cls.about_bound(job))
+
+    @classmethod
+    def about_bound(cls, job: str) -> str:
+        return (
+            f"{job} needs a maximum of the likelihood. {cls.name} climbs the ELBO, a lower bound "
+            f"on the evidence, and itself removes the {cls.noun}s that the data does not need."
+        )
 
     # Inference. See `latentia.inference.target`.
 
@@ -476,6 +494,13 @@ class Fitted[S: Structure]:
     @property
     def n_parameters(self) -> int:
         return self.structure.n_parameters
+
+    @property
+    def heights(self) -> dict[str, float]:
+        """The ELBO or else the log-likelihood, under its public name."""
+        if self.structure.objective == "ELBO":
+            return {"elbo": float(self.result.history[-1])}
+        return {"log_likelihood": self.result.log_likelihood}
 
     @property
     def bic(self) -> float:

@@ -84,9 +84,9 @@ def report(
     drawers: dict[str, Callable[[Figure], Figure]] = {}
     if not withheld.is_everything:
         drawers["fit"] = partial(draw_fit, fit=fit, inputs=inputs)
-    history, is_loss = fit.result.history, fit.structure.objective == "loss"
+    history, objective = fit.result.history, fit.structure.objective_name()
     if (history < history[-1]).sum() > 2:  # or else the search had left nothing to climb
-        drawers["history"] = partial(draw_history, history=history, is_loss=is_loss)
+        drawers["history"] = partial(draw_history, history=history, objective=objective)
     if ranking:
         drawers["choice"] = partial(draw_ranking, ranking=ranking)
     story, summary = fit.describe(inputs), summarise(fit, errors)
@@ -104,7 +104,7 @@ def report(
             [*(ranking.warnings(with_reason=False) if ranking else ()), *fit.all_warnings]
         ),
         level=errors and errors.level,
-        is_loss=is_loss,
+        objective=objective,
         n_sampled=inputs.table.n_rows if inputs and inputs.is_sample else 0,
         pictures={name: address(draw(Figure())) for name, draw in drawers.items()},
         choice=ranking and _told_ranking(ranking),

@@ -17,12 +17,12 @@ QUIET_SECONDS = 1.0
 
 
 @contextmanager
-def progress(line_every: int = 0) -> Iterator[Callback | None]:
+def progress(line_every: int = 0, objective: str = "log-likelihood") -> Iterator[Callback | None]:
     """A callback that prints a line every `line_every` steps, or else draws the bar if it can."""
     if line_every:
-        yield lambda step: step.iteration % line_every or print(_describe(step))
+        yield lambda step: step.iteration % line_every or print(_describe(step, objective))
     elif sys.stderr is not None and sys.stderr.isatty():
-        bar = _Bar()
+        bar = _Bar(objective)
         try:
             yield bar.update
         finally:
@@ -41,16 +41,17 @@ def counting(title: str, total: int) -> Iterator[Callable[[], object]]:
         yield partial(bar.advance, bar.add_task("", total=total))
 
 
-def _describe(step: Step) -> str:
+def _describe(step: Step, objective: str) -> str:
     text = f"{step.n_rows:,} rows, iteration {step.iteration}, "
-    text += f"log-likelihood {step.log_likelihood:,.3f}"
+    text += f"{objective} {step.log_likelihood:,.3f}"
     return text + (f", up to {step.remaining:.2g} to come" if math.isfinite(step.remaining) else "")
 
 
 class _Bar:
     """Fills as the nats still to come fall towards the tolerance, on a log scale."""
 
-    def __init__(self) -> None:
+    def __init__(self, objective: str) -> None:
+        self._objective = objective
         self._shown_from = time.monotonic() + QUIET_SECONDS
         self._display: Any = None
         self._worst = 0.0
@@ -66,7 +67,9 @@ class _Bar:
             self._worst = max(self._worst, decades)
             done = 1 - decades / self._worst
         done = max(done, step.iteration / step.max_iter, float(step.remaining <= step.tol))
-        self._display.update(self._task, completed=done, description=_describe(step))
+        self._display.update(
+            self._task, completed=done, description=_describe(step, self._objective)
+        )
 
     def _open(self) -> None:
         columns = BarColumn(12), TextColumn("{task.description}")

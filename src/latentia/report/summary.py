@@ -67,7 +67,7 @@ def own_odds_ratios(fit: Fitted[Any], errors: Uncertainty | None) -> list[Relati
 def summarise_classes(fit: Fitted[Any], inputs: Inputs | None) -> list[text.Summary]:
     """How surely a mixture sorts its rows."""
     structure = fit.structure
-    if not (inputs and isinstance(structure, DiscreteStructure) and structure.emissions.size > 1):
+    if not (inputs and isinstance(structure, DiscreteStructure) and len(structure.in_use) > 1):
         return []
     found = Classification.of(structure, inputs)
     names, *rest = found.columns().values()

@@ -5,7 +5,9 @@ import numpy as np
 from latentia.core.protocols import Prior
 from latentia.core.tree import Array, Tree
 from latentia.errors import InputError
+from latentia.families.base.forms import Form
 from latentia.families.base.priors import PriorOptions
+from latentia.families.gaussian.covariances import CovarianceStructure
 from latentia.families.gaussian.family import GaussianFamily
 from latentia.kernels.gaussian import HALF_LOG_TWO_PI
 
@@ -26,11 +28,25 @@ def normal_inverse_wishart(
     at_mode = rows.sum() * (-np.log(roots).sum() - d * HALF_LOG_TWO_PI - d / 2)
 
     def prior(params: Tree) -> tuple[Tree, Array]:
-        offset = mean - params["means"]
-        scatter = scale + family.structure.pool(shrinkage * form.outer(offset, offset))
-        misfit = form.diagonal(form.sandwich(params["whiteners"], scatter)).sum(axis=(-2, -1))
-        value = (family.log_peak(params) * rows).sum(axis=-1) - misfit / 2 - at_mode
-        statistics = {"rows": rows, "mass": np.full(k, shrinkage), "sum": shrinkage * offset}
-        return {**statistics, "scatter": scatter}, value
+        statistics = imaginary_rows(
+            family.structure, mean - params["means"], shrinkage, scale, rows
+        )
+        peaks = (family.log_peak(params) * rows).sum(axis=-1)
+        return statistics, peaks - misfit(form, params, statistics) / 2 - at_mode
 
     return prior
+
+
+def imaginary_rows(
+    structure: CovarianceStructure, offset: Array, shrinkage: float, scale: Array, rows: Array
+) -> Tree:
+    """The prior's statistics, where its mean is at `offset` from each component's."""
+    scatter = scale + structure.pool(shrinkage * structure.form.outer(offset, offset))
+    mass = np.full(len(rows), shrinkage)
+    return {"rows": rows, "mass": mass, "sum": shrinkage * offset, "scatter": scatter}
+
+
+def misfit(form: Form, params: Tree, statistics: Tree) -> Array:
+    """The trace of the scatter times the precision, over all the components."""
+    white = form.sandwich(params["whiteners"], statistics["scatter"])
+    return np.asarray(form.diagonal(white).sum(axis=(-2, -1)))

@@ -18,7 +18,7 @@ from latentia.data.inputs import Inputs
 from latentia.families.base.emission import Emission
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.common import census, naming
-from latentia.models.common.notes import about_empty_rows, about_likelihood, about_rows
+from latentia.models.common.notes import about_empty_rows, about_objective, about_rows
 from latentia.models.common.structure import FamilyStructure
 from latentia.models.common.tables import dated_rows_table, p_value
 from latentia.models.description import Description, lowest_rows
@@ -87,7 +87,7 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
 
     def notes(self, errors: Uncertainty | None) -> Iterator[str]:
         fit, result, emissions = self._fit, self._fit.result, self._emissions
-        yield about_likelihood(fit)
+        yield about_objective(fit)
         yield from self._about_families()
         yield from about_rows(fit, errors, self._units, self._about_sample_size())
         if fit.n_labelled:
@@ -113,7 +113,7 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
                 words |= naming.in_words(errors, lines_of, owners, withheld)
             yield from errors.account(words)
             yield from naming.near_boundary(errors, words)
-        else:
+        elif self._structure.objective == "likelihood":
             yield "Standard errors were not computed: ask for them."
 
     def _about_sample_size(self) -> Iterator[str]:
@@ -196,8 +196,11 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
             "weight_type": fit.weight_type,
             "components": self._names,
             **({"terms": design.names} if design else {}),
-            "bic": np.array(fit.bic),
-            "aic": np.array(fit.aic),
+            **(
+                {"bic": np.array(fit.bic), "aic": np.array(fit.aic)}
+                if structure.objective == "likelihood"
+                else {}
+            ),
             "weights": structure.shares,
             **self._estimates,
             **self._columns_record(),

@@ -6,8 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from latentia.core import tree
-from latentia.core.reduce import open_workers, plus
+from latentia.core.reduce import Workers, open_workers, plus
 from latentia.core.tree import Tree
+from latentia.data.chunked_rows import AnyRows
 from latentia.data.column_summary import ColumnSummary
 from latentia.data.inputs import Inputs
 from latentia.data.rows import Rows
@@ -38,11 +39,8 @@ def fit_families[S: FamilyStructure[Any]](
         structure: S = start.planned or kind.plan(counted, spec)
         structure = replace(structure, n_jobs=settings.n_jobs, weighting=inputs.table.weighting)
         rows = structure.all_rows(counted, 1 / unit)
-        rows.in_memory.load(workers.map)
-        summary = structure.emissions.summarise(rows, workers)
-        summary.rows.in_memory.standardiser = summary.standardiser()
-        emissions, warnings = _examined(structure, summary, spec, rows.table.total)
-        structure, has_gaps = replace(structure, emissions=emissions), bool(summary.n_missing.any())
+        structure, summary, warnings = examine(structure, rows, spec, workers)
+        has_gaps = bool(summary.n_missing.any())
         single = structure.condensed(rows, lambda: summary)
         rows = structure.all_units(counted, single, 1 / unit)
         structure = with_fixed(structure, rows, spec.options.get("fixed"))
@@ -119,6 +117,17 @@ def default_errors(
 
 def _no_scores(inputs: Inputs) -> DesignTotals:
     return DesignTotals.of(inputs, np.empty((len(inputs.grouping.firsts), 0)))
+
+
+def examine[S: FamilyStructure[Any]](
+    structure: S, rows: AnyRows, spec: Spec, workers: Workers
+) -> tuple[S, ColumnSummary, list[str]]:
+    """With the facts that its families need of the columns, and what the user must be told."""
+    rows.in_memory.load(workers.map)
+    summary = structure.emissions.summarise(rows, workers)
+    summary.rows.in_memory.standardiser = summary.standardiser()
+    emissions, warnings = _examined(structure, summary, spec, rows.table.total)
+    return replace(structure, emissions=emissions), summary, warnings
 
 
 def _examined(

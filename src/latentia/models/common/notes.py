@@ -1,4 +1,4 @@
-"""Sentences for the summary of any fit that has a likelihood."""
+"""Sentences for the summary of any fit that has a likelihood, or a bound on one."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -8,7 +8,9 @@ from latentia.inference.uncertainty import Uncertainty
 from latentia.models.structure import Fitted
 
 
-def about_likelihood(fit: Fitted[Any]) -> str:
+def about_objective(fit: Fitted[Any]) -> str:
+    if fit.structure.objective == "ELBO":
+        return f"ELBO {fit.heights['elbo']:.4f}, a lower bound on the log evidence."
     criteria = f"BIC {fit.bic:.2f}, AIC {fit.aic:.2f}"
     size = text.count(fit.n_parameters, "parameter")
     return f"Log-likelihood {fit.result.log_likelihood:.4f}, {criteria}, {size}."
@@ -22,8 +24,11 @@ def about_rows(
         total = f"{fit.total_weight:,.10g} {units}"
         yield f"The weights are taken as counts, of {total} in all."
     elif fit.weight_type:
+        totals = (
+            "ELBO is" if fit.structure.objective == "ELBO" else "log-likelihood, BIC and AIC are"
+        )
         yield (
-            "The weights are taken as sampling weights. The log-likelihood, BIC and AIC are "
+            f"The weights are taken as sampling weights. The {totals} "
             f"for the effective sample size, {fit.sample_size:,.1f}."
         )
     if fit.design:
@@ -37,6 +42,7 @@ def about_rows(
 
 
 def about_empty_rows(fit: Fitted[Any], units: str) -> Iterator[str]:
-    if fit.n_missing and fit.sample_size < (1 - 1e-9) * fit.total_weight:
+    has_bic = fit.structure.objective == "likelihood"
+    if has_bic and fit.n_missing and fit.sample_size < (1 - 1e-9) * fit.total_weight:
         size = f"{fit.sample_size:,.10g}"
         yield f"BIC's n is {size}: {units} with no seen cell do not count."

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +16,7 @@ from latentia.inference.uncertainty import Uncertainty
 from latentia.models.common.description import FamilyDescription
 from latentia.models.common.tables import emission_tables, error_headings
 from latentia.models.description import MOST_DESCRIBED, lowest_rows
+from latentia.models.disclosure import Withheld
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.discrete.traits import (
     Trait,
@@ -37,7 +39,19 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
 
     @property
     def _shown(self) -> list[int]:
-        return self._withheld.shown(self._emissions.size)
+        return [k for k in self._structure.in_use if k not in self._withheld.components]
+
+    def disclosive(self) -> Withheld:
+        """A removed component tells of no row."""
+        found, used = super().disclosive(), self._structure.in_use
+        return replace(
+            found, components={k: own for k, own in found.components.items() if k in used}
+        )
+
+    def _with_removed(self, withheld: Withheld) -> Withheld:
+        """A removed component is left out of tables and pictures, as a withheld one is."""
+        removed = set(range(self._emissions.size)).difference(self._structure.in_use)
+        return replace(withheld, components={**withheld.components, **dict.fromkeys(removed, "")})
 
     @abstractmethod
     def _hidden_tables(self, cells: Tree, errors: Uncertainty | None) -> Iterator[Grid]: ...
@@ -45,6 +59,7 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
     def tables(self, errors: Uncertainty | None) -> Iterator[Grid]:
         yield from self._hidden_tables(cells := self._cells(errors), errors)
         (noun, names, withheld), more = self._inner, error_headings(errors)
+        withheld = self._with_removed(withheld)
         names = [names[k] for k in withheld.shown(len(names))]
         for own in self._emission_rows(cells, pairs=False):
             if lines := withheld.lines(own):
@@ -96,11 +111,11 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
         return bool(self._structure.shares[k] * self._fit.n_units >= 0.5)
 
     def headline(self, ending: str = "") -> str:
-        k, noun = self._structure.n_components, self._structure.noun
+        k, noun = len(self._structure.in_use) - len(self._emissions.extras), self._structure.noun
         rows = text.count(
             self._fit.n_units, "subject" if self._structure.subjects else self._row_noun
         )
-        if self._emissions.size == 1:
+        if len(self._structure.in_use) == 1:
             return f"The {rows} are described as one {noun}."
         words = {"zeros": f" and a {noun} of zeros", "noise": " and some outliers"}
         others = enumerate(self._emissions.extras, k)
@@ -108,7 +123,7 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
         return f"The {rows} {self._verb} {text.count(k, noun)}{extras}{ending}."
 
     def points(self) -> Iterator[str]:
-        if self._emissions.size == 1:
+        if len(self._structure.in_use) == 1:
             return
         yield from (" ".join(self._about_component(k)) for k in self._shown[:MOST_DESCRIBED])
         if self._counted:
@@ -136,7 +151,7 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
         yield from ()
 
     def profiles(self) -> Grid | None:
-        if self._emissions.size == 1 or not self._traits:
+        if len(self._structure.in_use) == 1 or not self._traits:
             return None
         order = np.argsort(
             [-np.nanstd(own.values[self._shown]) / own.spread for own in self._traits],

@@ -105,6 +105,13 @@ class ComponentProposals:
         for dropped in np.argsort(self._merge_costs[0], stable=True)[:count]:
             yield self._responsibilities(np.delete(self._logs[:1], dropped, axis=1))
 
+    def merged(self, count: int) -> Iterator[Array]:
+        """As `shrunk`, but each hands all its rows to the one that it overlaps most."""
+        for dropped in np.argsort(self._merge_costs[0], stable=True)[:count]:
+            members = self._members[:1] * self._weights
+            members[0, self._partners[0, dropped]] += members[0, dropped]
+            yield np.delete(members, dropped, axis=1)
+
     def _filled(
         self, logs: Array, parents: Array, places: Array, divided: Array
     ) -> Iterator[Array]:
@@ -132,14 +139,19 @@ class ComponentProposals:
         return params, np.maximum(self._family.log_density(params, self._block)[:, 0], LEAST_LOG)
 
     @cached_property
+    def _partners(self) -> Array:
+        """(parents, components): the other that each overlaps most."""
+        members = self._members[:, : self._k]
+        overlaps = (members * self._weights) @ members.swapaxes(1, 2)
+        return np.asarray(np.where(np.eye(self._k, dtype=bool), -1, overlaps).argmax(axis=2))
+
+    @cached_property
     def _merge_costs(self) -> Array:
         """The nats that each parent loses if each component joins the one that it overlaps most.
 
         One that has collapsed is worth nothing.
         """
-        members, k = self._members[:, : self._k], self._k
-        overlaps = (members * self._weights) @ members.swapaxes(1, 2)
-        partners = np.where(np.eye(k, dtype=bool), -1, overlaps).argmax(axis=2).ravel()
+        members, k, partners = self._members[:, : self._k], self._k, self._partners.ravel()
         parents, own = np.divmod(np.arange(partners.size), k)
         costs = np.empty(partners.size)
         for run in stack_slices(partners.size, len(self._weights)):

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -107,6 +107,15 @@ class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
     @property
     def shares(self) -> Array:
         return self.params["weights"]
+
+    @property
+    def in_use(self) -> list[int]:
+        """The components, less any that the fit has removed."""
+        return list(range(self.emissions.size))
+
+    def plug_in(self) -> DiscreteStructure[Any]:
+        """The model whose parameters are known to be these estimates, with no doubt about them."""
+        return self
 
     @property
     def logits(self) -> dict[str, Design]:

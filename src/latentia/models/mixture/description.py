@@ -57,8 +57,10 @@ class MixtureDescription(DiscreteDescription):
         inputs = self._counted
         if inputs and self._withheld.components:
             inputs = replace(inputs.take(self._shown_rows), whole=inputs.whole)
-        errors = self._fit.quick_errors
-        return draw_mixture(figure, self._structure, inputs, self.title(), self._withheld, errors)
+        errors, withheld = self._fit.quick_errors, self._with_removed(self._withheld)
+        return draw_mixture(
+            figure, self._structure.plug_in(), inputs, self.title(), withheld, errors
+        )
 
 
 class GaussianMixtureDescription(MixtureDescription):

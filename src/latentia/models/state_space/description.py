@@ -14,7 +14,7 @@ from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
 from latentia.data.table import heading
 from latentia.inference.uncertainty import Uncertainty
-from latentia.models.common.notes import about_empty_rows, about_likelihood, about_rows
+from latentia.models.common.notes import about_empty_rows, about_objective, about_rows
 from latentia.models.common.tables import dated_rows_table, error_headings
 from latentia.models.description import (
     MOST_DESCRIBED,
@@ -128,7 +128,7 @@ class StateSpaceDescription(Description):
 
     def notes(self, errors: Uncertainty | None) -> Iterator[str]:
         fit, form = self._fit, self._form
-        yield about_likelihood(fit)
+        yield about_objective(fit)
         if form.diffuse.any():
             which = "is diffuse" if form.diffuse.all() else "is diffuse in its trend"
             yield f"The first state {which}: the likelihood is given the cells that pin it down."

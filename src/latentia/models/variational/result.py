@@ -1,0 +1,54 @@
+"""The result of variational EM, which has an ELBO and no likelihood."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+lazy from matplotlib.figure import Figure
+
+from latentia.engine.problem import Problem
+from latentia.errors import InputError
+from latentia.inference.fit import Fit
+from latentia.models.variational.model import NO_GAP
+
+NO_ERRORS = (
+    "A variational fit has no standard errors: it is a posterior, and one that is too narrow where "
+    "components overlap. For errors, fit a GaussianMixture with as many components as it uses."
+)
+
+
+@dataclass(frozen=True)
+class VariationalFit(Fit):
+    """Its `history` holds the ELBO, and its `log_likelihood` is NaN."""
+
+    @property
+    def elbo(self) -> float:
+        return float(self.history[-1])
+
+    @property
+    def is_current(self) -> bool:
+        if not self.has_data or getattr(self.data, "whole", None):
+            return self.has_data
+        try:
+            problem = Problem(*self.target.bind(self.data))
+            return math.isclose(
+                problem.evaluate(self.params).log_likelihood, self.elbo, abs_tol=1e-6
+            )
+        except InputError:
+            return False
+
+    def summary(self) -> NoReturn:
+        raise InputError("Ask the estimator for its summary.")
+
+    def uncertainty(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(NO_ERRORS)
+
+    standard_errors = uncertainty
+
+    def half_steps(self) -> NoReturn:
+        raise InputError(NO_GAP)
+
+    def plot(self) -> Figure:
+        figure = super().plot()
+        figure.axes[0].set_ylabel("ELBO")
+        return figure

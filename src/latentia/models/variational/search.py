@@ -1,0 +1,196 @@
+"""The search for the highest ELBO, by moves that remove, add and reorder components.
+
+It climbs only the components that have rows, so each removal makes every later pass cheaper.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain, cycle
+from typing import cast
+
+import numpy as np
+
+from latentia.core import tree
+from latentia.core.tree import Tree
+from latentia.data.chunked_rows import AnyRows
+from latentia.data.rows import Rows
+from latentia.engine.driver import Climb
+from latentia.engine.maxima import Climber
+from latentia.engine.population import short_run
+from latentia.engine.problem import Problem
+from latentia.engine.result import Result, SearchReport, result_of
+from latentia.engine.settings import Settings, generator
+from latentia.engine.stopping import PATIENCE, Reason
+from latentia.models.discrete.proposals import ComponentProposals
+from latentia.models.variational.model import VariationalModel
+
+EMPTY = 0.01  # rows
+PACE = 0.01  # nats a step, below which a climb is high enough for moves to be judged against it
+LEAST_GAIN = 0.01  # nats, of a move
+SAME = 0.5  # nats between the ends of starts that agree
+FEW_STEPS = 2
+MOST_STARTS, STARTS_COST = 6, 1e6
+MOST_ROUNDS, ROUNDS_COST = 3, 2e5
+
+type Move = Callable[[VariationalModel, ComponentProposals, Rows], Tree | None]
+
+
+def maximise(problem: Problem[VariationalModel], settings: Settings, start: Tree | None) -> Result:
+    """Climb from `start`, or else from the end of a search. Plain iterations make no moves."""
+    search = MoveSearch(problem, settings)
+    if start is not None:
+        starts = [start]
+    elif settings.algorithm == "auto" and settings.tol > 0 and settings.max_iter > 0:
+        starts = [search.run()]
+    else:
+        starts = list(search.starts(settings.n_init or 1))
+    climber = search.climber
+    ends = [climber.run(climber.begin(problem, own), settings.tol) for own in starts]
+    climb, reason = max(ends, key=lambda end: _height(end[0]))
+    heights = search.heights or [_height(own) for own, _ in ends]
+    n_reached = sum(own > max(heights) - SAME for own in heights)
+    report = SearchReport(len(heights), n_reached, search.n_moves)
+    return result_of(climb, reason, problem.meter.rows / problem.data.n_rows, report)
+
+
+class MoveSearch:
+    """A move is kept only if it raises the ELBO of the rows on which it is tried."""
+
+    def __init__(self, problem: Problem[VariationalModel], settings: Settings) -> None:
+        self._problem = replace(problem, keep_path=False)
+        self._model, self._settings, self._policy = problem.model, settings, settings.policy
+        self._rng, self.climber = generator(settings.random_state), Climber(settings)
+        self._rough = Climber(
+            replace(settings, max_iter=self._policy.sample_max_iter, callback=None)
+        )
+        self._samples = list(self._growing(cast(AnyRows, problem.data).in_memory))
+        self.heights: list[float] = []
+        """Where each start ended, on the first sample."""
+        self.n_moves = 0
+
+    def _growing(self, rows: Rows) -> Iterator[Rows]:
+        """A sampled row counts once, or its noise would earn components of its own."""
+        size = self._model.sample_size
+        while 3 * size < rows.n_rows:
+            yield _counted_once(rows.sample(size), rows)
+            size = round(size * self._policy.growth)
+        if rows.row_weight > 1:
+            yield _counted_once(rows, rows)
+        elif size > self._model.sample_size:
+            yield rows
+        else:  # in an order that does not depend on the user's
+            yield _counted_once(rows.sample(rows.n_rows), rows)
+
+    def starts(self, count: int, n_components: int | None = None) -> Iterator[Tree]:
+        """From the first sample, whose counts the first M-step on more rows puts right."""
+        model = self._model.sized(n_components or self._model.n_components)
+        stack = model.starts(self._samples[0].block(), count, self._settings.start_kinds, self._rng)
+        return (tree.take(stack, i) for i in range(count))
+
+    def run(self) -> Tree:
+        """A start near the best maximum, with all the components."""
+        first, *larger = self._samples
+        k, cost = self._model.n_components, first.n_rows * self._model.row_cost
+        count = self._settings.n_init or int(np.clip(STARTS_COST // cost, 2, MOST_STARTS))
+        # One start has a single component, since adding some finds maxima that removing misses.
+        starts = chain(self.starts(max(count - 1, 1)), self.starts(1, 1) if count > 1 else ())
+        ends = [self._improved(self._climbed(first, own)) for own in starts if k > 1]
+        if not ends:
+            return next(self.starts(1))
+        self.heights, best = list(map(_height, ends)), max(ends, key=_height)
+        for rows in larger:
+            best = self._improved(self._climbed(rows, best.point.params))
+        used = np.arange(_size(best))
+        return self._model.rearranged(best.point.params, used, k - len(used))
+
+    def _on(self, rows: Rows, params: Tree) -> Problem[VariationalModel]:
+        return replace(
+            self._problem, model=self._model.sized(params["counts"].shape[-1]), data=rows
+        )
+
+    def _climbed(self, rows: Rows, params: Tree, bar: float = -math.inf) -> Climb:
+        """With the components in order of size, and no empty one, unless that ends lower."""
+        begin, tol = self._rough.begin, PATIENCE * PACE
+        climb, reason = self._rough.run(begin(self._on(rows, params), params), tol, bar)
+        counts = climb.point.params["counts"]
+        order = np.argsort(-counts, stable=True)[: max((counts > EMPTY).sum(), 1)]
+        if reason is Reason.CALLBACK or np.array_equal(order, range(len(counts))):
+            return climb
+        tidy = self._climbed(rows, self._model.rearranged(climb.point.params, order))
+        # The rows that empty components had come back when all are climbed at the end.
+        return tidy if _height(tidy) > _height(climb) - EMPTY * len(counts) else climb
+
+    def _improved(self, climb: Climb) -> Climb:
+        """Repeat each kind of move while it gains, until all have failed in turn."""
+        moves = [self._remove_weakest, self._add, self._remove, self._replace]
+        n_failures = 0
+        for move in cycle(moves):
+            while better := self._tried(climb, move):
+                climb, n_failures, self.n_moves = better, 0, self.n_moves + 1
+            cost = climb.problem.data.n_rows * self._model.sized(_size(climb)).row_cost
+            if (n_failures := n_failures + 1) >= len(moves) * np.clip(
+                ROUNDS_COST // cost, 1, MOST_ROUNDS
+            ):
+                break
+        return climb
+
+    def _tried(self, climb: Climb, move: Move) -> Climb | None:
+        rows, params, policy = cast(Rows, climb.problem.data), climb.point.params, self._policy
+        model, sample = self._model.sized(_size(climb)), rows
+        if 3 * model.sample_size < rows.n_rows and rows is not self._samples[0]:
+            score, workers = partial(model.score_rows, params), self._problem.workers
+            worst = rows.worst_rows(score, model.sample_size // 4, workers)
+            sample = rows.sample(model.sample_size, worst)
+        proposals = ComponentProposals(model, tree.stack([params]), sample, policy, self._rng)
+        if (stack := move(model, proposals, sample)) is None:
+            return None
+        n_steps = FEW_STEPS if move == self._remove_weakest else policy.n_steps_on_few * 2
+        stack, scores, gains = short_run(self._on(sample, stack), stack, policy, n_steps)
+        reaches, bar = scores + policy.horizon * gains, _height(climb) + LEAST_GAIN
+        if sample is rows and reaches.max() < bar:
+            return None
+        rival = self._climbed(rows, tree.take(stack, int(reaches.argmax())), bar)
+        return rival if _height(rival) > bar else None
+
+    def _remove_weakest(
+        self, model: VariationalModel, proposals: ComponentProposals, sample: Rows
+    ) -> Tree | None:
+        return self._remove(model, proposals, sample, 1)
+
+    def _remove(
+        self, model: VariationalModel, proposals: ComponentProposals, sample: Rows, count: int = 6
+    ) -> Tree | None:
+        """Delete a component, or merge it with another."""
+        if (k := model.n_components) == 1:
+            return None
+        guesses = chain(proposals.shrunk(count), proposals.merged(count))
+        return model.sized(k - 1).built(sample.block(), guesses)
+
+    def _add(
+        self, model: VariationalModel, proposals: ComponentProposals, sample: Rows
+    ) -> Tree | None:
+        """Split a component, or fit a new one to some neighbouring rows."""
+        if (k := model.n_components) == self._model.n_components:
+            return None
+        return model.sized(k + 1).built(sample.block(), proposals.grown(self._policy.least_stack))
+
+    def _replace(
+        self, model: VariationalModel, proposals: ComponentProposals, sample: Rows
+    ) -> Tree | None:
+        return proposals.swapped(self._policy.least_stack) if model.n_components > 1 else None
+
+
+def _counted_once(sample: Rows, whole: Rows) -> Rows:
+    rows = sample.like(sample.table.scaled(1 / max(sample.row_weight, 1)))
+    rows.standardiser = whole.standardiser
+    return rows
+
+
+def _height(climb: Climb) -> float:
+    return climb.point.log_likelihood
+
+
+def _size(climb: Climb) -> int:
+    return len(climb.point.params["counts"])
