@@ -24,6 +24,7 @@ from benchmarks import (
     state_space,
     subjects,
     tables,
+    variational,
 )
 
 SUITES = {
@@ -56,6 +57,8 @@ SUITES = {
     "classic-series": state_space.classic_series,
     "state-space-search": state_space.against_many_starts,
     "long-series": state_space.at_scale,
+    "variational": variational.against_scikit_learn,
+    "variational-tables": variational.on_real_tables,
     "factors": factors.against_scikit_learn,
     "nmf": parts.against_scikit_learn,
     "features": features.everything,

@@ -141,7 +141,7 @@ class BayesianGaussianMixture(GaussianEstimator[VariationalStructure]):
         self._remember(locals())
 
     @property
-    def partial_fit(self) -> NoReturn:  # type: ignore[override]
+    def partial_fit(self) -> NoReturn:
         """Not offered. For rows that do not fit in memory, give `fit` a scan."""
         raise AttributeError(
             "BayesianGaussianMixture has no partial_fit, since its moves need all the rows. Give "

@@ -225,7 +225,7 @@ class Structure(ABC):
     def about_bound(cls, job: str) -> str:
         return (
             f"{job} needs a maximum of the likelihood. {cls.name} climbs the ELBO, a lower bound "
-            f"on the evidence, and itself removes the {cls.noun}s that the data does not need."
+            "on the evidence, and itself removes the components that the data does not need."
         )
 
     # Inference. See `latentia.inference.target`.

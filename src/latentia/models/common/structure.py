@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
@@ -67,7 +67,7 @@ ROLES: tuple[Role, ...] = (
 class FamilyStructure[M: FamilyModel](Structure):
     """A subclass plans the emissions, and builds the model that the engine climbs."""
 
-    record_type = FamilyRecord
+    record_type: ClassVar[type] = FamilyRecord
 
     emissions: Emissions
     covariates: Design | None = None

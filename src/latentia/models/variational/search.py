@@ -4,10 +4,11 @@ It climbs only the components that have rows, so each removal makes every later 
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, cycle
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -30,9 +31,11 @@ EMPTY = 0.01  # rows
 PACE = 0.01  # nats a step, below which a climb is high enough for moves to be judged against it
 LEAST_GAIN = 0.01  # nats, of a move
 SAME = 0.5  # nats between the ends of starts that agree
-FEW_STEPS = 2
-MOST_STARTS, STARTS_COST = 6, 1e6
-MOST_ROUNDS, ROUNDS_COST = 3, 2e5
+FEW_STEPS, MORE_STEPS = 2, 10  # of all the candidates for a move, and then of the best
+MOST_STARTS = 6
+ROUNDS = 0
+LROUNDS = 1
+BUDGET = 2e8  # past which there is no further start. See `SearchableModel.row_cost`.
 
 type Move = Callable[[VariationalModel, ComponentProposals, Rows], Tree | None]
 
@@ -50,8 +53,7 @@ def maximise(problem: Problem[VariationalModel], settings: Settings, start: Tree
     ends = [climber.run(climber.begin(problem, own), settings.tol) for own in starts]
     climb, reason = max(ends, key=lambda end: _height(end[0]))
     heights = search.heights or [_height(own) for own, _ in ends]
-    n_reached = sum(own > max(heights) - SAME for own in heights)
-    report = SearchReport(len(heights), n_reached, search.n_moves)
+    report = SearchReport(len(heights), _n_best(heights), search.n_moves)
     return result_of(climb, reason, problem.meter.rows / problem.data.n_rows, report)
 
 
@@ -91,19 +93,28 @@ class MoveSearch:
 
     def run(self) -> Tree:
         """A start near the best maximum, with all the components."""
-        first, *larger = self._samples
-        k, cost = self._model.n_components, first.n_rows * self._model.row_cost
-        count = self._settings.n_init or int(np.clip(STARTS_COST // cost, 2, MOST_STARTS))
-        # One start has a single component, since adding some finds maxima that removing misses.
-        starts = chain(self.starts(max(count - 1, 1)), self.starts(1, 1) if count > 1 else ())
-        ends = [self._improved(self._climbed(first, own)) for own in starts if k > 1]
-        if not ends:
+        if (k := self._model.n_components) == 1:
             return next(self.starts(1))
-        self.heights, best = list(map(_height, ends)), max(ends, key=_height)
+        (first, *larger), ends = self._samples, list[Climb]()
+        while self._needs_another_start():
+            # The second has one component, since adding some finds maxima that removing misses.
+            start = next(self.starts(1, 1 if len(ends) == 1 else k))
+            ends.append(self._improved(self._climbed(first, start), ends))
+            self.heights.append(_height(ends[-1]))
+        best = max(ends, key=_height)
+        if _n_best(self.heights) < len(ends) and not larger:
+            best = self._improved(best, n_rounds=ROUNDS)
         for rows in larger:
-            best = self._improved(self._climbed(rows, best.point.params))
+            best = self._improved(self._climbed(rows, best.point.params), n_rounds=LROUNDS)
         used = np.arange(_size(best))
         return self._model.rearranged(best.point.params, used, k - len(used))
+
+    def _needs_another_start(self) -> bool:
+        count = len(self.heights)
+        if self._settings.n_init:
+            return count < self._settings.n_init
+        is_dear = self._problem.meter.rows * self._model.row_cost > BUDGET
+        return count < 2 or not (is_dear or count == MOST_STARTS or _n_best(self.heights) > 1)
 
     def _on(self, rows: Rows, params: Tree) -> Problem[VariationalModel]:
         return replace(
@@ -122,18 +133,18 @@ class MoveSearch:
         # The rows that empty components had come back when all are climbed at the end.
         return tidy if _height(tidy) > _height(climb) - EMPTY * len(counts) else climb
 
-    def _improved(self, climb: Climb) -> Climb:
-        """Repeat each kind of move while it gains, until all have failed in turn."""
-        moves = [self._remove_weakest, self._add, self._remove, self._replace]
+    def _improved(self, climb: Climb, known: Sequence[Climb] = (), n_rounds: int = 1) -> Climb:
+        """Repeat each kind of move while it gains, until all fail or it meets a `known` end."""
+        moves = deque([self._remove_weakest, self._add, self._remove, self._replace])
         n_failures = 0
-        for move in cycle(moves):
-            while better := self._tried(climb, move):
-                climb, n_failures, self.n_moves = better, 0, self.n_moves + 1
-            cost = climb.problem.data.n_rows * self._model.sized(_size(climb)).row_cost
-            if (n_failures := n_failures + 1) >= len(moves) * np.clip(
-                ROUNDS_COST // cost, 1, MOST_ROUNDS
-            ):
+        while n_failures < n_rounds * len(moves):
+            if any(abs(_height(own) - _height(climb)) < SAME for own in known):
                 break
+            if better := self._tried(climb, moves[0]):
+                climb, n_failures, self.n_moves = better, 0, self.n_moves + 1
+            else:
+                n_failures += 1
+                moves.rotate(-1)
         return climb
 
     def _tried(self, climb: Climb, move: Move) -> Climb | None:
@@ -146,12 +157,17 @@ class MoveSearch:
         proposals = ComponentProposals(model, tree.stack([params]), sample, policy, self._rng)
         if (stack := move(model, proposals, sample)) is None:
             return None
-        n_steps = FEW_STEPS if move == self._remove_weakest else policy.n_steps_on_few * 2
-        stack, scores, gains = short_run(self._on(sample, stack), stack, policy, n_steps)
-        reaches, bar = scores + policy.horizon * gains, _height(climb) + LEAST_GAIN
-        if sample is rows and reaches.max() < bar:
+        problem, bar = self._on(sample, stack), _height(climb) + LEAST_GAIN
+        for n_steps in FEW_STEPS, MORE_STEPS:
+            stack, scores, gains = short_run(problem, stack, policy, n_steps)
+            reaches = scores + policy.horizon * gains
+            stack = tree.take(stack, np.argsort(-reaches, stable=True)[: policy.n_finalists])
+            if sample is rows and scores.max() > bar:
+                break
+        # A sample flatters those that were fitted to it, so one that loses even there is out.
+        if reaches.max() < self._on(sample, params).evaluate(params).log_likelihood + LEAST_GAIN:
             return None
-        rival = self._climbed(rows, tree.take(stack, int(reaches.argmax())), bar)
+        rival = self._climbed(rows, tree.take(stack, 0), bar)
         return rival if _height(rival) > bar else None
 
     def _remove_weakest(
@@ -186,6 +202,10 @@ def _counted_once(sample: Rows, whole: Rows) -> Rows:
     rows = sample.like(sample.table.scaled(1 / max(sample.row_weight, 1)))
     rows.standardiser = whole.standardiser
     return rows
+
+
+def _n_best(heights: list[float]) -> int:
+    return sum(own > max(heights) - SAME for own in heights)
 
 
 def _height(climb: Climb) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Annotated, Any, Literal, Self, cast
 
 import msgspec
@@ -98,7 +99,9 @@ class VariationalStructure(GaussianMixtureStructure):
             VariationalFit(**vars(result), target=structure, data=inputs),
             n_rows=inputs.n_rows,
             total_weight=total,
-            sample_size=inputs.fold(structure.sample_size, plus) if has_gaps else total,
+            sample_size=inputs.fold(structure.sample_size, plus, settings.n_jobs)
+            if has_gaps
+            else total,
             n_missing=inputs.n_missing if has_gaps else 0,
             warnings=(*warnings, *structure._about_ties()),
         )
@@ -160,7 +163,8 @@ class VariationalStructure(GaussianMixtureStructure):
         gaussian = self._gaussian
         is_thin = gaussian.variances(self.params)[self.in_use] < gaussian.floor
         if is_thin.any() and not gaussian.options.get("ridge"):
-            names = text.listing(self.noun, np.array(self.in_use)[is_thin.any(axis=1)].tolist())
+            thin = compress(self.in_use, is_thin.any(axis=1))
+            names = text.listing(self.noun, list(map(str, thin)))
             yield (
                 f"In {self.name_columns(is_thin.any(axis=0))}, the spread of {names} is less than "
                 "the data's rounding, so it comes from the prior and tied values. Leave out any "
