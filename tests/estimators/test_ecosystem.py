@@ -53,7 +53,7 @@ EXCEPTIONS[lt.SwitchingRegression] = (
 @parametrize_with_checks(
     [
         *ESTIMATORS[:2],
-        lt.BayesianGaussianMixture(2),
+        lt.BayesianGaussianMixture(),
         lt.Mixture(),
         lt.RegressionMixture(),
         lt.SwitchingRegression(),

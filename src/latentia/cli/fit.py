@@ -221,6 +221,8 @@ def _fitted(
 ) -> tuple[Fitted[Any], Ranking | None, Spec]:
     """With the spec of the winner, if there was a choice."""
     sizes, types = request.sizes(spec.kind, inputs), request.covariance_types(spec.kind, inputs)
+    if request.criterion or request.bootstrap_test:
+        spec.kind.refuse_bound("--criterion" if request.criterion else "--bootstrap-test")
     if not (sizes[1:] or types[1:]):
         return fit_spec(inputs, spec, settings), None, spec
     search = candidate_search(inputs, spec, settings, request.spelt_criterion)

@@ -19,9 +19,9 @@ def about_columns(
     table, columns, deviations = summary.table, summary.profile, summary.deviations
     if is_scored:
         outcome = " The groups come from the other columns." if set_aside else ""
-        outcome += " Log-likelihoods depend on the tiny variance that this leaves."
+        outcome += " Log-densities depend on the tiny variance that this leaves."
     else:
-        outcome = " The groups, and every log-likelihood, come from the other columns."
+        outcome = " The groups, and every log-density, come from the other columns."
     if (constant := np.flatnonzero(columns.n_distinct == 1)).size:
         yield f"Every row has the same value in {table.name_columns(constant)}.{outcome}"
     if collinear := [i for i, j in enumerate(space.dropped) if columns.n_distinct[j] > 1]:

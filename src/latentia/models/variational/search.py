@@ -7,14 +7,14 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import cast
 
 import numpy as np
 
 from latentia.core import tree
-from latentia.core.tree import Tree
+from latentia.core.tree import Array, Tree
 from latentia.data.chunked_rows import AnyRows
 from latentia.data.rows import Rows
 from latentia.engine.driver import Climb
@@ -31,28 +31,34 @@ EMPTY = 0.01  # rows
 PACE = 0.01  # nats a step, below which a climb is high enough for moves to be judged against it
 LEAST_GAIN = 0.01  # nats, of a move
 SAME = 0.5  # nats between the ends of starts that agree
+MOST_STARTS, RUGGED_ROUNDS = 3, 4  # if they disagree; and then rounds of moves that may all fail
+BUDGET = 2e8  # past which there is no third start. See `SearchableModel.row_cost`.
 FEW_STEPS, MORE_STEPS = 2, 10  # of all the candidates for a move, and then of the best
-MOST_STARTS = 6
-ROUNDS = 0
-LROUNDS = 1
-BUDGET = 2e8  # past which there is no further start. See `SearchableModel.row_cost`.
+FAR = 30  # steps at its first pace, within which a candidate must catch up
 
 type Move = Callable[[VariationalModel, ComponentProposals, Rows], Tree | None]
 
 
 def maximise(problem: Problem[VariationalModel], settings: Settings, start: Tree | None) -> Result:
     """Climb from `start`, or else from the end of a search. Plain iterations make no moves."""
-    search = MoveSearch(problem, settings)
-    if start is not None:
-        starts = [start]
-    elif settings.algorithm == "auto" and settings.tol > 0 and settings.max_iter > 0:
-        starts = [search.run()]
+    climber, search = Climber(settings), MoveSearch(problem, settings)
+
+    def finished(params: Tree) -> tuple[Climb, Reason]:
+        return climber.run(climber.begin(problem, params), settings.tol)
+
+    if start is None and settings.algorithm == "auto" and settings.tol and settings.max_iter:
+        climb, reason = finished(search.run())
+        order = _by_size(params := climb.point.params)
+        if reason is Reason.CONVERGED and not _is_tidy(order[: _n_used(params)]):
+            rival = finished(problem.model.rearranged(params, order))
+            climb, reason = (
+                rival if _height(rival[0]) > _height(climb) - settings.tol else (climb, reason)
+            )
+        heights = search.heights or [0.0]
     else:
-        starts = list(search.starts(settings.n_init or 1))
-    climber = search.climber
-    ends = [climber.run(climber.begin(problem, own), settings.tol) for own in starts]
-    climb, reason = max(ends, key=lambda end: _height(end[0]))
-    heights = search.heights or [_height(own) for own, _ in ends]
+        ends = list(map(finished, [start] if start else search.starts(settings.n_init or 1)))
+        climb, reason = max(ends, key=lambda end: _height(end[0]))
+        heights = [_height(own) for own, _ in ends]
     report = SearchReport(len(heights), _n_best(heights), search.n_moves)
     return result_of(climb, reason, problem.meter.rows / problem.data.n_rows, report)
 
@@ -63,14 +69,17 @@ class MoveSearch:
     def __init__(self, problem: Problem[VariationalModel], settings: Settings) -> None:
         self._problem = replace(problem, keep_path=False)
         self._model, self._settings, self._policy = problem.model, settings, settings.policy
-        self._rng, self.climber = generator(settings.random_state), Climber(settings)
+        self._rng = generator(settings.random_state)
         self._rough = Climber(
             replace(settings, max_iter=self._policy.sample_max_iter, callback=None)
         )
-        self._samples = list(self._growing(cast(AnyRows, problem.data).in_memory))
         self.heights: list[float] = []
         """Where each start ended, on the first sample."""
         self.n_moves = 0
+
+    @cached_property
+    def _samples(self) -> list[Rows]:
+        return list(self._growing(cast(AnyRows, self._problem.data).in_memory))
 
     def _growing(self, rows: Rows) -> Iterator[Rows]:
         """A sampled row counts once, or its noise would earn components of its own."""
@@ -103,9 +112,9 @@ class MoveSearch:
             self.heights.append(_height(ends[-1]))
         best = max(ends, key=_height)
         if _n_best(self.heights) < len(ends) and not larger:
-            best = self._improved(best, n_rounds=ROUNDS)
+            best = self._improved(best, n_rounds=RUGGED_ROUNDS)
         for rows in larger:
-            best = self._improved(self._climbed(rows, best.point.params), n_rounds=LROUNDS)
+            best = self._improved(self._climbed(rows, best.point.params))
         used = np.arange(_size(best))
         return self._model.rearranged(best.point.params, used, k - len(used))
 
@@ -125,49 +134,61 @@ class MoveSearch:
         """With the components in order of size, and no empty one, unless that ends lower."""
         begin, tol = self._rough.begin, PATIENCE * PACE
         climb, reason = self._rough.run(begin(self._on(rows, params), params), tol, bar)
-        counts = climb.point.params["counts"]
-        order = np.argsort(-counts, stable=True)[: max((counts > EMPTY).sum(), 1)]
-        if reason is Reason.CALLBACK or np.array_equal(order, range(len(counts))):
+        params = climb.point.params
+        order = _by_size(params)[: _n_used(params)]
+        if reason is Reason.CALLBACK or (len(order) == _size(climb) and _is_tidy(order)):
             return climb
-        tidy = self._climbed(rows, self._model.rearranged(climb.point.params, order))
-        # The rows that empty components had come back when all are climbed at the end.
-        return tidy if _height(tidy) > _height(climb) - EMPTY * len(counts) else climb
+        tidy = self._climbed(rows, self._model.rearranged(params, order))
+        # The trace that empty components gave the ELBO comes back when all are climbed at the end.
+        return tidy if _height(tidy) > _height(climb) - EMPTY * _size(climb) else climb
 
     def _improved(self, climb: Climb, known: Sequence[Climb] = (), n_rounds: int = 1) -> Climb:
         """Repeat each kind of move while it gains, until all fail or it meets a `known` end."""
         moves = deque([self._remove_weakest, self._add, self._remove, self._replace])
-        n_failures = 0
+        sample, n_failures = self._sample_for(climb), 0
         while n_failures < n_rounds * len(moves):
             if any(abs(_height(own) - _height(climb)) < SAME for own in known):
                 break
-            if better := self._tried(climb, moves[0]):
-                climb, n_failures, self.n_moves = better, 0, self.n_moves + 1
+            if better := self._tried(climb, moves[0], sample):
+                climb, sample, n_failures = better, self._sample_for(better), 0
+                self.n_moves += 1
             else:
                 n_failures += 1
                 moves.rotate(-1)
         return climb
 
-    def _tried(self, climb: Climb, move: Move) -> Climb | None:
-        rows, params, policy = cast(Rows, climb.problem.data), climb.point.params, self._policy
-        model, sample = self._model.sized(_size(climb)), rows
-        if 3 * model.sample_size < rows.n_rows and rows is not self._samples[0]:
-            score, workers = partial(model.score_rows, params), self._problem.workers
-            worst = rows.worst_rows(score, model.sample_size // 4, workers)
-            sample = rows.sample(model.sample_size, worst)
+    def _sample_for(self, climb: Climb) -> Rows:
+        """The rows to draw moves from. Those that fit worst are among them, for a rare group."""
+        rows, model = cast(Rows, climb.problem.data), self._model.sized(_size(climb))
+        size = 3 * model.sample_size
+        if rows is self._samples[0] or rows.n_rows <= 3 * size:
+            return rows
+        score = partial(model.score_rows, climb.point.params)
+        return rows.sample(
+            size, rows.worst_rows(score, model.sample_size // 4, self._problem.workers)
+        )
+
+    def _tried(self, climb: Climb, move: Move, sample: Rows) -> Climb | None:
+        """Where the best candidate of a move leads, if that is higher."""
+        params, policy = climb.point.params, self._policy
+        model = self._model.sized(_size(climb))
         proposals = ComponentProposals(model, tree.stack([params]), sample, policy, self._rng)
         if (stack := move(model, proposals, sample)) is None:
             return None
-        problem, bar = self._on(sample, stack), _height(climb) + LEAST_GAIN
+        # A sample flatters what was fitted to it, so a candidate that loses even there is out.
+        least = self._on(sample, params).evaluate(params).log_likelihood + LEAST_GAIN
         for n_steps in FEW_STEPS, MORE_STEPS:
-            stack, scores, gains = short_run(problem, stack, policy, n_steps)
+            stack, scores, gains = short_run(self._on(sample, stack), stack, policy, n_steps)
             reaches = scores + policy.horizon * gains
             stack = tree.take(stack, np.argsort(-reaches, stable=True)[: policy.n_finalists])
-            if sample is rows and scores.max() > bar:
+            if sample is climb.problem.data and scores.max() > least:
                 break
-        # A sample flatters those that were fitted to it, so one that loses even there is out.
-        if reaches.max() < self._on(sample, params).evaluate(params).log_likelihood + LEAST_GAIN:
+            if (scores + FAR * gains).max() < least:
+                return None
+        if reaches.max() < least:
             return None
-        rival = self._climbed(rows, tree.take(stack, 0), bar)
+        bar = _height(climb) + LEAST_GAIN
+        rival = self._climbed(cast(Rows, climb.problem.data), tree.take(stack, 0), bar)
         return rival if _height(rival) > bar else None
 
     def _remove_weakest(
@@ -202,6 +223,18 @@ def _counted_once(sample: Rows, whole: Rows) -> Rows:
     rows = sample.like(sample.table.scaled(1 / max(sample.row_weight, 1)))
     rows.standardiser = whole.standardiser
     return rows
+
+
+def _by_size(params: Tree) -> Array:
+    return np.argsort(-params["counts"], stable=True)
+
+
+def _n_used(params: Tree) -> int:
+    return max(int((params["counts"] > EMPTY).sum()), 1)
+
+
+def _is_tidy(order: Array) -> bool:
+    return np.array_equal(order, range(len(order)))
 
 
 def _n_best(heights: list[float]) -> int:
