@@ -25,6 +25,7 @@ from latentia.models.discrete.posterior import (
 )
 
 LEAST_LOG = -1e100  # stands in for log 0, so that sums and differences are never NaN
+POWER_STEPS = 8  # towards a component's longest axis
 CELL_WIDTH, CELL_ROWS = 3.5, 4  # deviations that hold most rows, and rows in a usual cell
 
 
@@ -99,6 +100,30 @@ class ComponentProposals:
         logs = np.insert(self._logs, self._k, LEAST_LOG, axis=1)
         divided = np.resize(self._rng.permutation(self._k), count)
         return self._filled(logs, np.zeros(count, int), np.full(count, self._k), divided)
+
+    def split(self, count: int) -> Iterator[Array]:
+        """As `grown`, by cuts across a component's longest axis, or the one of its skew.
+
+        Of many components, they go to those whose axis is longest for the columns' usual spreads.
+        """
+        points = self._block.derived(self._model.geometries, "geometries")[0]
+        shares = self._row_shares(0, np.arange(self._k))
+        means, sizes = shares @ points.T, self._members[0, : self._k] @ self._weights
+        variances = np.maximum(shares @ (points**2).T - means**2, 1e-12)
+        spreads = np.sqrt(sizes @ variances / sizes.sum())
+        cuts, lengths = [], []
+        for own, mean in zip(shares, means, strict=True):
+            centred = (points - mean[:, None]) / spreads[:, None]
+            longest = skew = centred @ (own * (centred**2).sum(axis=0)) @ centred
+            for _ in range(POWER_STEPS):
+                axis = centred @ (own * longest)
+                longest = axis / (np.linalg.norm(axis) + 1e-300) @ centred
+            cuts += [longest, skew]
+            lengths += [own @ longest**2] * 2
+        for i in np.argsort(lengths, stable=True)[::-1][:count]:
+            logs, own = np.insert(self._logs[:1], self._k, 0, axis=1), [i // 2]
+            logs[:, i // 2], logs[:, self._k] = _cut(logs[0, own], shares[own], cuts[i][None])
+            yield self._responsibilities(logs)
 
     def shrunk(self, count: int) -> Iterator[Array]:
         """The same with one fewer, for the `count` that it would miss least."""
@@ -242,9 +267,17 @@ class ComponentProposals:
         ends = points.T[self._rng.integers(self._block.n_rows, size=(2, len(parents)))]
         along = (ends[0] - ends[1]) @ points
         along[2::3] = np.maximum(whole - whole.max(axis=1, keepdims=True), -1e3)[2::3]
-        shares = self._members[parents, divided] * self._weights + 1e-200
-        shares /= shares.sum(axis=1, keepdims=True)
-        along -= np.vecdot(shares, along)[:, None]
-        along *= 2 / np.sqrt(np.vecdot(shares, along**2) + 1e-20)[:, None]
-        whole -= np.log1p(np.exp(-np.abs(along)))  # so that the halves add up to it
-        return whole + np.minimum(along, 0), whole - np.maximum(along, 0)
+        return _cut(whole, self._row_shares(parents, divided), along)
+
+    def _row_shares(self, parents: Array | int, components: Array) -> Array:
+        """Each row's part in each of these components."""
+        shares = self._members[parents, components] * self._weights + 1e-200
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+
+
+def _cut(whole: Array, shares: Array, along: Array) -> tuple[Array, Array]:
+    """The log-memberships of two soft halves, on either side of the mean of `along`."""
+    along = along - np.vecdot(shares, along)[:, None]
+    along *= 2 / np.sqrt(np.vecdot(shares, along**2) + 1e-20)[:, None]
+    whole = whole - np.log1p(np.exp(-np.abs(along)))  # so that the halves add up to it
+    return whole + np.minimum(along, 0), whole - np.maximum(along, 0)

@@ -34,6 +34,8 @@ SAME = 0.5  # nats between the ends of starts that agree
 MOST_STARTS, RUGGED_ROUNDS = 3, 4  # if they disagree; and then rounds of moves that may all fail
 BUDGET = 2e8  # past which there is no third start. See `SearchableModel.row_cost`.
 FEW_STEPS, MORE_STEPS = 2, 10  # of all the candidates for a move, and then of the best
+OVERLAP_ROUNDS = 2
+APART = 0.95  # the rows' average probability of their likeliest component
 FAR = 30  # steps at its first pace, within which a candidate must catch up
 
 type Move = Callable[[VariationalModel, ComponentProposals, Rows], Tree | None]
@@ -114,7 +116,8 @@ class MoveSearch:
         if _n_best(self.heights) < len(ends) and not larger:
             best = self._improved(best, n_rounds=RUGGED_ROUNDS)
         for rows in larger:
-            best = self._improved(self._climbed(rows, best.point.params))
+            climb = self._climbed(rows, best.point.params)
+            best = self._improved(climb, n_rounds=OVERLAP_ROUNDS if self._overlaps(climb) else 1)
         used = np.arange(_size(best))
         return self._model.rearranged(best.point.params, used, k - len(used))
 
@@ -144,7 +147,9 @@ class MoveSearch:
 
     def _improved(self, climb: Climb, known: Sequence[Climb] = (), n_rounds: int = 1) -> Climb:
         """Repeat each kind of move while it gains, until all fail or it meets a `known` end."""
-        moves = deque([self._remove_weakest, self._add, self._remove, self._replace])
+        moves = deque([self._remove_weakest, self._split, self._add, self._remove])
+        if n_rounds > 1 or _size(climb) == self._model.n_components:
+            moves.append(self._replace)
         sample, n_failures = self._sample_for(climb), 0
         while n_failures < n_rounds * len(moves):
             if any(abs(_height(own) - _height(climb)) < SAME for own in known):
@@ -156,6 +161,11 @@ class MoveSearch:
                 n_failures += 1
                 moves.rotate(-1)
         return climb
+
+    def _overlaps(self, climb: Climb) -> bool:
+        """Where components overlap, more of them may hide, and take many rows to show."""
+        chances = self._model.probabilities(climb.point.params, self._samples[0].block())
+        return bool(chances.max(axis=0).mean() < APART)
 
     def _sample_for(self, climb: Climb) -> Rows:
         """The rows to draw moves from. Those that fit worst are among them, for a rare group."""
@@ -205,10 +215,17 @@ class MoveSearch:
         guesses = chain(proposals.shrunk(count), proposals.merged(count))
         return model.sized(k - 1).built(sample.block(), guesses)
 
+    def _split(
+        self, model: VariationalModel, proposals: ComponentProposals, sample: Rows
+    ) -> Tree | None:
+        if (k := model.n_components) == self._model.n_components:
+            return None
+        return model.sized(k + 1).built(sample.block(), proposals.split(self._policy.least_stack))
+
     def _add(
         self, model: VariationalModel, proposals: ComponentProposals, sample: Rows
     ) -> Tree | None:
-        """Split a component, or fit a new one to some neighbouring rows."""
+        """Fit a new component to some neighbouring rows, or cut one at random."""
         if (k := model.n_components) == self._model.n_components:
             return None
         return model.sized(k + 1).built(sample.block(), proposals.grown(self._policy.least_stack))
