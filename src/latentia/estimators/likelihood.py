@@ -364,7 +364,8 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
         Parameters
         ----------
         method : {"auto", "information", "profile", "sandwich", "bootstrap", None}
-            As in `uncertainty`. None gives the estimates alone, as "auto" does after variational EM.
+            As in `uncertainty`. None gives the estimates alone, and so does "auto" after
+            variational EM.
         **options
             `level`, `n_resamples`, `random_state` and `data`, as in `uncertainty`.
 

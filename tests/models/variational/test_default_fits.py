@@ -50,6 +50,14 @@ def test_a_group_that_the_first_sample_misses_is_found():
     np.testing.assert_allclose(model.mean_precision_[:4] - 1, [20_000, 2_000, 15, 0], atol=0.5)
 
 
+def test_a_small_group_that_overlaps_a_large_one_is_split_off():
+    x = blobs([14_000, 6_000, 600], apart=4)
+    x[-600:] = x[:600] + np.array([0, 0, 2.5])
+    model = fit(x, n_init=1)
+    assert model.n_components_ == 3
+    np.testing.assert_allclose(model.means_[2], [4, 0, 2.5], atol=0.4)
+
+
 def test_units_and_the_order_of_rows_do_not_matter(geyser):
     scale, x = np.array([1e-6, 1e3]), GEYSER.to_numpy()
     other = fit(x[::-1] * scale + [5, -1e9])
@@ -73,8 +81,8 @@ def test_constant_and_collinear_columns_are_set_aside(geyser):
 
 
 def test_a_spread_that_rests_on_ties_is_named():
-    with pytest.warns(lt.FitWarning, match="'flag'.*less than the data's rounding"):
-        fit(GEYSER.with_columns(flag=(pl.col("waiting") > 67).cast(float)), 2)
+    with pytest.warns(lt.FitWarning, match="'grade'.*less than the data's rounding"):
+        fit(GEYSER.with_columns(grade=pl.col("eruptions").round().clip(2, 4)), 3)
 
 
 def test_a_scan_gives_the_same_fit(geyser, tmp_path):
