@@ -31,7 +31,7 @@ class BayesianGaussianMixture(GaussianEstimator[VariationalStructure]):
     max_iter : int
         The most iterations of the run on all the rows.
     n_init : int or None
-        The number of starts. None is from 2 to 6, by the table's size, and 1 for plain iterations.
+        The number of starts. None is 2, or 3 if those disagree, and 1 for plain iterations.
     init_params : {None, "kmeans", "k-means++", "random_from_data", "random"}
         The kind of start. None mixes the kinds.
     weight_concentration_prior_type : {"dirichlet_process", "dirichlet_distribution"}

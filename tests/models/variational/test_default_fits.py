@@ -81,8 +81,8 @@ def test_constant_and_collinear_columns_are_set_aside(geyser):
 
 
 def test_a_spread_that_rests_on_ties_is_named():
-    with pytest.warns(lt.FitWarning, match="'grade'.*less than the data's rounding"):
-        fit(GEYSER.with_columns(grade=pl.col("eruptions").round().clip(2, 4)), 3)
+    with pytest.warns(lt.FitWarning, match="column 1, .*less than the data's rounding"):
+        fit(np.c_[blobs([300], d=1), np.repeat([1, 2, 3], 100)], 3)
 
 
 def test_a_scan_gives_the_same_fit(geyser, tmp_path):

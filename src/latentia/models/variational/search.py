@@ -72,9 +72,7 @@ class MoveSearch:
         self._problem = replace(problem, keep_path=False)
         self._model, self._settings, self._policy = problem.model, settings, settings.policy
         self._rng = generator(settings.random_state)
-        self._rough = Climber(
-            replace(settings, max_iter=self._policy.sample_max_iter, callback=None)
-        )
+        self._rough = Climber(replace(settings, max_iter=self._policy.sample_max_iter))
         self.heights: list[float] = []
         """Where each start ended, on the first sample."""
         self.n_moves = 0
@@ -106,7 +104,8 @@ class MoveSearch:
         """A start near the best maximum, with all the components."""
         if (k := self._model.n_components) == 1:
             return next(self.starts(1))
-        (first, *larger), ends = self._samples, list[Climb]()
+        data, first, ends = cast(AnyRows, self._problem.data), self._samples[0], list[Climb]()
+        larger = [*self._samples[1:], *[data] * (not data.is_in_memory)]
         while self._needs_another_start():
             # The second has one component, since adding some finds maxima that removing misses.
             start = next(self.starts(1, 1 if len(ends) == 1 else k))
@@ -128,12 +127,12 @@ class MoveSearch:
         is_dear = self._problem.meter.rows * self._model.row_cost > BUDGET
         return count < 2 or not (is_dear or count == MOST_STARTS or _n_best(self.heights) > 1)
 
-    def _on(self, rows: Rows, params: Tree) -> Problem[VariationalModel]:
+    def _on(self, rows: AnyRows, params: Tree) -> Problem[VariationalModel]:
         return replace(
             self._problem, model=self._model.sized(params["counts"].shape[-1]), data=rows
         )
 
-    def _climbed(self, rows: Rows, params: Tree, bar: float = -math.inf) -> Climb:
+    def _climbed(self, rows: AnyRows, params: Tree, bar: float = -math.inf) -> Climb:
         """With the components in order of size, and no empty one, unless that ends lower."""
         begin, tol = self._rough.begin, PATIENCE * PACE
         climb, reason = self._rough.run(begin(self._on(rows, params), params), tol, bar)
@@ -169,14 +168,13 @@ class MoveSearch:
 
     def _sample_for(self, climb: Climb) -> Rows:
         """The rows to draw moves from. Those that fit worst are among them, for a rare group."""
-        rows, model = cast(Rows, climb.problem.data), self._model.sized(_size(climb))
+        rows, model = cast(AnyRows, climb.problem.data), self._model.sized(_size(climb))
         size = 3 * model.sample_size
-        if rows is self._samples[0] or rows.n_rows <= 3 * size:
-            return rows
+        if rows is self._samples[0] or (rows.is_in_memory and rows.n_rows <= 3 * size):
+            return rows.in_memory
         score = partial(model.score_rows, climb.point.params)
-        return rows.sample(
-            size, rows.worst_rows(score, model.sample_size // 4, self._problem.workers)
-        )
+        worst = rows.worst_rows(score, model.sample_size // 4, self._problem.workers)
+        return rows.in_memory.sample(size, worst)
 
     def _tried(self, climb: Climb, move: Move, sample: Rows) -> Climb | None:
         """Where the best candidate of a move leads, if that is higher."""
@@ -198,7 +196,7 @@ class MoveSearch:
         if reaches.max() < least:
             return None
         bar = _height(climb) + LEAST_GAIN
-        rival = self._climbed(cast(Rows, climb.problem.data), tree.take(stack, 0), bar)
+        rival = self._climbed(cast(AnyRows, climb.problem.data), tree.take(stack, 0), bar)
         return rival if _height(rival) > bar else None
 
     def _remove_weakest(
