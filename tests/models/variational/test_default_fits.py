@@ -85,9 +85,15 @@ def test_a_spread_that_rests_on_ties_is_named():
         fit(np.c_[blobs([300], d=1), np.repeat([1, 2, 3], 100)], 3)
 
 
-def test_a_scan_gives_the_same_fit(geyser, tmp_path):
-    GEYSER.write_parquet(path := tmp_path / "geyser.parquet")
-    assert fit(lt.scan(path)).elbo_ == pytest.approx(geyser.elbo_, abs=1e-3)
+def test_a_scan_finds_a_group_that_is_too_rare_for_its_sample(tmp_path, monkeypatch):
+    monkeypatch.setattr("latentia.data.chunks.SAMPLE_ROWS", 1_500)
+    monkeypatch.setattr("latentia.data.chunks.CHUNK_CELLS", 20_000)
+    x = blobs([20_000, 9_000, 8], apart=15)
+    pl.DataFrame(x).write_parquet(path := tmp_path / "rows.parquet", row_group_size=5_000)
+    model = fit(lt.scan(path))
+    assert model.result_.data.is_sample
+    assert model.n_components_ == 3
+    assert model.elbo_ == pytest.approx(fit(x).elbo_, abs=1e-3)
 
 
 def test_it_is_saved_and_pickled(geyser, tmp_path):
