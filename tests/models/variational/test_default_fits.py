@@ -149,6 +149,7 @@ def test_the_bound_is_never_called_a_likelihood(geyser, tmp_path, capsys):
     [
         (lambda model: model.bic(GEYSER), "BIC needs a maximum of the likelihood"),
         (lambda model: model.aic(GEYSER), "AIC needs a maximum of the likelihood"),
+        (lambda model: model.result_.bic, "criterion needs a maximum of the likelihood"),
         (lambda model: lt.select(model, GEYSER), "itself removes the components"),
         (lambda model: lt.bootstrap_test(model, GEYSER), "climbs the ELBO"),
         (lambda model: lt.relate(model, GEYSER, outcome=np.arange(272)), "climbs the ELBO"),

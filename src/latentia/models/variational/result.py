@@ -37,6 +37,12 @@ class VariationalFit(Fit):
         except InputError:
             return False
 
+    @property
+    def aic(self) -> NoReturn:
+        raise InputError(self.target.about_bound("An information criterion"))  # type: ignore[attr-defined]
+
+    bic = aic
+
     def summary(self) -> NoReturn:
         raise InputError("Ask the estimator for its summary.")
 
