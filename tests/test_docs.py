@@ -30,6 +30,10 @@ def test_commands(page, tmp_path, monkeypatch):
         assert result.exit_code == 0, (command, result.stderr)
 
 
+def slug(heading):
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
@@ -39,7 +43,7 @@ def test_links(page):
             continue
         text = (page.parent / (target or page.name)).read_text("utf-8")
         headings = re.findall(r"^#+ (.*)$", text, re.M)
-        assert not anchor or anchor in [h.lower().replace(" ", "-") for h in headings]
+        assert not anchor or anchor in [slug(heading) for heading in headings]
 
 
 def test_the_reference_has_every_public_name():
