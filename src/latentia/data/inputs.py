@@ -1,6 +1,6 @@
 """Everything that a fit takes for each row: the modelled columns, and what stands beside them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from latentia.data.dates import are_years, as_times, holds_dates, index_of
 from latentia.data.frames import as_table, refuse_dates
 from latentia.data.sequences import CUT, from_ids, from_lengths, marks_of
 from latentia.data.subjects import Grouping
-from latentia.data.table import LARGEST_VALUE, Table, exactly
+from latentia.data.table import LARGEST_VALUE, Key, Table, exactly
 from latentia.data.timeline import steps_of
 from latentia.data.weights import WEIGHT_TYPES, Weighting, WeightSums
 from latentia.errors import InputError, InputTypeError
@@ -262,11 +262,13 @@ def gather(
     mixed: bool = True,
     may_be_empty: bool = False,
     timed: bool = False,
+    known: Collection[Key] = (),
     **sides: Any,
 ) -> Inputs:
     """Each of `SIDES`, and a response `y`, is values for each row or names of columns of X.
 
     If `timed`, the time is by default X's one column of dates, or else a pandas index of dates.
+    The columns that a fit has made `known` as the model's own are never taken for it.
     """
     if unknown := sides.keys() - {*SIDES, *["index"] * timed}:
         raise InputTypeError(
@@ -278,7 +280,7 @@ def gather(
     table = as_table(X, mixed=mixed or timed or any(map(_is_text, sides.values())), dates=True)
     named = {side: names for side, given in sides.items() if (names := _names(side, given, table))}
     if timed and sides.get("time") is None:
-        taken = {name for names in named.values() for name in names}
+        taken = {key for key in known if isinstance(key, str)}.union(*named.values())
         named |= (
             {"time": [column]}
             if (column := _date_column(table, taken, y is None and not index))

@@ -47,7 +47,10 @@ def read(structure: Structure, X: Any, y: Any = None, **sides: Any) -> Inputs:
             sides[side] = table.select([table.keys.index(name) for name in names])
     if spare := _spare(structure) & set(table.keys) - _named_by(sides | {"y": y}):
         table = without(table, spare, takes_y)
-    inputs = gather(table, y if takes_y else None, may_be_empty=takes_y, timed=timed, **sides)
+    inputs = gather(
+        table, y if takes_y else None, may_be_empty=takes_y, timed=timed, known=structure.features,
+        **sides,
+    )  # fmt: skip
     if takes_y and y is None:
         keys = tuple(structure.keys[: structure.n_responses])
         cells = np.full((inputs.table.n_rows, len(keys)), np.nan)

@@ -170,6 +170,12 @@ def test_a_column_or_an_index_called_year_is_the_time():
         assert lt.HiddenMarkovModel(2).fit(rows).log_likelihood_ == expected
 
 
+def test_a_modelled_column_called_year_stays_one():
+    frame = pd.DataFrame({"year": 1900 + np.arange(120) * 7 % 30, "y": series()})
+    model = lt.HiddenMarkovModel(2).fit(frame, time=np.arange(120))
+    assert 120 * model.score(frame) == pytest.approx(model.log_likelihood_)
+
+
 def test_an_index_of_ids_and_dates_gives_the_sequences():
     frame = pd.DataFrame({"id": np.arange(120) // 40, "day": DAYS, "y": series()})
     expected = lt.HiddenMarkovModel(2).fit(frame[["y"]], lengths=[40] * 3).log_likelihood_
