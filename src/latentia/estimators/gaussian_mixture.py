@@ -52,14 +52,13 @@ class GaussianEstimator[S: GaussianMixtureStructure](DensityEstimator[S]):
             given = self.weights_init, self.means_init, self.precisions_init
             return shapes.checked_start(*given, kind, k, d, noise)
         last = self._fit.structure.emissions
-        if (last.n_components, last.first.options["covariance_type"], last.noise) != (
-            k,
-            kind,
-            noise,
+        for name, now, then in (
+            ("n_components", k, last.n_components),
+            ("covariance_type", kind, last.first.options["covariance_type"]),
+            ("noise", noise, last.noise),
         ):
-            raise InputError(
-                "warm_start needs the last fit's n_components, covariance_type and noise."
-            )
+            if now != then:
+                raise InputError(f"warm_start needs the last fit's {name}, which was {then!r}.")
         start = shapes.checked_start(self.weights_, self.means_, None, kind, k, d, noise)
         return start | {"covariances": shapes.from_public(self.covariances_, kind, d)}
 

@@ -123,6 +123,19 @@ def test_draws_and_imputations_follow_the_estimates(geyser):
     assert geyser.impute(np.array([[np.nan, 80.0]]))[0, 0] == pytest.approx(4.29, abs=0.02)
 
 
+def test_a_labelled_copy_has_no_columns_for_removed_components(tmp_path):
+    GEYSER.write_csv(path := tmp_path / "geyser.csv")
+    invoke("fit", str(path), "--model", "bayesian", "-k", "5", "--output", str(tmp_path / "o.csv"))
+    added = pl.read_csv(tmp_path / "o.csv").drop(GEYSER.columns)
+    assert added.columns == ["group", "probability_0", "probability_1"]
+
+
+def test_a_warm_start_names_the_setting_that_has_changed():
+    model = fit(GEYSER, 2, warm_start=True)
+    with pytest.raises(lt.InputError, match=r"last fit's n_components, which was 2\.$"):
+        model.set_params(n_components=3).fit(GEYSER)
+
+
 def test_the_bound_is_never_called_a_likelihood(geyser, tmp_path, capsys):
     assert not hasattr(geyser, "log_likelihood_")
     assert np.isnan(geyser.result_.log_likelihood)

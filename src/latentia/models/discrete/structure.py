@@ -236,8 +236,9 @@ class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
     def posterior_columns(self, inputs: Inputs) -> dict[str, Array | Coded]:
         posterior = self.probabilities(inputs)
         labels = posterior.argmax(axis=1) if self.unit == "row" else self.labels(inputs)
-        chances = zip(self.component_names, posterior.T, strict=True)
-        return self.hidden_columns(labels) | {f"probability_{name}": own for name, own in chances}
+        names = self.component_names
+        chances = {f"probability_{names[k]}": posterior[:, k] for k in self.in_use}
+        return self.hidden_columns(labels) | chances
 
 
 def _sort_keys(emissions: Emissions, emission: Emission, params: Tree) -> Array:
