@@ -110,6 +110,16 @@ def test_a_fitted_model_answers_as_for_numpy(passes, tmp_path):
         assert copy.score(put(X)) == ours.score(put(X))
 
 
+def test_a_fit_outlives_its_array(tmp_path):
+    model = lt.GaussianMixture(2, **start_for(X, 2)).fit(rows := put(X.copy()))
+    rows.delete()
+    assert "2 components" in model.summary()
+    model.save(tmp_path / "model")
+    with pytest.raises(lt.InputError, match="array was deleted"):
+        model.standard_errors()
+    assert (model.standard_errors(data=X)["means"] > 0).all()
+
+
 def test_a_stack_of_parameters_has_each_one_s_sums():
     result = lt.GaussianMixture(2, **PLAIN, **start_for(X, 2, "tied")).fit(put(X)).result_
     model, rows = result.target.bind(result.data)

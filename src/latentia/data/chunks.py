@@ -42,6 +42,11 @@ class Chunks:
     """Anything that must outlive the chunks, such as their temporary files."""
     is_local = True
 
+    @property
+    def is_freed(self) -> bool:
+        """Whether the user has given up the memory that held the rows."""
+        return False
+
     @cached_property
     def sizes(self) -> tuple[int, ...]:
         return tuple(self.known_sizes or (size or 0 for size in self.each(_count_rows)))

@@ -14,6 +14,10 @@ class DeviceChunks(Chunks):
     source: Any = field(repr=False)
     """The whole array, for a pass that can run where it is."""
 
+    @property
+    def is_freed(self) -> bool:
+        return bool(self.source.is_deleted())  # as by donating it to a compiled function
+
 
 def device_chunks(data: Any) -> DeviceChunks | None:
     """None unless `data` is a JAX array of rows. Whoever made one has loaded JAX."""

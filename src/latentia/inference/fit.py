@@ -84,7 +84,8 @@ class Fit(Result):
     @property
     def has_data(self) -> bool:
         """Whether it still refers to the data, which a loaded, pickled or copied fit does not."""
-        return self.data is not Forgotten
+        whole = getattr(self.data, "whole", None)
+        return self.data is not Forgotten and not (whole and whole.chunks.is_freed)
 
     @property
     def n_parameters(self) -> int:
@@ -106,7 +107,7 @@ class Fit(Result):
     def is_current(self) -> bool:
         """Whether it has the data, and that has not changed since."""
         if getattr(self.data, "whole", None):
-            return True  # a pass is dear, and files say for themselves if they have changed
+            return self.has_data  # a pass is dear, and files say for themselves if they change
         try:
             self._own_data(None)
         except InputError:
@@ -263,7 +264,8 @@ class Fit(Result):
             raise InputError("This needs a maximum, and a stream only nears one. Fit all the rows.")
         if data is None and not self.has_data:
             raise InputError(
-                "A fit that was saved, pickled or copied holds no data. Pass it again, as data=."
+                "A fit that was saved, pickled or copied holds no data, and nor does one whose "
+                "array was deleted. Pass it again, as data=."
             )
         data = self.data if data is None else data
         found = Problem(*self.target.bind(data, by_row=False)).evaluate(self.params).log_likelihood
