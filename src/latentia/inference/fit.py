@@ -15,6 +15,7 @@ from latentia.core import text
 from latentia.core.reduce import open_workers
 from latentia.core.tree import Tree
 from latentia.data.cluster import chunks_of
+from latentia.data.inputs import Inputs, Whole
 from latentia.engine.problem import Problem
 from latentia.engine.result import OtherMaximum, Result
 from latentia.engine.settings import check_choice, check_number
@@ -84,8 +85,16 @@ class Fit(Result):
     @property
     def has_data(self) -> bool:
         """Whether it still refers to the data, which a loaded, pickled or copied fit does not."""
-        whole = getattr(self.data, "whole", None)
-        return self.data is not Forgotten and not (whole and whole.chunks.is_freed)
+        return self.data is not Forgotten and not (self._whole and self._whole.chunks.is_freed)
+
+    @property
+    def _whole(self) -> Whole | None:
+        return self.data.whole if isinstance(self.data, Inputs) else None
+
+    @property
+    def _height(self) -> float:
+        """What an E-step at its parameters gives for the fitted data."""
+        return self.log_likelihood + self.log_prior
 
     @property
     def n_parameters(self) -> int:
@@ -106,7 +115,7 @@ class Fit(Result):
     @property
     def is_current(self) -> bool:
         """Whether it has the data, and that has not changed since."""
-        if getattr(self.data, "whole", None):
+        if self._whole:
             return self.has_data  # a pass is dear, and files say for themselves if they change
         try:
             self._own_data(None)
@@ -269,7 +278,7 @@ class Fit(Result):
             )
         data = self.data if data is None else data
         found = Problem(*self.target.bind(data, by_row=False)).evaluate(self.params).log_likelihood
-        if not np.isclose(found, self.log_likelihood + self.log_prior, rtol=1e-6, atol=1e-6):
+        if not np.isclose(found, self._height, rtol=1e-6, atol=1e-6):
             raise InputError("The data is not what was fitted: it has changed since. Fit again.")
         return data
 

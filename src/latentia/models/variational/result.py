@@ -1,12 +1,10 @@
 """The result of variational EM, which has an ELBO and no likelihood."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 lazy from matplotlib.figure import Figure
 
-from latentia.engine.problem import Problem
 from latentia.errors import InputError
 from latentia.inference.fit import Fit
 from latentia.models.variational.model import NO_GAP
@@ -26,16 +24,8 @@ class VariationalFit(Fit):
         return float(self.history[-1])
 
     @property
-    def is_current(self) -> bool:
-        if not self.has_data or getattr(self.data, "whole", None):
-            return self.has_data
-        try:
-            problem = Problem(*self.target.bind(self.data))
-            return math.isclose(
-                problem.evaluate(self.params).log_likelihood, self.elbo, abs_tol=1e-6
-            )
-        except InputError:
-            return False
+    def _height(self) -> float:
+        return self.elbo
 
     @property
     def aic(self) -> NoReturn:
