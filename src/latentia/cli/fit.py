@@ -47,7 +47,7 @@ from latentia.io.files.sheet import expanded
 from latentia.io.files.writers import check_room
 from latentia.models.structure import Fitted, Spec, Structure
 from latentia.report.progress import counting, progress
-from latentia.report.summary import own_odds_ratios, summarise, summarise_classes, summarise_ranking
+from latentia.report.summary import own_odds_ratios, summarise, summarise_classes
 lazy from latentia.cli.tables import tables_of
 lazy from latentia.io.files.workbooks import write_workbook
 lazy from latentia.io.saved import codec
@@ -175,7 +175,7 @@ def _answer(
             )
         )
         return
-    pages = [summarise_ranking(ranking)] if ranking else []
+    pages = [ranking.summary()] if ranking else []
     pages += [
         summarise(fit, errors),
         *summarise_classes(fit, inputs),

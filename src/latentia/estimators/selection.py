@@ -21,7 +21,6 @@ from latentia.fitting.ranking import Ranking
 from latentia.fitting.ratio_test import RatioTest, ratio_test
 from latentia.fitting.selection import LossSearch, candidate_search
 from latentia.report.progress import counting
-from latentia.report.summary import summarise_ranking
 lazy from latentia.report.selection_plot import draw_ranking
 
 
@@ -115,7 +114,7 @@ class Selection:
         return draw_ranking(pyplot.figure(), self._ranking)
 
     def __repr__(self) -> str:
-        return summarise_ranking(self._ranking)
+        return self._ranking.summary()
 
 
 def select(

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
-from latentia.core.text import count, plural
+from latentia.core.text import Summary, count, number, page, plural
 from latentia.core.tree import Array
 from latentia.families.gaussian.covariances import same_structure
 from latentia.fitting.statistics import Classification
@@ -15,6 +16,25 @@ from latentia.models.structure import Fitted
 
 FIGURES = "adjusted_bic", "entropy", "smallest_share", "g2", "df"
 CELLS_PER_ROW = 10
+_HEADINGS = {
+    "aic": ("AIC", ",.2f"),
+    "bic": ("BIC", ",.2f"),
+    "adjusted_bic": ("adj. BIC", ",.2f"),
+    "entropy": ("entropy", ".3f"),
+    "smallest_share": ("smallest", ".1%"),
+    "g2": ("G²", ",.1f"),
+    "df": ("df", ",d"),
+    "bootstrap_p": ("bootstrap p", ".3f"),
+}
+MARKS = {
+    "degenerate": (
+        "a {noun} has collapsed onto tied values or a few rows, which flatters the {label}. The "
+        "penalty corrects for that, and counts towards how far it is behind."
+    ),
+    "redundant": "two of its {nouns} are identical, so it comes last.",
+    "rough": "it had only a quick search. Fitted by itself, it may reach a higher log-likelihood.",
+}
+
 
 type Cell = tuple[int, str]
 """A candidate's number of components and covariance type, which may be ""."""
@@ -41,6 +61,15 @@ class Candidate:
     @property
     def is_degenerate(self) -> bool:
         return self.fit.degeneracy_penalty > 0 or self.fit.structure.has_duplicates
+
+    @property
+    def marks(self) -> list[str]:
+        holds = (
+            self.fit.degeneracy_penalty > 0,
+            self.fit.structure.has_duplicates,
+            not self.searched,
+        )
+        return list(compress(MARKS, holds))
 
     @property
     def penalty(self) -> float:
@@ -190,6 +219,51 @@ class Ranking:
             "converged": [c.searched and c.fit.result.converged for _, c in ranked],
             "searched": [c.searched for _, c in ranked],
         }
+
+    def summary(self) -> Summary:
+        order, label, noun = self.order, self.label, self.noun
+        shown = {cell: self.candidates[cell] for cell in self.by_size}
+        columns = self.columns(by_size=True)
+        figures = [name for name in _HEADINGS if name in columns and name != self.criterion]
+        best = shown[order[0]]
+        scale = 1.0 if self.is_of_likelihoods else abs(best.value) / 100
+        has_structures = len({cell[1] for cell in order}) > 1
+        has_penalties = any(candidate.penalty for candidate in shown.values())
+        top = ["K", *["covariance"] * has_structures, "log-likelihood", "parameters"]
+        grid = [
+            [
+                *top,
+                label,
+                *["penalty"] * has_penalties,
+                "behind",
+                *(_HEADINGS[n][0] for n in figures),
+                "",
+            ]
+        ]
+        for i, ((k, structure), candidate) in enumerate(shown.items()):
+            cells = ((columns[name][i], _HEADINGS[name][1]) for name in figures)
+            grid.append(
+                [
+                    str(k),
+                    *[structure] * has_structures,
+                    f"{candidate.fit.result.log_likelihood:,.2f}",
+                    str(candidate.fit.n_parameters),
+                    number(candidate.value, scale),
+                    *[number(candidate.penalty, scale)] * has_penalties,
+                    number(self.behind(candidate), scale),
+                    *(format(value, form) if value == value else "-" for value, form in cells),
+                    ", ".join(["chosen"] * (candidate is best) + candidate.marks),
+                ]
+            )
+        used = {mark for candidate in shown.values() for mark in candidate.marks}
+        notes = [
+            f"{mark.capitalize()}: {meaning.format(noun=noun, nouns=plural(noun), label=label)}"
+            for mark, meaning in MARKS.items()
+            if mark in used
+        ]
+        notes += self.notes()
+        heading = f"{count(len(order), 'candidate')} by {label}"
+        return page(heading, [grid], notes + [f"Warning: {own}" for own in self.warnings()])
 
 
 def _is_telling(name: str, figures: list[dict[str, float]], fit: Fitted[Any]) -> bool:

@@ -20,7 +20,7 @@ from latentia.fitting.relation import Relation, summarise_relation
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.disclosure import FEWEST_ROWS
 from latentia.models.structure import Fitted
-from latentia.report.summary import about_ranking, summarise, summarise_classes, summarise_ranking
+from latentia.report.summary import about_ranking, summarise, summarise_classes
 lazy from latentia.report.history_plot import draw_history
 lazy from latentia.report.picture import draw_fit
 lazy from latentia.report.selection_plot import draw_ranking
@@ -52,7 +52,7 @@ def address(figure: Figure) -> str:
 
 
 def _told_ranking(ranking: Ranking) -> dict[str, Any]:
-    summary = summarise_ranking(ranking)
+    summary = ranking.summary()
     notes = _without_warnings(summary)
     return {"words": about_ranking(ranking), "table": summary.tables[0], "notes": notes}
 

@@ -1,6 +1,5 @@
-"""A fit, and a ranking of fits, as plain text."""
+"""A fit, and the choice of it, as plain text."""
 
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -8,32 +7,12 @@ import numpy as np
 from latentia.core import text
 from latentia.data.inputs import Inputs
 from latentia.fitting.dependence import about_dependence
-from latentia.fitting.parallel_analysis import ParallelRanking
-from latentia.fitting.ranking import Candidate, Ranking
+from latentia.fitting.ranking import Ranking
 from latentia.fitting.relation import Relation, of_own_covariates, summarise_relation
 from latentia.fitting.statistics import Classification
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.structure import Fitted
-
-_HEADINGS = {
-    "aic": ("AIC", ",.2f"),
-    "bic": ("BIC", ",.2f"),
-    "adjusted_bic": ("adj. BIC", ",.2f"),
-    "entropy": ("entropy", ".3f"),
-    "smallest_share": ("smallest", ".1%"),
-    "g2": ("G²", ",.1f"),
-    "df": ("df", ",d"),
-    "bootstrap_p": ("bootstrap p", ".3f"),
-}
-MARKS = {
-    "degenerate": (
-        "a {noun} has collapsed onto tied values or a few rows, which flatters the {label}. The "
-        "penalty corrects for that, and counts towards how far it is behind."
-    ),
-    "redundant": "two of its {nouns} are identical, so it comes last.",
-    "rough": "it had only a quick search. Fitted by itself, it may reach a higher log-likelihood.",
-}
 
 
 def summarise(fit: Fitted[Any], errors: Uncertainty | None) -> text.Summary:
@@ -76,63 +55,6 @@ def summarise_classes(fit: Fitted[Any], inputs: Inputs | None) -> list[text.Summ
         grid.append([name, f"{size:,.0f}", *(text.number(own, 0.1) for own in averages)])
     entropy = f"Entropy {found.statistics()['entropy']:.3f}, where 1 is certain."
     return [text.page(f"Average probability of each {structure.noun}", [grid], [entropy])]
-
-
-def summarise_ranking(ranking: Ranking) -> text.Summary:
-    if isinstance(ranking, ParallelRanking):
-        return ranking.summary()
-    order, label, noun = ranking.order, ranking.label, ranking.noun
-    shown = {cell: ranking.candidates[cell] for cell in ranking.by_size}
-    columns = ranking.columns(by_size=True)
-    figures = [name for name in _HEADINGS if name in columns and name != ranking.criterion]
-    best = shown[order[0]]
-    scale = 1.0 if ranking.is_of_likelihoods else abs(best.value) / 100
-    has_structures = len({cell[1] for cell in order}) > 1
-    has_penalties = any(candidate.penalty for candidate in shown.values())
-    top = ["K", *["covariance"] * has_structures, "log-likelihood", "parameters"]
-    grid = [
-        [
-            *top,
-            label,
-            *["penalty"] * has_penalties,
-            "behind",
-            *(_HEADINGS[n][0] for n in figures),
-            "",
-        ]
-    ]
-    for i, ((k, structure), candidate) in enumerate(shown.items()):
-        cells = ((columns[name][i], _HEADINGS[name][1]) for name in figures)
-        grid.append(
-            [
-                str(k),
-                *[structure] * has_structures,
-                f"{candidate.fit.result.log_likelihood:,.2f}",
-                str(candidate.fit.n_parameters),
-                text.number(candidate.value, scale),
-                *[text.number(candidate.penalty, scale)] * has_penalties,
-                text.number(ranking.behind(candidate), scale),
-                *(format(value, form) if value == value else "-" for value, form in cells),
-                ", ".join(["chosen"] * (candidate is best) + _marks(candidate)),
-            ]
-        )
-    used = {mark for candidate in shown.values() for mark in _marks(candidate)}
-    notes = [
-        f"{mark.capitalize()}: {meaning.format(noun=noun, nouns=text.plural(noun), label=label)}"
-        for mark, meaning in MARKS.items()
-        if mark in used
-    ]
-    notes += ranking.notes()
-    heading = f"{text.count(len(order), 'candidate')} by {label}"
-    return text.page(heading, [grid], notes + [f"Warning: {own}" for own in ranking.warnings()])
-
-
-def _marks(candidate: Candidate) -> list[str]:
-    holds = (
-        candidate.fit.degeneracy_penalty > 0,
-        candidate.fit.structure.has_duplicates,
-        not candidate.searched,
-    )
-    return list(compress(MARKS, holds))
 
 
 def about_ranking(ranking: Ranking) -> str:
