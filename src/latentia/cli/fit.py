@@ -33,6 +33,7 @@ from latentia.data.table import Table
 from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.settings import Settings, check_choice
 from latentia.errors import InputError
+from latentia.fitting.analysis import Analysis
 from latentia.fitting.fit import fit_spec
 from latentia.fitting.likelihood_search import complete
 from latentia.fitting.ranking import Ranking
@@ -47,7 +48,7 @@ from latentia.io.files.sheet import expanded
 from latentia.io.files.writers import check_room
 from latentia.models.structure import Fitted, Spec, Structure
 from latentia.report.progress import counting, progress
-from latentia.report.summary import own_odds_ratios, summarise, summarise_classes
+from latentia.report.summary import summarise, summarise_classes
 lazy from latentia.cli.tables import tables_of
 lazy from latentia.io.files.workbooks import write_workbook
 lazy from latentia.io.saved import codec
@@ -82,11 +83,10 @@ def run_fit(request: Request) -> bool:
             if checkpoint and checkpoint.n_recalled:
                 tell(f"Took {checkpoint.n_recalled:,} passes from {request.checkpoint}.")
             errors = _errors(fit, request.errors)
-            relations = [*_outcomes(request, fit, inputs, pieces)]
+            outcomes = [*_outcomes(request, fit, inputs, pieces)]
+            analysis = Analysis(fit, inputs, errors, ranking, outcomes)
             if request.tables is not None:
-                one_step = own_odds_ratios(fit, errors)
-                tables = tables_of(fit, inputs, errors, ranking, [*relations, *one_step])
-                save(request.tables, partial(write_workbook, tables))
+                save(request.tables, partial(write_workbook, tables_of(analysis)))
             if request.save is not None:
                 codec.save(request.save, fit, {**spec.options, "random_state": request.seed})
                 saved(request.save)
@@ -97,8 +97,10 @@ def run_fit(request: Request) -> bool:
                     pieces, fit.structure, partial(_labels, request, fit.structure), request.output
                 )
             if request.report is not None:
-                _save_report(request, command, notes, fit, inputs, errors, ranking, relations)
-        _answer(request, notes, fit, inputs, errors, ranking, relations)
+                source = Path(request.source).name[:100]
+                page = report(analysis, source=source, reading=notes, command=command)
+                save(request.report, lambda draft: draft.write_text(page, "utf-8"))
+        print(_answer(request, notes, analysis))
     return fit.result.converged
 
 
@@ -159,29 +161,12 @@ def _labels(request: Request, structure: Structure, table: Table) -> pl.DataFram
     return posterior_frame(structure, request.inputs(table, weighed=False))
 
 
-def _answer(
-    request: Request,
-    notes: list[str],
-    fit: Fitted[Any],
-    inputs: Inputs,
-    errors: Uncertainty | None,
-    ranking: Ranking | None,
-    relations: list[Relation],
-) -> None:
+def _answer(request: Request, notes: list[str], analysis: Analysis) -> str:
     if request.json:
-        print(
-            json.dumps(
-                record(fit, inputs, errors, ranking, relations) | {"notes": notes}, allow_nan=False
-            )
-        )
-        return
-    pages = [ranking.summary()] if ranking else []
-    pages += [
-        summarise(fit, errors),
-        *summarise_classes(fit, inputs),
-        *map(summarise_relation, relations),
-    ]
-    print(*pages, sep="\n\n")
+        return json.dumps(record(analysis) | {"notes": notes}, allow_nan=False)
+    pages = [analysis.ranking.summary()] if analysis.ranking else []
+    pages += [summarise(analysis.fit, analysis.errors), *summarise_classes(analysis)]
+    return "\n\n".join([*pages, *map(summarise_relation, analysis.outcomes)])
 
 
 def _outcomes(
@@ -237,17 +222,6 @@ def _errors(fit: Fitted[Any], method: str | None) -> Uncertainty | None:
     if method is None:
         return fit.quick_errors()
     return None if method == "none" else fit.result.uncertainty(method)
-
-
-def _save_report(request: Request, command: str, notes: list[str], *findings: Any) -> None:
-    page = report(
-        *findings,
-        source=Path(request.source).name[:100],
-        reading=notes,
-        command=command,
-    )
-    assert request.report is not None
-    save(request.report, lambda draft: draft.write_text(page, "utf-8"))
 
 
 def _about_use(inputs: Inputs) -> str:

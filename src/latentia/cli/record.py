@@ -1,33 +1,25 @@
 """A fit as the object that `--json` prints."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from latentia.data.inputs import Inputs
+from latentia.fitting.analysis import Analysis
 from latentia.fitting.ranking import Ranking
-from latentia.fitting.relation import Relation, estimate_columns, wald_columns
-from latentia.fitting.statistics import Classification
+from latentia.fitting.relation import estimate_columns, wald_columns
 from latentia.inference.uncertainty import Uncertainty
-from latentia.models.discrete.structure import DiscreteStructure
-from latentia.models.structure import Fitted
 
 
-def record(
-    fit: Fitted[Any],
-    inputs: Inputs,
-    errors: Uncertainty | None,
-    ranking: Ranking | None,
-    outcomes: Sequence[Relation],
-) -> dict[str, Any]:
+def record(analysis: Analysis) -> dict[str, Any]:
+    fit = analysis.fit
     structure, result = fit.structure, fit.result
     fields = {
         "model": structure.name,
         "columns": structure.keys,
         "n_components": structure.n_components,
-        **fit.describe(inputs).record(),
+        **fit.describe(analysis.inputs).record(),
         "n_rows": fit.n_rows,
         "n_missing": fit.n_missing,
         **{name: np.array(own) for name, own in fit.heights.items()},
@@ -39,15 +31,15 @@ def record(
         "search": asdict(result.search) | {"n_finished": result.search.n_finished},
         "warnings": fit.all_warnings,
     }
-    if isinstance(structure, DiscreteStructure):
-        found = Classification.of(structure, inputs).statistics()
+    if analysis.classification:
+        found = analysis.classification.statistics()
         (fields["fit_statistics"],) = _rows({name: [own] for name, own in found.items()})
-    if outcomes:
+    if analysis.outcomes:
         fields["outcomes"] = [
             {"estimates": _rows(estimate_columns(own)), "tests": _rows(wald_columns(own))}
-            for own in outcomes
+            for own in analysis.outcomes
         ]
-    return _plain(fields) | _error_record(errors) | _ranking_record(ranking)
+    return _plain(fields) | _error_record(analysis.errors) | _ranking_record(analysis.ranking)
 
 
 def _plain(fields: Mapping[str, Any]) -> dict[str, Any]:

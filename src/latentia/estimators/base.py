@@ -22,6 +22,7 @@ from latentia.engine.checkpoint import Checkpoint
 from latentia.engine.driver import Callback
 from latentia.engine.settings import Settings, check_choice, generator
 from latentia.errors import FitWarning, InputError, InputTypeError
+from latentia.fitting.analysis import Analysis
 from latentia.inference.fit import Fit
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.discrete.partitions import KINDS
@@ -266,7 +267,7 @@ class Estimator[S: Structure](BaseEstimator):  # type: ignore[misc]
         """
         if self._current().is_by_hand:
             raise InputError("A report needs a fit, and the parameters were set by hand.")
-        page = report(self._fit, *self._own_rows())
+        page = report(Analysis(self._fit, *self._own_rows()))
         write_whole(Path(path), lambda draft: draft.write_text(page, "utf-8"))
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:

@@ -53,6 +53,13 @@ def residuals(structure: DiscreteStructure[Any], inputs: Inputs) -> dict[str, li
     return {name: [line[i] for line in lines] for i, name in enumerate(headings)}
 
 
+def own_residuals(fit: Fitted[Any]) -> dict[str, list[Any]]:
+    """Those of the fitted rows. They take a pass, so they are found once."""
+    if not fit.residuals:
+        fit.residuals.update(residuals(fit.structure, fit.result.data))
+    return fit.residuals
+
+
 def about_dependence(fit: Fitted[Any]) -> list[str]:
     """For the summary of a latent class model. It is kept, since a saved model has no rows."""
     structure = fit.structure
@@ -63,7 +70,7 @@ def about_dependence(fit: Fitted[Any]) -> list[str]:
     if "y" in structure.accepts or not (0 < cost < QUICK_COST and fit.result.is_current):
         return fit.remarks
     with suppress(InputError, OSError):  # a scan's files may have gone since
-        found = residuals(structure, fit.result.data)
+        found = own_residuals(fit)
         worst = np.argsort(found["p_value"], stable=True)[:1].tolist()
         if worst and found["p_value"][i := worst[0]] * len(found["df"]) < 0.05:
             first, second, size, *_ = (own[i] for own in found.values())

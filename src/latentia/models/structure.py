@@ -463,6 +463,8 @@ class Fitted[S: Structure]:
     """What its description leaves out. Only a report's own copy has any."""
     remarks: list[str] = field(default_factory=list)
     """What a summary has found in the rows, kept for when they are gone."""
+    residuals: dict[str, list[Any]] = field(default_factory=dict)
+    """The bivariate residuals of the rows, once they have been asked for."""
     design: str = ""
     """A survey's clusters and strata, in words."""
 

@@ -14,9 +14,9 @@ lazy from matplotlib.figure import Figure
 
 from latentia.core.text import Summary
 from latentia.core.version import __version__
-from latentia.data.inputs import Inputs
+from latentia.fitting.analysis import Analysis
 from latentia.fitting.ranking import Ranking
-from latentia.fitting.relation import Relation, summarise_relation
+from latentia.fitting.relation import summarise_relation
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.disclosure import FEWEST_ROWS
 from latentia.models.structure import Fitted
@@ -68,19 +68,12 @@ def notebook_view(fit: Fitted[Any], errors: Uncertainty | None) -> str:
 
 
 def report(
-    fit: Fitted[Any],
-    inputs: Inputs | None,
-    errors: Uncertainty | None,
-    ranking: Ranking | None = None,
-    relations: Sequence[Relation] = (),
-    *,
-    source: str = "",
-    reading: Sequence[str] = (),
-    command: str = "",
+    analysis: Analysis, *, source: str = "", reading: Sequence[str] = (), command: str = ""
 ) -> str:
     """The page is for handing on, so it withholds what rests on too few rows."""
-    withheld = fit.describe().disclosive()
-    fit = replace(fit, withheld=withheld)
+    inputs, errors, ranking = analysis.inputs, analysis.errors, analysis.ranking
+    withheld, relations = analysis.fit.describe().disclosive(), analysis.outcomes
+    fit = replace(analysis.fit, withheld=withheld)
     drawers: dict[str, Callable[[Figure], Figure]] = {}
     if not withheld.is_everything:
         drawers["fit"] = partial(draw_fit, fit=fit, inputs=inputs)
@@ -90,7 +83,7 @@ def report(
     if ranking:
         drawers["choice"] = partial(draw_ranking, ranking=ranking)
     story, summary = fit.describe(inputs), summarise(fit, errors)
-    sections = [] if withheld.notice() else summarise_classes(fit, inputs)
+    sections = [] if withheld.notice() else summarise_classes(analysis)
     shown = [own for own in relations if own.fewest >= FEWEST_ROWS and not withheld.notice()]
     return template("report.html").render(
         story=story,

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from latentia.core import text
-from latentia.data.inputs import Inputs
+from latentia.fitting.analysis import Analysis
 from latentia.fitting.dependence import about_dependence
 from latentia.fitting.ranking import Ranking
 from latentia.fitting.relation import Relation, of_own_covariates, summarise_relation
-from latentia.fitting.statistics import Classification
 from latentia.inference.uncertainty import Uncertainty
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.structure import Fitted
@@ -43,12 +42,12 @@ def own_odds_ratios(fit: Fitted[Any], errors: Uncertainty | None) -> list[Relati
     return [of_own_covariates(structure, errors, 0, title) for title in titles]
 
 
-def summarise_classes(fit: Fitted[Any], inputs: Inputs | None) -> list[text.Summary]:
+def summarise_classes(analysis: Analysis) -> list[text.Summary]:
     """How surely a mixture sorts its rows."""
-    structure = fit.structure
-    if not (inputs and isinstance(structure, DiscreteStructure) and len(structure.in_use) > 1):
+    structure = analysis.fit.structure
+    has_classes = isinstance(structure, DiscreteStructure) and len(structure.in_use) > 1
+    if not (has_classes and (found := analysis.classification)):
         return []
-    found = Classification.of(structure, inputs)
     names, *rest = found.columns().values()
     grid = [[f"likeliest {structure.noun}", "n", *names]]
     for name, size, *averages in zip(names, *rest, strict=True):
