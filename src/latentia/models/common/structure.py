@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self, get_args
 
 import numpy as np
 
@@ -51,16 +51,7 @@ FEW_CELLS, BLOCK_CELLS = 1 << 15, 1 << 19  # of all components, and of a pair of
 IMPOSSIBLE = -1e99  # the kernels' stand-ins for log 0 are below this
 PRIOR_SAMPLE = 1000  # rows
 MOST_FOUND = 100_000  # rows
-ROLES: tuple[Role, ...] = (
-    "predictors",
-    "offset",
-    "covariates",
-    "start_covariates",
-    "boundaries",
-    "zeros",
-    "noise",
-    "labels",
-)
+ROLES: tuple[Role, ...] = get_args(Role.__value__)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
