@@ -4,6 +4,9 @@ theme:
   highlightjs: false
 use_directory_urls: false
 markdown_extensions: [tables, fenced_code]
+exclude_docs: |
+  pictures.py
+  __pycache__/
 extra_css: [style.css]
 validation:
   anchors: warn
