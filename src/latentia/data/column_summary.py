@@ -12,7 +12,8 @@ from latentia.data.batches import Batch
 from latentia.data.chunked_rows import AnyRows
 from latentia.data.profile import ColumnProfile, Sketch, profile, profile_of
 from latentia.data.table import Table
-from latentia.kernels.gaussian import diagonal_moments, full_moments
+from latentia.kernels import diagonal
+from latentia.kernels.gaussian import full_moments
 
 type _Totals = tuple[Tree, Sketch | None]
 
@@ -112,7 +113,7 @@ class ColumnSummary:
 
 def _moments(batch: Batch, centre: Array) -> Tree:
     patches = None if batch.complete else True
-    count, sums, squares = diagonal_moments(batch.values, centre[None], batch.weights, patches)
+    count, sums, squares = diagonal.moments(batch.values, centre[None], batch.weights, patches)
     gaps = np.isnan(batch.values[:, : 0 if batch.complete else batch.n_rows])
     seen = count - gaps @ batch.weights[0, : gaps.shape[1]]
     return {"seen": seen, "sum": sums[0], "squares": squares[0], "missing": gaps.sum(axis=1)}

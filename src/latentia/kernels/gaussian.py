@@ -1,12 +1,12 @@
-"""Gaussian log-densities and moments of a batch, for many components at once.
+"""Log-densities and moments of a batch, for many Gaussians with full covariance matrices.
 
 Rows are centred on each component's own mean before any product is taken, so a large offset
 cancels nothing. A whitener is the inverse of a covariance's Cholesky factor. Where there are
 fewer whiteners than means, each serves an equal run of consecutive components.
 
-The diagonal kernels skip missing cells if told that there are `gaps`. The full ones take
-`patches`: each row's first missing cell, each cell's place in the flattened batch, and its value
-under each component, which is written into the batch just before that component reads it.
+Missing cells come as `patches`: each row's first missing cell, each cell's place in the flattened
+batch, and its value under each component, which is written into the batch just before that
+component reads it.
 """
 
 import math
@@ -18,7 +18,6 @@ from latentia.kernels.jit import kernel
 from latentia.kernels.simd import (
     NARROW,
     WIDE,
-    if_greater,
     load,
     load_narrow,
     narrow,
@@ -39,32 +38,6 @@ def _patch(x: Array, patches: Patches, start: int, stop: int, k: int) -> None:
     cells = x.reshape(-1)
     for cell in range(np.uint64(bounds[start]), np.uint64(bounds[stop])):
         cells[places[cell]] = fills[cell, k]
-
-
-@kernel
-def diagonal_log_density(
-    x: Array, means: Array, whiteners: Array, out: Array, gaps: bool | None
-) -> None:
-    """Fill `out` (components, rows), given the reciprocal standard deviations."""
-    d, n = x.shape
-    sharing = len(means) // len(whiteners)
-    constants = np.empty(len(whiteners))
-    for shared in range(len(whiteners)):
-        constants[shared] = -d * HALF_LOG_TWO_PI
-        for j in range(d):
-            constants[shared] += math.log(whiteners[shared, j])
-    strip = STRIP if d <= 8 else WIDE
-    for start in range(0, n, strip):
-        for k in range(len(means)):
-            shared = k // sharing
-            for i in range(start, min(start + strip, n), WIDE):
-                norm = wide(0.0)
-                for j in range(d):
-                    y = (load(x, j, i) - means[k, j]) * whiteners[shared, j]
-                    if gaps is not None:
-                        y = if_greater(y, wide(-np.inf), y, wide(0.0))
-                    norm = norm + y * y
-                store(out, k, i, constants[shared] - 0.5 * norm)
 
 
 @kernel
@@ -101,35 +74,6 @@ def full_log_density(
                         y3 = y3 + whiteners[s, j + 3, m] * centred
                     norm = norm + y0 * y0 + y1 * y1 + y2 * y2 + y3 * y3
                 store(out, k, i, constants[s] - 0.5 * norm)
-
-
-@kernel
-def diagonal_moments(
-    x: Array, means: Array, r: Array, gaps: bool | None
-) -> tuple[Array, Array, Array]:
-    """Each component's count, and its sums and sums of squares about `means`, weighted by `r`."""
-    d, n = x.shape
-    counts, sums, squares = np.zeros(len(r)), np.zeros((len(r), d)), np.zeros((len(r), d))
-    for start in range(0, n, STRIP):
-        stop = min(start + STRIP, n)
-        for k in range(len(r)):
-            count = wide(0.0)
-            for i in range(start, stop, WIDE):
-                count = count + load(r, k, i)
-            counts[k] += total(count)
-        for pair in range(len(r) * d):
-            # The shorter of the two loops goes inside, where its rows stay in the first cache.
-            k, j = (pair // d, pair % d) if d <= len(r) else (pair % len(r), pair // len(r))
-            first, second, mean = wide(0.0), wide(0.0), means[k, j]
-            for i in range(start, stop, WIDE):
-                centred = load(x, j, i) - mean
-                if gaps is not None:
-                    centred = if_greater(centred, wide(-np.inf), centred, wide(0.0))
-                weighted = load(r, k, i) * centred
-                first, second = first + weighted, second + weighted * centred
-            sums[k, j] += total(first)
-            squares[k, j] += total(second)
-    return counts, sums, squares
 
 
 @kernel

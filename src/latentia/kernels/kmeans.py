@@ -3,8 +3,16 @@
 import numpy as np
 
 from latentia.core.tree import Array
+from latentia.kernels.diagonal import distances
 from latentia.kernels.jit import kernel
 from latentia.kernels.simd import WIDE, if_greater, load, store, total, wide
+
+
+@kernel
+def _squared_distances(x: Array, centres: Array, out: Array) -> None:
+    plain = np.zeros((1, 2))
+    plain[0, 1] = 1.0
+    distances(x, centres, None, plain, out, None)
 
 
 @kernel
@@ -16,7 +24,7 @@ def seed(x: Array, weights: Array, draws: Array) -> Array:
     """
     d, n = x.shape
     n_runs, n_centres, n_trials = draws.shape
-    centres = np.empty((n_runs, n_centres, d))
+    centres, trials = np.empty((n_runs, n_centres, d)), np.empty((n_trials, d))
     costs = np.empty((n_trials + 1, n))  # of each row: after each trial, and last, before any
     for run in range(n_runs):
         remaining = 0.0
@@ -24,8 +32,8 @@ def seed(x: Array, weights: Array, draws: Array) -> Array:
             store(costs, n_trials, i, load(weights, 0, i))
             remaining += total(load(weights, 0, i))
         for k in range(n_centres):
-            best, least = 0, np.inf
-            for trial in range(n_trials if k else 1):
+            best, least, count = 0, np.inf, n_trials if k else 1
+            for trial in range(count):
                 target, row = draws[run, k, trial] * remaining, 0
                 for i in range(0, n - WIDE, WIDE):
                     block = total(load(costs, n_trials, i))
@@ -34,13 +42,13 @@ def seed(x: Array, weights: Array, draws: Array) -> Array:
                     target, row = target - block, i + WIDE
                 while row + 1 < n and costs[n_trials, row] <= target:
                     target, row = target - costs[n_trials, row], row + 1
+                for j in range(d):
+                    trials[trial, j] = x[j, row]
+            _squared_distances(x, trials[:count], costs)
+            for trial in range(count):
                 after = wide(0.0)
                 for i in range(0, n, WIDE):
-                    cost = wide(0.0)
-                    for j in range(d):
-                        gap = load(x, j, i) - x[j, row]
-                        cost = cost + gap * gap
-                    cost = cost * load(weights, 0, i)
+                    cost = load(costs, trial, i) * load(weights, 0, i)
                     if k:
                         before = load(costs, n_trials, i)
                         cost = if_greater(cost, before, before, cost)
@@ -48,8 +56,8 @@ def seed(x: Array, weights: Array, draws: Array) -> Array:
                     after = after + cost
                 if total(after) < least * (1 - 1e-9):  # ties must not turn on rounding
                     best, least = trial, total(after)
-                    for j in range(d):
-                        centres[run, k, j] = x[j, row]
+            for j in range(d):
+                centres[run, k, j] = trials[best, j]
             remaining = least
             for i in range(0, n, WIDE):
                 store(costs, n_trials, i, load(costs, best, i))
@@ -64,36 +72,45 @@ def lloyd(x: Array, weights: Array, centres: Array, n_iterations: int, members: 
     """
     d, n = x.shape
     n_runs, n_centres, _ = centres.shape
+    labels, homes = np.empty((1, n)), np.empty(n, np.uint64)
     for run in range(n_runs):
-        first, previous = run * n_centres, np.inf
+        own, previous = members[run * n_centres : (run + 1) * n_centres], np.inf
         for iteration in range(n_iterations + 1):
+            _squared_distances(x, centres[run], own)
             inertia = wide(0.0)
             for i in range(0, n, WIDE):
                 least, label = wide(np.inf), wide(0.0)
                 for k in range(n_centres):
-                    cost = wide(0.0)
-                    for j in range(d):
-                        gap = load(x, j, i) - centres[run, k, j]
-                        cost = cost + gap * gap
+                    cost = load(own, k, i)
                     # Rows on a grid tie exactly, and must not change sides with the units.
                     label = if_greater(least * (1 - 1e-9), cost, wide(float(k)), label)
                     least = if_greater(least, cost, cost, least)
-                weight = load(weights, 0, i)
-                inertia = inertia + weight * least
-                for k in range(n_centres):
-                    gap = label - float(k)
-                    store(
-                        members, first + k, i, if_greater(gap * gap, wide(0.5), wide(0.0), weight)
-                    )
+                inertia = inertia + load(weights, 0, i) * least
+                store(labels, 0, i, label)
+            for i in range(n):
+                homes[i] = np.uint64(labels[0, i])
             if iteration == n_iterations or total(inertia) >= previous * (1 - 1e-4):
                 break
             previous = total(inertia)
-            for k in range(n_centres):
-                count = wide(0.0)
-                for i in range(0, n, WIDE):
-                    count = count + load(members, first + k, i)
-                for j in range(d if total(count) > 0.0 else 0):
-                    moment = wide(0.0)
-                    for i in range(0, n, WIDE):
-                        moment = moment + load(members, first + k, i) * load(x, j, i)
-                    centres[run, k, j] = total(moment) / total(count)
+            _move(x, weights, homes, centres[run])
+        for k in range(n_centres):
+            for i in range(0, n, WIDE):
+                store(own, k, i, wide(0.0))
+        for i in range(n):
+            own[homes[i], i] = weights[0, i]
+
+
+@kernel
+def _move(x: Array, weights: Array, homes: Array, centres: Array) -> None:
+    """Each centre that has any rows goes to their mean."""
+    d, n = x.shape
+    counts, sums = np.zeros((1, len(centres))), np.zeros((d, len(centres)))
+    for i in range(n):
+        counts[0, homes[i]] += weights[0, i]
+    for start in range(0, n, WIDE):
+        for j in range(d):
+            for i in range(np.uint64(start), np.uint64(start + WIDE)):
+                sums[j, homes[i]] += weights[0, i] * x[j, i]
+    for k in range(len(centres)):
+        for j in range(d if counts[0, k] > 0.0 else 0):
+            centres[k, j] = sums[j, k] / counts[0, k]

@@ -7,14 +7,35 @@ WᵀW equal to the precision, and is lower triangular. All operations broadcast 
 import numpy as np
 
 from latentia.core.tree import Array
+from latentia.data.batches import padded
 from latentia.errors import Infeasible
+from latentia.kernels import diagonal
 from latentia.kernels import gaussian as kernels
+
+NEGLIGIBLE = 1e-17  # of a component's largest responsibility: less is lost in the sums' rounding
+MANY_COLUMNS, MANY_COMPONENTS = 12, 8  # from which wide rows' kernels repay their set-up
+MANY_PRODUCTS = 4e6  # of one component in a batch, which repay a call of its own
 
 
 class Diagonal:
     rank = 1
-    log_density = staticmethod(kernels.diagonal_log_density)
-    moments = staticmethod(kernels.diagonal_moments)
+    moments = staticmethod(diagonal.moments)
+
+    @staticmethod
+    def log_density(
+        x: Array, means: Array, whiteners: Array, out: Array, gaps: bool | None
+    ) -> None:
+        is_round = len(x) >= MANY_COLUMNS and bool((whiteners == whiteners[:, :1]).all())
+        lines = diagonal.density_lines(whiteners, is_round)
+        diagonal.distances(x, means, None if is_round else whiteners, lines, out, gaps)
+
+    @staticmethod
+    def member_moments(x: Array, means: Array, r: Array) -> tuple[Array, Array, Array]:
+        """As `moments`, for complete rows and responsibilities, most of which may be negligible."""
+        if len(x) < MANY_COLUMNS or len(r) < MANY_COMPONENTS:
+            return diagonal.moments(x, means, r, None)
+        count, sums, squares = diagonal.member_moments(x, means, r, NEGLIGIBLE * r.max(axis=1))
+        return count, sums.copy(), squares.copy()
 
     def cells(self, d: int) -> int:
         return d
@@ -62,6 +83,24 @@ class Matrix:
     rank = 2
     log_density = staticmethod(kernels.full_log_density)
     moments = staticmethod(kernels.full_moments)
+
+    @staticmethod
+    def member_moments(x: Array, means: Array, r: Array) -> tuple[Array, Array, Array]:
+        """See `Diagonal.member_moments`."""
+        if len(x) < 2 * MANY_COLUMNS or len(x) * x.size < MANY_PRODUCTS:
+            return kernels.full_moments(x, means, r, None)
+
+        def of_one(mean: Array, own: Array) -> tuple[Array, Array, Array]:
+            members = np.flatnonzero(own > NEGLIGIBLE * own.max())
+            if not 0 < 2 * len(members) < len(own):
+                return kernels.full_moments(x, mean[None], own[None], None)
+            weights = np.zeros((1, padded(len(members))))
+            weights[0, : len(members)] = own[members]
+            rows = x.take(np.resize(members, weights.size), axis=1, mode="clip")
+            return kernels.full_moments(rows, mean[None], weights, None)
+
+        count, sums, scatter = map(np.concatenate, zip(*map(of_one, means, r), strict=True))
+        return count, sums, scatter
 
     def cells(self, d: int) -> int:
         return d * (d + 1) // 2

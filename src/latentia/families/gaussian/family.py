@@ -131,9 +131,12 @@ class GaussianFamily(Family):
     ) -> Tree:
         d, length = batch.values.shape
         weights = (r if masses is None else masses).reshape(-1, length)
-        mass, sums, scatter = self.form.moments(
-            (gaps or batch).values, means.reshape(-1, d), weights, _patches(gaps)
-        )
+        given = (gaps or batch).values, means.reshape(-1, d), weights
+        # Under heavy tails, a far row has a negligible mass and still adds to the scatter.
+        if gaps or masses is not None:
+            mass, sums, scatter = self.form.moments(*given, _patches(gaps))
+        else:
+            mass, sums, scatter = self.form.member_moments(*given)
         if gaps:
             scatter += gaps.unseen_scatter(r.reshape(-1, length))
         scatter = scatter.reshape(r.shape[:-1] + scatter.shape[1:])
@@ -164,7 +167,7 @@ class GaussianFamily(Family):
 
         def accumulate(r: Array) -> Tree:
             """One scatter of all the rows, less the part that lies between the components."""
-            count, sums, _ = Diagonal.moments(batch.values, means, r, None)
+            count, sums, _ = Diagonal.member_moments(batch.values, means, r)
             scatter = Matrix.moments(batch.values, centre[None], r.sum(0, keepdims=True), None)[2]
             offset = means - centre
             scatter = self._recentred(scatter, count, sums + count[:, None] * offset, -offset)

@@ -9,7 +9,8 @@ import numpy as np
 
 from latentia.core.tree import Array
 from latentia.data.batches import Batch, aligned, stack_slices
-from latentia.kernels import gaussian, kmeans
+from latentia.families.base.forms import Diagonal
+from latentia.kernels import kmeans
 from latentia.models.discrete.posterior import normalise
 
 KINDS = ("kmeans", "k-means++", "random_from_data", "random")
@@ -63,7 +64,7 @@ def _fill(
         return
     if kind == "random_from_data":  # rows as means, each with the variance of all the data
         rows = [rng.choice(block.n_rows, n_components, replace=False) for _ in range(runs)]
-        gaussian.diagonal_log_density(x, x.T[np.concatenate(rows)], np.ones((1, len(x))), out, None)
+        Diagonal.log_density(x, x.T[np.concatenate(rows)], np.ones((1, len(x))), out, None)
     else:
         out[:] = -rng.standard_exponential(out.shape)
     normalise(out, np.ones(shape), block.weights)
