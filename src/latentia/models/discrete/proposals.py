@@ -80,13 +80,32 @@ class ComponentProposals:
 
     def swapped(self, count: int) -> Tree:
         rng, k, n_shifted = self._rng, self._k, round(self._policy.shifted * count)
-        count -= n_shifted
+        n_aimed = min(k // self._policy.components_per_aimed, count // 3)
+        count -= n_shifted + n_aimed
         parents = rng.integers(len(self._logs), size=count)
-        costs = self._merge_costs + self._row_weight * component_size(self._family)
-        dropped = (rng.gumbel(size=(count, k)) - np.log(costs[parents])).argmax(axis=1)
+        dropped = self._dropped(parents)
         divided = (dropped + rng.integers(1, k, count)) % k
-        stacks = self._filled(self._logs, parents, dropped, divided), self._shifted(n_shifted)
+        filled = self._filled(self._logs, parents, dropped, divided)
+        stacks = filled, self._shifted(n_shifted), self._aimed(n_aimed)
         return self._model.built(self._block, chain(*stacks))
+
+    def _dropped(self, parents: Array) -> Array:
+        """A component of each, most often one that it would barely miss."""
+        costs = self._merge_costs + self._row_weight * component_size(self._family)
+        draws = self._rng.gumbel(size=(len(parents), self._k)) - np.log(costs[parents])
+        return np.asarray(draws.argmax(axis=1))
+
+    def _aimed(self, count: int) -> Iterator[Array]:
+        """Of many components, a random one is seldom the one that holds two groups.
+
+        So these divide a long component of the best parent: most often, the longest.
+        """
+        if not count:
+            return
+        cuts = self._long_cuts()
+        draws = self._rng.gumbel(size=len(cuts)) - 2 * np.log1p(np.arange(len(cuts)))
+        for i, place in zip(np.argsort(-draws), self._dropped(np.zeros(count, int)), strict=False):
+            yield self._divided(self._logs[:1].copy(), place, *cuts[i])
 
     def _shifted(self, count: int) -> Iterator[Array]:
         """The best parent with its fringes handed on, for maxima that differ in a few rows."""
@@ -102,28 +121,41 @@ class ComponentProposals:
         return self._filled(logs, np.zeros(count, int), np.full(count, self._k), divided)
 
     def split(self, count: int) -> Iterator[Array]:
-        """As `grown`, by cuts across a component's longest axis, or the one of its skew.
+        """As `grown`, by the first of the `_long_cuts`."""
+        for cut in self._long_cuts()[:count]:
+            yield self._divided(np.insert(self._logs[:1], self._k, 0, axis=1), self._k, *cut)
 
-        Of many components, they go to those whose axis is longest for the columns' usual spreads.
+    def _long_cuts(self) -> list[tuple[int, Array]]:
+        """Each component of the best parent, with the rows' places on its longest axis and then on
+        that of its skew. Those come first that are longest for the columns' usual spreads.
         """
         points = self._block.derived(self._model.geometries, "geometries")[0]
         shares = self._row_shares(0, np.arange(self._k))
         means, sizes = shares @ points.T, self._members[0, : self._k] @ self._weights
         variances = np.maximum(shares @ (points**2).T - means**2, 1e-12)
         spreads = np.sqrt(sizes @ variances / sizes.sum())
-        cuts, lengths = [], []
-        for own, mean in zip(shares, means, strict=True):
-            centred = (points - mean[:, None]) / spreads[:, None]
-            longest = skew = centred @ (own * (centred**2).sum(axis=0)) @ centred
-            for _ in range(POWER_STEPS):
-                axis = centred @ (own * longest)
-                longest = axis / (np.linalg.norm(axis) + 1e-300) @ centred
-            cuts += [longest, skew]
-            lengths += [own @ longest**2] * 2
-        for i in np.argsort(lengths, stable=True)[::-1][:count]:
-            logs, own = np.insert(self._logs[:1], self._k, 0, axis=1), [i // 2]
-            logs[:, i // 2], logs[:, self._k] = _cut(logs[0, own], shares[own], cuts[i][None])
-            yield self._responsibilities(logs)
+        points, means = points / spreads[:, None], means / spreads
+
+        def along(weights: Array) -> Array:
+            axes = weights @ points.T - weights.sum(axis=1, keepdims=True) * means
+            axes /= np.linalg.norm(axes, axis=1, keepdims=True) + 1e-300
+            return np.asarray(axes @ points - np.vecdot(axes, means)[:, None])
+
+        squares = (points**2).sum(axis=0) - 2 * means @ points + np.vecdot(means, means)[:, None]
+        longest = skew = along(shares * squares)
+        for _ in range(POWER_STEPS):
+            longest = along(shares * longest)
+        # Few rows look long by chance, up to the edge of Marchenko and Pastur's law.
+        seen = self._members[0, : self._k] @ self._seen + 1e-9
+        excess = np.vecdot(shares, longest**2) / (1 + np.sqrt(len(points) / seen)) ** 2
+        order = np.argsort(-excess, stable=True).tolist()
+        return [(k, axes[k]) for k in order for axes in (longest, skew)]
+
+    def _divided(self, logs: Array, place: int, own: int, along: Array) -> Array:
+        """The best parent, with half of the component `own` in `place`."""
+        halves = _cut(self._logs[0, [own]], self._row_shares(0, np.array([own])), along[None])
+        logs[:, own], logs[:, place] = halves
+        return self._responsibilities(logs)
 
     def shrunk(self, count: int) -> Iterator[Array]:
         """The same with one fewer, for the `count` that it would miss least."""
