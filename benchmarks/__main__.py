@@ -19,6 +19,7 @@ from benchmarks import (
     parts,
     passes,
     peers,
+    real,
     scale,
     search,
     state_space,
@@ -28,6 +29,7 @@ from benchmarks import (
 )
 
 SUITES = {
+    "real": real.against_peers,
     "passes": passes.against_peers,
     "types": passes.other_types,
     "rate": passes.against_matrix_product,

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -13,14 +14,15 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
 import latentia as lt
-from latentia.kernels import ROW_MULTIPLE, gaussian, kmeans, layout, neighbours, sketch
+from latentia.families.base.forms import Diagonal, Matrix
+from latentia.kernels import ROW_MULTIPLE, diagonal, gaussian, kmeans, layout, neighbours, sketch
 from latentia.kernels.softmax import most_probable, normalise
 
 seeds = st.integers(0, 2**31)
 lengths = st.integers(1, 40).map(lambda blocks: blocks * ROW_MULTIPLE)
 
 
-@given(seeds, st.integers(1, 14), st.integers(1, 5), lengths)
+@given(seeds, st.integers(1, 14), st.integers(1, 9), lengths)
 def test_densities_match_scipy(seed, d, k, n):
     rng = np.random.default_rng(seed)
     x, means, roots = rng.normal(size=(d, n)), rng.normal(size=(k, d)), rng.normal(size=(k, d, d))
@@ -31,10 +33,11 @@ def test_densities_match_scipy(seed, d, k, n):
     gaussian.full_log_density(x, means, whiteners, out, None)
     for line, mean, covariance in zip(out, means, covariances, strict=True):
         np.testing.assert_allclose(line, multivariate_normal(mean, covariance).logpdf(x.T))
-    variances = rng.uniform(0.5, 2, (1, d))
-    gaussian.diagonal_log_density(x, means, variances**-0.5, out, None)
-    for line, mean in zip(out, means, strict=True):
-        np.testing.assert_allclose(line, multivariate_normal(mean, variances[0]).logpdf(x.T))
+    for shape in (1, d), (k, d), (k, 1):  # tied, diagonal and spherical
+        variances = rng.uniform(0.5, 2, shape) * np.ones(d)
+        Diagonal.log_density(x, means, variances**-0.5, out, None)
+        for line, mean, own in zip(out, means, np.broadcast_to(variances, (k, d)), strict=True):
+            np.testing.assert_allclose(line, multivariate_normal(mean, own).logpdf(x.T))
 
 
 def test_a_matrix_that_is_not_positive_definite_is_flagged():
@@ -50,10 +53,22 @@ def test_moments_match_numpy(seed, d, k, n):
     first = [r.sum(axis=1), np.einsum("kn,kin->ki", r, centred)]
     for kernel, last in [
         (gaussian.full_moments, scatters),
-        (gaussian.diagonal_moments, scatters.diagonal(0, 1, 2)),
+        (diagonal.moments, scatters.diagonal(0, 1, 2)),
     ]:
         for found, expected in zip(kernel(x, means, r, None), [*first, last], strict=True):
             np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@given(seeds, st.integers(12, 70), st.integers(8, 11), lengths, st.sampled_from([1, 40, 400]))
+def test_skipping_negligible_responsibilities_changes_no_moment(seed, d, k, n, spread):
+    rng = np.random.default_rng(seed)
+    x, means = rng.normal(size=(d, n)), rng.normal(size=(k, d))
+    r = softmax(rng.normal(0, spread, (k, n)), axis=0) * np.r_[0, 1e-200, np.ones(k - 2)][:, None]
+    for form in Diagonal, Matrix:
+        pairs = zip(form.member_moments(x, means, r), form.moments(x, means, r, None), strict=True)
+        for found, expected in pairs:
+            gaps = np.abs(found - expected).reshape(k, -1).max(axis=1)
+            assert (gaps <= 1e-12 * r.sum(axis=1)).all()
 
 
 @given(seeds, st.integers(1, 6), st.integers(1, 4))
@@ -121,8 +136,9 @@ def test_the_sketch_holds_real_values_whatever_their_order(seed, n_values):
     values = rng.choice(rng.normal(size=n_values), (1, 5000))
     kept = []
     for order in values, rng.permuted(values, axis=1):
-        summary = sketch.empty(1)
-        sketch.insert(order.view(np.uint64), summary)
+        summary, ends = sketch.empty(1), np.full((2, 1), np.nan)
+        sketch.insert(np.c_[order, np.nan], summary, *ends)
+        assert ends.ravel().tolist() == [values.min(), values.max()]
         kept.append(set(sketch.values(summary, values[:, 0])[0]))
     assert kept[0] == kept[1] <= set(values[0])
     assert len(kept[0]) >= min(n_values, sketch.CAPACITY // 2)
@@ -133,6 +149,19 @@ def test_a_large_array_is_read_alike_in_either_order_and_stays_writeable():
     model = lt.GaussianMixture(1).fit(x[:100])
     assert model.score_samples(x).tobytes() == model.score_samples(np.asfortranarray(x)).tobytes()
     assert x.flags.writeable
+
+
+def test_float32_rows_give_the_same_fit_without_a_float64_copy():
+    x = np.random.default_rng(0).normal(size=(200_000, 64)).astype(np.float32)
+    model = lt.GaussianMixture(2, covariance_type="diag", n_init=1, tol=0, max_iter=2, n_jobs=1)
+    model.fit(x[:5000])
+    expected = model.fit(x.astype(np.float64)).means_
+    tracemalloc.start()
+    model.fit(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.6 * x.nbytes
+    np.testing.assert_array_equal(model.means_, expected)
 
 
 @given(st.integers(0, 999), st.integers(1, 70), st.integers(1, 9))

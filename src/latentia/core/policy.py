@@ -76,6 +76,8 @@ class Policy:
     sample_max_iter: int = 50
     cheap_cost: float = 125_000
     """The cost of a pass below which extra climbs are run, to confirm or to polish the best."""
+    dear_cost: float = 2e6
+    """The cost of a pass above which the climb of the first start stops once it is hopeless."""
     n_polish_steps: int = 20
     """Steps past `tol`, so that the labels of borderline rows do not depend on the path."""
 

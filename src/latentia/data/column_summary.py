@@ -39,9 +39,10 @@ class ColumnSummary:
 
         def of_batch(batch: Batch) -> _Totals:
             batch = batch.without_roles()
-            sums = _moments(batch, middle)
+            each = {run: _joint_moments(batch.columns(run), middle[run]) for run in joint}
+            sums = _moments(batch, middle, each.get(range(len(middle))) if batch.complete else None)
             for index, run in enumerate(joint):
-                sums |= tree.prefixed(_joint_moments(batch.columns(run), middle[run]), f"{index}.")
+                sums |= tree.prefixed(each[run], f"{index}.")
             return sums, None if is_known else Sketch.of([batch], len(middle))
 
         totals, sketch = rows.fold(of_batch, _joined, workers)
@@ -111,9 +112,13 @@ class ColumnSummary:
         )
 
 
-def _moments(batch: Batch, centre: Array) -> Tree:
-    patches = None if batch.complete else True
-    count, sums, squares = diagonal.moments(batch.values, centre[None], batch.weights, patches)
+def _moments(batch: Batch, centre: Array, joint: Tree | None) -> Tree:
+    """The `joint` moments of all the columns and rows, if there are any, hold these already."""
+    if joint:
+        count, sums, squares = joint["count"], joint["sum"][None], joint["scatter"].diagonal()[None]
+    else:
+        patches = None if batch.complete else True
+        count, sums, squares = diagonal.moments(batch.values, centre[None], batch.weights, patches)
     gaps = np.isnan(batch.values[:, : 0 if batch.complete else batch.n_rows])
     seen = count - gaps @ batch.weights[0, : gaps.shape[1]]
     return {"seen": seen, "sum": sums[0], "squares": squares[0], "missing": gaps.sum(axis=1)}

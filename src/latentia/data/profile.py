@@ -57,9 +57,7 @@ class Sketch(NamedTuple):
     def of(cls, batches: Iterable[Batch], n_columns: int) -> Sketch:
         kept, (low, high) = sketch.empty(n_columns), np.full((2, n_columns), np.nan)
         for batch in batches:
-            sketch.insert(batch.values.view(np.uint64), kept)
-            low = np.fmin(low, np.fmin.reduce(batch.values, axis=1))
-            high = np.fmax(high, np.fmax.reduce(batch.values, axis=1))
+            sketch.insert(batch.values, kept, low, high)
         return cls(kept, low, high)
 
     def merged(self, other: Sketch) -> Sketch:

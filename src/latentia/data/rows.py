@@ -16,6 +16,7 @@ from latentia.data.table import Table
 from latentia.kernels.layout import transpose
 
 LARGEST_COPY = 1 << 25  # cells; a larger table is read again on every pass, and never copied
+LEAST_NARROW = 1 << 22  # cells, from which rows that came as float32 are kept so
 LEAST_TRANSPOSED = 1 << 16  # cells; fewer stay in cache while NumPy does it
 MOST_KEPT_OF_A_CLASS = 30
 
@@ -65,8 +66,22 @@ class Rows(Batched):
         if (batch := self._batches.get(index)) is None:
             batch = self._read(self.span(index))
             if self._keep:
-                self._batches[index] = batch
+                self._batches[index] = (
+                    replace(batch, values=batch.values.astype(np.float32))
+                    if self._is_narrow
+                    else batch
+                )
+        elif self._is_narrow:
+            values = aligned(*batch.values.shape)
+            values[:] = batch.values
+            return replace(batch, values=values)
         return batch
+
+    @cached_property
+    def _is_narrow(self) -> bool:
+        """Widening a batch for each pass costs little, and saves half of the copy's memory."""
+        is_large = self.n_rows * self.table.n_columns >= LEAST_NARROW and not self.roles
+        return is_large and all(np.can_cast(own.dtype, np.float32) for own in self.table.blocks)
 
     @property
     def has_many_units(self) -> bool:
@@ -97,10 +112,10 @@ class Rows(Batched):
         """A table of these rows. With `alone`, each step of a sequence becomes its own run."""
         return self.table.take(rows)
 
-    def load(self, spread: Callable[[Callable[[int], Batch], int], object]) -> None:
+    def load(self, spread: Callable[[Callable[[int], object], int], object]) -> None:
         """Read the batches that will be kept, by a `map` that may use threads."""
         if self._keep:
-            spread(self.batch, self.n_batches)
+            spread(lambda index: self.batch(index).n_rows, self.n_batches)
 
     def block(self) -> Batch:
         return self.batch(0) if self.n_batches == 1 else self._whole
@@ -220,9 +235,9 @@ def _products(power: int, batch: Batch, scores: Array) -> Array:
 
 def _copy(table: Table, rows: slice, values: Array) -> None:
     block = table.blocks[0][rows]
-    is_plain = len(table.blocks) == 1 and block.dtype == np.float64 and block.flags.c_contiguous
+    is_plain = len(table.blocks) == 1 and block.dtype in ("f4", "f8") and block.flags.c_contiguous
     if is_plain and block.size >= LEAST_TRANSPOSED and block.shape[1] > 2 and block.flags.aligned:
-        block.flags.writeable = False  # of this view alone, so that the kernel sees one type
+        block.flags.writeable = False  # of this view alone, so that the kernel sees fewer types
         transpose(block, values)
     else:
         table.copy_rows(rows, values[:, : len(block)])

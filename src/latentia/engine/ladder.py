@@ -32,8 +32,11 @@ class PenalisedClimber(Climber):
     def row_scores(self, climb: Climb) -> Array:
         return score_rows(self._problem.on(self.sample), climb.point.params)
 
+    def pass_cost(self, rows: Data) -> float:
+        return rows.n_rows * self._problem.model.row_cost
+
     def is_cheap(self, rows: Data) -> bool:
-        return rows.n_rows * self._problem.model.row_cost < self.settings.policy.cheap_cost
+        return self.pass_cost(rows) < self.settings.policy.cheap_cost
 
 
 class SampleLadder:

@@ -120,7 +120,7 @@ class Result:
         """
         if not self.converged and self.n_iter and self.reason is not Reason.STREAM:
             yield (
-                f"The fit stopped after {self.n_iter:,} iterations ({self.reason}) without "
+                f"The fit stopped after {count(self.n_iter, 'iteration')} ({self.reason}) without "
                 "converging, and may be short of the maximum. Simplify it, or raise max_iter."
             )
 

@@ -18,6 +18,9 @@ from latentia.engine.result import SearchReport
 from latentia.engine.samples import larger_samples
 from latentia.engine.stopping import Reason
 
+type FirstClimb = Callable[[float], tuple[Climb, Reason]]
+"""Makes the fit of `n_init=1`, unless its pace would not take it to the given objective."""
+
 
 class Search:
     """Its steps come in one order for a seed, and more effort only adds to them."""
@@ -29,7 +32,8 @@ class Search:
         self._settings, self._policy = climber.settings, climber.settings.policy
         self._starts: list[Tree] = []
         self._rounds: list[Evolution] = []
-        self._climb_first: Callable[[], Climb] | None = None
+        self._climb_first: FirstClimb | None = None
+        self._is_first_behind = False
 
     @property
     def best(self) -> Maximum:
@@ -40,14 +44,17 @@ class Search:
         ladder = self._ladder
         return SearchReport(len(self._starts), ladder.n_reached, n_gains, ladder.other_maxima())
 
-    def run(self, first: Tree, climb_first: Callable[[], Climb], hints: Tree | None) -> None:
+    def run(self, first: Tree, climb_first: FirstClimb, hints: Tree | None) -> None:
         """`first` is the start of a fit with `n_init=1`, and `climb_first` makes that fit."""
         self._climb_first = climb_first
         self._add_round(first, hints)
         while not self._climber.stopped and self._needs_another_round():
             self._add_round()
-        if self._settings.n_init or self._is_contested():
-            self._enter_first()
+        if self._is_contested():
+            self._enter_first(self.best.score)
+        if self._settings.n_init:
+            self._is_first_behind = False
+            self._enter_first(-np.inf)
         on_first = self._problem.on(self._ladder.samples[0])
         for number in range(1, self._settings.n_init or 0):
             if self._climber.stopped:
@@ -71,10 +78,17 @@ class Search:
         is_in_doubt = evolution.is_strained or evolution.n_gains > 0 or self._ladder.has_rivals
         return (is_cheap or is_in_doubt) and not self._policy.is_quick
 
-    def _enter_first(self) -> list[Maximum]:
-        """Add the fit that `n_init=1` would make, unless it has been added."""
-        climb_first, self._climb_first = self._climb_first, None
-        return self._ladder.enter(climb_first(), 0) if climb_first else []
+    def _enter_first(self, record: float) -> list[Maximum]:
+        """Add the fit that `n_init=1` would make, once. A dear one must keep up with `record`."""
+        if not self._climb_first or self._is_first_behind:
+            return []
+        is_dear = self._climber.pass_cost(self._problem.data.in_memory) > self._policy.dear_cost
+        climb, reason = self._climb_first(record if is_dear else -np.inf)
+        self._is_first_behind = reason is Reason.CALLBACK and not self._climber.stopped
+        if self._is_first_behind:
+            return []
+        self._climb_first = None
+        return self._ladder.enter(climb, 0)
 
     def _polish(self) -> None:
         climb, settings = self.best.climb, self._settings
@@ -138,7 +152,7 @@ class Search:
                     in_order = self._problem.on(cast(SampleableData, rows).sample(rows.n_rows))
                     population = Population(in_order, self._policy)
                 if rows is self._problem.data and self._is_contested():
-                    found += self._enter_first()
+                    found += self._enter_first(max((m.score for m in found), default=-np.inf))
                 population.admit([ShortRun(m.params, m.starts, m.score, 0.0, m) for m in found])
                 if population.candidates:
                     evolution.run(population, has_enough_rows=True)

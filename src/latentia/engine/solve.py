@@ -36,10 +36,12 @@ def solve(
     own_rng = np.random.default_rng(rng.integers(2**63))
     if start is None and settings.n_init != 1:
         search = Search(problem, climber, rng)
-        # A search adds to the rows in memory, so they are looked up late.
-        search.run(
-            first, lambda: _single(problem.on(data.in_memory), climber, first, own_rng)[0], hints
-        )
+
+        def climb_first(bar: float) -> tuple[Climb, Reason]:
+            # A search adds to the rows in memory, so they are looked up late.
+            return _single(problem.on(data.in_memory), climber, first, own_rng, bar)[:2]
+
+        search.run(first, climb_first, hints)
         climb, reason, report = search.best.climb, search.best.reason, search.report()
         reason = Reason.CALLBACK if climber.stopped else reason
     else:
@@ -70,11 +72,12 @@ def _single(
     climber: PenalisedClimber,
     start: Tree,
     rng: np.random.Generator,
+    bar: float = -np.inf,
     is_given: bool = False,
 ) -> tuple[Climb, Reason, bool]:
     """One climb, and whether an empty or duplicate component had to be started again."""
     model, settings, restarted = problem.model, climber.settings, False
-    best, reason = climber.run(climber.begin(problem, start), settings.tol)
+    best, reason = climber.run(climber.begin(problem, start), settings.tol, bar)
 
     def try_from(params: Tree) -> bool:
         nonlocal best, reason

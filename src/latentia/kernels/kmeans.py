@@ -70,8 +70,7 @@ def lloyd(x: Array, weights: Array, centres: Array, n_iterations: int, members: 
 
     `members` is (runs × centres, rows), and gets each row's weight under its nearest centre.
     """
-    d, n = x.shape
-    n_runs, n_centres, _ = centres.shape
+    n, (n_runs, n_centres, _) = x.shape[1], centres.shape
     labels, homes = np.empty((1, n)), np.empty(n, np.uint64)
     for run in range(n_runs):
         own, previous = members[run * n_centres : (run + 1) * n_centres], np.inf

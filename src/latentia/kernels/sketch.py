@@ -24,16 +24,21 @@ def empty(n_columns: int) -> Array:
 
 
 @kernel
-def insert(bits: Array, sketch: Array) -> None:
-    """Add a batch, given as the bit patterns of its values. NaN is skipped."""
+def insert(values: Array, sketch: Array, low: Array, high: Array) -> None:
+    """Add a batch, and update each column's extremes, which begin as NaN. NaN is skipped."""
+    bits = values.view(np.uint64)
     for j in range(bits.shape[0]):
+        least, most = np.inf, -np.inf
         for i in range(bits.shape[1]):
             if bits[j, i] << np.uint64(1) > _INFINITY:
                 continue
+            least, most = min(least, values[j, i]), max(most, values[j, i])
             code = (bits[j, i] ^ (bits[j, i] >> _HALF)) * _MULTIPLIER
             bucket = code >> _TO_BUCKET
             sketch[j, bucket, 0] = min(sketch[j, bucket, 0], code)
             sketch[j, bucket, 1] = max(sketch[j, bucket, 1], code)
+        if least <= most:
+            low[j], high[j] = np.fmin(low[j], least), np.fmax(high[j], most)
 
 
 def merged(one: Array, other: Array) -> Array:

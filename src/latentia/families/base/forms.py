@@ -99,7 +99,8 @@ class Matrix:
             rows = x.take(np.resize(members, weights.size), axis=1, mode="clip")
             return kernels.full_moments(rows, mean[None], weights, None)
 
-        count, sums, scatter = map(np.concatenate, zip(*map(of_one, means, r), strict=True))
+        each = map(of_one, means, r, strict=True)
+        count, sums, scatter = map(np.concatenate, zip(*each, strict=True))
         return count, sums, scatter
 
     def cells(self, d: int) -> int:
