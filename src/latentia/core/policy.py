@@ -35,7 +35,7 @@ class Policy:
     borrowed: float = 0.15
     """With `local`, shares of the new components. The rest are splits."""
     components_per_aimed: int = 5
-    """For each so many components, one proposal splits a long component, and not a random one."""
+    """For each so many components, one more proposal splits a long component."""
     n_screened: int = 14
     """Local components that are screened for each fitted one. The best become proposals."""
     crowded: float = 0.25

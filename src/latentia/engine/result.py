@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from latentia.core.text import count
 from latentia.core.tree import Array, Tree
 from latentia.engine.driver import Climb
 from latentia.engine.stopping import Reason

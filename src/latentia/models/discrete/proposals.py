@@ -80,8 +80,8 @@ class ComponentProposals:
 
     def swapped(self, count: int) -> Tree:
         rng, k, n_shifted = self._rng, self._k, round(self._policy.shifted * count)
-        n_aimed = min(k // self._policy.components_per_aimed, count // 3)
-        count -= n_shifted + n_aimed
+        n_aimed = min(k // self._policy.components_per_aimed, count // 3)  # besides `count`
+        count -= n_shifted
         parents = rng.integers(len(self._logs), size=count)
         dropped = self._dropped(parents)
         divided = (dropped + rng.integers(1, k, count)) % k
@@ -98,13 +98,15 @@ class ComponentProposals:
     def _aimed(self, count: int) -> Iterator[Array]:
         """Of many components, a random one is seldom the one that holds two groups.
 
-        So these divide a long component of the best parent: most often, the longest.
+        So these divide the best parent's long components. The first takes the longest, in place of
+        the one that it would miss least, as in split-and-merge EM (Ueda and others, 2000).
         """
         if not count:
             return
-        cuts = self._long_cuts()
+        cuts, places = self._long_cuts(), self._dropped(np.zeros(count, int))
         draws = self._rng.gumbel(size=len(cuts)) - 2 * np.log1p(np.arange(len(cuts)))
-        for i, place in zip(np.argsort(-draws), self._dropped(np.zeros(count, int)), strict=False):
+        draws[0], places[0] = np.inf, self._merge_costs[0].argmin()
+        for i, place in zip(np.argsort(-draws), places, strict=False):
             yield self._divided(self._logs[:1].copy(), place, *cuts[i])
 
     def _shifted(self, count: int) -> Iterator[Array]:
