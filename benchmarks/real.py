@@ -4,23 +4,34 @@ import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.special import kl_div
+from scipy.stats import multivariate_normal
 from sklearn import datasets, decomposition, mixture
 from sklearn.model_selection import KFold
 from threadpoolctl import threadpool_limits
 lazy from hmmlearn import hmm
+lazy from statsmodels.regression.mixed_linear_model import MixedLM
 lazy from stepmix.stepmix import StepMix
 
 import latentia as lt
 from benchmarks import real_data
-from benchmarks.measure import best_time, row
+from benchmarks.measure import best_time, figure, row
 from benchmarks.real_tables import Table
 
 KINDS = "full", "tied", "diag", "spherical"
+ITERATIONS = 1, 2, 3, 5, 8, 12, 20, 30, 50, 80, 120, 200
 SAME = 1e-6  # nats a row
 ENOUGH = 0.5  # seconds of repeats, for each job
+
+type Score = Callable[[Any, Any], float]
+"""From a model and some rows to their mean log-likelihood."""
+
+
+def _mean_score(model: Any, x: Any) -> float:
+    return float(model.score(x))
 
 
 class Task(NamedTuple):
@@ -30,12 +41,15 @@ class Task(NamedTuple):
     peer: Callable[..., Any]
     fitted: Any
     held_out: Any
+    scores: tuple[Score, Score] = _mean_score, _mean_score
+    """Ours and the peer's."""
 
 
 def _split(x: Any, is_series: bool = False) -> tuple[Any, Any]:
     """A fifth is held out: at random, or of a series the last steps."""
-    order = np.arange(len(x)) if is_series else np.random.default_rng(0).permutation(len(x))
-    fitted, held_out = np.split(order, [4 * len(x) // 5])
+    n = x.shape[0]
+    order = np.arange(n) if is_series else np.random.default_rng(0).permutation(n)
+    fitted, held_out = np.split(order, [4 * n // 5])
     return x[fitted], x[held_out]
 
 
@@ -65,7 +79,52 @@ def _classes(x: Any, k: int) -> Task:
 def _chain(x: Any, k: int) -> Task:
     ours = partial(lt.HiddenMarkovModel, k, covariance_type="full")
     peer = partial(hmm.GaussianHMM, k, "full", implementation="scaling")
-    return Task(ours, peer, *_split(x, is_series=True))
+    scores = _mean_score, lambda model, steps: model.score(steps) / len(steps)
+    return Task(ours, peer, *_split(x, is_series=True), scores)
+
+
+def _topics(x: Any, k: int) -> Task:
+    """The KL loss is a Poisson log-likelihood, but for its sign and a constant."""
+
+    def score(model: Any, rows: Any) -> float:
+        expected = np.maximum(model.transform(rows) @ model.components_, 1e-9)
+        return -float(kl_div(rows.toarray(), expected).sum(axis=1).mean())
+
+    ours = partial(lt.NMF, k, beta_loss="kullback-leibler")
+    peer = partial(decomposition.NMF, k, beta_loss="kullback-leibler", solver="mu")
+    return Task(ours, peer, *_split(x), (score, score))
+
+
+class _Growth:
+    """A random intercept and slope, for rows of a subject, a time and a response."""
+
+    def __init__(self, is_ours: bool, **settings: Any) -> None:
+        self._is_ours, self._settings = is_ours, settings
+
+    def fit(self, x: Any) -> Self:
+        ids, times, y = x.T
+        if self._is_ours:
+            own = lt.RegressionMixture(1, random=["intercept", "time"], **self._settings)
+            self.result_ = own.fit({"time": times}, y, subjects=ids).result_
+            self._found = np.r_[own.intercept_, *own.coef_], own.random_covariance_, own.scale_**2
+        else:
+            design = np.column_stack([np.ones(len(y)), times])
+            own = MixedLM(y, design, ids, design).fit(reml=False)
+            self._found = own.fe_params, own.cov_re, own.scale
+        return self
+
+    def score(self, x: Any) -> float:
+        (line, between, within), total = self._found, 0.0
+        for own in np.split(x, np.flatnonzero(np.diff(x[:, 0])) + 1):
+            design = np.column_stack([np.ones(len(own)), own[:, 1]])
+            covariance = design @ between @ design.T + within * np.eye(len(own))
+            total += multivariate_normal.logpdf(own[:, 2], design @ line, covariance)
+        return total / len(x)
+
+
+def _panel(x: Any) -> Task:
+    is_held_out = np.unique(x[:, 0], return_inverse=True)[1] % 5 == 0
+    return Task(partial(_Growth, True), partial(_Growth, False), x[~is_held_out], x[is_held_out])
 
 
 def _iris_grid() -> Iterator[Task]:
@@ -108,6 +167,10 @@ JOBS: dict[str, Callable[[], Any]] = {
     ],
     "personality, 4 latent classes": lambda: [_classes(_table("psych/bfi", "A1:O5"), 4)],
     "ability items, 3 latent classes": lambda: [_classes(_table("psych/lsat7", "Q1:Q5"), 3)],
+    "documents, NMF by KL, K=20": lambda: [_topics(real_data.documents(2500), 20)],
+    "pupils' mathematics, a mixed model": lambda: [
+        _panel(_table("mlmRev/egsingle", "childid year math"))
+    ],
     "the S&P 500, 3 states": lambda: [_chain(_table("MASS/SP500", "dat"), 3)],
     "four stock indices, 4 states": lambda: [
         _chain(_table("datasets/EuStockMarkets", "DAX:FTSE", as_growth=True), 4)
@@ -118,35 +181,40 @@ JOBS: dict[str, Callable[[], Any]] = {
 }
 
 
-def _score(model: Any, x: Any) -> float:
-    """Nats a row. hmmlearn alone gives a total."""
-    return float(model.score(x)) / (len(x) if hasattr(model, "monitor_") else 1)
-
-
-def _timed(make: Callable[..., Any], task: Task, enough: float) -> tuple[float, float, float]:
-    """The seconds, and the scores of the fitted and the held-out rows."""
-    seconds, model = best_time(lambda: make(random_state=0).fit(task.fitted), enough)
-    return seconds, _score(model, task.fitted), _score(model, task.held_out)
+def _timed(make: Callable[..., Any], task: Task, enough: float) -> tuple[float, Any]:
+    return best_time(lambda: make(random_state=0).fit(task.fitted), enough)
 
 
 def _to_reach(target: float, ours: Callable[..., Any], task: Task, enough: float) -> float:
-    """The seconds of a whole call with one start, and as many iterations as reach `target`."""
-    history = ours(n_init=1, random_state=0).fit(task.fitted).result_.history / len(task.fitted)
-    for n_iter in np.flatnonzero(history >= target)[:3]:  # a prior is in the history too
-        seconds, score, _ = _timed(partial(ours, n_init=1, max_iter=n_iter), task, enough)
-        if score >= target:
-            return seconds
+    """The seconds of a whole call, with the first `max_iter` of a ladder that reaches `target`."""
+    for n_iter in ITERATIONS:
+        model = ours(max_iter=n_iter, random_state=0).fit(task.fitted)
+        if task.scores[0](model, task.fitted) >= target:
+            return _timed(partial(ours, max_iter=n_iter), task, enough)[0]
+        if model.result_.converged:
+            break
     return np.inf
 
 
 def _measured(task: Task, enough: float) -> list[float]:
+    """The peer's seconds, ours to its likelihood and by default, and our two leads."""
     ours = partial(task.ours, n_jobs=1)
     ours(n_init=1, max_iter=1).fit(task.fitted)  # loads the kernels
-    theirs, own = _timed(task.peer, task, enough), _timed(ours, task, enough)
-    target = theirs[1] - SAME
-    least = min(_to_reach(target, ours, task, enough), own[0] if own[1] >= target else np.inf)
-    is_short = least == np.inf
-    return [theirs[0], own[0] if is_short else least, is_short, *np.subtract(own, [0, *theirs[1:]])]
+    (seconds, own), (theirs, peer) = (_timed(make, task, enough) for make in (ours, task.peer))
+    heights, targets = (
+        np.array([score(model, task.fitted), score(model, task.held_out)])
+        for score, model in zip(task.scores, (own, peer), strict=True)
+    )
+    target = targets[0] - SAME
+    least = _to_reach(target, partial(ours, n_init=1), task, enough)
+    if least == np.inf and heights[0] >= target:
+        least = _to_reach(target, ours, task, enough)
+    least = min(least, seconds) if heights[0] >= target else least
+    return [theirs, least, seconds, *(heights - targets)]
+
+
+def _ratio(value: float) -> str:
+    return f"{value:.2f}x" if value < 1 else f"{figure(value)}x"
 
 
 def against_peers(*chosen: str) -> None:
@@ -159,15 +227,17 @@ def against_peers(*chosen: str) -> None:
         with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
             tasks = list(job())
             found = np.array([_measured(task, ENOUGH / len(tasks)) for task in tasks])
-        theirs, least, n_short, seconds = found[:, :4].sum(axis=0)
+        is_short = np.isinf(found[:, 1])  # it counts with the default's time
+        found[is_short, 1], n_short = found[is_short, 2], is_short.sum()
+        theirs, least, seconds = found[:, :3].sum(axis=0)
         short = f", {n_short:.0f} of {len(tasks)} short" if n_short else ""
         row(
             [
                 name,
                 "{:,} × {:,}".format(*tasks[0].fitted.shape),
                 f"{theirs:.3g} s",
-                f"{theirs / least:.2g}x{short}" if n_short < len(tasks) else "not reached",
-                f"{theirs / seconds:.2g}x",
-                *(f"{gain:z.3f}" for gain in np.median(found[:, 4:], axis=0)),
+                f"{_ratio(theirs / least)}{short}" if n_short < len(tasks) else "not reached",
+                _ratio(theirs / seconds),
+                *(f"{gain:z.3f}" for gain in np.median(found[:, 3:], axis=0)),
             ]
         )
