@@ -1,17 +1,18 @@
 """Every job of every model, through every interface, beside a peer where there is one."""
 
 import logging
-import pickle
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy.signal import lfilter
 
 from benchmarks.measure import best_time, figure, isolated, row
 from benchmarks.problems import Array
@@ -20,6 +21,7 @@ SIZES, D, K = (200, 100_000, 1_000_000), 6, 3
 ENOUGH = 0.15  # seconds of runs of one job
 JOBS = ["fit", "one start", "predict", "score", "sample", "impute", "errors", "select"]
 JOBS += ["summary", "save", "load", "plot"]
+MODULES = {"scikit-learn": "sklearn", "StepMix": "stepmix"}
 FRAMES = ["fit, pandas", "predict, pandas", "fit, Polars", "predict, Polars"]
 
 Draw = Callable[[np.random.Generator, Array], Array]
@@ -32,6 +34,8 @@ class Case(NamedTuple):
     options: dict[str, Any] = {}
     peer: str = ""
     flags: tuple[str, ...] = ()
+    lacks: tuple[str, ...] = ()
+    """The jobs that it does not have."""
 
 
 def _normal(rng: np.random.Generator, effects: Array) -> Array:
@@ -45,6 +49,12 @@ def _counts(rng: np.random.Generator, effects: Array) -> Array:
 def _factored(rng: np.random.Generator, effects: Array) -> Array:
     wide = rng.normal(size=(len(effects), K)) @ np.random.default_rng(0).normal(size=(K, 2 * D))
     return rng.normal(wide)
+
+
+def _drifting(rng: np.random.Generator, effects: Array) -> Array:
+    shocks = rng.normal(size=(K, len(effects)))
+    states = [lfilter([1], [1, -0.9 * 0.6**k], own) for k, own in enumerate(shocks)]
+    return rng.normal(np.transpose(states) @ np.random.default_rng(0).normal(size=(K, 2 * D)))
 
 
 def _family(name: str, draw: Draw, peer: str = "") -> Case:
@@ -74,12 +84,24 @@ CASES = {
     "multinomial": _family("multinomial", _counts),
     "regression": Case("RegressionMixture", _normal, flags=("--response", "y")),
     "chain": Case("HiddenMarkovModel", _normal, peer="hmmlearn", flags=("--model", "hmm")),
+    "Bayesian": Case(
+        "BayesianGaussianMixture",
+        _normal,
+        peer="scikit-learn",
+        flags=("--model", "bayesian"),
+        lacks=("errors", "select"),
+    ),
+    "switching": Case(
+        "SwitchingRegression", _normal, flags=("--model", "switching", "--response", "y")
+    ),
+    "state space": Case("StateSpaceModel", _drifting, flags=("--model", "state-space")),
     "factors": Case("FactorAnalysis", _factored, peer="scikit-learn", flags=("--model", "factor")),
     "PPCA": Case("PPCA", _factored, peer="scikit-learn", flags=("--model", "ppca")),
     "NMF": Case(
         "NMF",
         lambda r, e: _counts(r, np.hstack([e, -e])),
         peer="scikit-learn",
+        lacks=("sample", "errors"),
         flags=("--model", "nmf"),
     ),
 }
@@ -89,7 +111,7 @@ def _rows(name: str, n: int) -> tuple[Array, tuple[Array, ...]]:
     """X, and a regression's y. Groups come in runs of about ten rows."""
     rng, effects = np.random.default_rng(n), np.random.default_rng(1).normal(size=(K, D))
     groups = rng.integers(K, size=n)[np.r_[0, (rng.random(n - 1) < 0.1).cumsum()]]
-    if CASES[name].estimator != "RegressionMixture":
+    if "Regression" not in CASES[name].estimator:
         return CASES[name].draw(rng, effects[groups]).astype(float), ()
     x = rng.normal(size=(n, D))
     return x, (rng.normal(2 * np.vecdot(x, effects[groups])),)
@@ -121,9 +143,8 @@ def _our_jobs(name: str, x: Array, y: tuple[Array, ...], path: Path) -> Iterator
     yield "predict", partial(getattr(model, method), x)
     yield "score", partial(model.score, x, *y)
     yield "impute", partial(model.impute, *[x] * bool(y), gappy)
-    if name != "NMF":
-        yield "sample", partial(model.sample, x if y else len(x))
-        yield "errors", lambda: model.result_.assessed.clear() or model.standard_errors()
+    yield "sample", lambda: model.sample(x if y else len(x))
+    yield "errors", lambda: model.result_.assessed.clear() or model.standard_errors()
     if len(x) < SIZES[-1]:
         yield "select", partial(lt.select, model, x, *y, n_components=range(1, K + 2))
     yield "summary", lambda: getattr(model.result_, "assessed", {}).clear() or model.summary()
@@ -152,9 +173,9 @@ def _peer(name: str) -> Callable[[], Any]:
         return lambda: gmm.GeneralMixtureModel([law() for _ in range(K)], random_state=0)
     from sklearn import decomposition, mixture  # noqa: PLC0415
 
-    kinds = {"Gaussian": mixture.GaussianMixture, "PPCA": decomposition.PCA}
-    kind = kinds.get(name) or getattr(decomposition, CASES[name].estimator)
-    return partial(kind, K, random_state=0)
+    own = "PCA" if name == "PPCA" else CASES[name].estimator
+    kind = getattr(mixture if "Mixture" in own else decomposition, own)
+    return partial(kind, n_components=K, random_state=0)
 
 
 def _peer_jobs(name: str, x: Array, y: tuple[Array, ...], path: Path) -> Iterator[tuple[str, Any]]:
@@ -172,8 +193,6 @@ def _peer_jobs(name: str, x: Array, y: tuple[Array, ...], path: Path) -> Iterato
         yield "score", partial(score, x)
     if hasattr(model, "sample") and (peer != "hmmlearn" or len(x) == SIZES[0]):
         yield "sample", partial(model.sample, len(x))
-    yield "save", lambda: path.write_bytes(pickle.dumps(model))
-    yield "load", lambda: pickle.loads(path.read_bytes())
     if peer == "scikit-learn" and len(x) < SIZES[-1]:
         yield from _frames(make(), x, y, method)
 
@@ -184,7 +203,8 @@ def _times(name: str, is_ours: bool) -> dict[tuple[int, str], float]:
     with tempfile.TemporaryDirectory() as folder:
         for n in SIZES[0], *SIZES:
             for job, run in jobs(name, *_rows(name, n), Path(folder, "model")):
-                seconds[n, job] = best_time(run, ENOUGH)[0]
+                if job not in CASES[name].lacks:
+                    seconds[n, job] = best_time(run, ENOUGH)[0]
     return seconds
 
 
@@ -197,7 +217,8 @@ def everything() -> None:
     row(["model", "rows", *JOBS, *FRAMES], heading=True)
     for name, case in CASES.items():
         ours = isolated(_times, name, True)
-        theirs = isolated(_times, name, False) if case.peer else {}
+        has_peer = case.peer and find_spec(MODULES.get(case.peer, case.peer))
+        theirs = isolated(_times, name, False) if has_peer else {}
         for n in SIZES:
             cells = (
                 "-" if key not in ours else _milliseconds(ours[key])
@@ -212,7 +233,7 @@ def command() -> None:
     row(["model", *(f"{n:,} rows" for n in SIZES)], heading=True)
     run = partial(subprocess.run, capture_output=True, check=True)
     program = Path(sys.executable).with_name("latentia")
-    for name in "Gaussian", "categorical", "gamma", "regression", "chain", "factors", "NMF":
+    for name in "Gaussian", "categorical", "gamma", *list(CASES)[list(CASES).index("regression") :]:
         cells = []
         for n in SIZES:
             x, y = _rows(name, n)

@@ -30,6 +30,7 @@ ESTIMATORS = [
     lt.PPCA(2),
     lt.NMF(2),
     lt.SwitchingRegression(2, n_init=1),
+    lt.StateSpaceModel(n_init=1),
 ]
 each_estimator = pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda e: type(e).__name__)
 
