@@ -197,7 +197,8 @@ class Design:
             np.nan if part is None else part for part in (intercepts, slopes)
         )
         shared = np.fmax.reduce(fixed_values[:, list(common)])
-        if (np.fmin.reduce(fixed_values[:, list(common)]) < shared).any():
+        # A fit's own values differ by rounding, and may be handed back.
+        if (np.fmin.reduce(fixed_values[:, list(common)]) < shared - 1e-9 * np.abs(shared)).any():
             raise InputError("A common coefficient is fixed at different values.")
         fixed_values[:, list(common)] = shared
         is_common = np.isin(range(len(reach)), common) & np.isnan(fixed_values[0])

@@ -66,8 +66,10 @@ def moved_quadratic(statistics: Tree, shift: Array) -> Tree:
     moved = gradient - np.einsum("...ab,...b->...a", statistics["information"], shift)
     if (scatter := statistics.get("scatter")) is None:
         return statistics | {"gradient": moved}
-    explained = np.vecdot(shift, gradient + moved).reshape(scatter.shape)
-    return statistics | {"gradient": moved, "scatter": scatter - explained}
+    explained = np.vecdot(shift, gradient + moved)
+    if explained.size > scatter.size:  # the components share one scatter
+        explained = explained.sum(axis=-1)
+    return statistics | {"gradient": moved, "scatter": scatter - explained.reshape(scatter.shape)}
 
 
 def newton_step(gradient: Array, information: Array, is_free: Array | None = None) -> Array:

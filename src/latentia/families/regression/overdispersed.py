@@ -12,7 +12,7 @@ from latentia.data.batches import Batch
 from latentia.families.base.family import LEAST_COUNT, Evaluation
 from latentia.families.base.parameterisations import JointParameterisation, limited_jump
 from latentia.families.base.special import log_rising_excess
-from latentia.families.regression.family import CountRegression
+from latentia.families.regression.family import LARGEST_LOG_MEAN, CountRegression
 
 LEAST_SIZE, LARGEST_SIZE = 1e-6, 1e8  # at the largest, the counts are Poisson
 LONGEST_STEP = 1.5  # of the log of a size
@@ -58,7 +58,8 @@ class NegativeBinomialRegression(CountRegression):
     def evaluate(self, params: Tree, batch: Batch) -> Evaluation:
         (y, seen), predictor, size = batch.values, self.predictor(params, batch), params["sizes"]
         mean = self._cumulants(predictor)[1] * seen
-        logs = np.log1p(mean / size)
+        # Past the cap on the mean this must go on rising, or the density would have no bound.
+        logs = np.log1p(mean / size) + np.maximum(predictor - LARGEST_LOG_MEAN, 0) * seen
         # The special functions are taken once for each count that occurs.
         counts, places = batch.derived(_distinct)
         densities = log_rising_excess(size, counts)[..., places] + y * predictor - (size + y) * logs
