@@ -80,6 +80,8 @@ def fit_families[S: FamilyStructure[Any]](
     result = replace(result, log_likelihood=log_likelihood, history=unit * result.history)
     of_a_row = tree.scaled(tree.add(statistics, tree.scaled(pseudo_statistics, -1)), unit / total)
     method, design = default_errors(inputs, rows.in_memory, settings.n_jobs)
+    # A missing response is encoded as one of no trials, so the summary sees no gap there.
+    n_missing = inputs.n_missing if has_gaps or inputs.predictors else 0
     return Fitted(
         structure,
         Fit(
@@ -92,9 +94,9 @@ def fit_families[S: FamilyStructure[Any]](
         n_rows=inputs.n_rows,
         total_weight=total,
         sample_size=inputs.fold(structure.sample_size, plus, settings.n_jobs)
-        if has_gaps or structure.unit == "sequence"
+        if has_gaps or n_missing or structure.unit == "sequence"
         else total,
-        n_missing=inputs.n_missing if has_gaps else 0,
+        n_missing=n_missing,
         n_labelled=counted.n_labelled,
         degeneracy_penalty=unit * structure.degeneracy_penalty(rows),
         design=design,
