@@ -53,6 +53,7 @@ def sampled_inputs(
     rows = stacked_inputs([*first_pass.samples, *filter(None, [first_pass.covering_rows])])
     counts = {name: value.item() for name, value in first_pass.counts.items()}
     is_in_memory, sums = first_pass.covering_rows is None, first_pass.weight_sums
+    n_rows += counts.pop("n_skipped")  # as in memory, where each has a row
     whole = Whole(chunks, n_rows, is_in_memory=is_in_memory, weight_sums=sums, **counts)
     scale = 1 if whole.is_in_memory else whole.total / rows.table.total
     return replace(rows, table=rows.table.scaled(scale), whole=whole)
@@ -64,6 +65,7 @@ def _of_chunk(
     chunk.check_subjects()
     counts = {
         "n_missing": chunk.n_missing,
+        "n_skipped": 0 if chunk.places is None else chunk.table.n_rows - len(chunk.places),
         "n_counted": (inputs := chunk.counted()).table.n_rows,
         "n_labelled": inputs.n_labelled,
         "total": inputs.table.total,
