@@ -21,8 +21,11 @@ def with_fixed[S: FamilyStructure[Any]](structure: S, rows: AnyRows, fixed: Any)
         raise InputTypeError(f"fixed must be a dict of values, not {fixed!r:.60}.")
     model, batch = structure.model, rows.in_memory.sample(200).block()
     example = structure.publish(model.estimate(batch, batch.weights.repeat(model.size, axis=0)))
-    names, checked = list(filter(structure.is_fixable, example)), dict[str, Array]()
+    reasons = {name: why for name in example if (why := structure.why_unfixable(name))}
+    names, checked = [name for name in example if name not in reasons], dict[str, Array]()
     for given, values in fixed.items():
+        if given in reasons:
+            raise InputError(f"{given!r} cannot be fixed, since {reasons[given]}.")
         matches = [given] if given in names else [n for n in names if n.endswith(f".{given}")]
         if len(matches) != 1:
             raise InputError(

@@ -161,8 +161,9 @@ class FamilyStructure[M: FamilyModel](Structure):
         """A start, from the part of one that the user gave."""
         return given
 
-    def is_fixable(self, name: str) -> bool:
-        return True
+    def why_unfixable(self, name: str) -> str | None:
+        """None if that parameter can be fixed."""
+        return None
 
     def in_order(self, result: Result, statistics: Tree) -> tuple[Result, Tree]:
         """With the components in an order that does not depend on the search."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NotRequired, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from latentia.families.base.emission import Emission
 from latentia.models.common.emissions import Emissions
 from latentia.models.common.limits import check_size
 from latentia.models.common.records import DesignRecord, FamilyRecord, design_from, design_record
+from latentia.models.common.structure import MOST_FOUND
 from latentia.models.discrete.posterior import shares_of
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.hmm.chain import Initial, Transition
@@ -70,11 +72,8 @@ class PlannedChain(DiscreteStructure[ChainModel]):
     def _with_start(self, inputs: Inputs, spec: Spec) -> Self:
         """With all that is the chain's own, whatever its emissions."""
         check_size(inputs.table.n_rows, self.n_components * self.emissions.n_mix)
-        inputs = (
-            self.lagged(inputs).counted()
-            if inputs.covariates or inputs.start_covariates
-            else inputs
-        )
+        firsts = self._first_rows(inputs) if inputs.start_covariates else None
+        inputs = self.lagged(inputs).counted() if inputs.covariates else inputs
         chain = replace(self, is_stationary=_is_stationary(spec))
         if chain.is_stationary and inputs.start_covariates:
             raise InputError(
@@ -85,23 +84,32 @@ class PlannedChain(DiscreteStructure[ChainModel]):
             raise InputError(
                 "Every sequence has one step, so there is no move for covariates to drive."
             )
-        if inputs.start_covariates and np.count_nonzero(inputs.marks() == FIRST) < 2:
+        if firsts and firsts.table.n_rows < 2:
             raise InputError(
                 "One sequence has one first state, which cannot show an effect of "
                 "start_covariates. Give lengths or sequences."
             )
 
-        def design(side: str, noun: str) -> Design | None:
-            if getattr(inputs, side) is None:
-                return None
-            some = inputs.take(np.flatnonzero(chain.reads(side, inputs)))
-            return Design.of(noun, getattr(some, side), some.table.weights)
+        if inputs.covariates:
+            moves = chain._rows_read("covariates", inputs)
+            assert moves.covariates is not None
+            design = Design.of("covariate", moves.covariates, moves.table.weights)
+            chain = replace(chain, covariates=design)
+        if firsts and firsts.start_covariates:
+            design = Design.of("start covariate", firsts.start_covariates, firsts.table.weights)
+            chain = replace(chain, start_covariates=design)
+        return chain
 
-        return replace(
-            chain,
-            covariates=design("covariates", "covariate"),
-            start_covariates=design("start_covariates", "start covariate"),
-        )
+    def _rows_read(self, side: str, inputs: Inputs) -> Inputs:
+        return inputs.take(np.flatnonzero(self.reads(side, inputs)))
+
+    def _first_rows(self, inputs: Inputs) -> Inputs:
+        """Of all the sequences unless they are very many, since a sample of long ones has few."""
+        if inputs.is_sample:
+            found = self.rows_where(partial(self.reads, "start_covariates"), inputs)
+            if found.table.n_rows < MOST_FOUND:
+                return found
+        return self._rows_read("start_covariates", self.lagged(inputs).counted())
 
     @classmethod
     def outline(
@@ -210,10 +218,12 @@ class PlannedChain(DiscreteStructure[ChainModel]):
         is_panel = self.is_panel or sums.is_panel
         return replace(self, is_panel=True, waves=sums.waves()) if is_panel else self
 
-    def is_fixable(self, name: str) -> bool:
-        if name in ("startprob", "start_intercept", "start_coef"):
-            return self._has_own_startprob
-        return not (self.covariates and name.startswith(("transmat", "transition_")))
+    def why_unfixable(self, name: str) -> str | None:
+        if name in ("startprob", "start_intercept", "start_coef") and not self._has_own_startprob:
+            return "the first state follows start_covariates, by a logit that is always estimated"
+        if self.covariates and name.startswith(("transmat", "transition_")):
+            return "the transitions follow covariates, by logits that are always estimated"
+        return None
 
     def to_record(self) -> dict[str, Any]:
         design = self.start_covariates

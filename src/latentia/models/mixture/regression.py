@@ -112,8 +112,10 @@ class RegressionMixtureStructure(RegressionStructure[MixtureModel], MixtureStruc
     def constraints(self) -> dict[str, Constraint]:
         return super().constraints | {"random_covariance": semidefinite}
 
-    def is_fixable(self, name: str) -> bool:
-        return super().is_fixable(name) and name != "random_covariance"
+    def why_unfixable(self, name: str) -> str | None:
+        if name == "random_covariance":
+            return "the covariance of the random effects is always estimated"
+        return super().why_unfixable(name)
 
     def publish(self, params: Tree) -> Tree:
         if not self.has_effects:

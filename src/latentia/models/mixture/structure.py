@@ -100,8 +100,10 @@ class MixtureStructure(DiscreteStructure[MixtureModel]):
         odds = np.exp(coefficients[:, 0] - coefficients[:, 0].max())
         return {GATE + "coefficients": coefficients, "weights": shares_of(odds)}
 
-    def is_fixable(self, name: str) -> bool:
-        return not (self.covariates and name.startswith(("weights", "share_")))
+    def why_unfixable(self, name: str) -> str | None:
+        if self.covariates and name.startswith(("weights", "share_")):
+            return "the shares follow covariates, by a logit that is always estimated"
+        return None
 
     def _hidden_warnings(self, inputs: Inputs, statistics: Tree) -> Iterator[str]:
         if not self.covariates:

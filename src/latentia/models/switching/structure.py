@@ -88,9 +88,10 @@ class SwitchingStructure(RegressionStructure[ChainModel], ChainStructure):
     def features(self) -> Sequence[Key]:
         return tuple(self.emissions.first.options["features"])
 
-    def is_fixable(self, name: str) -> bool:
-        is_joint = self.n_responses > 1 and name in ("scale", "covariances")
-        return super().is_fixable(name) and not is_joint
+    def why_unfixable(self, name: str) -> str | None:
+        if self.n_responses > 1 and name in ("scale", "covariances"):
+            return "the covariances of several responses are always estimated"
+        return super().why_unfixable(name)
 
     # Rows
 
