@@ -1,5 +1,9 @@
 """Everything that latentia raises or warns with."""
 
+import os
+import warnings
+from pathlib import Path
+
 
 class InputError(ValueError):
     """The data or a setting cannot be used. It is a `ValueError`, whose message names the cause.
@@ -39,3 +43,8 @@ class FitWarning(UserWarning):
     >>> with warnings.catch_warnings(action="error", category=lt.FitWarning):
     ...     model = lt.GaussianMixture(2).fit(lt.datasets.penguins().select("body_mass_g"))
     """
+
+
+def warn(message: str, category: type[FitWarning] = FitWarning) -> None:
+    """At the user's own line, however many calls lie between."""
+    warnings.warn(message, category, skip_file_prefixes=(f"{Path(__file__).parent}{os.sep}",))

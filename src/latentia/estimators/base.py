@@ -1,7 +1,6 @@
 """What all estimators share."""
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -21,7 +20,7 @@ from latentia.data.table import Key
 from latentia.engine.checkpoint import Checkpoint
 from latentia.engine.driver import Callback
 from latentia.engine.settings import Settings, check_choice, generator
-from latentia.errors import FitWarning, InputError, InputTypeError
+from latentia.errors import FitWarning, InputError, InputTypeError, warn
 from latentia.fitting.analysis import Analysis
 from latentia.inference.fit import Fit
 from latentia.inference.uncertainty import Uncertainty
@@ -81,6 +80,7 @@ class Estimator[S: Structure](BaseEstimator):  # type: ignore[misc]
         # A setting may share its name with a parameter, whose value is never a word or a flag.
         numeric = [name for name, own in values.items() if not isinstance(own, str | bool)]
         given = {name: values.pop(name) for name in numeric if name.rstrip("_") in attributes}
+        cls._kind.refuse(values)
         if unknown := values.keys() - cls._get_param_names():
             raise InputTypeError(f"{cls.__name__} has no parameter or setting {min(unknown)!r}.")
         model = cls(**values)
@@ -92,6 +92,21 @@ class Estimator[S: Structure](BaseEstimator):  # type: ignore[misc]
         model.n_components = model._current().structure.n_components
         model._fitted_settings = model.get_params()
         return model
+
+    def set_params(self, **params: Any) -> Self:
+        """Change settings, as in scikit-learn. They take effect at the next fit.
+
+        Parameters
+        ----------
+        **params
+            Arguments of the constructor.
+
+        Returns
+        -------
+        self
+        """
+        self._kind.refuse(params)
+        return cast(Self, super().set_params(**params))
 
     @property
     def result_(self) -> Fit:
@@ -212,11 +227,11 @@ class Estimator[S: Structure](BaseEstimator):  # type: ignore[misc]
             self.random_state, self.n_jobs, callback, checkpoint=checkpoint,
         )  # fmt: skip
 
-    def _warn(self, depth: int = 3) -> None:
+    def _warn(self) -> None:
         for message in self._fit.warnings:
-            warnings.warn(message, FitWarning, stacklevel=depth)
+            warn(message)
         for message in self.result_.about_convergence() if self.tol else ():
-            warnings.warn(message, ConvergenceWarning, stacklevel=depth)
+            warn(message, ConvergenceWarning)
 
     def _rng(self, seed: Any = None) -> np.random.Generator:
         seed = self.random_state if seed is None else seed

@@ -7,6 +7,7 @@ from latentia.data.inputs import Inputs
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.errors import InputError
 from latentia.estimators.gaussian_mixture import GaussianEstimator
+from latentia.estimators.refusing import refusing
 from latentia.models.variational.model import DOUBTS
 from latentia.models.variational.structure import VariationalStructure
 
@@ -111,6 +112,7 @@ class BayesianGaussianMixture(GaussianEstimator[VariationalStructure]):
         "weight_concentration", "mean_precision", "degrees_of_freedom",
     )  # fmt: skip
 
+    @refusing(VariationalStructure)
     def __init__(
         self,
         n_components: int = 1,

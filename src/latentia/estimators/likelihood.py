@@ -113,7 +113,7 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
         self._adopt(fit)
         if self.verbose:
             print(*self.result_.account(), sep="\n")
-        self._warn(depth=4)
+        self._warn()
         return self
 
     def _inputs(self, X: Any, y: Any, **sides: Any) -> Inputs:

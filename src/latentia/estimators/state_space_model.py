@@ -11,6 +11,7 @@ from latentia.core.tree import Array, Tree
 from latentia.data.sequences import from_lengths
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
 from latentia.estimators.density import ImputingEstimator
+from latentia.estimators.refusing import refusing
 from latentia.estimators.sequential import SequentialEstimator
 from latentia.models.state_space.form import NAMES
 from latentia.models.state_space.structure import StateSpaceStructure
@@ -83,6 +84,7 @@ class StateSpaceModel(
     _kind = StateSpaceStructure
     _parameter_names = NAMES
 
+    @refusing(StateSpaceStructure)
     def __init__(
         self,
         n_components: int = 1,
@@ -104,6 +106,7 @@ class StateSpaceModel(
     ) -> None:
         self._remember(locals())
 
+    @refusing(StateSpaceStructure)
     def fit(  # type: ignore[override]
         self,
         X: Any,

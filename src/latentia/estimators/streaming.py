@@ -52,8 +52,15 @@ class StreamingEstimator[S: FamilyStructure[Any]](LikelihoodEstimator[S]):
             hasattr(self, "_fit") and self._fit.structure.subjects
         ):
             raise InputError("partial_fit takes no subjects, whose rows may be in several batches.")
+        if any(sides.get(side) is not None for side in ("clusters", "strata")):
+            raise InputError(
+                "partial_fit takes no clusters or strata. They change only the standard errors, "
+                "and a stream has none."
+            )
         if not hasattr(self, "result_"):
-            self._stream_sample = StreamSample.of(self._fit_to(X, y, None, **sides)._fit)
+            # An array on a device would be fitted in chunks, of which a stream keeps no sample.
+            rows = np.asarray(X) if self._kind.chunks_of(X) else X
+            self._stream_sample = StreamSample.of(self._fit_to(rows, y, None, **sides)._fit)
             return self
         if self._fit.is_by_hand:
             raise InputError("Parameters that were set by hand cannot go on learning. Call fit.")

@@ -1,7 +1,6 @@
 """`lt.fit`."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, cast
@@ -10,7 +9,8 @@ from latentia.core.tree import Tree
 from latentia.engine.checkpoint import open_checkpoint
 from latentia.engine.driver import Callback
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL, Settings
-from latentia.errors import FitWarning
+from latentia.errors import warn
+from latentia.estimators.refusing import refusing
 from latentia.fitting.fit import fit_spec
 from latentia.inference.fit import Fit
 from latentia.models.structure import Spec, Start
@@ -19,6 +19,7 @@ from latentia.models.user.structure import UserStructure
 from latentia.report.progress import progress
 
 
+@refusing(UserStructure)
 def fit(
     model: Model,
     data: Any,
@@ -102,5 +103,5 @@ def fit(
         settings = replace(settings, callback=callback or bar, checkpoint=kept, keep_path=keep_path)
         fitted = fit_spec(data, spec, settings, first)
     for message in fitted.warnings:
-        warnings.warn(message, FitWarning, stacklevel=2)
+        warn(message)
     return fitted.result

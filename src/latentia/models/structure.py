@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -24,7 +24,7 @@ from latentia.engine.online import Stream
 from latentia.engine.result import SearchReport
 from latentia.engine.settings import DEFAULT_TOL, Settings
 from latentia.engine.stopping import Reason
-from latentia.errors import InputError
+from latentia.errors import InputError, InputTypeError
 from latentia.inference.coordinates import MOST_PARAMETERS
 from latentia.inference.criteria import aic, bic
 from latentia.inference.fit import Fit, Forgotten
@@ -138,6 +138,8 @@ class Structure(ABC):
     """The estimator's arguments that shape the model, with their defaults."""
     accepts: ClassVar[frozenset[str]] = frozenset()
     """The keywords of `fit` that it takes. One that takes "y" requires it."""
+    refusals: ClassVar[Mapping[str, str]] = {}
+    """Why it lacks an option or a keyword that other structures have, as a sentence."""
     takes_text: ClassVar[bool] = False
     needs_memory: ClassVar[bool] = False
     """Whether it must have all the rows at once."""
@@ -174,6 +176,13 @@ class Structure(ABC):
         return any(name in cls.options or name in cls.accepts for name in names)
 
     @classmethod
+    def refuse(cls, names: Iterable[str]) -> None:
+        """Raises if any of them is among its `refusals`."""
+        for name in filter(cls.refusals.__contains__, names):
+            what = "fixed values" if name == "fixed" else name
+            raise InputTypeError(f"{cls.name} takes no {what}. {cls.refusals[name]}")
+
+    @classmethod
     def chunks_of(cls, data: Any) -> Chunks | None:
         """None unless it takes `data` a chunk at a time."""
         return chunks_of(data)
@@ -193,6 +202,7 @@ class Structure(ABC):
     def check_sides(cls, inputs: Inputs) -> None:
         for side in OPTIONAL_SIDES:
             if getattr(inputs, side) is not None and side not in cls.accepts:
+                cls.refuse([side])
                 raise InputError(
                     f"{cls.name} takes no {'lengths or ' * (side == 'sequences')}{side}."
                 )

@@ -15,6 +15,7 @@ from latentia.core.reduce import ahead
 from latentia.core.text import count
 from latentia.core.tree import Array
 from latentia.data.chunks import Call, Chunks
+from latentia.data.device import device_chunks
 from latentia.data.frames import as_table
 from latentia.data.outputs import as_frame, decoded
 from latentia.data.table import Table
@@ -106,6 +107,8 @@ def scan(
         raise InputError(f"columns must name each of some columns once, not {columns!r:.100}.")
     if isinstance(source, np.ndarray):
         return _of_arrays([(source, None)], chosen, is_column)
+    if device_chunks(source):
+        raise InputTypeError("A JAX array needs no scan. As X, it is read a chunk at a time.")
     files = files_of(source, storage_options)
     if files[0].begins(NUMPY):
         return _of_arrays([(_mapped(file), file) for file in files], chosen, is_column)

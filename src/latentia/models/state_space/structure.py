@@ -72,6 +72,10 @@ class StateSpaceStructure(Structure):
         "fixed": None,
     }
     accepts = frozenset({"sample_weight", "sequences", "time", "checkpoint"})
+    refusals = {
+        "prior": "It is fitted by maximum likelihood alone. To hold a value, use fixed.",
+        "labels": "Its state is continuous, so there are no components to name.",
+    }
     needs_memory, record_type = True, StateSpaceRecord
 
     form: Form

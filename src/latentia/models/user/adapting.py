@@ -170,5 +170,9 @@ def _check_for_subjects(adapter: Adapter) -> None:
             f"With subjects, {type(model).__name__} needs a log_latent, so that each subject's "
             "log p(z) is counted once and not in each of its rows."
         )
-    if isinstance(adapter.data, UserChunks) or defines(model, "m_step") or latent_of(model).n_rows:
-        raise InputError("subjects needs rows in memory, no m_step, and no n_rows in the latent.")
+    if isinstance(adapter.data, UserChunks):
+        raise InputError("With subjects, a JointModel needs the rows in memory, to group them.")
+    if defines(model, "m_step") or latent_of(model).n_rows:
+        raise InputError(
+            "With subjects, a JointModel may have no m_step, and its latent no n_rows."
+        )

@@ -1,6 +1,5 @@
 """The structure of a user's own model, whose hidden variable is whatever it says."""
 
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
@@ -17,7 +16,7 @@ from latentia.engine.problem import Meter, Problem
 from latentia.engine.result import result_of
 from latentia.engine.settings import DEFAULT_TOL, Settings, generator
 from latentia.engine.stopping import Reason
-from latentia.errors import FitWarning, InputError
+from latentia.errors import InputError, warn
 from latentia.inference.fit import Fit
 from latentia.inference.posterior import Posterior
 from latentia.models.structure import Fitted, Spec, Start, Structure
@@ -39,7 +38,13 @@ SLOW = 1e8  # cells of log_joint in one gradient by differences
 class UserStructure(Structure):
     """Its inputs are the user's data as it is."""
 
-    name, options = "Model", {"model": None, "subjects": None}
+    name, options = "lt.fit", {"model": None, "subjects": None}
+    refusals = {
+        "sample_weight": "Only the model knows its data's form. Repeat rows to give them counts.",
+        "labels": "Put them in the data, and let the model rule out the other values of z.",
+        "fixed": "Keep a known value out of the parameters, as a constant of the model.",
+        "prior": "It maximises the likelihood alone.",
+    }
 
     user: Model
     size: int
@@ -159,12 +164,10 @@ def _warn_if_slow(adapter: Adapter, size: int) -> None:
         return
     n_cells = count_cells(data.units.data if isinstance(data, UnitData) else data.data)
     if (n_calls := 2 * size * latent_of(model).n_points) * n_cells > SLOW:
-        warnings.warn(
+        warn(
             f"Each step will call log_joint about {n_calls:,} times, to find the gradient of "
             f"{size} parameters by differences, so this fit will be slow. "
-            "Write log_joint in jax.numpy and set backend = 'jax', which needs no differences.",
-            FitWarning,
-            stacklevel=5,
+            "Write log_joint in jax.numpy and set backend = 'jax', which needs no differences."
         )
 
 

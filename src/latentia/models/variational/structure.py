@@ -16,6 +16,7 @@ from latentia.core.reduce import open_workers, plus
 from latentia.core.tree import Array, Tree
 from latentia.data.chunked_rows import AnyRows
 from latentia.data.inputs import Inputs
+from latentia.data.rows import Rows
 from latentia.data.table import Key, Level
 from latentia.engine.problem import Problem
 from latentia.engine.settings import Settings, check_choice
@@ -65,6 +66,11 @@ class VariationalStructure(GaussianMixtureStructure):
         "covariance_prior": None,
     }
     accepts, can_grow = frozenset({"sample_weight", "checkpoint"}), False
+    refusals = {
+        "prior": "It always has one, which mean_prior, covariance_prior and the like set.",
+        "fixed": "Each parameter has a posterior, which a strong prior can keep near a value.",
+        "labels": "Its search merges, removes and reorders components, so none can keep a name.",
+    }
     result_type, record_type = VariationalFit, VariationalRecord
 
     weight_prior: str = "dirichlet_process"
@@ -92,7 +98,7 @@ class VariationalStructure(GaussianMixtureStructure):
             problem = Problem(model, rows, workers, keep_path=settings.keep_path, journal=journal)
             first = structure.completed(start.given, problem, settings) if start.given else None
             result = replace(maximise(problem, settings, first), log_likelihood=math.nan)
-        structure, total = replace(structure, params=result.params), rows.table.total
+        structure, total = replace(structure, params=result.params), counted.units[1]
         has_gaps = summary.n_missing.any()
         return Fitted(
             structure,
@@ -140,6 +146,17 @@ class VariationalStructure(GaussianMixtureStructure):
             gaussian_prior=self.gaussian_prior,
             ridge=gaussian.options.get("ridge", 0.0),
         )
+
+    def rows(self, inputs: Inputs, *, reused: bool = False, scale: float = 1.0) -> Rows:
+        """A row with no seen cell weighs nothing. As hidden values it would add false certainty."""
+        table = inputs.table
+        if not (is_seen := table.has_seen()).all():
+            weights = is_seen * (1.0 if table.weights is None else table.weights)
+            inputs = replace(inputs, table=replace(table, weights=weights))
+        return super().rows(inputs, reused=reused, scale=scale)
+
+    def score_rows(self, inputs: Inputs) -> Array:
+        return np.where(inputs.table.has_seen(), super().score_rows(inputs), 0.0)
 
     def model_with_prior(self, rows: AnyRows, strength: float = 1.0) -> VariationalModel:
         return self.build().with_prior() if self.gaussian_prior else self.build()
