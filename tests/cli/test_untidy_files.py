@@ -129,6 +129,21 @@ def test_a_code_may_be_a_word_or_of_one_column_and_is_imputed(tmp_path):
     assert filled.pulse.equals(frame.pulse)
 
 
+def test_a_saved_model_remembers_the_codes_of_its_columns(tmp_path):
+    frame = PEOPLE.assign(
+        height=PEOPLE.height.mask(GONE, -99), weight=PEOPLE.weight.mask(GONE, 999)
+    )
+    path, model = saved(frame.assign(other=-1), tmp_path / "t.csv"), tmp_path / "m"
+    flags = ["--missing", "h*,other=-99", "--missing", "weight=none"]
+    fitted(path, "--columns", "height,weight", *flags, "--save", model)
+    lt.load(model).save(model)
+    new = saved(frame.rename(columns=str.upper), tmp_path / "new.csv")
+    run("impute", model, new, "-o", out := tmp_path / "out.csv")
+    assert pd.read_csv(out).HEIGHT.gt(-99).all()
+    assert pd.read_csv(out).WEIGHT[GONE].eq(999).all()
+    assert f"Filled {2 * GONE.sum()} cells" in run("impute", model, new, "--missing", 999).stderr
+
+
 def test_a_scan_is_asked_about_a_code_that_comes_late(in_miniature, tmp_path):
     pl.DataFrame({"x": np.r_[rng.normal(size=9000), [-99] * 90]}).write_parquet(
         path := tmp_path / "t"

@@ -68,8 +68,8 @@ def run_fit(request: Request) -> bool:
     with cluster(request.scheduler), open_checkpoint(request.checkpoint) as checkpoint:
         with announcing_compilation():
             command = request.command()
-            request, inputs, notes, pieces = _read(request, files)
-            tell("\n".join(notes := [*notes, _about_use(inputs)]))
+            request, inputs, reading, pieces = _read(request, files)
+            tell("\n".join(notes := [*reading.notes, _about_use(inputs)]))
             spec = request.spec(inputs)
             with progress(objective=spec.kind.objective_name()) as callback:
                 settings = Settings(
@@ -88,6 +88,8 @@ def run_fit(request: Request) -> bool:
             if request.tables is not None:
                 save(request.tables, partial(write_workbook, tables_of(analysis)))
             if request.save is not None:
+                codes = reading.layout.missing_codes(reading.first.names, reading.names)
+                fit = replace(fit, missing_codes=codes)
                 codec.save(request.save, fit, {**spec.options, "random_state": request.seed})
                 saved(request.save)
             if request.plot is not None:
@@ -106,8 +108,8 @@ def run_fit(request: Request) -> bool:
 
 def _read(
     request: Request, files: list[File] | None
-) -> tuple[Request, Inputs, list[str], Iterable[Piece]]:
-    """The request with its patterns spelt out, the rows, notes on them, and any copy's pieces."""
+) -> tuple[Request, Inputs, Reading, Iterable[Piece]]:
+    """The request with its patterns spelt out, the rows, their reading, and any copy's pieces."""
     wanted = [*between_commas(request.columns), *request.other_columns()]
     layout = replace(
         layout_of(vars(request)), wanted=wanted, as_text=request.code_columns(),
@@ -147,7 +149,7 @@ def _read(
         again = sheets(request.file, files, to_copy(reading.layout, files, request.output))
         pieces = map(partial(reading.read, is_noted=False), again)
     check_room(request.output, inputs.n_rows, len(first.names))
-    return request, inputs, reading.notes, pieces
+    return request, inputs, reading, pieces
 
 
 def _only(dates: list[str]) -> str | None:

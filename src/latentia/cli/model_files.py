@@ -48,7 +48,9 @@ class Job:
         self.sources = model, file
         check_output("--output", output, model)
         check_scanned("--output", output, file, self._files)
-        self.structure = structure = _load(model, options.get("threads"))
+        fit = codec.load(model).fit
+        self.structure: Structure = replace(fit.structure, n_jobs=options.get("threads"))
+        structure, self._codes = self.structure, fit.missing_codes
         self._drops = options.get("drop_incomplete", False)
         self.output, self._levels = output, structure.levels
         self.ids = [name for side in (*IDS, "time") for name in structure.named.get(side, ())]
@@ -89,6 +91,7 @@ class Job:
         layout = replace(layout, as_numbers=partial(expanded, numbers))
         each = partial(sheets, self._file, self._files, to_copy(layout, self._files, self.output))
         first = opening(each(), names) if self._files else next(each())
+        layout = layout.with_codes(self._codes, first.names)
         check_room(self.output, len(first.lines), len(first.names))
         present = [name for name in self._optional if places_of(name, first.names)]
         names = names if len(names) == len(self.features) else []
@@ -127,11 +130,6 @@ def _with_booleans(table: Table, levels: dict[Key, tuple[Level, ...]]) -> Table:
     return replace(table, levels=table.levels | own)
 
 
-def _load(path: Path, threads: int | None) -> Structure:
-    structure: Structure = codec.load(path).fit.structure
-    return replace(structure, n_jobs=threads)
-
-
 def run_predict(job: Job) -> None:
     job.write(lambda table: posterior_frame(job.structure, job.inputs(table)))
 
@@ -158,7 +156,7 @@ def run_impute(job: Job, draw: bool, seed: int | None) -> None:
 
 def run_sample(model: Path, n_rows: int, output: Path | None, seed: int | None) -> None:
     check_output("--output", output, model)
-    structure, rng = _load(model, None), np.random.default_rng(seed)
+    structure, rng = codec.load(model).fit.structure, np.random.default_rng(seed)
     if n_rows * len(structure.keys) > MOST_SAMPLED_CELLS:
         raise InputError(f"{n_rows:,} rows are past the limit of {MOST_SAMPLED_CELLS:,} cells.")
     check_room(output, n_rows, len(structure.keys))

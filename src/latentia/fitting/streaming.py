@@ -92,6 +92,7 @@ def continued[S: Learner](
         n_labelled=inputs.n_labelled,
         warnings=warnings,
         stream=stream,
+        missing_codes=fit.missing_codes,
     ), sample
 
 

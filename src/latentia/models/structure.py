@@ -477,6 +477,8 @@ class Fitted[S: Structure]:
     """The bivariate residuals of the rows, once they have been asked for."""
     design: str = ""
     """A survey's clusters and strata, in words."""
+    missing_codes: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What stood for a missing cell in each column of the command's file. () says nothing did."""
 
     @staticmethod
     def by_hand[Given: Structure](structure: Given) -> Fitted[Given]:

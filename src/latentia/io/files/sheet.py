@@ -33,6 +33,21 @@ class Layout:
     in_time: bool = False  # rows are steps, so an empty line in one column is a missing one
     check_width: Callable[[int], None] = lambda _: None  # so an absurd request waits for no reading
 
+    def missing_codes(self, names: Sequence[str], used: Collection[str]) -> dict[str, list[str]]:
+        """`missing` and `trusted` for each used column, so that they suit a file with others."""
+        found = {name: list[str]() for name in expanded(self.trusted, names)}
+        for pattern, codes in self.missing:
+            for name in expanded([pattern], names):
+                found.setdefault(name, []).extend(codes)
+        return {name: codes for name, codes in found.items() if name in used}
+
+    def with_codes(self, codes: Mapping[str, Sequence[str]], names: Sequence[str]) -> Layout:
+        """With what `missing_codes` gave for another file, where this one has those columns."""
+        present = {name: own for name, own in codes.items() if places_of(name, names)}
+        missing = [*self.missing, *((name, own) for name, own in present.items() if own)]
+        trusted = [*self.trusted, *(name for name, own in present.items() if not own)]
+        return replace(self, missing=missing, trusted=trusted)
+
 
 @dataclass(frozen=True)
 class Sheet:

@@ -42,6 +42,7 @@ class _Data(TypedDict):
     n_missing: int
     n_labelled: int
     degeneracy_penalty: float
+    missing_codes: NotRequired[dict[str, list[str]]]
 
 
 class _OtherMaximum(TypedDict):
@@ -128,6 +129,7 @@ def save(path: str | os.PathLike[str], fit: Fitted[Any], settings: Mapping[str, 
             n_missing=fit.n_missing,
             n_labelled=fit.n_labelled,
             degeneracy_penalty=fit.degeneracy_penalty,
+            missing_codes={name: list(codes) for name, codes in fit.missing_codes.items()},
         ),
         result=_result_record(fit),
         errors=[_record(_Errors, found) for found in fit.result.assessed.values()],
@@ -185,6 +187,7 @@ def _decoded(own: OwnFamilies, stored: dict[str, Any]) -> Saved:
         n_missing=data["n_missing"],
         n_labelled=data["n_labelled"],
         degeneracy_penalty=data["degeneracy_penalty"],
+        missing_codes=data.get("missing_codes", {}),
         warnings=document["result"]["warnings"],
         remarks=document["result"].get("remarks", []),
         design=document["result"].get("design", ""),
