@@ -55,6 +55,7 @@ nav:
       - errors.md
       - large-data.md
       - saving.md
+      - combinations.md
       - command.md
       - files.md
   - Behind them:
