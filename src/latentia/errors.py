@@ -1,4 +1,4 @@
-"""Everything that latentia raises or warns with."""
+"""The errors and the warning that are latentia's own, and need no scikit-learn."""
 
 import os
 import warnings

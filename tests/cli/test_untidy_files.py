@@ -351,3 +351,52 @@ def test_files_with_different_decimal_marks_are_refused(tmp_path):
     saved(PEOPLE, tmp_path / "a.csv")
     saved(PEOPLE[:30], tmp_path / "b.csv", sep=";", decimal=",", float_format="%.3f")
     assert "b.csv" in run("fit", tmp_path, code=2).stderr
+
+
+@pytest.mark.parametrize("heading", ["", "n"])
+def test_row_numbers_do_not_join_the_column_that_a_family_names(tmp_path, heading):
+    PEOPLE[["height"]].to_csv(path := tmp_path / "t.csv", index_label=heading)
+    assert fitted(path, "--family", "height=gamma")["columns"] == ["height"]
+
+
+def test_the_output_format_does_not_change_how_labels_are_read(tmp_path):
+    rows, labels = PEOPLE.assign(q=np.resize([1.0, 2, 3, 4, 5], N)), {"q": {1: "low", 5: "high"}}
+    pyreadstat.write_sav(rows, path := tmp_path / "t.sav", variable_value_labels=labels)
+    options = "--columns", "height", "--family", "q=categorical"
+    found = fitted(path, *options, "--output", tmp_path / "out.parquet")
+    assert found["levels"] == fitted(path, *options)["levels"]
+
+
+def test_a_code_beside_statas_own_missing_values(tmp_path):
+    labels = {"variable_value_labels": {"q": {1: "low", "a": "Refused"}}}
+    rows, path = PEOPLE.assign(q=np.resize([1.0, 2, 3], N)), tmp_path / "t.dta"
+    pyreadstat.write_dta(rows, path, missing_user_values={"q": ["a"]}, **labels)
+    assert is_of_people(fitted(path, "--columns", "height,weight", "--missing=-99"))
+
+
+def test_a_copy_does_not_guess_the_comma_of_an_unused_column(tmp_path):
+    rows = pd.DataFrame({"age": np.arange(N) % 50, "price": "1,459"})
+    path, output = saved(rows, tmp_path / "t.csv", sep=";"), tmp_path / "out.parquet"
+    fitted(path, "--columns", "age", "--output", output)
+    assert pl.read_parquet(output)["price"][0] == "1,459"
+
+
+def test_a_saved_model_remembers_a_code_and_that_the_rest_is_real(tmp_path):
+    rows = PEOPLE.assign(height=PEOPLE.height.mask(GONE, -99), weight=PEOPLE.weight.mask(GONE, 999))
+    path, model = saved(rows, tmp_path / "t.csv"), tmp_path / "model"
+    fitted(path, "--missing=-99", "--missing", "none", "--save", model)
+    filled = pl.read_csv(run("impute", model, path).stdout.encode())
+    assert (filled["height"].min() > 100, filled["weight"].max()) == (True, 999)
+
+
+def test_a_long_list_of_numbers_is_one_column(tmp_path):
+    lines = (", ".join(map(str, own)) for own in np.random.default_rng(0).normal(size=(250, 5)))
+    (path := tmp_path / "t.txt").write_text(",\n".join(lines))
+    assert fitted(path)["n_rows"] == 1250
+
+
+def test_an_outcome_does_not_cost_the_fit_if_one_class_is_best(tmp_path):
+    options = "--columns", "height", "--outcome", "weight", "-k", "1:2", "--json"
+    found = run("fit", saved(PEOPLE, tmp_path / "t.csv"), *options)
+    assert json.loads(found.stdout)["n_components"] == 1
+    assert "One class fits best" in found.stderr

@@ -24,3 +24,9 @@ def test_the_ratio_test_draws_from_any_model(name):
     task = Task(name, ["missing", "weights"], n=150)
     found = lt.bootstrap_test(task.estimator(1), *task.data, n_resamples=9, **task.sides)
     assert found.statistic > 3 * found.resampled.max() > 0
+
+
+def test_two_responses_are_both_drawn_under_the_null():
+    y = np.random.default_rng(0).normal(size=(200, 2)) + np.repeat([0, 6, 0, 6], 50)[:, None]
+    found = lt.bootstrap_test(lt.SwitchingRegression(1, n_init=1), None, y, n_resamples=3)
+    assert found.resampled.max() < 40 < found.statistic

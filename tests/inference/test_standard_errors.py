@@ -268,3 +268,27 @@ def test_intervals_outlast_threads_and_a_second_look_at_the_rows(tmp_path):
     model.save(tmp_path / "model")
     (loaded := lt.load(tmp_path / "model")).standard_errors(data=heights)
     np.testing.assert_array_equal(found, [loaded.uncertainty().lower["weights"]] * 4)
+
+
+def test_a_design_is_not_forgotten_with_the_data():
+    rng, clusters = np.random.default_rng(0), np.arange(600) // 30
+    x = rng.normal(size=20)[clusters] + 0.1 * rng.normal(size=600)
+    model = lt.GaussianMixture(1).fit(x, clusters=clusters)
+    bare = pickle.loads(pickle.dumps(model))
+    with pytest.raises(lt.InputError, match="20 clusters"):
+        bare.uncertainty(data=x)
+    found = bare.uncertainty(data={"X": x, "clusters": clusters})
+    assert found.errors["means"] == pytest.approx(model.standard_errors()["means"])
+
+
+def test_sandwich_intervals_take_in_a_rival_maximum():
+    half = groups([100, 50], [6, 0])[0].ravel()
+    found = lt.GaussianMixture(2).fit(np.r_[half, -half[:-1]]).uncertainty("sandwich")
+    assert any("also take in" in remark for remark in found.remarks)
+
+
+def test_a_higher_maximum_is_called_so():
+    x = groups([100] * 3, [0, 8, 24])[0]
+    start = {"means_init": [[0], [16]], "precisions_init": [[[1]], [[1 / 64]]]}
+    found = lt.GaussianMixture(2, **start).fit(x).uncertainty("profile")
+    assert any("nats higher" in remark for remark in found.remarks)

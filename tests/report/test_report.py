@@ -210,3 +210,10 @@ def test_the_scatter_plots_caption_keeps_its_sentences_apart():
         "A panel leaves out the rows that lack either of its columns",
     ]
     pyplot.close(figure)
+
+
+def test_rows_with_no_cell_are_not_among_the_worst():
+    x = np.random.default_rng(0).normal(0, 0.001, (200, 2))
+    x[[10, 20, 30]], x[40] = np.nan, 0.003
+    fit = lt.GaussianMixture(1).fit(x)._fit
+    assert fit.describe(fit.result.data).outlying()[1][0] == "40"

@@ -83,7 +83,7 @@ def run_fit(request: Request) -> bool:
             if checkpoint and checkpoint.n_recalled:
                 tell(f"Took {checkpoint.n_recalled:,} passes from {request.checkpoint}.")
             errors = _errors(fit, request.errors)
-            outcomes = [*_outcomes(request, fit, inputs, pieces)]
+            outcomes = [*_outcomes(request, fit, inputs, pieces, was_chosen=ranking is not None)]
             analysis = Analysis(fit, inputs, errors, ranking, outcomes)
             if request.tables is not None:
                 save(request.tables, partial(write_workbook, tables_of(analysis)))
@@ -131,7 +131,15 @@ def _read(
         request = replace(request, time=_only(dates or years * (len(first.names) > 1)))
     codes = request.code_columns()
     layout = replace(layout, time=request.time)
-    reading = Reading.of(first, layout, columns, request.other_columns(), exclude, codes)
+    reading = Reading.of(
+        first,
+        layout,
+        columns,
+        request.other_columns(),
+        exclude,
+        codes,
+        has_modelled=request.names_modelled,
+    )
     reading = replace(reading, required=request.required(reading.names))
     if files is None:
         pieces: Iterable[Piece] = [piece := reading.read(first)]
@@ -172,8 +180,11 @@ def _answer(request: Request, notes: list[str], analysis: Analysis) -> str:
 
 
 def _outcomes(
-    request: Request, fit: Fitted[Any], inputs: Inputs, pieces: Iterable[Piece]
+    request: Request, fit: Fitted[Any], inputs: Inputs, pieces: Iterable[Piece], was_chosen: bool
 ) -> Iterator[Relation]:
+    if request.outcome and was_chosen and fit.structure.n_components == 1:
+        tell("One class fits best, so there are no classes to relate to the outcome.")
+        return
     for name in between_commas(request.outcome):
         (piece,) = pieces
         yield of_outcome(fit, inputs, piece.table.named("--outcome", [name]), 0.95)

@@ -433,7 +433,12 @@ def forecast(
 @app.command()
 def explain(
     context: typer.Context,
-    file: File,
+    file: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE", help="One file, - for standard input, or numbers in quotes."
+        ),
+    ],
     report: Annotated[Path, typer.Option(metavar="FILE", help="The HTML page to write.")],
     k: Groups = 2,
     columns: Columns = None,

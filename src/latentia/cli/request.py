@@ -290,6 +290,11 @@ class Request:
             ]
         return [name for name in named if name]
 
+    @property
+    def names_modelled(self) -> bool:
+        """Whether --family or --joint names some of the model's columns."""
+        return bool(self.joint) or any(columns for columns, _ in map(_parsed, self.family))
+
     def code_columns(self) -> list[str]:
         """Those whose values are names, even where they look like numbers."""
         given = [columns or ["*"] for columns, f in map(_parsed, self.family) if f == "categorical"]

@@ -56,7 +56,7 @@ def sheets(source: str, files: Sequence[File] | None, layout: Layout) -> Iterato
 def to_copy(layout: Layout, files: Sequence[File] | None, output: Path | None) -> Layout:
     """Unless its lines are copied as they are, no cell may lose its spelling."""
     is_as_it_is = len(files or ()) <= 1 and ending_of(output) in (".csv", ".txt")
-    return layout if is_as_it_is else replace(layout, as_text=["*"])
+    return layout if is_as_it_is else replace(layout, as_text=[*layout.as_text, "*"])
 
 
 def names_in(option: str | None, names: Sequence[str]) -> list[str]:

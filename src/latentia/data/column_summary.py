@@ -117,11 +117,11 @@ def _moments(batch: Batch, centre: Array, joint: Tree | None) -> Tree:
     if joint:
         count, sums, squares = joint["count"], joint["sum"][None], joint["scatter"].diagonal()[None]
     else:
-        patches = None if batch.complete else True
-        count, sums, squares = diagonal.moments(batch.values, centre[None], batch.weights, patches)
-    gaps = np.isnan(batch.values[:, : 0 if batch.complete else batch.n_rows])
-    seen = count - gaps @ batch.weights[0, : gaps.shape[1]]
-    return {"seen": seen, "sum": sums[0], "squares": squares[0], "missing": gaps.sum(axis=1)}
+        gaps = None if batch.complete else True
+        count, sums, squares = diagonal.moments(batch.values, centre[None], batch.weights, gaps)
+    is_missing = np.isnan(batch.values[:, : 0 if batch.complete else batch.n_rows])
+    seen = count - is_missing @ batch.weights[0, : is_missing.shape[1]]
+    return {"seen": seen, "sum": sums[0], "squares": squares[0], "missing": is_missing.sum(axis=1)}
 
 
 def _joint_moments(batch: Batch, centre: Array) -> Tree:

@@ -410,7 +410,8 @@ def is_naming(side: str, given: Any) -> bool:
 def without_unknown(labels: Table) -> Table:
     """The labels, with -1 turned into a missing cell."""
     values, levels = exactly(labels.as_stored(0)), labels.levels.get(0)
-    unknown = [-1] if levels is None else [c for c, own in enumerate(levels) if own in ("-1", "")]
+    marks = -1, "-1", ""
+    unknown = [-1] if levels is None else [c for c, own in enumerate(levels) if own in marks]
     return replace(labels, blocks=(np.where(np.isin(values, unknown), np.nan, values)[:, None],))
 
 

@@ -24,7 +24,8 @@ class OtherMaximum:
     degenerate : bool
         Whether a component has collapsed.
     estimated : bool
-        Whether it was fitted only to a sample of the rows, so that `shortfall` is an estimate.
+        Whether `shortfall` is an estimate, since it was fitted only to a sample of the rows, or was
+        not climbed to convergence.
     """
 
     shortfall: float

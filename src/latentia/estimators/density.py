@@ -144,7 +144,7 @@ class DensityEstimator[S: DiscreteStructure[Any]](JointEstimator[S], DiscreteEst
         ndarray of shape (n_samples,)
             As from `predict`.
         """
-        return self.fit(X, **sides).predict(X, **sides)
+        return self.fit(X, y, **sides).predict(X, **sides)
 
     def predict(self, X: Any, **sides: Any) -> Array:
         """Each row's most probable component.

@@ -14,7 +14,7 @@ from latentia.fitting.dependence import residuals
 from latentia.fitting.relation import Relation, of_own_covariates
 from latentia.fitting.statistics import Classification
 from latentia.models.discrete.structure import DiscreteStructure
-from latentia.models.reading import read_again, read_sample
+from latentia.models.reading import read_again
 from latentia.models.structure import Coded, Fitted
 
 SHARES = "weights", "share_intercept", "share_coef"
@@ -53,7 +53,7 @@ class DiscreteEstimator[S: DiscreteStructure[Any]](StreamingEstimator[S]):
         """If they are the fitted rows, or just X, they are taken with all that the fit took."""
         structure, fit = self._structure_for(sides), self._fit
         if y is not None or sides:
-            inputs = read_sample(structure, X, y=y, **sides).settled()
+            inputs = self._read_sample(X, y, sides).settled()
         else:
             inputs = read_again(structure, X, fit.result.data if fit.result.has_data else None)
         if fit.weight_type and inputs.table.weights is None and "sample_weight" not in sides:

@@ -1,7 +1,5 @@
 """`FactorAnalysis` and `PPCA`."""
 
-import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,10 +8,10 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
 from latentia.engine.settings import DEFAULT_MAX_ITER, DEFAULT_TOL
-from latentia.errors import FitWarning, InputError
+from latentia.errors import InputError, warn
 from latentia.estimators.density import JointEstimator
 from latentia.families.gaussian.shapes import numbers
-from latentia.inference.criteria import aic, bic
+from latentia.inference.criteria import adjusted_bic, aic, bic
 from latentia.models.factor.goodness import Goodness, degrees_of_freedom
 from latentia.models.factor.structure import FactorStructure, PPCAStructure
 from latentia.models.reading import read_sample
@@ -238,14 +236,14 @@ class FactorAnalysis(_FactorEstimator):
                 lambda: structure.baselines(read_sample(structure, X, **sides).settled()),
             )
         except InputError as error:
-            warnings.warn(f"There is no chi-square test: {error}.", FitWarning, stacklevel=2)
+            warn(f"There is no chi-square test: {error}.")
             found = Goodness(df=degrees_of_freedom(len(structure.keys), structure.n_components))
         return {
             "log_likelihood": log_likelihood,
             "n_parameters": size,
             "aic": aic(log_likelihood, size),
             "bic": bic(log_likelihood, size, n),
-            "adjusted_bic": size * math.log((n + 2) / 24) - 2 * log_likelihood,
+            "adjusted_bic": adjusted_bic(log_likelihood, size, n),
             **found._asdict(),
         }
 

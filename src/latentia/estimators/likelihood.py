@@ -171,6 +171,12 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
         _check_unused(None if "y" in structure.accepts else y, inputs)
         return structure, inputs
 
+    def _read_sample(self, X: Any, y: Any, sides: dict[str, Any]) -> Inputs:
+        """X may be in chunks."""
+        inputs = read_sample(structure := self._structure_for(sides), X, y=y, **sides)
+        _check_unused(None if "y" in structure.accepts or inputs.whole else y, inputs)
+        return inputs
+
     def _each_row(self, job: Job[S], X: Any, y: Any = None, **sides: Any) -> Array:
         """For a Dask collection, it is in fact a lazy Dask array."""
         if chunks := self._kind.chunks_of(X):
@@ -337,7 +343,7 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
         method : {"auto", "information", "profile", "sandwich", "bootstrap"}
             The observed information; the same, with every interval from the profile likelihood; the
             sandwich, which allows for a wrong model; or refits to resampled rows. "auto" is the
-            sandwich under sampling weights, and otherwise the information.
+            sandwich under sampling weights or a survey's design, and otherwise the information.
         **options
             `level`, the intervals' coverage (0.95); the bootstrap's `n_resamples` (500) and
             `random_state`; and `data`, the fitted rows, which a loaded or unpickled model lacks.
@@ -400,7 +406,7 @@ class LikelihoodEstimator[S: Structure](Estimator[S]):
         matplotlib.figure.Figure
         """
         own = self.result_.data if self.result_.has_data else None
-        inputs = own if X is None else read_sample(self._fit.structure, X, y=y, **sides)
+        inputs = own if X is None else self._read_sample(X, y, sides)
         if inputs is not None:
             self._fit.structure.score_rows(inputs)  # which names any bad cell
         return draw_fit(pyplot.figure(), self._fit, inputs)

@@ -66,9 +66,10 @@ def relate(
         raise InputError("Give an outcome or covariates, and not both.")
     check_level(level)
     inputs = model._as_fitted(X, y, sides).require_in_memory("relate")
-    if model._fit.design and not (inputs.has_design or sides.keys() & {"clusters", "strata"}):
+    design = model._fit.result.design
+    if design and not (inputs.has_design or sides.keys() & {"clusters", "strata"}):
         raise InputError(
-            f"The fit had {model._fit.design}, and these rows have no design. Pass clusters and "
+            f"The fit had {design}, and these rows have no design. Pass clusters and "
             "strata as in the fit, or clusters=None to go without."
         )
     side, given = ("covariates", covariates) if outcome is None else ("outcome", outcome)

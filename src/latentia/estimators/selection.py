@@ -1,7 +1,6 @@
 """`lt.select` and `lt.bootstrap_test`."""
 
 import os
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +11,7 @@ lazy from matplotlib.figure import Figure
 from latentia.data.inputs import Inputs
 from latentia.data.outputs import as_frame
 from latentia.engine.checkpoint import open_checkpoint
-from latentia.errors import FitWarning, InputError, InputTypeError
+from latentia.errors import InputError, InputTypeError, warn
 from latentia.estimators.base import Estimator
 from latentia.estimators.likelihood import LikelihoodEstimator
 from latentia.families.gaussian.covariances import all_structures, same_structure
@@ -173,7 +172,7 @@ def select(
         )
         selection = Selection(estimator, search, ranking)
     for message in ranking.warnings():
-        warnings.warn(message, FitWarning, stacklevel=2)
+        warn(message)
     selection.best_._warn()
     return selection
 

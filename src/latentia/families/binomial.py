@@ -141,6 +141,7 @@ class BinomialEmission(CountsEmission):
 
     def encode(self, values: Table, inputs: Inputs) -> Table:
         cells, trials = finite(values), self._trials(inputs)
+        values.refuse(np.isnan(trials) & ~np.isnan(cells), "has no number of trials.")
         support = "whole numbers from 0 to the number of trials"
         require(values, cells, is_count(cells) & (cells <= trials), self.family, support)
         pairs = np.stack([trials - cells, cells], axis=1).reshape(2 * self.d, -1)

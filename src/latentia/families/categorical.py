@@ -1,8 +1,7 @@
 """The categorical family: independent columns, each with a probability for every level."""
 
 import math
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -26,7 +25,7 @@ from latentia.data.levels import (
 )
 from latentia.data.packing import Packed, packed
 from latentia.data.table import Table
-from latentia.errors import FitWarning, InputError
+from latentia.errors import InputError, warn
 from latentia.families.base.counts import LEAST_PROBABILITY, CountsEmission, CountsFamily
 from latentia.families.base.product import BoundFamily
 
@@ -106,7 +105,7 @@ class CategoricalEmission(CountsEmission):
                     f"{cause} Most of the column's values are new. Correct their spelling or "
                     "type, or make them missing."
                 )
-            warnings.warn(f"{cause} New values count as missing.", FitWarning, stacklevel=1)
+            warn(f"{cause} New values count as missing.")
         return _as_missing(values)
 
     def log_uniform(self, values: Table, inputs: Inputs) -> Array:
@@ -168,11 +167,7 @@ class CategoricalEmission(CountsEmission):
         raise NotImplementedError("categories have no mean")
 
     def fill(self, params: Tree, batch: Batch, posterior: Array) -> tuple[Array, Array]:
-        """The most probable category, and the chance that it is wrong."""
-        chances = [posterior.T @ p for p in self._split(params)]
-        return np.array([c.argmax(axis=1) for c in chances], float), 1 - np.array(
-            [c.max(axis=1) for c in chances]
-        )
+        return likeliest([posterior.T @ p for p in self._split(params)])
 
     def draw(
         self, params: Tree, batch: Batch, components: Array, rng: np.random.Generator
@@ -194,6 +189,12 @@ class CategoricalEmission(CountsEmission):
 def _as_missing(values: Table) -> Table:
     codes = values.blocks[0].T
     return values.holding(np.where(codes == UNSEEN, np.nan, codes))
+
+
+def likeliest(chances: Sequence[Array]) -> tuple[Array, Array]:
+    """From each column's (rows, categories): the most probable, and the chance that it is wrong."""
+    best = np.array([own.argmax(axis=1) for own in chances], float)
+    return best, 1 - np.array([own.max(axis=1) for own in chances])
 
 
 FAMILY = CategoricalEmission

@@ -18,7 +18,7 @@ from latentia.data.inputs import Inputs
 from latentia.errors import InputError
 from latentia.families.base.family import Evaluation
 from latentia.families.base.product import BoundFamily
-from latentia.families.categorical import CategoricalEmission, CategoricalFamily
+from latentia.families.categorical import CategoricalEmission, CategoricalFamily, likeliest
 
 MOST_COMBINATIONS = 1000
 
@@ -137,9 +137,7 @@ class JointCategoricalEmission(CategoricalEmission):
 
     def fill(self, params: Tree, batch: Batch, posterior: Array) -> tuple[Array, Array]:
         given = {"probabilities": self._given(params, batch, posterior)}
-        chances = self._split(given)
-        best = np.array([own.argmax(axis=1) for own in chances], float)
-        return best, 1 - np.array([own.max(axis=1) for own in chances])
+        return likeliest(self._split(given))
 
     def draw(
         self, params: Tree, batch: Batch, components: Array, rng: np.random.Generator

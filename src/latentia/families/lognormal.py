@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from latentia.core.tree import Array, Tree
-from latentia.data.batches import Batch
+from latentia.data.batches import Batch, Columns
 from latentia.data.inputs import Inputs
 from latentia.data.table import Table
 from latentia.families.base.cells import finite, require
@@ -45,8 +45,8 @@ class LogNormalEmission(GaussianEmission):
 
     def bind(self, columns: range, fixed: Tree, has_prior: bool) -> BoundFamily:
         bound = super().bind(columns, fixed, has_prior)
-
-        return bound._replace(base=partial(_with_jacobian, columns, bound.base))
+        scored = bound.columns if self.left_out else columns
+        return bound._replace(base=partial(_with_jacobian, scored, bound.base))
 
     def moments(self, params: Tree, batch: Batch) -> tuple[Array, Array]:
         means, variances = super().moments(params, batch)
@@ -60,7 +60,7 @@ class LogNormalEmission(GaussianEmission):
         return np.asarray(np.exp(super().draw(params, batch, components, rng)))
 
 
-def _with_jacobian(columns: range, base: Callable[[Batch], Array] | None, batch: Batch) -> Array:
+def _with_jacobian(columns: Columns, base: Callable[[Batch], Array] | None, batch: Batch) -> Array:
     jacobian = -np.nansum(batch.columns(columns).values, axis=0)
     return np.asarray(jacobian + base(batch) if base else jacobian)
 

@@ -85,7 +85,14 @@ class ParallelSearch(LikelihoodSearch):
     def choose(self, given: Iterable[int] | None, structures: Sequence[str]) -> Ranking:
         kind, table, skipped = self._spec.kind, self._inputs.table, self._ranking.skipped
         scree = kind.scree(self._inputs, self._spec, self._settings)
-        ranking = ParallelRanking("parallel", self._candidates, skipped, "parallel analysis", scree)
+        ranking = ParallelRanking(
+            "parallel",
+            self._candidates,
+            skipped,
+            "parallel analysis",
+            scree,
+            p_values=self._ranking.p_values,
+        )
         if given is None:
             given = default_sizes(kind, table)[: ranking.n_kept + 1]
         self._try_sizes(Sizes(given, structures, kind, table).tried, structures)

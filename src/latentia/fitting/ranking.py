@@ -157,9 +157,10 @@ class Ranking:
         """The reason why a candidate could not be fitted may quote any cell."""
         if self.skipped:
             (k, structure), why = next(iter(self.skipped.items()))
+            which = f"K = {k}, {structure!r}" if structure else f"K = {k}"
             yield (
-                f"{count(len(self.skipped), 'candidate')} could not be fitted, such as K = {k}, "
-                f"{structure!r}{f': {why}' if with_reason else '.'}"
+                f"{count(len(self.skipped), 'candidate')} could not be fitted, such as {which}"
+                f"{f': {why}' if with_reason else '.'}"
             )
         sizes = {cell[0] for cell in (*self.candidates, *self.skipped)}
         if len(sizes) > 2 and self.order[0][0] == max(sizes) and not self._is_saturated:

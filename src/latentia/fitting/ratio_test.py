@@ -20,7 +20,7 @@ from latentia.fitting.fit import fit_spec
 from latentia.models.structure import Fitted, Spec, Start, Structure
 
 MOST_ROWS = 10_000_000  # once weights are turned into repeated rows
-LEVEL, ENOUGH_ABOVE = 0.01, 10  # of the statistic, and resamples
+TIE, ENOUGH_ABOVE = 0.01, 10  # of the statistic, and resamples
 STARTING_SECONDS = 3.0  # of other processes
 
 type Progress = Callable[[str, int], AbstractContextManager[Callable[[], object]]]
@@ -95,13 +95,13 @@ def ratio_test(
         for value in results:
             found.append(value)
             advance()
-            if may_stop and sum(own >= statistic - LEVEL for own in found) >= ENOUGH_ABOVE:
+            if may_stop and sum(own >= statistic - TIE for own in found) >= ENOUGH_ABOVE:
                 results.close()
                 break
     resampled, n_resamples = np.array(found), len(found)
     if len(resampled := resampled[~np.isnan(resampled)]) < n_resamples / 2:
         raise InputError(f"Only {len(resampled)} of {n_resamples} resamples could be fitted.")
-    p_value = (1 + (resampled >= statistic - LEVEL).sum()) / (1 + len(resampled))
+    p_value = (1 + (resampled >= statistic - TIE).sum()) / (1 + len(resampled))
     return RatioTest(spec["n_components"], statistic, float(p_value), resampled)
 
 
@@ -137,7 +137,7 @@ def _simulated(structure: Structure, inputs: Inputs, rng: np.random.Generator) -
     if table.sparse is None:
         cells, before = table.blocks[0].T, inputs.table.read()
         cells[np.isnan(before)] = np.nan
-        if inputs.predictors and len(cells) == 2:
+        if inputs.predictors and structure.n_responses < len(cells):  # successes and failures
             cells[1] = before.sum(axis=0) - cells[0]
     weights, weighting = inputs.table.weights, inputs.table.weighting
     return replace(inputs, table=replace(table, weights=weights, weighting=weighting))

@@ -160,9 +160,8 @@ def _wald(gaps: Array, spread: Array) -> float:
 
 def summarise_relation(found: Relation) -> text.Summary:
     error = "SE of log" if found.kind == "odds_ratio" else "SE"
-    estimates = [
-        [found.noun, "term", found.kind.replace("_", " "), error, f"{found.level:.0%} interval"]
-    ]
+    interval = f"{found.level * 100:g}% interval"
+    estimates = [[found.noun, "term", found.kind.replace("_", " "), error, interval]]
     for name, term, *cells in zip(*estimate_columns(found).values(), strict=True):
         scale = cells[0] if found.kind == "odds_ratio" else 10 * cells[1]
         shown = text.estimate(cells[:4], scale)

@@ -9,7 +9,7 @@ import numpy as np
 from latentia.core import tree
 from latentia.core.tree import Array, Tree
 from latentia.data.inputs import Inputs
-from latentia.inference.criteria import aic, bic
+from latentia.inference.criteria import adjusted_bic, aic, bic
 from latentia.models.discrete.structure import DiscreteStructure
 from latentia.models.structure import weighted_total
 
@@ -65,7 +65,7 @@ class Classification(NamedTuple):
             "n": n,
             "aic": aic(height, size),
             "bic": bic(height, size, n),
-            "adjusted_bic": size * math.log((n + 2) / 24) - 2 * height,
+            "adjusted_bic": adjusted_bic(height, size, n),
             "icl": bic(height, size, n) - 2 * sums["log_certainty"],
             **sorting,
         }

@@ -85,7 +85,7 @@ class Assignment:
         slopes = local.differences(
             lambda at: (assigned @ self._posterior(local.params(at))[0]).ravel()
         )
-        information = -local.differences(lambda at: local.height_and_gradient(at)[1])[free][:, free]
+        information = local.information()[free][:, free]
         strengths, axes = np.linalg.eigh(np.nan_to_num(information + information.T) / 2)
         axes, strengths = axes[:, strengths > FLAT], strengths[strengths > FLAT]
         directions = np.zeros((len(effects), local.size))

@@ -56,8 +56,8 @@ class Fit(Result):
     integration_error : float
         The error in `log_likelihood` from quadrature or Monte Carlo over a continuous z.
     reason : str
-        Why it stopped: "converged", "max_iter", "callback", "not_finite", or "stream" after
-        `partial_fit`.
+        Why it stopped: "converged", "max_iter", "callback", "not_finite", "stream" after
+        `partial_fit`, or "assigned" once parameters have been set by hand.
     history : ndarray of shape (n_iter + 1,)
         The log-likelihood at the start of the last run on all the rows, and after each step.
     path : tuple of dict
@@ -67,7 +67,10 @@ class Fit(Result):
     search : SearchReport
         How many starts were tried, and the other maxima that they reached.
     default_method : str
-        The errors that "auto" gives: "sandwich" under sampling weights, or else "information".
+        The errors that "auto" gives: "sandwich" under sampling weights or a survey's design, or
+        else "information".
+    design : str
+        A survey's clusters and strata, in words. It is empty if the fit had none.
     """
 
     target: InferenceTarget = field(repr=False)
@@ -75,6 +78,7 @@ class Fit(Result):
     integration_error: float = 0.0
     log_prior: float = 0.0
     default_method: Literal["information", "sandwich"] = "information"
+    design: str = ""
     assessed: dict[tuple[str, float], Uncertainty] = field(default_factory=dict, repr=False)
     # For those of `assessed` of which only the errors have been asked for.
     unchecked: dict[tuple[str, float], Quadratic] = field(default_factory=dict, repr=False)
@@ -155,7 +159,7 @@ class Fit(Result):
         Parameters
         ----------
         method : {"auto", "information", "profile", "sandwich", "bootstrap"}
-            "auto" is "sandwich" under sampling weights, and otherwise "information".
+            "auto" is "sandwich" under sampling weights or a survey's design, else "information".
             "information" inverts the observed information, and "sandwich" allows for a wrong model.
             Both give Wald's intervals, or the profile likelihood's where Wald's are poor and that
             is quick. "profile" is "information" with every interval profiled, to the plain
@@ -211,8 +215,13 @@ class Fit(Result):
         if data is None and (known := self.assessed.get((method, level))):
             return known, False
         data = self._own_data(data)
-        if method == "bootstrap" and self.target.by_design(data):
+        if method == "bootstrap" and (self.design or self.target.by_design(data)):
             raise InputError("The bootstrap would ignore the clusters and strata. Use 'sandwich'.")
+        if method == "sandwich" and self.design and not self.target.by_design(data):
+            raise InputError(
+                f"The fit had {self.design}, and this data has no design. Pass them as in the fit, "
+                "such as data={'X': X, 'clusters': clusters}."
+            )
         if (known := self.assessed.get((method, level))) and UNCHECKED not in known.remarks:
             return known, False
         with self._local(data, method in ("sandwich", "bootstrap")) as local:

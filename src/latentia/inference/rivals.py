@@ -40,7 +40,12 @@ def checked(
     for shortfall in taken:
         ends = _ends(rivals[shortfall], local, wald, budget / 2)
         lower, upper = np.minimum(lower, ends.min(axis=0)), np.maximum(upper, ends.max(axis=0))
-    if taken:
+    if taken and taken[0] < 0:
+        remarks.append(
+            f"Another maximum is {-taken[0]:.2f} nats higher, and the intervals take in its own. "
+            "Fit again with no start of your own, or with a larger n_init."
+        )
+    elif taken:
         gaps = text.series([f"{own:.2f}" for own in taken])
         which = "another maximum" if len(taken) == 1 else "other maxima"
         remarks.append(f"The intervals also take in those about {which}, {gaps} nats lower.")
@@ -72,7 +77,7 @@ def _rivals(local: LocalCoordinates, reach: float) -> Iterator[tuple[float, Loca
                 if problem.evaluate(params).log_likelihood < point.log_likelihood - SAME:
                     params = point.params  # labels have settled the order
                 params = model.with_averages(params, problem.sums(params)[0], problem.data)
-                yield shortfall, LocalCoordinates(problem, params, local.target)
+                yield shortfall, LocalCoordinates(problem, params, local.target, local.data)
 
 
 def _ends(

@@ -18,8 +18,8 @@ _MEANINGS = {
     RISING: " The likelihood still rises there, so lower tol or raise max_iter.",
 }
 _OF_SPREADS = (
-    " It is for a variance of random effects, or of a series' shocks or noise, too. Any other "
-    "spread at its floor has collapsed."
+    " It is also normal for a variance of random effects, or of a series' shocks or noise. Any "
+    "other spread at its floor has collapsed."
 )
 
 

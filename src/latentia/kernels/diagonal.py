@@ -42,7 +42,7 @@ def distances(
 ) -> None:
     """Fill `out` (components, rows) with a + b × the squared distance, for (a, b) in `lines`.
 
-    Where there are fewer `scales` or `lines` than means, each serves an equal run of them.
+    `scales` has a row for each of `lines`. If they are fewer than the means, each serves a run.
     """
     d, n = x.shape
     sharing, in_fours = len(means) // len(lines), len(means) // 4 * 4

@@ -15,8 +15,9 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
     "error_model": "numpy",
 }
+_SHARED_FILES = "jit.py", "simd.py", "diagonal.py"  # whose code is compiled into other files' too
 _SHARED_SOURCE = hashlib.sha256(
-    b"".join((files(__package__) / name).read_bytes() for name in ("jit.py", "simd.py"))
+    b"".join((files(__package__) / name).read_bytes() for name in _SHARED_FILES)
 ).hexdigest()[:8]
 
 

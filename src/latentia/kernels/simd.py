@@ -197,6 +197,8 @@ def _define(function: Any, emit: Callable[..., Any], *patterns: Any, result: Any
                 len(p) == len(plain) and all(map(isinstance, plain, p, strict=True))
                 for p in patterns
             ):
+                if any(getattr(kind, "layout", "C") != "C" for kind in plain):
+                    return None  # a vector is consecutive cells, so it would be read scrambled
                 vectors = (kind for kind in plain if isinstance(kind, _LanesType))
                 return signature(result or next(vectors), *plain)
             return None

@@ -118,7 +118,7 @@ def _read_again(structure: Structure, data: Any, own: Inputs | None) -> Inputs:
 
 
 def used_columns(structure: Structure, **sides: Any) -> set[Key]:
-    """Those of X that the model or `sides` name. None, if the model goes by position."""
+    """Those of X that the model or `sides` name. Empty if the model goes by position."""
     if not all(isinstance(key, str) for key in structure.features[:1]):
         return set()
     return set(structure.features).union(_named_by(sides), *structure.named.values())

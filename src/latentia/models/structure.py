@@ -475,10 +475,8 @@ class Fitted[S: Structure]:
     """What a summary has found in the rows, kept for when they are gone."""
     residuals: dict[str, list[Any]] = field(default_factory=dict)
     """The bivariate residuals of the rows, once they have been asked for."""
-    design: str = ""
-    """A survey's clusters and strata, in words."""
     missing_codes: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """What stood for a missing cell in each column of the command's file. () says nothing did."""
+    """What the command's --missing said of each column."""
 
     @staticmethod
     def by_hand[Given: Structure](structure: Given) -> Fitted[Given]:

@@ -198,3 +198,9 @@ def test_the_command(tmp_path):
     assert (found["df"], len(found["factor_correlations"])) == (42, 3)
     assert found["rmsea"] == pytest.approx(0.12473, abs=1e-5)
     assert found["selection"]["candidates"][0]["eigenvalue"] == pytest.approx(1.44607, abs=1e-5)
+
+
+def test_parallel_analysis_keeps_its_bootstrap_tests():
+    rows = load_wine().data[:, :6]
+    search = lt.select(lt.PPCA(), rows / rows.std(axis=0), criterion="parallel")
+    assert "bootstrap_p" in search.fit_table(bootstrap_test=True, n_resamples=3).columns

@@ -275,3 +275,10 @@ def test_a_report_dates_the_steps_that_fit_worst(tmp_path):
     lt.HiddenMarkovModel(2).fit(x).report(tmp_path / "report.html")
     worst = (tmp_path / "report.html").read_text("utf-8").split("The rows that fit worst")[1]
     assert worst.split("</td>")[1].endswith("2020-03-05")
+
+
+@pytest.mark.parametrize("method", ["fit_predict", "fit_statistics", "wave_shares", "plot"])
+def test_lengths_in_the_place_of_y_are_never_lost(method):
+    rows = lt.datasets.faithful()
+    with pytest.raises(lt.InputError, match="by keyword"):
+        getattr(lt.HiddenMarkovModel(2, n_init=1).fit(rows), method)(rows, [4] * 68)

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from cases import Task
 from hypothesis import given
@@ -157,3 +158,50 @@ def test_categories_are_drawn_with_their_components_probabilities(k, n_levels):
     for own, expected in enumerate(model.params_["0.probabilities"]):
         counts = np.bincount(rows[components == own, 0], minlength=n_levels)
         np.testing.assert_allclose(counts / counts.sum(), expected, atol=0.01)
+
+
+def test_a_column_that_is_left_out_adds_no_jacobian():
+    a = np.random.default_rng(0).lognormal(size=300)
+    with pytest.warns(lt.FitWarning, match="'c'"):
+        model = lt.Mixture(1, "lognormal").fit({"a": a, "c": np.full(300, 100.0)})
+    best = stats.lognorm(np.log(a).std(), scale=np.exp(np.log(a).mean()))
+    assert model.log_likelihood_ == pytest.approx(best.logpdf(a).sum())
+
+
+def test_an_equal_scale_is_not_fixed_at_two_values():
+    x, y = np.random.default_rng(0).normal(size=(2, 100))
+    with pytest.raises(lt.InputError, match="different values"):
+        lt.RegressionMixture(2, equal_scale=True, fixed={"scale": [1, 3]}).fit(x, y)
+
+
+def test_a_common_coefficient_needs_its_predictor_to_vary_in_one_component_only():
+    rng, group = np.random.default_rng(0), np.arange(400) % 2
+    x = 1.0 * group * (rng.random(400) < 0.5)
+    y = rng.poisson(np.exp(1 + 4 * group + 0.3 * x))
+    model = lt.RegressionMixture(2, "poisson", common=["x"]).fit({"x": x}, y)
+    assert model.coef_ == pytest.approx(4.3, abs=0.1)  # which makes the shares less even
+    with pytest.warns(lt.FitWarning, match="no finite best value"):
+        lt.RegressionMixture(2, "poisson", common=["x"]).fit({"x": x}, y * (x == 0))
+
+
+def test_a_missing_number_of_trials_is_named():
+    with pytest.raises(lt.InputError, match="no number of trials"):
+        lt.Mixture(1, lt.Binomial("n")).fit({"heads": [3, 8, 1, 4], "n": [10, np.nan, 5, 5]})
+
+
+def test_minus_one_is_unknown_in_a_categorical_too():
+    x, truth = groups([50, 50], [0, 6])
+    labels = pd.Series(np.where(np.arange(100) % 5, -1, truth), dtype="category")
+    assert (lt.GaussianMixture(2).fit(x, labels=labels).predict(x) == truth).mean() > 0.98
+
+
+def test_empty_rows_leave_icl_as_it_is():
+    x = groups([100, 100], [0, 3])[0].reshape(-1, 1)
+    model, padded = lt.GaussianMixture(2).fit(x), np.r_[x, np.full((100, 1), np.nan)]
+    assert model.fit_statistics(padded)["icl"] == pytest.approx(model.fit_statistics(x)["icl"])
+
+
+def test_a_warning_calls_a_component_by_its_label():
+    x = np.r_[np.random.default_rng(0).normal(size=(100, 2)), [[9, 9]] * 2]
+    with pytest.warns(lt.FitWarning, match="Component '7' rests"):
+        lt.GaussianMixture(2).fit(x, labels=[3] * 100 + [7] * 2)

@@ -211,3 +211,12 @@ def test_the_maximum_and_the_errors_are_those_of_statsmodels():
     assert_allclose(errors["intercept"], [0.4594, 0.4842], atol=1e-4)
     assert_allclose(errors["coef"][:, 0], [0.0877, 0.1358], atol=1e-4)
     assert_allclose(2 * model.scale_ * errors["scale"], [2.3626, 0.5016], atol=1e-3)
+
+
+def test_lagged_successes_are_not_forecast_without_their_trials():
+    successes = np.random.default_rng(0).binomial(100, 0.5, 80)
+    y = np.c_[successes, 100 - successes]
+    model = lt.SwitchingRegression(1, "binomial", lags=1).fit(None, y)
+    assert np.ravel(model.forecast(None, y, 1).mean) == pytest.approx(0.5, abs=0.05)
+    with pytest.raises(lt.InputError, match="trials are unknown"):
+        model.forecast(None, y, 3)

@@ -52,8 +52,8 @@ class Design:
         constant = [repr(key) for key, own in zip(table.keys, levels, strict=True) if len(own) == 1]
         if constant := constant or design._named(np.ptp(x, axis=1) <= 1e-15 * np.abs(x[:, 0])):
             raise InputError(
-                f"Every row has the same value in the {listing(role, constant)}. There is an "
-                "intercept already: remove it."
+                f"Every row has the same value in the {listing(role, constant)}. Leave that "
+                "out, since the model has an intercept already."
             )
         centre = x @ shares
         x -= centre[:, None]
@@ -169,6 +169,11 @@ class Design:
         matrix[0, 1:], matrix[1:, 1:] = -whitener @ self.facts["centre"], whitener.T
         return matrix
 
+    @property
+    def deviations(self) -> Array:
+        """Each term's standard deviation in the fitted rows."""
+        return np.asarray(np.linalg.norm(np.linalg.inv(self.facts["whitener"]), axis=1))
+
     def publish(self, coefficients: Array) -> tuple[Array, Array]:
         """Intercepts and slopes, in the user's units."""
         values = coefficients @ self.to_user.T
@@ -196,11 +201,8 @@ class Design:
         fixed_values[:, 0], fixed_values[:, 1:] = (
             np.nan if part is None else part for part in (intercepts, slopes)
         )
-        shared = np.fmax.reduce(fixed_values[:, list(common)])
-        # A fit's own values differ by rounding, and may be handed back.
-        if (np.fmin.reduce(fixed_values[:, list(common)]) < shared - 1e-9 * np.abs(shared)).any():
-            raise InputError("A common coefficient is fixed at different values.")
-        fixed_values[:, list(common)] = shared
+        shared = fixed_values[:, list(common)]
+        fixed_values[:, list(common)] = one_for_all(shared, "A common coefficient")
         is_common = np.isin(range(len(reach)), common) & np.isnan(fixed_values[0])
         anchor, bases = np.zeros(fixed_values.shape), np.zeros((*fixed_values.shape, len(reach)))
         lengths, directions = np.linalg.norm(self.to_user, axis=1), []
@@ -220,3 +222,12 @@ class Design:
         yield ParameterRow("intercept", parameter, intercepts)
         for j, (column, level) in enumerate(self.terms):
             yield ParameterRow(column, parameter, slopes[:, j], level)
+
+
+def one_for_all(fixed: Array, what: str) -> Array:
+    """The values that the components, on the first axis, share. NaN is free."""
+    shared = np.fmax.reduce(fixed)
+    # A fit's own values differ by rounding, and may be handed back.
+    if (np.fmin.reduce(fixed) < shared - 1e-9 * np.abs(shared)).any():
+        raise InputError(f"{what} is fixed at different values.")
+    return np.asarray(shared)

@@ -77,7 +77,7 @@ class Distribution:
         Parameters
         ----------
         x : ndarray of any shape
-            Values in the support. None is missing.
+            Values in the support, never NaN.
         *args, **params : ndarray
             Each parameter, passed by name. It broadcasts against `x`.
 

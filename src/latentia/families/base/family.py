@@ -33,7 +33,7 @@ class Evaluation(NamedTuple):
 class Family(ABC):
     @property
     def monotone(self) -> bool:
-        """See `latentia.core.protocols.Model`."""
+        """See `latentia.core.protocols.EMModel`."""
         return True
 
     @property

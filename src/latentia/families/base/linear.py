@@ -102,10 +102,17 @@ class Linear:
 
     def unbounded(self, information: Array) -> list[str]:
         """The components whose coefficients are diverging, as the information has vanished."""
-        return [
-            str(k)
-            for k in np.flatnonzero(np.linalg.eigvalsh(information)[:, 0] < LEAST_INFORMATION)
-        ]
+        own = information
+        if self.bases is not None:  # only along the directions that are a component's own
+            others = np.eye(self.size) * ~self.bases.any(-2)[:, None]
+            own = self.bases.mT @ information @ self.bases + others
+        is_flat = np.linalg.eigvalsh(own)[:, 0] < LEAST_INFORMATION
+        if self.bases is not None and self.common is not None and not is_flat.any():
+            net = self.common.directions
+            net = net - _within(self.bases[:, None], net @ information, information[:, None])
+            pooled = (net @ information @ net.mT).sum(axis=0)
+            is_flat[:] = (np.linalg.eigvalsh(pooled) < LEAST_INFORMATION).any()
+        return list(map(str, np.flatnonzero(is_flat)))
 
     def settled(self, coefficients: Array) -> Array:
         if self.bases is None or self.anchor is None:

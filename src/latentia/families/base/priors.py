@@ -19,7 +19,7 @@ TAIL, MOST_TAILED = 0.0501, 32  # a share of the rows that no count of them meet
 
 @dataclass(frozen=True)
 class PriorOptions:
-    """The keys of the user's `prior`. None stands for a default that comes from the data."""
+    """The keys of the user's `prior`. Where a default is None, it comes from the data."""
 
     weight_concentration: float = 1.0
     rows: float = 1.0
@@ -42,8 +42,9 @@ class PriorOptions:
             check_choice("Each key of prior", name, [field.name for field in fields(cls)])
         options = cls(**given)
         check_number("weight_concentration", options.weight_concentration, 1.0)
-        for name in ("rows", "mean_precision", "degrees_of_freedom"):
-            check_number(name, given.get(name) or 0.0, 0.0)
+        check_number("rows", options.rows, 0.0)
+        check_number("mean_precision", options.mean_precision, 0.0)
+        check_number("degrees_of_freedom", options.degrees_of_freedom or 0.0, 0.0)
         return options
 
 

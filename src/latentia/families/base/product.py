@@ -1,7 +1,8 @@
 """Families side by side, whose columns are independent given the component.
 
 Up to two components with no parameters of their own follow the ordinary ones: one that gives
-only zeros, and uniform noise. Their log-densities are the batch's roles "zeros" and "noise".
+only zeros, and uniform noise. The batch's role "zeros" marks the rows that can be zeros, and
+"noise" holds the noise's log-densities.
 """
 
 from collections.abc import Callable, Iterator

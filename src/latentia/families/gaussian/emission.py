@@ -148,7 +148,7 @@ class GaussianEmission(Emission):
         ]
 
     def extended_for(self, inputs: Inputs, trees: list[Tree]) -> tuple[Self, list[Tree]]:
-        if self.space and not self.is_interval:
+        if self.space:
             values = self.encode(self.values(inputs), inputs)
             if (departs := self.space.departs(values.read())).any():
                 raise InputError(

@@ -21,7 +21,7 @@ from latentia.data.table import Table
 from latentia.errors import InputError
 from latentia.families.base.cells import COUNTS, finite, is_count, require
 from latentia.families.base.collapse import rounding_variance
-from latentia.families.base.design import Design
+from latentia.families.base.design import Design, one_for_all
 from latentia.families.base.emission import Emission
 from latentia.families.base.family import Family
 from latentia.families.base.priors import PriorOptions, pseudo_rows
@@ -137,12 +137,9 @@ class RegressionEmission(Emission):
         common = self.design.places("common", self.options.get("common", ()))
         linear = self.design.linear(fixed.get("intercept"), fixed.get("coef"), common)
         is_tied, trials = bool(self.options.get("equal_scale")), float(self.facts.get("trials", 1))
-        held = fixed.get(self.spread or "")
-        held = (
-            held
-            if held is None
-            else (np.fmax.reduce(held[None].T) if is_tied else held).reshape(-1, 1)
-        )
+        if (held := fixed.get(self.spread or "")) is not None:
+            held = one_for_all(held, "With equal_scale, the spread") if is_tied else held
+            held = np.reshape(held, (-1, 1))
         if self.spread == "size":
             return NegativeBinomialRegression(linear, False, trials, is_tied, held)
         if self.is_discrete:
@@ -213,7 +210,8 @@ class RegressionEmission(Emission):
         return np.broadcast_to(params["covariances"], (len(params["coefficients"]), 1))
 
     def fit_warnings(self, params: Tree, statistics: Tree) -> Iterator[str]:
-        linear = self.design.linear()
+        common = self.design.places("common", self.options.get("common", ()))
+        linear = self.design.linear(None, None, common)
         if self.is_discrete and (components := linear.unbounded(statistics["information"])):
             yield (
                 f"In {listing('component', components)}, the predictors separate the outcomes, so "

@@ -189,5 +189,7 @@ def _typed(cells: pl.Series, decimal: str | None) -> pl.Series:
         return exact(cells, cells).alias(cells.name)
     if cells.dtype != pl.String or cells.str.contains(r"^[-+]?(0\d|\d{16,}$)").any():
         return cells
+    if decimal is None and cells.str.contains(r"\d,\d").any():
+        return cells  # nothing has told whether the comma marks decimals or thousands
     numbers = as_numbers(cells, decimal)
     return cells if len(unread(cells, numbers)) else exact(cells, numbers).alias(cells.name)

@@ -38,8 +38,8 @@ def decoded(content: bytes, encoding: str | None) -> str:
 
 def listed_numbers(text: str) -> list[str]:
     """If the text is a bare list of them, on one line or on several that end in commas."""
-    *lines, last = _first_lines(text) or [""]
-    if (last.endswith(",") and lines) or not all(line.endswith(",") for line in lines):
+    lines = _first_lines(text)[:-1]
+    if (text.rstrip().endswith(",") and lines) or not all(line.endswith(",") for line in lines):
         return []
     marks = r"[;\s]+" if ";" in text[:1000] else r",?\s+" if ", " in text[:1000] else r"[,\s]+"
     cells = re.split(marks, text.strip("[],; \n"))

@@ -63,7 +63,8 @@ def sheets_of(files: Sequence[File], layout: Layout) -> Iterator[Sheet]:
             continue
         names = names or set(map(plain_name, sheet.names))
         if extra := [repr(name) for name in sheet.names if plain_name(name) not in names]:
-            notes.append(f"Left out {listing('column', extra)} of {file.name}, unlike the first.")
+            named = listing("column", extra)
+            notes.append(f"Left out {named} of {file.name}, which the first file lacks.")
         name = file.name if len(files) > 1 else ""
         yield replace(sheet, notes=notes + sheet.notes, file=name)
         notes = []

@@ -39,13 +39,19 @@ _RESULT = re.compile(
 _YYYYMMDD = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?$"
 
 
-def measurements(sheet: Sheet, among: Collection[int], notes: list[str]) -> list[int]:
-    """The columns of numbers that say something of a row. With none, those of categories."""
+def measurements(
+    sheet: Sheet, among: Collection[int], notes: list[str], needs_one: bool
+) -> list[int]:
+    """The columns of numbers that say something of a row. With none, those of categories.
+
+    If the model `needs_one` of them and there is no other, earlier results or a counter will do.
+    """
     results = _results(sheet.names)
     reasons = {j: RESULTS if j in results else _why_not(sheet, j) for j in among}
-    for fallback in CATEGORIES, RESULTS, ROW_NUMBERS:
+    fit = [j for j in among if sheet.names[j] not in sheet.unfit]
+    for fallback in (CATEGORIES, RESULTS, ROW_NUMBERS) if needs_one else (CATEGORIES,):
         if all(reasons.values()):
-            reasons = {j: "" if why == fallback else why for j, why in reasons.items()}
+            reasons |= {j: "" for j in fit if reasons[j] == fallback}
     for why in filter(None, dict.fromkeys(reasons.values())):
         names = [repr(sheet.names[j]) for j, own in reasons.items() if own == why]
         notes.append(f"Left out {listing('column', names)}: {why}.")

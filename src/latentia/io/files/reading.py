@@ -102,11 +102,13 @@ class Reading:
         exclude: Sequence[str] = (),
         codes: Sequence[str] = (),
         levels: Mapping[str, Sequence[Level]] | None = None,
+        has_modelled: bool = False,
     ) -> Reading:
         """The `columns`, or else the measurements but for `exclude`, and those in `also`.
 
         A column that is mostly words holds categories, and so does one with words among a model's
         `levels`. One in `codes` does unless it is all numbers that are each spelt one way.
+        `has_modelled` says that `also` already holds columns for the model.
         """
         names, notes = first.names, list(first.notes)
         chosen, extra, out = ([find(n, names) for n in own] for own in (columns, also, exclude))
@@ -117,7 +119,8 @@ class Reading:
         others = [j for j in range(len(names)) if j not in {*out, *extra}]
         mark = layout.decimal or decimal_mark(first, [*(chosen or others), *extra], notes)
         blanked = _blanked(replace(first, decimal=mark), layout, range(len(names)), Counter())
-        if not (chosen := [*(chosen or measurements(blanked, others, notes)), *extra]):
+        chosen = chosen or measurements(blanked, others, notes, not has_modelled)
+        if not (chosen := [*chosen, *extra]):
             raise InputError(" ".join(["The file has no column of measurements.", *notes]))
         coded = set(expanded(codes, names))
         known = {j: own for name, own in (levels or {}).items() for j in places_of(name, names)}
@@ -204,7 +207,8 @@ def _blanked(sheet: Sheet, layout: Layout, among: Collection[int], counts: Count
             if sheet.unfit.get(sheet.names[j]) == NOT_SINGLE:
                 continue
             labels = sheet.labels.get(sheet.names[j], {}).items()
-            own = [*codes, *(label for code, label in labels if f"{code:g}" in codes)]
+            numbered = ((code, label) for code, label in labels if not isinstance(code, str))
+            own = [*codes, *(label for code, label in numbered if f"{code:.15g}" in codes)]
             gone = is_code(cells[j], own, sheet.decimal)
             cells[j] = cells[j].zip_with(~gone, cells[j].clear(len(gone)))
             counts["Took", "cell", f" of column {sheet.names[j]!r} as missing"] += int(gone.sum())

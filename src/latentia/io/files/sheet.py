@@ -12,6 +12,7 @@ from latentia.core.text import listing
 from latentia.core.tree import Array
 from latentia.errors import InputError
 
+TRUSTED = "none"  # among a column's codes for a missing value: its other numbers are all real
 NOT_SINGLE = "neither single numbers nor words"
 
 
@@ -35,7 +36,7 @@ class Layout:
 
     def missing_codes(self, names: Sequence[str], used: Collection[str]) -> dict[str, list[str]]:
         """`missing` and `trusted` for each used column, so that they suit a file with others."""
-        found = {name: list[str]() for name in expanded(self.trusted, names)}
+        found = {name: [TRUSTED] for name in expanded(self.trusted, names)}
         for pattern, codes in self.missing:
             for name in expanded([pattern], names):
                 found.setdefault(name, []).extend(codes)
@@ -44,8 +45,9 @@ class Layout:
     def with_codes(self, codes: Mapping[str, Sequence[str]], names: Sequence[str]) -> Layout:
         """With what `missing_codes` gave for another file, where this one has those columns."""
         present = {name: own for name, own in codes.items() if places_of(name, names)}
-        missing = [*self.missing, *((name, own) for name, own in present.items() if own)]
-        trusted = [*self.trusted, *(name for name, own in present.items() if not own)]
+        each = ((name, [code for code in own if code != TRUSTED]) for name, own in present.items())
+        missing = [*self.missing, *((name, own) for name, own in each if own)]
+        trusted = [*self.trusted, *(name for name, own in present.items() if TRUSTED in own)]
         return replace(self, missing=missing, trusted=trusted)
 
 

@@ -35,9 +35,10 @@ class Spool:
             with (path := self._folder / str(self._count)).open("xb") as stream:
                 frame.write_ipc(stream)
         except OSError as error:
+            advice = "" if self._parent else " Name another folder, as TMPDIR or with folder=."
             raise InputError(
                 f"Cannot keep the parsed rows in {self._parent or tempfile.gettempdir()}: "
-                f"{error.strerror or error}. Name another folder, as TMPDIR or with folder=."
+                f"{error.strerror or error}.{advice}"
             ) from None
         return path
 

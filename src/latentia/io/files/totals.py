@@ -101,8 +101,9 @@ def _end_of_data(sheet: Sheet, is_subtotal: Array, is_later: bool) -> int:
             return row
         if word != "average":  # which is also a grade
             raise InputError(
-                f"Line {sheet.lines[row]} is labelled {label!r}, but does not hold the {kind} of "
-                "the rows above. If it is a summary, delete it. If it is data, rename it."
+                f"{sheet.line_noun.capitalize()} {sheet.lines[row]} is labelled {label!r}, but "
+                f"does not hold the {kind} of the rows above. If it is a summary, delete it. If it "
+                "is data, rename it."
             )
     return len(sheet.lines)
 

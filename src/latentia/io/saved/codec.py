@@ -5,7 +5,6 @@ file against those types. So renaming a field in the library changes no file.
 """
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -19,7 +18,7 @@ from latentia.data.weights import Weighting
 from latentia.engine.online import Stream
 from latentia.engine.result import OtherMaximum, SearchReport
 from latentia.engine.stopping import Reason
-from latentia.errors import FitWarning
+from latentia.errors import warn
 from latentia.families.base.distribution import Distribution
 from latentia.fitting.dependence import about_dependence
 from latentia.inference.fit import Fit, Forgotten
@@ -137,7 +136,7 @@ def save(path: str | os.PathLike[str], fit: Fitted[Any], settings: Mapping[str, 
     )
     write_archive(path, document)
     if not fit.is_by_hand and (revealed := fit.describe().disclosive().warning()):
-        warnings.warn(revealed, FitWarning, stacklevel=3)
+        warn(revealed)
 
 
 def _result_record(fit: Fitted[Any]) -> _Result:
@@ -154,7 +153,7 @@ def _result_record(fit: Fitted[Any]) -> _Result:
         warnings=fit.warnings,
         default_method=result.default_method,
         remarks=about_dependence(fit),
-        design=fit.design,
+        design=fit.result.design,
     )
 
 
@@ -190,7 +189,6 @@ def _decoded(own: OwnFamilies, stored: dict[str, Any]) -> Saved:
         missing_codes=data.get("missing_codes", {}),
         warnings=document["result"]["warnings"],
         remarks=document["result"].get("remarks", []),
-        design=document["result"].get("design", ""),
         stream=stream
         and Stream(
             stream["average"], stream["recent"], stream["total_weight"], stream["n_batches"]
@@ -222,6 +220,7 @@ def _result_from(record: _Result, structure: Structure, errors: list[_Errors]) -
         target=structure,
         data=Forgotten,
         default_method=record["default_method"],
+        design=record.get("design", ""),
         assessed={(own["method"], own["level"]): Uncertainty(**own) for own in errors},
     )
 

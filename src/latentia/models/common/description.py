@@ -109,7 +109,7 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
         if errors:
             words = dict[str, str]()
             for (noun, names, withheld), lines_of in self._parameter_rows():
-                owners = [f"{noun} {name}" for name in names]
+                owners = [naming.called(noun, name) for name in names]
                 words |= naming.in_words(errors, lines_of, owners, withheld)
             yield from errors.account(words)
             yield from naming.near_boundary(errors, words)
@@ -225,8 +225,9 @@ class FamilyDescription[S: FamilyStructure[Any]](Description):
         if not (inputs := self._counted):
             return None
         scores = self._structure.score_rows(inputs)
-        shown = self._shown_rows[inputs.once_each(np.ones(len(scores), bool))[self._shown_rows]]
-        rows, typical = shown[lowest_rows(scores[shown])], np.median(scores)
+        is_scored = self._structure.informative(inputs)
+        shown = self._shown_rows[is_scored[self._shown_rows]]
+        rows, typical = shown[lowest_rows(scores[shown])], np.median(scores[is_scored])
         lines = [[f"{typical - score:,.1f}"] for score in scores[rows]]
         return self._rows_table(rows, ["surprise"], lines)
 

@@ -90,6 +90,7 @@ def fit_families[S: FamilyStructure[Any]](
             data=inputs,
             log_prior=unit * float(log_prior),
             default_method=method,
+            design=design,
         ),
         n_rows=inputs.n_rows,
         total_weight=total,
@@ -99,7 +100,6 @@ def fit_families[S: FamilyStructure[Any]](
         n_missing=n_missing,
         n_labelled=counted.n_labelled,
         degeneracy_penalty=unit * structure.degeneracy_penalty(rows),
-        design=design,
         warnings=tuple(warnings),
         stream=Stream(of_a_row, of_a_row, total),
     )

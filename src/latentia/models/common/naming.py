@@ -59,3 +59,8 @@ def near_boundary(errors: Uncertainty, words: Mapping[str, str]) -> Iterator[str
     ]
     if near:
         yield f"Near a boundary, read the interval and not the SE: {text.series(near, 8)}."
+
+
+def called(noun: str, name: str) -> str:
+    """As in "state 2". Among labelled components, one with no label is named "component 2"."""
+    return f"{noun} {name.removeprefix('component ')}"

@@ -31,9 +31,9 @@ def about_rows(
             f"The weights are taken as sampling weights. The {totals} "
             f"for the effective sample size, {fit.sample_size:,.1f}."
         )
-    if fit.design:
-        yield f"The sample has {fit.design}."
-    if errors and (fit.design or fit.weight_type == "sampling"):
+    if fit.result.design:
+        yield f"The sample has {fit.result.design}."
+    if errors and (fit.result.design or fit.weight_type == "sampling"):
         is_by_design = errors.method in ("sandwich", "bootstrap")
         yield f"The SEs are {'design' if is_by_design else 'model'}-based."
     yield from about_size

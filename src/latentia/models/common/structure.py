@@ -135,6 +135,11 @@ class FamilyStructure[M: FamilyModel](Structure):
         return np.ones(1)
 
     @property
+    def names_in_warnings(self) -> list[str]:
+        """Of the components."""
+        return list(map(str, range(self.emissions.size)))
+
+    @property
     def has_covariance_type(self) -> bool:
         return any("covariance_type" in emission.options for emission in self.emissions)
 

@@ -13,6 +13,7 @@ from latentia.core.parameter_rows import ParameterRow
 from latentia.core.text import Grid
 from latentia.core.tree import Array, Tree
 from latentia.inference.uncertainty import Uncertainty
+from latentia.models.common import naming
 from latentia.models.common.description import FamilyDescription
 from latentia.models.common.tables import emission_tables, error_headings
 from latentia.models.description import MOST_DESCRIBED, lowest_rows
@@ -140,7 +141,8 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
     def _about_component(self, k: int) -> Iterator[str]:
         shares, noun = self._structure.shares, self._structure.noun
         share = f"{shares[k]:.{0 if 0.01 < shares[k] < 0.99 else 2}%}"
-        yield f"{noun.capitalize()} {self._names[k]} has {share} of the {self._units}."
+        name = naming.called(noun.capitalize(), self._names[k])
+        yield f"{name} has {share} of the {self._units}."
         if self._has_rows(k):
             yield from self._particulars(k)
             yield from about_averages(self._traits, k)
@@ -158,7 +160,11 @@ class DiscreteDescription(FamilyDescription[DiscreteStructure[Any]]):
             kind="stable",
         )
         shown = [self._traits[i] for i in sorted(order[:MOST_PROFILED])]
-        top = ["average", *(f"{self._structure.noun} {self._names[k]}" for k in self._shown), "all"]
+        top = [
+            "average",
+            *(naming.called(self._structure.noun, self._names[k]) for k in self._shown),
+            "all",
+        ]
         top[-1] += " these" * bool(self._withheld.components)
         lines = ([t.name, *map(t.shown, [*t.values[self._shown], t.overall])] for t in shown)
         return [top, *lines]

@@ -71,7 +71,8 @@ def about_components(
     elif (collapse := collapse_of(structure, n_rows, inputs)).components.size:
         yield from _about_collapse(structure, inputs, collapse)
     if duplicates := sorted(structure.model.family.duplicates(structure.params)):
-        pairs, noun = "; ".join(f"{a} and {b}" for a, b in duplicates[:MOST_NAMED]), structure.noun
+        names, noun = structure.names_in_warnings, structure.noun
+        pairs = "; ".join(f"{names[a]} and {names[b]}" for a, b in duplicates[:MOST_NAMED])
         yield (
             f"The fit has identical {plural(noun)} ({pairs}), so the data supports fewer than "
             f"{structure.n_components}. Use fewer {plural(noun)}."
@@ -129,10 +130,10 @@ def _about_collapse(
     table = inputs.table
     labels = likeliest(structure, inputs) if inputs.table.n_rows else np.empty(0)
     for component in degenerate[:MOST_NAMED].tolist():
-        members = np.flatnonzero(labels == component)
+        members, name = np.flatnonzero(labels == component), structure.names_in_warnings[component]
         if not members.size:
             advice = f"Use fewer {plural(noun)}, or another start."
-            yield f"{noun.capitalize()} {component} is empty. {advice}"
+            yield f"{noun.capitalize()} {name} is empty. {advice}"
             continue
         cells, is_flat = table.read(members), at_floor[component].any()
         tied = at_floor[component] if is_flat else _mostly_tied(structure, cells)
@@ -145,16 +146,16 @@ def _about_collapse(
             if members.size == 1:
                 why, they, them = "which is not enough", "it is an error or an outlier", "it"
             yield (
-                f"{noun.capitalize()} {component} rests on {table.name_rows(members)}, {why} to "
+                f"{noun.capitalize()} {name} rests on {table.name_rows(members)}, {why} to "
                 f"give it a spread. If {they}, remove {them}; otherwise use fewer {plural(noun)}."
             )
         elif tied.any() and not is_flat:
             yield (
-                f"{noun.capitalize()} {component} is a narrow peak on tied values in {place}. Do "
+                f"{noun.capitalize()} {name} is a narrow peak on tied values in {place}. Do "
                 "not trust its spread."
             )
         else:
-            by_place.setdefault(place, []).append(str(component))
+            by_place.setdefault(place, []).append(name)
     if len(degenerate) > MOST_NAMED:
         yield f"In all, {len(degenerate)} of the {count(k, noun)} are degenerate."
     for place, components in by_place.items():

@@ -258,7 +258,7 @@ class DiscreteModel(FamilyModel):
 
     def geometries(self, block: Batch) -> list[Array]:
         """The rows as points, in each space where a group's rows might be neighbours."""
-        return list(self.family.coordinates(block))
+        return [np.ascontiguousarray(own) for own in self.family.coordinates(block)]
 
     def log_memberships(self, params: Tree, batch: Batch) -> Array:
         """The log of each row's own density times its posterior, which proposals edit."""

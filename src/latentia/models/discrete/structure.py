@@ -136,6 +136,11 @@ class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
     def component_names(self) -> list[str]:
         return [*map(str, self.component_labels[: self.n_components]), *self.emissions.extras]
 
+    @property
+    def names_in_warnings(self) -> list[str]:
+        """Labels are quoted, so that a report can find those that it withholds."""
+        return list(map(repr, self.component_names)) if self.classes else self.component_names
+
     def known_components(self, inputs: Inputs) -> Array | None:
         if inputs.labels is None:
             return None
@@ -188,7 +193,7 @@ class DiscreteStructure[M: DiscreteModel](FamilyStructure[M]):
 
     def log_certainty(self, inputs: Inputs) -> float:
         logs = np.log(self.probabilities(inputs).max(axis=1))
-        return weighted_total(logs * inputs.once_each(np.ones(len(logs), bool)), inputs)
+        return weighted_total(logs * self.informative(inputs), inputs)
 
     def rounding_credit(self, inputs: Inputs) -> float:
         """A component that is as narrow as the rounding gives far too little density to the next

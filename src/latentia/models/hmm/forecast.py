@@ -33,7 +33,7 @@ def mixed_over(marginal: FamilyStructure[Any], chances: Array) -> Ahead:
 def _quantiles(marginal: FamilyStructure[Any], chances: Array, levels: Array) -> Array:
     """Any family can be drawn from, so each state's distribution is that of many fixed draws."""
     rng, k = np.random.default_rng(0), chances.shape[1]
-    size = int(np.clip(MOST_DRAWN_CELLS // (k * len(marginal.keys)), 2000, N_DRAWS))
+    size = int(np.clip(MOST_DRAWN_CELLS // (k * max(k, len(marginal.keys))), 2000, N_DRAWS))
     drawn = marginal._cells(Inputs(marginal.blank(k * size, rng)), np.arange(k).repeat(size), rng)
     found = np.full((len(levels), drawn.n_columns, len(chances)), np.nan)
     for j in (j for j in range(drawn.n_columns) if j not in drawn.levels):

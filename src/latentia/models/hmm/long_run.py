@@ -99,6 +99,5 @@ def across(chain: PlannedChain, key: Key, inputs: Inputs | None) -> Table:
         read = inputs.covariates.take(np.flatnonzero(chain.reads("covariates", inputs)))
         ends = np.quantile(design.expanded(read)[term], [0, 1])
     else:
-        deviation = np.linalg.norm(np.linalg.inv(design.facts["whitener"])[term])
-        ends = design.facts["centre"][term] + WIDTH * deviation * np.array([-1, 1])
+        ends = design.facts["centre"][term] + WIDTH * design.deviations[term] * np.array([-1, 1])
     return Table((np.linspace(ends[0], ends[1], N_POINTS)[:, None],), (key,))

@@ -23,6 +23,7 @@ from latentia.models.discrete.posterior import bayes, shares_of
 from latentia.models.hmm.chain import Initial, Transition, log_of, steps_in
 from latentia.models.hmm.covariates import CovariateTransition
 from latentia.models.hmm.lanes import in_lanes
+from latentia.models.temporal.smoothing import moving_average
 
 SPANS = (8, 60, 400)  # steps
 
@@ -193,7 +194,7 @@ class ChainModel(DiscreteModel):
             return usual
         x = next(self.family.coordinates(block))
         sizes = np.abs(x - x[:, : block.n_rows].mean(axis=1, keepdims=True))
-        smoothed = [*(_running_means(x, span) for span in SPANS), _running_means(sizes, SPANS[1])]
+        smoothed = [*(moving_average(x, span) for span in SPANS), moving_average(sizes, SPANS[1])]
         guesses = [*partitions.draw(smoothed, block, self.size, len(smoothed), ["kmeans"], 1, rng)]
         phases = steps_in(block.boundaries) % self.size == np.arange(self.size)[:, None]
         guesses.append((phases + 1e-3)[None] * block.weights)
@@ -225,9 +226,3 @@ class ChainModel(DiscreteModel):
                 break
             order = best
         return order
-
-
-def _running_means(x: Array, span: int) -> Array:
-    sums, steps = np.pad(x.cumsum(axis=1), ((0, 0), (1, 0))), np.arange(x.shape[1])
-    low, high = np.maximum(steps - span // 2, 0), np.minimum(steps + span // 2 + 1, len(steps))
-    return np.ascontiguousarray((sums[:, high] - sums[:, low]) / (high - low))

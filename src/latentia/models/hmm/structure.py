@@ -52,8 +52,7 @@ class ChainStructure(PlannedChain):
                 "mixture's."
             )
             return
-        others, names = ~np.eye(self.n_components, dtype=bool), self.component_names
-        names = list(map(repr, names)) if self.classes else names  # so that a report finds them
+        others, names = ~np.eye(self.n_components, dtype=bool), self.names_in_warnings
         may_leave = (others & (self.emissions.fixed.get("transmat", np.nan) != 0)).any(axis=1)
         is_visited = statistics["count"] >= 0.5
         never_left = (

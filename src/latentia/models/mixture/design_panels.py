@@ -137,7 +137,7 @@ def _along(
         places = _named(design, column, withheld)
         axes.set_xticks(places, [str(levels[i])[:20] for i in places], parse_math=False)
     else:
-        reach = 2 * np.linalg.norm(np.linalg.inv(whitener)[terms.start]) * np.array([-1, 1])
+        reach = 2 * design.deviations[terms.start] * np.array([-1, 1])
         seen = centre[terms.start] + reach if table is None else _places(design, column, table)
         places = np.linspace(seen.min(), seen.max(), 100)
     axes.set_xlabel(heading(design.keys[column]))

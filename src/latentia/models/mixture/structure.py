@@ -109,10 +109,10 @@ class MixtureStructure(DiscreteStructure[MixtureModel]):
         if not self.covariates:
             return
         if components := self.covariates.linear().unbounded(statistics[GATE + "information"]):
+            named = listing(self.noun, [self.names_in_warnings[int(k)] for k in components])
             yield (
-                f"The covariates separate {listing(self.noun, components)} from the rest, so "
-                "their coefficients have no finite best value. Use "
-                "prior={'weight_concentration': 2}."
+                f"The covariates foretell which rows belong to {named}, so their coefficients "
+                "have no finite best value. Use prior={'weight_concentration': 2}."
             )
 
     def drawn_from_prior(self, inputs: Inputs, rng: np.random.Generator) -> Array:

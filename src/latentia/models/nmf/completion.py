@@ -45,7 +45,11 @@ def completed(table: Table, solution: Solution, workers: Workers) -> Array:
 def factors_without(given: Table, solution: Solution, is_given: Array) -> Array:
     """The rows' factors from some columns alone. The others count as one column, of their sum."""
     matrix = given.read().T if given.sparse is None else given.sparse
-    levels = _levels(solution, np.ravel(matrix.sum(axis=1)), solution.means[is_given].sum())
+    if given.sparse is None:
+        sums = np.nansum(matrix, axis=1), ~np.isnan(matrix) @ solution.means[is_given]
+    else:
+        sums = np.ravel(matrix.sum(axis=1)), solution.means[is_given].sum()
+    levels = _levels(solution, *sums)
     n_unseen = int((~is_given).sum())
     weight = _weight(solution, n_unseen)
     scale = np.sqrt(weight / n_unseen) if solution.options.beta == 2 else weight

@@ -14,7 +14,8 @@ POISSON_SIZE = 1e6
 class SlopesDescription(DiscreteDescription):
     @property
     def _response(self) -> str:
-        return str(self._emissions.first.options["response"]).replace("_", " ")
+        name = str(self._emissions.first.options["response"])
+        return name.capitalize() if name in ("gaussian", "poisson") else name.replace("_", " ")
 
     def _about_families(self) -> Iterator[str]:
         yield from super()._about_families()
@@ -36,7 +37,7 @@ class SlopesDescription(DiscreteDescription):
         slopes = self._estimates["coef"][k]
         y = emission.headings[0]
         response = emission.options["response"]
-        spreads = np.linalg.norm(np.linalg.inv(design.facts["whitener"]), axis=1)
+        spreads = design.deviations
         terms = (ParameterRow(name, "coefficient", slopes, level) for name, level in design.terms)
         if not any(allowed := list(map(self._withheld.allows, terms))):
             return

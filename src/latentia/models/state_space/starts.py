@@ -12,6 +12,7 @@ from latentia.models.state_space.form import Form
 from latentia.models.state_space.layout import FreeEntries
 from latentia.models.state_space.matrices import RowSolver, root
 from latentia.models.state_space.passes import Series, System
+from latentia.models.temporal.smoothing import moving_average
 
 N_POWER_STEPS, N_SHRINKS, LEAST_VARIANCE = 4, 150, 1e-4
 WIDTHS = 1, 12, 3, 1, 30, 6  # of moving averages
@@ -80,7 +81,7 @@ class Starter:
             width = min(next(widths), self._cells.shape[1] // 4 + 1)
             weights = np.exp(rng.normal(0, rng.uniform(0.3, 1.5), n))
             noise = np.exp(rng.uniform(-4, 0)) * (weights.min() / weights) ** 2
-            yield self._start(_moving_average(self._cells, width), weights, noise, self._doubt, rng)
+            yield self._start(moving_average(self._cells, width), weights, noise, self._doubt, rng)
 
     def _start(
         self, smooth: Array, weights: Array, noise: Array, spread: float, rng: np.random.Generator
@@ -165,16 +166,6 @@ def _interpolated(cells: Array) -> Array:
     for j in np.flatnonzero(is_seen.any(axis=1) & ~is_seen.all(axis=1)):
         filled[j] = np.interp(steps, steps[is_seen[j]], cells[j, is_seen[j]])
     return filled
-
-
-def _moving_average(cells: Array, width: int) -> Array:
-    if width == 1:
-        return cells
-    totals, steps = cells.cumsum(axis=1), np.arange(cells.shape[1])
-    firsts, lasts = np.maximum(steps - width // 2, 0), np.minimum(steps + width // 2, steps[-1])
-    return np.asarray(
-        (totals[:, lasts] - totals[:, firsts] + cells[:, firsts]) / (lasts - firsts + 1)
-    )
 
 
 def _principal_axes(cells: Array, k: int, rng: np.random.Generator) -> Array:

@@ -103,7 +103,7 @@ class StateSpaceStructure(Structure):
             form=form,
             n_identified=found.n_parameters,
         )
-        method, design = default_errors(inputs, found.rows, settings.n_jobs)
+        method, _ = default_errors(inputs, found.rows, settings.n_jobs)
         return Fitted(
             structure,
             Fit(**vars(found.result), target=structure, data=inputs, default_method=method),
@@ -112,7 +112,6 @@ class StateSpaceStructure(Structure):
             sample_size=structure.sample_size(counted),
             n_missing=inputs.n_missing,
             warnings=tuple(found.warnings),
-            design=design,
         )
 
     @staticmethod

@@ -101,8 +101,8 @@ class SwitchingStructure(RegressionStructure[ChainModel], ChainStructure):
     def rows(self, inputs: Inputs, *, reused: bool = False, scale: float = 1.0) -> Rows:
         return super().rows(self.lagged(inputs), reused=reused, scale=scale)
 
-    def sample_size(self, inputs: Inputs) -> float:
-        return super().sample_size(self.lagged(inputs))
+    def informative(self, inputs: Inputs) -> Array:
+        return super().informative(self.lagged(inputs)) & (steps_in(inputs.marks()) >= self.lags)
 
     def map(self, job: Any, inputs: Inputs, out: Array) -> Array:
         """A row that only starts the lags has the state of the first that is modelled."""
@@ -163,6 +163,8 @@ class SwitchingStructure(RegressionStructure[ChainModel], ChainStructure):
         return super().impute(inputs, rng)
 
     def forecast(self, inputs: Inputs, future: Future) -> Ahead:
+        if future.n_steps > 1:
+            self._refuse_unknown_trials("Forecast one step.")
         last, moves = self.last_and_moves(inputs, future)
         shape = len(last), future.n_steps, self.n_components, self.n_responses
         levels = self._levels(*self._known_ahead(future, len(last))).reshape(shape)
@@ -171,6 +173,12 @@ class SwitchingStructure(RegressionStructure[ChainModel], ChainStructure):
         means, variances = (own.reshape(-1, shape[-1]).T for own in outlook.moments(chances))
         table = Table((means.T,), self.emissions.first.keys)
         return Ahead(chances.reshape(-1, shape[2]), table, variances, outlook.quantiles, True)
+
+    def _refuse_unknown_trials(self, advice: str) -> None:
+        if self.lags and len(self.keys) > self.n_responses:
+            raise InputError(
+                f"The lags are counts of successes, and new rows' trials are unknown. {advice}"
+            )
 
     def _known_ahead(self, future: Future, n_sequences: int) -> tuple[Table, Array | float]:
         n_rows = n_sequences * future.n_steps
@@ -250,6 +258,7 @@ class SwitchingStructure(RegressionStructure[ChainModel], ChainStructure):
                 "This model says nothing of where new rows come from. Use latentia sample with "
                 "--given and a file of predictors."
             )
+        self._refuse_unknown_trials("Use latentia sample with --given and a file of responses.")
         return self.redraw(Inputs(self.blank(n_rows, rng), Table((np.empty((n_rows, 0)),))), rng)
 
     def blank(self, n_rows: int, rng: np.random.Generator) -> Table:

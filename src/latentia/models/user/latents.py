@@ -12,7 +12,7 @@ import numpy as np
 from latentia.core.tree import Array
 from latentia.data.user_units import RowUnits
 from latentia.engine.settings import check_number
-from latentia.errors import Infeasible, ModelError
+from latentia.errors import Infeasible, InputError, ModelError
 from latentia.inference.posterior import Posterior
 from latentia.models.user.density import Density
 from latentia.models.user.laplace import Peaks, laplace
@@ -98,6 +98,9 @@ class Continuous:
 
     def __post_init__(self) -> None:
         check_number("dim", self.dim, 1)
+        check_number("level", self.level, 0)
+        if self.level >= len(self._sizes):
+            raise InputError(f"level must be at most {len(self._sizes) - 1}, not {self.level}.")
 
     @property
     def is_random(self) -> bool:
