@@ -178,6 +178,25 @@ JOBS: dict[str, Callable[[], Any]] = {
     "half-hourly electricity, 12 states": lambda: [
         _chain(_table("fpp2/elecdemand", "Demand Temperature"), 12)
     ],
+    # Nothing has been tuned on these. Once something has, replace it.
+    "untuned: weather, K=10": lambda: [
+        _gaussians(_split(_table("nycflights13/weather", "temp dewp humid pressure")), 10)
+    ],
+    "untuned: house sales, K=4": lambda: [
+        _gaussians(_split(_table("ggplot2/txhousing", "sales median listings inventory")), 4)
+    ],
+    "untuned: image patches, tied, K=12": lambda: [
+        _gaussians(_split(real_data.patches("flower.jpg", 15_000)), 12, "tied")
+    ],
+    "untuned: cell shapes, 8 factors": lambda: [
+        _factors(_split(_table("modeldata/cells", "angle_ch_1:width_ch_1")), 8)
+    ],
+    "untuned: a social survey, 4 latent classes": lambda: [
+        _classes(_table("AER/GSS7402", "kids education ethnicity city16 lowincome16 immigrant"), 4)
+    ],
+    "untuned: hourly weather, 5 states": lambda: [
+        _chain(_table("nycflights13/weather", "temp humid"), 5)
+    ],
 }
 
 
