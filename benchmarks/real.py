@@ -57,8 +57,8 @@ def _folds(x: Any, count: int) -> list[tuple[Any, Any]]:
     return [(x[a], x[b]) for a, b in KFold(count, shuffle=True, random_state=0).split(x)]
 
 
-def _table(source: str, columns: str, as_growth: bool = False) -> Any:
-    return Table(source, 0, columns, as_growth=as_growth).complete_rows().to_numpy(float)
+def _table(source: str, columns: str, as_growth: bool = False, kind: type = float) -> Any:
+    return Table(source, 0, columns, as_growth=as_growth).complete_rows().to_numpy(kind)
 
 
 def _gaussians(parts: tuple[Any, Any], k: int, kind: str = "full") -> Task:
@@ -142,6 +142,9 @@ JOBS: dict[str, Callable[[], Any]] = {
     "flights, K=5": lambda: [
         _gaussians(_split(_table("nycflights13/flights", "dep_delay arr_delay air_time")), 5)
     ],
+    "weather, K=10": lambda: [
+        _gaussians(_split(_table("nycflights13/weather", "temp dewp humid pressure")), 10)
+    ],
     "a photograph's pixels, K=16": lambda: [_gaussians(_split(real_data.pixels("china.jpg")), 16)],
     "image patches, K=20": lambda: [_gaussians(_split(real_data.patches("china.jpg", 25_000)), 20)],
     "cosine features, diagonal, K=256": lambda: [
@@ -179,8 +182,8 @@ JOBS: dict[str, Callable[[], Any]] = {
         _chain(_table("fpp2/elecdemand", "Demand Temperature"), 12)
     ],
     # Nothing has been tuned on these. Once something has, replace it.
-    "untuned: weather, K=10": lambda: [
-        _gaussians(_split(_table("nycflights13/weather", "temp dewp humid pressure")), 10)
+    "untuned: films, K=8": lambda: [
+        _gaussians(_split(_table("ggplot2movies/movies", "year length rating votes")), 8)
     ],
     "untuned: house sales, K=4": lambda: [
         _gaussians(_split(_table("ggplot2/txhousing", "sales median listings inventory")), 4)
@@ -192,7 +195,12 @@ JOBS: dict[str, Callable[[], Any]] = {
         _factors(_split(_table("modeldata/cells", "angle_ch_1:width_ch_1")), 8)
     ],
     "untuned: a social survey, 4 latent classes": lambda: [
-        _classes(_table("AER/GSS7402", "kids education ethnicity city16 lowincome16 immigrant"), 4)
+        _classes(
+            _table(
+                "AER/GSS7402", "kids education ethnicity city16 lowincome16 immigrant", kind=str
+            ),
+            4,
+        )
     ],
     "untuned: hourly weather, 5 states": lambda: [
         _chain(_table("nycflights13/weather", "temp humid"), 5)

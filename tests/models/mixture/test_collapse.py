@@ -317,3 +317,10 @@ def test_a_long_jump_takes_no_parameter_to_zero(seed):
         warnings.simplefilter("ignore", UserWarning)
         model.fit(np.array([0.56, 2.2e-6, 0.089, 1.6, 0.22, 9.2e-4]))
     assert np.isfinite(model.log_likelihood_)
+
+
+def test_components_along_a_curved_relation_are_sound(seed):
+    """The second column is computed from the first, so each arc is thinner than the rounding."""
+    x = np.random.default_rng(seed).integers(400, size=1500)
+    model, heard = fit_and_listen(np.c_[x, 400 * np.exp(x / 800)], 6)
+    assert (heard, model.weights_.min() > 0.08) == ("", True)

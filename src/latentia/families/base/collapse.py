@@ -72,8 +72,11 @@ def examine(
         return Degeneracy(small, small, np.full(small.shape, np.nan))
     n_floored, root = np.zeros(traces.shape, int), np.sqrt(floor)
     if is_near_floor:
-        relative = form.eigenvalues(covariances / form.outer(root, root))
-        n_floored = np.maximum((relative < ON_FLOOR).sum(axis=-1) - n_flat, 0)
+        relative = covariances / form.outer(root, root)
+        n_floored = (form.eigenvalues(relative) < ON_FLOOR).sum(axis=-1)
+        if form.rank == 2 and (n_floored > n_flat).any():
+            n_floored -= _n_across_surface(form, relative, shares * ~small, n_flat)
+        n_floored = np.maximum(n_floored - n_flat, 0)
     average = (form.spread(shares) * covariances).sum(axis=-1 - form.rank, keepdims=True)
     narrowing = form.eigenvalues(form.sandwich(whiteners, average))
     starved = (n_rows < rows_needed - 0.5) | (small & (narrowing.max(axis=-1) > THIN))
@@ -97,6 +100,27 @@ def examine(
     is_point = is_tied & collapsed.all(axis=-1) & (shares > 0.5)
     gain = gain * np.where(is_point, 1 / np.maximum(shares, 0.5) - 1, 1)
     return Degeneracy(starved, floored, np.where(is_sound, np.nan, gain))
+
+
+def _n_across_surface(form: Form, relative: Array, shares: Array, n_flat: int) -> Array:
+    """Each component's flat directions that are due to a curved relation among the columns.
+
+    If one column is computed from others, as humidity is from two temperatures, most rows are in
+    components that are flat, each along its own tangent. Rounding makes parallel planes instead.
+    `relative` holds the covariances in units of the floor.
+    """
+
+    def n_relations(own: Array) -> Array:
+        variances = np.maximum(form.diagonal(own), 1)
+        correlations = own / form.outer(variances**0.5, variances**0.5)
+        n_thin = (form.eigenvalues(own) < NEARLY_FLAT).sum(-1) - (variances < NEARLY_FLAT).sum(-1)
+        n_collinear = (form.eigenvalues(correlations) < 1 / THIN).sum(-1)
+        return np.asarray(np.maximum(np.minimum(n_thin, n_collinear) - n_flat, 0))
+
+    shares = shares * ((each := n_relations(relative)) > 0)
+    total = shares.sum(axis=-1, keepdims=True)
+    pooled = (form.spread(shares / np.maximum(total, 0.5)) * relative).sum(axis=-3, keepdims=True)
+    return np.asarray(each * ((total > 0.5) & (n_relations(pooled) == 0)))
 
 
 def duplicates(form: Form, params: Tree) -> Pairs:
