@@ -19,7 +19,8 @@ if (d == 1) {
   variance$cholsigma <- array(apply(sigma, 3, chol), dim(sigma))
 }
 start <- list(pro = shares, mean = means, variance = variance)
-control <- emControl(tol = 0, itmax = sizes[4])
+# From given parameters, mclust 6.1 takes one step before it starts to count.
+control <- emControl(tol = 0, itmax = max(sizes[4] - 1, 1))
 before <- sum(gc(reset = TRUE)[, 2])
 seconds <- system.time(
   fit <- suppressWarnings(em(data = x, modelName = model, parameters = start, control = control))

@@ -89,6 +89,9 @@ class Table:
 
     def has_seen(self) -> Array:
         """Whether each row has a cell that is not missing."""
+        first = self.blocks[0][:, :1]  # which usually tells, and NumPy is slow along short rows
+        if first.size and (first == first).all():
+            return np.ones(self.n_rows, bool)
         seen = [(block == block).any(axis=1) for block in self.blocks]
         return np.asarray(np.any(seen, axis=0) | (self.sparse is not None))
 
