@@ -8,6 +8,10 @@ from sklearn.datasets import load_iris
 from support import groups, mostly_zeros, three_groups
 
 import latentia as lt
+from latentia.data.inputs import gather
+from latentia.engine.settings import Settings
+from latentia.fitting.fit import fit_spec
+from latentia.models.structure import Start
 
 X = three_groups()[0]
 
@@ -135,3 +139,13 @@ def test_spikes_that_gain_only_what_rounding_offers_raise_no_doubt():
 def test_a_frequency_table_gets_as_many_sizes_as_it_has_rows():
     found = lt.select(lt.Mixture(families="poisson"), [0, 20, 60, 150], sample_weight=[500] * 4)
     assert found.best_.n_components == 4
+
+
+def test_a_fit_that_is_grown_starts_as_high_as_the_smaller_one():
+    """On more rows than the search's first sample."""
+    inputs = gather(np.random.default_rng(0).standard_t(9, size=(10_000, 3)))
+    model = lt.GaussianMixture(4, covariance_type="diag")
+    smaller = fit_spec(inputs, model._spec(), Settings(n_init=1))
+    spec, start = model._spec().changed(n_components=5), Start(resume=smaller.structure)
+    grown = fit_spec(inputs, spec, Settings(algorithm="em", max_iter=1), start)
+    assert grown.result.log_likelihood > smaller.result.log_likelihood - 1e-6

@@ -156,7 +156,9 @@ class LikelihoodSearch:
                 self._offer(cell, smaller)
             if self._is_below(below, cell):
                 start = below.fit.structure if self._spec.kind.can_grow else None
-                found = self._fit(cell, [], self._settings, start)
+                # A grown start has the smaller fit's likelihood already, so a short climb does.
+                settings = self._quick_settings(self._settings, cell) if start else self._settings
+                found = self._fit(cell, [], settings, start)
                 self._keep(cell, replace(found, searched=start is None))
         return any(self._candidates[cell] is not known for cell, known in before.items())
 

@@ -1,7 +1,7 @@
 """Fit a structure of families: plan it, look at the columns, climb, and check the answer."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -157,7 +157,10 @@ def _starts(
     if known := start.resume:
         first = known.params
         if known.n_components < structure.n_components:
-            first = model.grown_from(known.model, known.params, first_sample(problem).block())
+            # Only an M-step on all the rows is sure to be as high as the smaller fit.
+            rows = cast(AnyRows, problem.data).in_memory
+            block = rows.sample(min(rows.n_rows, model.largest_block)).block()
+            first = model.grown_from(known.model, known.params, block)
     if start.neighbours:
         fits = [(other.model, other.params) for other in start.neighbours]
         hints = model.starts_from(fits, first_sample(problem), settings.policy)
