@@ -1,8 +1,6 @@
 """NMF: the time to scikit-learn's final loss, and default against default."""
 
-import sysconfig
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,12 +11,12 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 import latentia as lt
 from benchmarks.measure import best_time, figure, isolated, row
+from benchmarks.real_data import library_text
 
 
 def _words() -> Any:
     """The words of Python's standard library, in pieces of 4,000 characters."""
-    paths = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-    text = "".join(path.read_text("utf-8") for path in paths)
+    text = library_text()
     pieces = [text[start : start + 4000] for start in range(0, len(text), 4000)]
     return CountVectorizer(min_df=3, stop_words="english").fit_transform(pieces).astype(float)
 

@@ -38,11 +38,16 @@ def cosine_features(photograph: str, count: int, width: int) -> Array:
     return dctn(_patches(photograph, count), axes=(1, 2), norm="ortho").reshape(count, -1)[:, order]
 
 
+def library_text() -> str:
+    """The source of Python's standard library."""
+    paths = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    return "".join(path.read_text("utf-8") for path in paths)
+
+
 @cache
 def documents(count: int) -> Any:
     """TF-IDF weights of Python's standard library, cut into pieces of equally many words."""
-    paths = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-    words = re.findall("[a-z]{3,}", " ".join(path.read_text("utf-8") for path in paths).lower())
+    words = re.findall("[a-z]{3,}", library_text().lower())
     pieces = map(" ".join, np.array_split(np.array(words, object), count))
     return TfidfVectorizer(min_df=3, stop_words="english").fit_transform(pieces)
 

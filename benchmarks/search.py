@@ -1,11 +1,9 @@
 """The default search: how often it finds the best maximum on real data, and what it costs."""
 
-import sysconfig
 import time
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
@@ -19,6 +17,7 @@ from threadpoolctl import threadpool_limits
 import latentia as lt
 from benchmarks.measure import best_time, figure, isolated, row
 from benchmarks.problems import Array, Shape
+from benchmarks.real_data import library_text
 from benchmarks.real_tables import STUDIES, Case, load
 
 SEEDS, LONG_SEEDS = (0, 1, 2), (3, 4)
@@ -98,8 +97,7 @@ def images_by_digit() -> list[Array]:
 
 def text_embeddings() -> Array:
     """Latent semantic analysis of Python's standard library, cut into pieces of equal length."""
-    paths = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-    text = "".join(path.read_text("utf-8") for path in paths)
+    text = library_text()
     length = len(text) // N_PIECES
     pieces = [text[i * length : (i + 1) * length] for i in range(N_PIECES)]
     weights = TfidfVectorizer(min_df=3, stop_words="english").fit_transform(pieces)

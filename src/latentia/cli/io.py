@@ -8,7 +8,7 @@ from typing import Any
 
 from latentia.core.text import between_commas
 from latentia.engine.settings import check_choice
-from latentia.io.files.sheet import Layout
+from latentia.io.files.sheet import TRUSTED, Layout
 from latentia.kernels.jit import on_first_compilation
 
 
@@ -36,6 +36,6 @@ def layout_of(options: Mapping[str, Any]) -> Layout:
     each = [(name, codes) for names, _, codes in entries for name in between_commas(names) or "*"]
     return replace(
         Layout(SEPARATORS.get(separator, separator), decimal, *given),
-        missing=[(name, between_commas(codes)) for name, codes in each if codes.lower() != "none"],
-        trusted=[name for name, codes in each if codes.lower() == "none"],
+        missing=[(name, between_commas(codes)) for name, codes in each if codes.lower() != TRUSTED],
+        trusted=[name for name, codes in each if codes.lower() == TRUSTED],
     )

@@ -100,7 +100,7 @@ class Linear:
             np.abs(step[..., 0]) + np.minimum(np.abs(slopes) @ self.reach[1:], by_length)
         )
 
-    def unbounded(self, information: Array) -> list[str]:
+    def unbounded(self, information: Array) -> list[int]:
         """The components whose coefficients are diverging, as the information has vanished."""
         own = information
         if self.bases is not None:  # only along the directions that are a component's own
@@ -112,7 +112,7 @@ class Linear:
             net = net - _within(self.bases[:, None], net @ information, information[:, None])
             pooled = (net @ information @ net.mT).sum(axis=0)
             is_flat[:] = (np.linalg.eigvalsh(pooled) < LEAST_INFORMATION).any()
-        return list(map(str, np.flatnonzero(is_flat)))
+        return list(map(int, np.flatnonzero(is_flat)))
 
     def settled(self, coefficients: Array) -> Array:
         if self.bases is None or self.anchor is None:

@@ -24,6 +24,7 @@ from latentia.families.base.collapse import rounding_variance
 from latentia.families.base.design import Design, one_for_all
 from latentia.families.base.emission import Emission
 from latentia.families.base.family import Family
+from latentia.families.base.linear import Linear
 from latentia.families.base.priors import PriorOptions, pseudo_rows
 from latentia.families.base.product import BoundFamily
 from latentia.families.gaussian.covariances import CovarianceStructure
@@ -133,9 +134,12 @@ class RegressionEmission(Emission):
         floor = rounding_variance(summary.profile.step[:1])
         return self.with_facts(floor=floor, trials=summary.mean[1]), []
 
-    def build(self, fixed: Tree, has_prior: bool = False) -> RegressionFamily:
+    def _linear(self, fixed: Tree) -> Linear:
         common = self.design.places("common", self.options.get("common", ()))
-        linear = self.design.linear(fixed.get("intercept"), fixed.get("coef"), common)
+        return self.design.linear(fixed.get("intercept"), fixed.get("coef"), common)
+
+    def build(self, fixed: Tree, has_prior: bool = False) -> RegressionFamily:
+        linear = self._linear(fixed)
         is_tied, trials = bool(self.options.get("equal_scale")), float(self.facts.get("trials", 1))
         if (held := fixed.get(self.spread or "")) is not None:
             held = one_for_all(held, "With equal_scale, the spread") if is_tied else held
@@ -210,13 +214,11 @@ class RegressionEmission(Emission):
         return np.broadcast_to(params["covariances"], (len(params["coefficients"]), 1))
 
     def fit_warnings(self, params: Tree, statistics: Tree) -> Iterator[str]:
-        common = self.design.places("common", self.options.get("common", ()))
-        linear = self.design.linear(None, None, common)
-        if self.is_discrete and (components := linear.unbounded(statistics["information"])):
+        if self.is_discrete and (found := self._linear({}).unbounded(statistics["information"])):
+            named = listing("component", list(map(str, found)))
             yield (
-                f"In {listing('component', components)}, the predictors separate the outcomes, so "
-                "the coefficients have no finite best value. Use prior='default', or fewer "
-                "components or predictors."
+                f"In {named}, the predictors separate the outcomes, so the coefficients have no "
+                "finite best value. Use prior='default', or fewer components or predictors."
             )
 
     def log_uniform(self, values: Table, inputs: Inputs) -> Array:

@@ -109,7 +109,7 @@ class MixtureStructure(DiscreteStructure[MixtureModel]):
         if not self.covariates:
             return
         if components := self.covariates.linear().unbounded(statistics[GATE + "information"]):
-            named = listing(self.noun, [self.names_in_warnings[int(k)] for k in components])
+            named = listing(self.noun, [self.names_in_warnings[k] for k in components])
             yield (
                 f"The covariates foretell which rows belong to {named}, so their coefficients "
                 "have no finite best value. Use prior={'weight_concentration': 2}."
